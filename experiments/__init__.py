@@ -1,0 +1,1 @@
+"""Benchmarks, and the reproduction of the paper. Run them from the root of the checkout."""

@@ -1,0 +1,1 @@
+"""Measures every figure in docs/benchmark.md: `python -m experiments.benchmark`."""

@@ -1,0 +1,149 @@
+"""The same models in PyTorch, written as a careful user would: the fastest variant counts."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from flax.traverse_util import flatten_dict
+from torch import nn
+from torch.nn.utils import rnn
+
+from experiments.benchmark.subject import Subject
+from experiments.benchmark.timing import Work
+from jflt.config import Config
+from jflt.data.task import Task
+from jflt.languages.machine import Word
+from jflt.models.parameters import layout_of
+
+_SCORING_BATCH = 64  # of strings sorted by length; larger batches fall out of the cache
+
+Tensors = tuple[torch.Tensor, ...]
+
+
+class Transformer(nn.Module):
+    def __init__(self, config: Config, task: Task) -> None:
+        super().__init__()
+        width = config.d_model
+        self.embed = nn.Embedding(task.vocabulary, width)
+        self.layers = nn.ModuleList(
+            nn.TransformerEncoderLayer(width, config.heads, 2 * width, 0.0, batch_first=True)
+            for _ in range(config.layers)
+        )
+        self.readout = nn.Linear(width, len(task.columns), bias=False)
+
+    def forward(self, tokens: torch.Tensor, lengths: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+        x = self.embed(tokens) * math.sqrt(self.embed.embedding_dim)
+        for layer in self.layers:
+            x = layer(x, mask, is_causal=True)
+        return self.readout(x)
+
+    def from_flax(self, params: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        state = {"embed.weight": params["embed"], "readout.weight": params["readout/kernel"].T}
+        for i in range(len(self.layers)):
+            ours, theirs = f"layer{i}/", f"layers.{i}."
+            for kind, name in (("kernel", "weight"), ("bias", "bias")):
+                parts = [params[f"{ours}attention/{p}/{kind}"].T for p in ("query", "key", "value")]
+                state[f"{theirs}self_attn.in_proj_{name}"] = np.concatenate(parts)
+                state[f"{theirs}self_attn.out_proj.{name}"] = params[f"{ours}attention/out/{kind}"].T
+                for n in (1, 2):
+                    state[f"{theirs}linear{n}.{name}"] = params[f"{ours}ffn{n}/{kind}"].T
+                    state[f"{theirs}norm{n}.{name}"] = params[f"{ours}norm{n}/{kind.replace('kernel', 'scale')}"]
+        return state
+
+
+class Lstm(nn.Module):
+    def __init__(self, config: Config, task: Task, packed: bool) -> None:
+        super().__init__()
+        self.packed = packed
+        self.lstm = nn.LSTM(task.vocabulary, config.d_model, config.layers, batch_first=True)
+        self.readout = nn.Linear(config.d_model, len(task.columns))
+
+    def forward(self, tokens: torch.Tensor, lengths: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+        x = nn.functional.one_hot(tokens, self.lstm.input_size).float()
+        if not self.packed:
+            return self.readout(self.lstm(x)[0])
+        y, _ = self.lstm(rnn.pack_padded_sequence(x, lengths, batch_first=True))
+        return self.readout(rnn.pad_packed_sequence(y, batch_first=True)[0])
+
+    def from_flax(self, params: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        state = {"readout.weight": params["readout/kernel"].T, "readout.bias": params["readout/bias"]}
+        names = {"weight_ih": "input/kernel", "bias_ih": "input/bias", "weight_hh": "hidden_kernel", "bias_hh": "hidden_bias"}
+        for i in range(self.lstm.num_layers):
+            state |= {f"lstm.{theirs}_l{i}": params[f"layer{i}/{ours}"].T for theirs, ours in names.items()}
+        return state
+
+
+class Baseline:
+    """One variant: "eager", "compiled", or for the LSTM "packed". Batches are built beforehand."""
+
+    def __init__(self, subject: Subject, variant: str, device: str = "cpu") -> None:
+        config, self._task = subject.config, subject.dataset.task
+        self._device, self._compiled = device, variant == "compiled"
+        self.model = (
+            Lstm(config, self._task, variant == "packed")
+            if config.model == "lstm"
+            else Transformer(config, self._task)
+        )
+        params = flatten_dict(layout_of(subject.engine.model).to_tree(subject.params), sep="/")
+        self.model.load_state_dict({k: torch.tensor(v) for k, v in self.model.from_flax(params).items()})
+        self.model.to(device)
+        # Compiled training is fastest on one static shape; batches are within 2 of it anyway.
+        words = subject.dataset.splits[0].words
+        width = max(map(len, words)) if self._compiled else None
+        self._steps = self._batches(words[: len(words) // 32 * 32], 32, width)
+        scored = sorted((w for split in subject.dataset.scored for w in split.words), key=len)
+        self._chunks = self._batches(scored, _SCORING_BATCH, None)
+
+    def _batches(self, words: Sequence[Word], size: int, width: int | None) -> list[Tensors]:
+        batches = []
+        for first in range(0, len(words), size):
+            tokens, lengths, targets, weights = self._task.batch(sorted(words[first : first + size], key=len, reverse=True))
+            extra = (width or tokens.shape[1]) - tokens.shape[1]
+            padded = (np.pad(a, [(0, 0), (0, extra), (0, 0)][: a.ndim]) for a in (tokens.astype(np.int64), targets.astype(np.float32), weights))
+            mask = nn.Transformer.generate_square_subsequent_mask(tokens.shape[1] + extra)
+            on_device = (t.to(self._device) for t in (*map(torch.from_numpy, padded), mask))
+            batches.append((torch.from_numpy(lengths).long(), *on_device))
+        return batches
+
+    def _loss(self, lengths: torch.Tensor, *batch: torch.Tensor) -> torch.Tensor:
+        tokens, targets, weights, mask = batch
+        misses = self.model(tokens, lengths, mask).sigmoid() - targets
+        return (misses.square().mean(-1) * weights).sum() / weights.sum()
+
+    def _errors(self, lengths: torch.Tensor, *batch: torch.Tensor) -> torch.Tensor:
+        tokens, targets, weights, mask = batch
+        misses = self.model(tokens, lengths, mask).sigmoid() - targets
+        wrong = (misses.abs() > 0.5).any(-1) * weights
+        return torch.stack([(misses.square().sum(-1) * weights).sum(), wrong.sum(), wrong.amax(-1).sum()])
+
+    def _maybe_compiled(self, function: Callable, dynamic: bool) -> Callable:
+        return torch.compile(function, dynamic=dynamic) if self._compiled else function
+
+    def training(self, steps: int) -> Work:
+        optimizer = torch.optim.RMSprop(self.model.parameters(), 0.001, 0.99, 1e-8, foreach=True)
+        loss, update = (self._maybe_compiled(f, dynamic=False) for f in (self._loss, optimizer.step))
+
+        def train() -> float:
+            total = torch.zeros((), device=self._device)
+            for batch in self._steps[:steps]:
+                optimizer.zero_grad()
+                value = loss(*batch)
+                value.backward()
+                update()
+                total += value.detach()
+            return total.item()
+
+        return train
+
+    def scoring(self) -> Callable[[], list[float]]:
+        """Sums of the loss, wrong positions and wrong strings."""
+        errors = self._maybe_compiled(self._errors, dynamic=True)
+
+        # Not `eval()`: without dropout it changes no output, and its fast path builds the whole
+        # matrix of scores, which is slower here than the fused causal attention of `train()`.
+        @torch.no_grad()
+        def score() -> list[float]:
+            return torch.stack([errors(*batch) for batch in self._chunks]).sum(0).tolist()
+
+        return score

@@ -1,0 +1,40 @@
+"""jflt's own training and scoring, as work to be timed."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from jflt import assembly
+from jflt.config import Config, resolve
+from jflt.data.buckets import bucket_steps
+from jflt.models.parameters import initial_parameters
+from jflt.training import programs, scoring
+from jflt.training.devices import Placement
+from jflt.training.optimizers import Optimizer
+
+
+class Subject:
+    """The programs and arrays that `train` would use for this configuration."""
+
+    def __init__(self, lang: str = "shuffle-2", members: int = 1, share: bool = True, **settings: Any):
+        self.config = resolve(Config(lang, lr=(0.001,), **settings))
+        self.dataset = assembly.drawn_dataset(self.config)
+        self.engine = assembly.engine_of(self.config)
+        self.placement = Placement.for_engine(self.engine.name).on_one_device()
+        self.params = initial_parameters(self.engine.model, 0)
+        steps = self.dataset.steps(self.config.batch_size, share_prefixes=share)
+        self.steps = len(steps.lengths)
+        self._buckets = self.placement.share(bucket_steps(steps, self.engine.training_buckets))
+        moments = Optimizer().initial_state(self.params)
+        state = programs.TrainState(self.params, moments, np.float32(0.001), np.float32(0))
+        self._states = self.placement.stack([state], members)
+
+    def train(self) -> Any:
+        """One epoch, always from the initial weights."""
+        states = programs.train_steps(self.engine, Optimizer(), self._states, self._buckets, np.int32(0))
+        return jax.block_until_ready(states)
+
+    def score(self) -> Any:
+        """The validation split and every bin."""
+        return scoring.score(self.engine, self.placement, self.dataset, self._states.params)

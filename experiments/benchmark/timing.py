@@ -1,0 +1,23 @@
+"""Times rivals in turns, so that a noisy machine slows them all alike."""
+
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+Work = Callable[[], object]
+_Name = TypeVar("_Name")
+
+
+def seconds(work: Work) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def race(rivals: Mapping[_Name, Work], rounds: int = 5) -> dict[_Name, float]:
+    """Median seconds of each, after one run that compiles and warms it."""
+    for work in rivals.values():
+        work()
+    laps = [{name: seconds(work) for name, work in rivals.items()} for _ in range(rounds)]
+    return {name: statistics.median(lap[name] for lap in laps) for name in rivals}

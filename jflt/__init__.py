@@ -1,0 +1,38 @@
+"""Can this architecture learn this formal language, and does it still know it on longer strings?
+
+The names in `__all__` are the public interface; the modules under them are private.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from jflt.config import Config
+from jflt.errors import UsageError
+from jflt.languages.catalogue import language
+from jflt.languages.language import END, Language
+from jflt.version import __version__
+
+if TYPE_CHECKING:
+    from jflt.api import restore, train
+    from jflt.run import Run
+
+__all__ = [
+    "END",
+    "Config",
+    "Language",
+    "Run",
+    "UsageError",
+    "__version__",
+    "language",
+    "restore",
+    "train",
+]
+
+# Imported on first use, as JAX takes seconds to load.
+_LAZY = {"train": "jflt.api", "restore": "jflt.api", "Run": "jflt.run"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'jflt' has no attribute {name!r}")
+    return getattr(importlib.import_module(_LAZY[name]), name)

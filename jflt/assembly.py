@@ -1,0 +1,74 @@
+"""From a resolved configuration to its task, model and data, checking first that they fit."""
+
+import flax.linen as nn
+
+from jflt import memory
+from jflt.config import Config, settings
+from jflt.data import splits
+from jflt.data.dataset import Dataset
+from jflt.data.task import Task
+from jflt.languages.catalogue import language
+from jflt.models.registry import BUILDERS
+from jflt.recent import Recent
+from jflt.runs.folder import Header, RunFolder
+from jflt.training import costs
+from jflt.training.devices import Placement, use_compilation_cache
+from jflt.training.engines import Engine, choose_engine
+
+_datasets = Recent(3)  # so that the points of a sweep share them
+
+
+def task_of(config: Config) -> Task:
+    assert config.targets
+    return Task(language(config.lang), config.targets, config.bos)
+
+
+def longest_length(config: Config) -> int:
+    assert config.train_lengths and config.bins
+    return max(hi for _, hi in (config.train_lengths, *config.bins))
+
+
+def model_of(config: Config) -> nn.Module:
+    task, sizes = task_of(config), settings(config, "model")
+    del sizes["bos"]
+    return BUILDERS[sizes.pop("model")](
+        vocabulary=task.vocabulary,
+        columns=len(task.columns),
+        max_length=longest_length(config) + config.bos,
+        **sizes,
+    )
+
+
+def engine_of(config: Config) -> Engine:
+    use_compilation_cache()
+    return choose_engine(config.engine, model_of(config), config.loss)
+
+
+def require_memory_for_batch(config: Config, engine: str) -> None:
+    available = Placement.for_engine(engine).device_memory()
+    memory.require("one batch of this model", costs.peak_bytes(config, engine), available)
+
+
+def require_memory_for_members(config: Config, members: int) -> None:
+    # Two sets of weights and two moments, copied for a save; and about 3 kB of history an epoch.
+    each = 32 * costs.parameters(config) + 3_000 * config.epochs
+    memory.require(f"{members:,} of these models, over {config.epochs:,} epochs,", members * each)
+
+
+def drawn_dataset(config: Config) -> Dataset:
+    key = (*settings(config, "data").values(), config.bos)
+    return _datasets.get(key, lambda: Dataset(task_of(config), splits.draw_splits(config)))
+
+
+def stored_dataset(folder: RunFolder, header: Header) -> Dataset:
+    task, stored = task_of(header.config), stored_splits(folder, header)
+    key = (header.strings_digest, task.language.name, task.targets, task.bos)
+    return _datasets.get(key, lambda: Dataset(task, stored))
+
+
+def stored_splits(folder: RunFolder, header: Header) -> list[splits.Split]:
+    with folder.strings() as arrays:
+        stored = splits.from_arrays(header.splits, arrays)
+        if splits.digest(stored) != header.strings_digest:
+            raise ValueError("the strings are not the ones that were saved")
+    return stored

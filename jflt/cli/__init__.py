@@ -1,0 +1,1 @@
+"""Flags in, one library call, output out. Commands import JAX only when they need it."""

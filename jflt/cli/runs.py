@@ -1,0 +1,172 @@
+"""The commands `train`, `eval` and `predict`."""
+
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import jflt
+from jflt.cli import output
+from jflt.cli.flags import JSON, Command, Flags, Option, setting_options
+from jflt.config import RECURRENT_MODELS, SETTINGS, Config
+from jflt.data.task import Task
+from jflt.errors import UsageError
+from jflt.member import Member, bin_accuracies, merit
+from jflt.text import decode_lines
+
+if TYPE_CHECKING:
+    from jflt.run import Run
+
+_SCORES = ("selected", "final", "best")
+_LEGEND = """\
+Percent of strings with every position right. selected: the epoch that did best on validation;
+final: the last epoch; best: each bin's best epoch (the paper's score, chosen on the test bins)."""
+_STATUS_NOTES = {
+    "stopped": "stopped: the early stop, which looks at the test bins, ended this member.",
+    "diverged": "diverged: this member's loss was no longer finite; try a lower --lr, or --clip.",
+}
+
+
+def _train(flags: Flags) -> None:
+    flags.require("lang", "parity")
+    config, as_json = Config(**flags.among(*SETTINGS)), flags.switch("json")
+    from jflt.api import train_observed
+
+    with output.Progress("epochs") as progress:
+        run = train_observed(config, lambda members: progress.update(*_progress_of(members)))
+    if as_json:
+        output.print_json(run.result)
+        for note in _split_notes(run.result["splits"]):
+            print(note, file=sys.stderr)
+    else:
+        _print_result(run)
+
+
+def _progress_of(members: list[Member]) -> tuple[int, int, str]:
+    done = sum(len(member.history) for member in members)
+    left = sum(m.epochs_wanted - len(m.history) for m in members if m.status == "unfinished")
+    latest = [member.history[-1] for member in members if member.history and member.halted != "diverged"]
+    if not latest:
+        return done, done + left, ""
+    leader = max(latest, key=lambda epoch: merit(epoch["scores"]))
+    bins = " ".join(map(output.percent, bin_accuracies(leader["scores"])))
+    return done, done + left, f"loss {leader['train_loss']:.4f}  bins {bins}"
+
+
+def _print_result(run: "Run") -> None:
+    config, result, members = run.config, run.result, run.result["members"]
+    shape = f"d_model {config.d_model}, layers {config.layers}"
+    if config.model not in RECURRENT_MODELS:
+        shape = f"pos {config.pos}, {shape}, heads {config.heads}"
+    print(f"{config.lang}: {config.model} ({shape}), {members[0]['params']:,} parameters, {result['engine']} engine\n")
+    windows = [output.window(split["lengths"]) for split in result["splits"] if split["role"] == "test"]
+    rows = []
+    for index, member in enumerate(members):
+        about = [index, member["seed"], member["lr"], member["epochs"], member["status"]]
+        for score in _SCORES:
+            rows.append([*about, score, *map(output.percent, member[score])])
+            about = [""] * len(about)
+    output.print_table(("member", "seed", "lr", "epochs", "status", "score", *windows), rows, left=6)
+    statuses = {member["status"] for member in members}
+    notes = [note for status, note in _STATUS_NOTES.items() if status in statuses]
+    print("", _LEGEND, *notes, *_split_notes(result["splits"]), f"Run folder: {run.folder}", sep="\n")
+
+
+def _split_notes(splits: Iterable[dict[str, Any]]) -> list[str]:
+    notes = []
+    for split in splits:
+        name, strings = split["name"], split["strings"]
+        if split.get("distinct", strings) < strings:
+            notes.append(f"Too few members: the {strings:,} {name} strings are draws of {split['distinct']:,} distinct ones.")
+        if split["shared"]:
+            notes.append(f"Not disjoint: {split['shared']:,} of the {strings:,} strings in {name} are in an earlier split too.")
+        if split["topped_up"]:
+            notes.append(f"The paper's sampler ran dry: {split['topped_up']:,} strings in {name} are uniform draws.")
+    return notes
+
+
+def _restore(flags: Flags) -> "Run":
+    return jflt.restore(flags.require("run", "runs/NAME"), **flags.among("engine"))
+
+
+def _eval(flags: Flags) -> None:
+    as_json = flags.switch("json")
+    records = _restore(flags).evaluate(**flags.among(*_NEW_BINS, "weights"))
+    if as_json:
+        output.print_json({"scores": records})
+        return
+    rows = [
+        [r["member"], r["seed"], r["lr"], output.window(r["lengths"]), r["strings"]]
+        + [output.percent(r["accuracy"]), output.percent(r["token_accuracy"])]
+        for r in records
+    ]
+    output.print_table(("member", "seed", "lr", "lengths", "strings", "% strings", "% positions"), rows, left=4)
+    for note in _split_notes(r | {"name": r["split"]} for r in records if r["member"] == 0):
+        print(note)
+
+
+def _predict(flags: Flags) -> None:
+    run, strings, as_json = _restore(flags), flags.operands, flags.switch("json")
+    if not strings and not sys.stdin.isatty():
+        strings = [line for _, line in decode_lines(sys.stdin.buffer.read(), "standard input")]
+    if not strings:
+        raise UsageError("give strings as arguments, or on standard input, one a line.")
+    outputs = run.predict(strings, **flags.among("member", "weights"))
+    task = Task(run.language, str(run.config.targets))
+    truth = task.batch([run.language._encode(string) for string in strings]).targets
+
+    def named(rows: Any) -> list[list[str]]:
+        return [[column for column, on in zip(run.columns, row, strict=True) if on] for row in rows]
+
+    records: list[dict[str, Any]] = []
+    for string, probabilities, targets in zip(strings, outputs, truth, strict=True):
+        predicted, expected = named(probabilities >= 0.5), named(targets[: len(string)])
+        finite = [[None if p != p else p for p in row] for row in probabilities.tolist()]
+        records.append({"string": string, "probabilities": finite, "predicted": predicted, "expected": expected, "correct": predicted == expected})
+    if as_json:
+        output.print_json({"columns": run.columns, "predictions": records})
+        return
+    for record in records:
+        _print_prediction(record, run.columns)
+
+
+def _print_prediction(record: dict[str, Any], columns: tuple[str, ...]) -> None:
+    print(f"{record['string']}: {'right' if record['correct'] else 'wrong'}")
+    parts = (record[key] for key in ("string", "predicted", "expected", "probabilities"))
+    rows = [
+        [symbol, " ".join(predicted), " ".join(expected), "" if predicted == expected else "wrong"]
+        + ["nan" if p is None else f"{p:.3f}" for p in probabilities]
+        for symbol, predicted, expected, probabilities in zip(*parts, strict=True)
+    ]
+    output.print_table(("after", "predicted", "expected", "", *columns), rows, left=4)
+    print()
+
+
+_NEW_BINS = ("bins", "test_size", "sampler", "data_seed")
+_RESTORING = {
+    "run": Option("the run folder"),
+    "weights": Option("selected or final", "selected"),
+    **setting_options("engine"),
+    **JSON,
+}
+
+TRAIN = Command(
+    "train",
+    "Train an ensemble on a language and score it by length. This is the default command.",
+    setting_options(*SETTINGS) | JSON,
+    _train,
+)
+
+EVAL = Command(
+    "eval",
+    "Score a run on new bins.",
+    _RESTORING | {name: Option(f"{SETTINGS[name].metadata['help']} (the run's)") for name in _NEW_BINS},
+    _eval,
+)
+
+PREDICT = Command(
+    "predict",
+    "Show what a run predicts after each symbol of some strings.",
+    _RESTORING | {"member": Option("which member, counted from 0", 0)},
+    _predict,
+    operands="[--] STRING ...",
+)

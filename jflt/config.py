@@ -1,0 +1,174 @@
+"""The frozen configuration of a run, its checks, and the names of every choice."""
+
+import dataclasses
+import os
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from jflt import parsing
+from jflt.errors import UsageError, choose
+from jflt.languages.catalogue import language
+from jflt.languages.language import SAMPLERS
+from jflt.parsing import Window
+
+# Each model with the switches that `model_args` may set.
+MODELS: dict[str, tuple[str, ...]] = {
+    "transformer": ("readout_bias", "attention_bias"),
+    "bare": ("readout_bias", "attention_bias"),
+    "lstm": ("readout_bias",),
+}
+RECURRENT_MODELS = ("lstm",)
+POSITIONS = ("none", "sin", "cos", "learned", "relative")
+TARGETS = ("next", "symbols", "end")
+OPTIMIZERS = ("rmsprop", "adam", "adamw", "sgd")
+SCHEDULES = ("constant", "cosine")
+LOSSES = ("mse", "cross_entropy")
+ENGINES = ("auto", "xla", "fused")
+
+_Parser = Callable[[str, Any], Any]
+
+
+def _setting(default: Any, group: str, parse: _Parser, help: str) -> Any:
+    """A field of Config. `data`, `model` and `recipe` settings make up the identity of a run."""
+    metadata = {"group": group, "parse": parse, "help": help}
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+def _choice(default: Any, group: str, choices: Collection[str], help: str) -> Any:
+    listed = f"{help}: {', '.join(choices)}"
+    return _setting(default, group, lambda name, value: choose(name, value, choices), listed)
+
+
+def _language_name(_: str, value: Any) -> str:
+    return language(getattr(value, "name", value)).name
+
+
+def _model_args(name: str, value: Any) -> tuple[tuple[str, Any], ...]:
+    """Reads `a=1,b=2`, a mapping, or pairs."""
+    given = value.items() if isinstance(value, Mapping) else value
+    args: dict[str, Any] = {}
+    for part in parsing.items(name, given) if given else ():
+        pair = part.split("=", 1) if isinstance(part, str) else part
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise UsageError(f"{name} takes name=value pairs, not {part!r}.")
+        args[pair[0]] = pair[1]
+    return tuple(args.items())
+
+
+def _path(name: str, value: Any) -> str:
+    if not isinstance(value, str | os.PathLike) or not str(value):
+        raise UsageError(f"{name} must be the path of a folder, not {value!r}.")
+    return os.fspath(value)
+
+
+@dataclasses.dataclass(frozen=True)
+class Config:
+    """Everything that `train` needs. Each field is also a flag, and takes that flag's text.
+
+    A field left at None is filled in from the language or from the other fields.
+    """
+
+    lang: str = _setting(dataclasses.MISSING, "data", _language_name, "see `jflt languages`")
+    _: dataclasses.KW_ONLY
+    targets: str | None = _choice(None, "data", TARGETS, "output columns")
+    sampler: str = _choice("paper", "data", SAMPLERS, "how strings are drawn")
+    data_seed: int = _setting(0, "data", parsing.seed, "fixes the strings and their order")
+    train_size: int | None = _setting(None, "data", parsing.integer, "training strings")
+    test_size: int | None = _setting(None, "data", parsing.integer, "strings in each bin")
+    train_lengths: Window | None = _setting(None, "data", parsing.window, "such as 2-50")
+    bins: tuple[Window, ...] | None = _setting(
+        None, "data", parsing.windows, "test windows, such as 2-50,51-100"
+    )
+
+    model: str = _choice("transformer", "model", MODELS, "architecture")
+    pos: str = _choice("none", "model", POSITIONS, "positional scheme")
+    d_model: int = _setting(16, "model", parsing.integer, "width")
+    heads: int = _setting(2, "model", parsing.integer, "attention heads; must divide the width")
+    layers: int = _setting(1, "model", lambda n, v: parsing.integer(n, v, most=256), "depth")
+    d_ffn: int | None = _setting(None, "model", parsing.integer, "FFN width (twice d_model)")
+    bos: bool = _setting(False, "model", parsing.boolean, "put a start symbol before each string")
+    model_args: tuple[tuple[str, Any], ...] = _setting(
+        (), "model", _model_args, "options of the model, such as readout_bias=true"
+    )
+
+    batch_size: int = _setting(32, "recipe", parsing.integer, "strings in a step")
+    optimizer: str = _choice("rmsprop", "recipe", OPTIMIZERS, "update rule")
+    weight_decay: float | None = _setting(
+        None, "recipe", lambda n, v: parsing.number(n, v, allow_zero=True), "for adamw (0.01)"
+    )
+    schedule: str = _choice("constant", "recipe", SCHEDULES, "of the learning rate")
+    clip: float | None = _setting(None, "recipe", parsing.number, "largest gradient norm")
+    loss: str = _choice("mse", "recipe", LOSSES, "on each sigmoid")
+    reshuffle: bool = _setting(False, "recipe", parsing.boolean, "a new order in every epoch")
+    early_stop: bool = _setting(
+        False, "recipe", parsing.boolean, "stop a member once its test bins average 99.9%"
+    )
+
+    lr: tuple[float, ...] = _setting((0.005,), "ensemble", parsing.rates, "such as 0.01,0.001")
+    seeds: tuple[int, ...] = _setting((0,), "ensemble", parsing.seeds, "such as 0-7")
+    epochs: int = _setting(100, "ensemble", parsing.integer, "passes over the training strings")
+
+    engine: str = _choice("auto", "machine", ENGINES, "what computes")
+    threads: int | None = _setting(None, "machine", parsing.integer, "members at once (all cores)")
+    tensorboard: bool = _setting(False, "machine", parsing.boolean, "write TensorBoard curves")
+    out: str | None = _setting(None, "machine", _path, "the folder to write")
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            object.__setattr__(self, field.name, parse_setting(field.name, vars(self)[field.name]))
+        args = {choose(f"{self.model} option", n, MODELS[self.model]): v for n, v in self.model_args}
+        checked = tuple((name, parsing.boolean(name, args[name])) for name in sorted(args))
+        object.__setattr__(self, "model_args", checked)
+        if self.model not in RECURRENT_MODELS and self.d_model % self.heads:
+            raise ImpossibleConfigError(
+                f"heads ({self.heads}) must divide d_model ({self.d_model}); change one of them."
+            )
+        if self.weight_decay and self.optimizer != "adamw":
+            raise ImpossibleConfigError(
+                f"weight_decay applies to optimizer adamw, not to {self.optimizer}."
+            )
+
+
+class ImpossibleConfigError(UsageError):
+    """Settings that are each valid do not go together. A sweep skips such points."""
+
+
+SETTINGS = {field.name: field for field in dataclasses.fields(Config)}
+
+
+def parse_setting(name: str, value: Any) -> Any:
+    field = SETTINGS[name]
+    return None if value is None and field.default is None else field.metadata["parse"](name, value)
+
+
+def settings(config: Config, *groups: str) -> dict[str, Any]:
+    """The values in these groups, by name; `model_args` as a mapping."""
+    values = vars(config) | {"model_args": dict(config.model_args)}
+    return {n: values[n] for n, field in SETTINGS.items() if field.metadata["group"] in groups}
+
+
+def resolve(config: Config) -> Config:
+    """Fills in what was left open and resets what has no effect, so that equal runs are equal."""
+    defaults = language(config.lang)._defaults
+    window = config.train_lengths or defaults.train_lengths
+    filled: dict[str, Any] = {
+        "targets": config.targets or defaults.targets,
+        "train_size": config.train_size or defaults.train_size,
+        "test_size": config.test_size or defaults.test_size,
+        "train_lengths": window,
+        "bins": config.bins or (window, *_bins_after(window, defaults.further_bins)),
+        "d_ffn": config.d_ffn or 2 * config.d_model,
+    }
+    if config.model in RECURRENT_MODELS:
+        filled |= {"pos": "none", "heads": 1, "d_ffn": None}
+    if config.optimizer != "adamw":
+        filled["weight_decay"] = None
+    elif config.weight_decay is None:
+        filled["weight_decay"] = 0.01
+    return dataclasses.replace(config, **filled)
+
+
+def _bins_after(window: Window, further_bins: tuple[Window, ...]) -> list[Window]:
+    """The language's further bins, moved so that they start where the training window ends."""
+    shift = window[1] + 1 - further_bins[0][0]
+    return [(lo + shift, hi + shift) for lo, hi in further_bins]

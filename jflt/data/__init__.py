@@ -1,0 +1,1 @@
+"""From a language to arrays: splits of strings, their targets, and padded batches."""

@@ -1,0 +1,50 @@
+"""Groups strings into batches, computing a string that is a prefix of another only once.
+
+A causal model gives a prefix the same outputs in every string that starts with it. So the shorter
+string's weights are added to the longer one's row, and the loss and its gradient stay the same.
+"""
+
+import itertools
+
+import numpy as np
+
+from jflt.data.task import Batch
+
+
+def find_hosts(batch: Batch) -> np.ndarray:
+    """For each row, a row that starts with it and that is itself the prefix of no longer row."""
+    keys = [row[:length].tobytes() for row, length in zip(batch.tokens, batch.lengths, strict=True)]
+    hosts = np.arange(len(keys))
+    # In sorted order, a string that is a prefix of any other is a prefix of the next.
+    order = sorted(range(len(keys)), key=keys.__getitem__, reverse=True)
+    for later, row in itertools.pairwise(order):
+        if keys[later].startswith(keys[row]):
+            hosts[row] = hosts[later]
+    return hosts
+
+
+def merge_rows(batch: Batch, hosts: np.ndarray, groups: np.ndarray) -> tuple[Batch, np.ndarray]:
+    """One row for the rows of each group that share a host; also the group of each merged row."""
+    order = np.lexsort((-batch.lengths, hosts, groups))
+    is_first = (np.diff(groups[order], prepend=-1) != 0) | (np.diff(hosts[order], prepend=-1) != 0)
+    longest = order[is_first]
+    weights = batch.weights[longest]
+    np.add.at(weights, (is_first.cumsum() - 1)[~is_first], batch.weights[order[~is_first]])
+    merged = Batch(batch.tokens[longest], batch.lengths[longest], batch.targets[longest], weights)
+    return merged, groups[longest]
+
+
+def into_steps(batch: Batch, hosts: np.ndarray, order: np.ndarray, batch_size: int) -> Batch:
+    """[steps, rows, ...]: the strings in `order`, each step's rows merged and longest first."""
+    merged, steps = merge_rows(batch, hosts, np.argsort(order) // batch_size)
+    by_length = np.lexsort((-merged.lengths, steps))
+    slots = np.arange(len(steps)) - np.searchsorted(steps, steps)
+    # The shape must not depend on the order, or reshuffling would compile again.
+    rows = min(batch_size, len(np.unique(hosts)))
+
+    def stack(array: np.ndarray) -> np.ndarray:
+        stacked = np.zeros((steps[-1] + 1, rows, *array.shape[1:]), array.dtype)
+        stacked[steps, slots] = array[by_length]
+        return stacked
+
+    return Batch(*map(stack, merged))

@@ -1,0 +1,109 @@
+// Token embeddings, and the positions that are added to them.
+#pragma once
+
+#include <cmath>
+
+#include "input.h"
+#include "pack.h"
+
+namespace jflt {
+
+class Embedding {
+ public:
+  // `fixed` is added to the input, and has no rows if nothing is.
+  Embedding(ParameterReader& read, const Architecture& shape, PositionTable fixed)
+      : tokens_(read.required(shape.vocabulary, shape.width)),
+        projection_(read.optional(shape.width, shape.width)),
+        learned_(read.optional(shape.learned_rows, shape.width)),
+        positions_(learned_ ? learned_.value
+                            : Matrix{const_cast<float*>(fixed.values), fixed.rows, shape.width,
+                                     shape.width, 1}),
+        vocabulary_(shape.vocabulary),
+        width_(shape.width),
+        scale_(std::sqrt(static_cast<float>(shape.width))),
+        period_(std::max(positions_.inputs, 1)),
+        tabulated_(!learned_ && period_ <= 2 && vocabulary_ * period_ <= kMostKinds) {}
+
+  Input forward(const Pack& pack, const Batch& batch) {
+    const int period = tabulated_ ? period_ : 1, kinds = vocabulary_ * period;
+    Features table = scaled_ = Features::zeros(width_, kinds);
+    for_table(kinds, [&](int c, int kind, int token) {
+      *table.at(c, kind) = scale_ * tokens_.value.at(token, c);
+    });
+    if (projection_) multiply(scaled_, projection_.value, table = Features::like(scaled_));
+    looked_up_ = {table, one_hot(pack, batch, vocabulary_, period)};
+
+    if (!tabulated_) {
+      require(!learned_ || pack.longest() <= period_, "a string is longer than the learned table");
+      return {add_positions(pack, looked_up_.spread(table)), {}};
+    }
+    if (positions_.inputs) {
+      for_table(kinds, [&](int c, int kind, int) {
+        *table.at(c, kind) += positions_.at(kind / vocabulary_, c);
+      });
+    }
+    return looked_up_;
+  }
+
+  // Takes the gradient of the `values` that `forward` gave.
+  void backward(const Pack& pack, Features grad) const {
+    if (learned_) {
+      const Features sums = Features::zeros(width_, pack.longest());
+      for_runs(pack, [=](int c, int row, int t) { *sums.at(c, t) += *grad.at(c, row); });
+      for (int t = 0; t < pack.longest(); ++t) {
+        for (int c = 0; c < width_; ++c) learned_.grad.at(t, c) += *sums.at(c, t);
+      }
+    }
+    Features d_table = tabulated_ ? grad : looked_up_.gather(grad);
+    if (projection_) {
+      add_outer(scaled_, d_table, projection_.grad);
+      const Features d_projected = d_table;
+      multiply(d_projected, projection_.value.transposed(), d_table = Features::like(scaled_));
+    }
+    for_table(looked_up_.kinds.features, [&](int c, int kind, int token) {
+      tokens_.grad.at(token, c) += scale_ * *d_table.at(c, kind);
+    });
+  }
+
+ private:
+  static constexpr int kMostKinds = 16;  // beyond this, a table costs more than it saves
+
+  Features add_positions(const Pack& pack, Features x) const {
+    if (!positions_.inputs) return x;
+    const Features added = Features::uninitialized(width_, pack.longest());
+    for (int t = 0; t < pack.longest(); ++t) {
+      const float* position = &positions_.at(t % period_, 0);
+      for (int c = 0; c < width_; ++c) *added.at(c, t) = position[c];
+    }
+    for_runs(pack, [=](int c, int row, int t) { *x.at(c, row) += *added.at(c, t); });
+    return x;
+  }
+
+  template <class Visit>
+  void for_table(int kinds, Visit&& visit) const {
+    for (int kind = 0; kind < kinds; ++kind) {
+      const int token = kind % vocabulary_;
+      for (int c = 0; c < width_; ++c) visit(c, kind, token);
+    }
+  }
+
+  template <class Visit>
+  void for_runs(const Pack& pack, Visit&& visit) const {
+    for (const Pack::String string : pack.strings) {
+      for (int c = 0; c < width_; ++c) {
+        for (int t = 0; t < string.length; ++t) visit(c, string.first_row + t, t);
+      }
+    }
+  }
+
+  const Tensor tokens_, projection_, learned_;
+  const Matrix positions_;
+  const int vocabulary_, width_;
+  const float scale_;
+  const int period_;
+  const bool tabulated_;
+  Features scaled_;
+  Input looked_up_;
+};
+
+}  // namespace jflt

@@ -1,0 +1,108 @@
+// Activations, laid out [feature][row] so that a vector holds one feature of neighbouring rows,
+// and the per-thread memory that they live in.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <new>
+#include <vector>
+
+#include "simd.h"
+
+namespace jflt {
+
+// A stack of buffers that are kept between calls. Leaving a Scratch gives back all taken since.
+class Scratch {
+ public:
+  Scratch() : mark_(pool().used) {}
+  Scratch(const Scratch&) = delete;
+  ~Scratch() { pool().used = mark_; }
+
+  static float* take(size_t floats) {
+    Pool& p = pool();
+    if (p.used == p.buffers.size()) p.buffers.emplace_back();
+    Buffer& buffer = p.buffers[p.used++];
+    if (!buffer.data || buffer.floats < floats || kExactSizes) {
+      buffer.data.reset();
+      buffer.data.reset(static_cast<float*>(::operator new(floats * sizeof(float), kCacheLine)));
+      buffer.floats = floats;
+    }
+    return buffer.data.get();
+  }
+
+ private:
+#ifdef __SANITIZE_ADDRESS__
+  static constexpr bool kExactSizes = true;  // a roomy buffer would hide an overrun
+#else
+  static constexpr bool kExactSizes = false;
+#endif
+  static constexpr std::align_val_t kCacheLine{64};
+
+  struct Free {
+    void operator()(float* data) const { ::operator delete(data, kCacheLine); }
+  };
+  struct Buffer {
+    std::unique_ptr<float, Free> data;
+    size_t floats = 0;
+  };
+  struct Pool {
+    std::vector<Buffer> buffers;
+    size_t used = 0;
+  };
+
+  static Pool& pool() {
+    static thread_local Pool instance;
+    return instance;
+  }
+
+  const size_t mark_;
+};
+
+// A view: copies share their values.
+struct Features {
+  // Zeros before and after each feature, which attention's shifted loads may reach into.
+  static constexpr int kMargin = 2 * kLanes;
+
+  float* data = nullptr;
+  int features = 0;
+  int rows = 0;  // a multiple of kLanes
+  ptrdiff_t stride = 0;
+
+  static Features uninitialized(int features, int rows) {
+    rows = round_up(rows, kLanes);
+    // An odd number of cache lines spreads the features over all sets of the cache.
+    const ptrdiff_t stride = round_up(rows + kMargin, 16) | 16;
+    const Features made{Scratch::take(kMargin + features * stride) + kMargin, features, rows, stride};
+    for (int n = 0; n < kMargin; n += kLanes) {
+      for (int c = 0; c < features; ++c) {
+        store(made.at(c, n - kMargin), Vec{});
+        store(made.at(c, rows + n), Vec{});
+      }
+    }
+    return made;
+  }
+
+  static Features zeros(int features, int rows) {
+    const Features made = uninitialized(features, rows);
+    std::fill_n(made.data, features * made.stride, 0.0f);
+    return made;
+  }
+
+  static Features like(Features other) { return uninitialized(other.features, other.rows); }
+  static Features zeros_like(Features other) { return zeros(other.features, other.rows); }
+
+  explicit operator bool() const { return data != nullptr; }
+  float* at(int feature, int row = 0) const { return data + feature * stride + row; }
+  Features slice(int first, int count) const { return {at(first), count, rows, stride}; }
+  Features slice_rows(int first, int count) const { return {at(0, first), features, count, stride}; }
+
+  template <class Visit>
+  JFLT_INLINE void for_vectors(Visit&& visit) const {
+    for (int c = 0; c < features; ++c) {
+      for (int n = 0; n < rows; n += kLanes) visit(c, n);
+    }
+  }
+};
+
+}  // namespace jflt

@@ -1,0 +1,89 @@
+// Runs a model over a batch, one pack of strings at a time.
+#include "kernel.h"
+
+#include <functional>
+
+#include "loss.h"
+#include "lstm.h"
+#include "transformer.h"
+
+namespace jflt {
+namespace {
+
+void check(const Architecture& shape, const Batch& batch) {
+  require(std::min({shape.vocabulary, shape.columns, shape.width, shape.layers}) > 0,
+          "sizes must be positive");
+  for (int s = 0; s < batch.strings; ++s) {
+    const int length = batch.lengths[s];
+    require(length >= 0 && length <= batch.time, "a length lies outside the padded batch");
+    const int32_t* tokens = batch.tokens + static_cast<size_t>(s) * batch.time;
+    uint32_t greatest = 0;
+    for (int t = 0; t < length; ++t) greatest = std::max(greatest, static_cast<uint32_t>(tokens[t]));
+    require(greatest < static_cast<uint32_t>(shape.vocabulary), "a token lies outside the vocabulary");
+  }
+}
+
+// Takes each pack's logits. In training it must turn them into their gradient.
+using OnLogits = std::function<void(const Pack&, Features)>;
+
+template <class Network>
+void run_network(const Model& model, const Batch& batch, float* gradient, const OnLogits& on_logits) {
+  ParameterReader read(model.parameters, gradient);
+  Network network(read, model);
+  const Dense readout(read, model.architecture.width, model.architecture.columns);
+  read.finish();
+  for_packs(batch, Network::is_full, [&](Pack& pack) {
+    const Features x = network.forward(pack, batch, gradient != nullptr);
+    const Features logits = readout.forward(x);
+    on_logits(pack, logits);
+    if (gradient) {
+      readout.backward(x, logits, x);  // x is not needed again, so it takes its own gradient
+      network.backward(pack, x);
+    }
+  });
+}
+
+void run(const Model& model, const Batch& batch, float* gradient, const OnLogits& on_logits) {
+  [[maybe_unused]] FlushDenormals flush;
+  const auto runner = model.architecture.recurrent ? run_network<Lstm> : run_network<Transformer>;
+  runner(model, batch, gradient, on_logits);
+}
+
+}  // namespace
+
+void compute_logits(const Model& model, const Batch& batch, float* out) {
+  check(model.architecture, batch);
+  const int columns = model.architecture.columns;
+  std::fill_n(out, static_cast<size_t>(batch.strings) * batch.time * columns, 0.0f);
+  run(model, batch, nullptr, [&](const Pack& pack, Features logits) {
+    pack.for_positions(batch.time, [&](int row, int, size_t place) {
+      for (int c = 0; c < columns; ++c) out[place * columns + c] = *logits.at(c, row);
+    });
+  });
+}
+
+void compute_errors(const Model& model, const Batch& batch, Loss loss, Errors* errors) {
+  check(model.architecture, batch);
+  std::fill_n(errors, batch.strings, Errors{});
+  run(model, batch, nullptr, [&](const Pack& pack, Features logits) {
+    Comparison(pack, batch, logits.features, loss).count_errors(pack, logits, errors);
+  });
+}
+
+float compute_loss_and_gradient(const Model& model, const Batch& batch, Loss loss, float* gradient) {
+  check(model.architecture, batch);
+  std::fill_n(gradient, model.parameters.size, 0.0f);
+  double weight = 0, total = 0;
+  for (int s = 0; s < batch.strings; ++s) {
+    const float* weights = batch.weights + static_cast<size_t>(s) * batch.time;
+    weight += std::accumulate(weights, weights + batch.lengths[s], 0.0f);
+  }
+  const float scale = static_cast<float>(1.0 / (weight * model.architecture.columns));
+  run(model, batch, gradient, [&](const Pack& pack, Features logits) {
+    Scratch scratch;
+    total += Comparison(pack, batch, logits.features, loss).backward(logits, scale);
+  });
+  return static_cast<float>(total * scale);
+}
+
+}  // namespace jflt

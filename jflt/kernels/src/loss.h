@@ -1,0 +1,84 @@
+// Compares logits with targets: the loss, its gradient, and which rows are wrong.
+#pragma once
+
+#include "pack.h"
+
+namespace jflt {
+
+class Comparison {
+ public:
+  Comparison(const Pack& pack, const Batch& batch, int columns, Loss loss)
+      : loss_(loss),
+        targets_(Features::zeros(columns, pack.rows)),
+        weights_(Features::zeros(1, pack.rows).data) {
+    float* const weights = weights_;
+    pack.for_positions(batch.time, [=](int row, int, size_t place) { weights[row] = batch.weights[place]; });
+    for_tiles<4>(columns, [&](auto size, int first) {
+      const Features targets = targets_.slice(first, size);
+      pack.for_positions(batch.time, [=](int row, int, size_t place) {
+        const uint8_t* given = batch.targets + place * columns + first;
+        JFLT_UNROLL for (int c = 0; c < decltype(size)::value; ++c) *targets.at(c, row) = given[c];
+      });
+    });
+  }
+
+  // Returns the weighted sum of losses, and turns the logits into `scale` times its gradient.
+  float backward(Features logits, float scale) const {
+    Vec total = {};
+    logits.for_vectors([&](int c, int n) {
+      const Term term = compare(load(logits.at(c, n)), load(targets_.at(c, n)));
+      total += term.loss * load(weights_ + n);
+      store(logits.at(c, n), term.slope * load(weights_ + n) * scale);
+    });
+    return sum_lanes(total);
+  }
+
+  void count_errors(const Pack& pack, Features logits, Errors* errors) const {
+    float *const losses = Scratch::take(pack.rows), *const wrong = Scratch::take(pack.rows);
+    for (int n = 0; n < pack.rows; n += kLanes) {
+      Vec loss = {};
+      IntVec right = ~IntVec{};
+      for (int c = 0; c < logits.features; ++c) {
+        const Vec z = load(logits.at(c, n)), target = load(targets_.at(c, n));
+        loss += compare(z, target).loss;
+        right &= target > 0.0f ? z >= 0.0f : z < 0.0f;  // so that NaN is never right
+      }
+      store(losses + n, loss * load(weights_ + n));
+      store(wrong + n, right ? Vec{} : load(weights_ + n));
+    }
+    for (const Pack::String string : pack.strings) {
+      Errors sums = {};
+      pack.for_positions(string, 0, [&](int row, int, size_t) {
+        sums.loss += losses[row];
+        sums.wrong_positions += wrong[row];
+        sums.wrong_strings = std::max(sums.wrong_strings, wrong[row]);
+      });
+      errors[string.index] = sums;
+    }
+  }
+
+ private:
+  struct Term {
+    Vec loss, slope;
+  };
+
+  JFLT_INLINE Term compare(Vec z, Vec target) const {
+    const Vec p = sigmoid(z), miss = p - target;
+    if (loss_ == Loss::kSquaredError) return {miss * miss, 2.0f * miss * p * (1.0f - p)};
+    return {max(Vec{}, z) - z * target + log_one_plus(exp2(max(z, -z) * -kLog2E)), miss};
+  }
+
+  // For x in [0, 1], by the series of 2 atanh(s) with s = x / (2 + x) <= 1/3.
+  static JFLT_INLINE Vec log_one_plus(Vec x) {
+    const Vec s = x / (2.0f + x), square = s * s;
+    Vec series = {};
+    JFLT_UNROLL for (int power = 13; power >= 1; power -= 2) series = series * square + 2.0f / power;
+    return series * s;
+  }
+
+  const Loss loss_;
+  const Features targets_;
+  float* const weights_;
+};
+
+}  // namespace jflt

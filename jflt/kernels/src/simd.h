@@ -1,0 +1,118 @@
+// One vector of floats, as wide as the instruction set, and the few functions needed on it.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+namespace jflt {
+
+#if defined(__AVX512F__)
+constexpr int kLanes = 16;
+#elif defined(__AVX__)
+constexpr int kLanes = 8;
+#else
+constexpr int kLanes = 4;  // SSE2 and NEON
+#endif
+
+template <class T, int N>
+struct VectorOf {
+  typedef T type __attribute__((vector_size(N * sizeof(T))));
+};
+using Vec = VectorOf<float, kLanes>::type;
+using IntVec = VectorOf<int32_t, kLanes>::type;
+
+#define JFLT_INLINE inline __attribute__((always_inline))
+#define JFLT_UNROLL _Pragma("GCC unroll 16")
+
+constexpr float kInfinity = __builtin_inff();
+constexpr float kLog2E = 1.44269504f;
+
+constexpr int round_up(int n, int step) { return (n + step - 1) / step * step; }
+
+// Unlike memcpy, a store through this type cannot alias the pointers and sizes of a loop.
+typedef float UnalignedVec __attribute__((vector_size(sizeof(Vec)), aligned(sizeof(float))));
+
+JFLT_INLINE Vec load(const float* from) { return *reinterpret_cast<const UnalignedVec*>(from); }
+JFLT_INLINE void store(float* to, Vec v) { *reinterpret_cast<UnalignedVec*>(to) = v; }
+JFLT_INLINE void add_to(float* to, Vec v) { store(to, load(to) + v); }
+JFLT_INLINE Vec splat(float x) { return x - Vec{}; }
+
+// Stops the compiler from loading a value again for each use, which makes a tile load-bound.
+JFLT_INLINE Vec in_register(Vec v) {
+#if defined(__SSE2__)
+  asm("" : "+v"(v));
+#endif
+  return v;
+}
+
+// If either is NaN this gives `b`, as x86's instruction does; compilers miss that it is the same.
+JFLT_INLINE Vec max(Vec a, Vec b) {
+#if defined(__AVX__) && !defined(__AVX512F__)
+  return __builtin_ia32_maxps256(a, b);
+#else
+  return a > b ? a : b;
+#endif
+}
+
+template <int N = kLanes>
+JFLT_INLINE float sum_lanes(typename VectorOf<float, N>::type v) {
+  if constexpr (N == 4) {
+    return (v[0] + v[2]) + (v[1] + v[3]);
+  } else {
+    typename VectorOf<float, N / 2>::type halves[2];
+    std::memcpy(halves, &v, sizeof v);
+    return sum_lanes<N / 2>(halves[0] + halves[1]);
+  }
+}
+
+JFLT_INLINE Vec inverse_sqrt(Vec x) {
+  Vec root;
+  for (int lane = 0; lane < kLanes; ++lane) root[lane] = __builtin_sqrtf(x[lane]);
+  return 1.0f / root;
+}
+
+// 2^x for x <= 127, to a relative error of 2e-7. Exactly 0 from -127 down; NaN stays NaN.
+JFLT_INLINE Vec exp2(Vec x) {
+  using BitsVec = VectorOf<uint32_t, kLanes>::type;
+  constexpr float kRounder = 12582912.0f + 127.0f;  // adding it leaves the biased exponent's bits
+  x = max(splat(-127.0f), x);
+  const Vec rounded = x + kRounder;
+  const Vec f = x - (rounded - kRounder);
+  Vec power = f * 1.32647272e-3f + 9.67151299e-3f;
+  power = power * f + 5.55073358e-2f;
+  power = power * f + 2.40222424e-1f;
+  power = power * f + 6.93147004e-1f;
+  power = power * f + 1.0f;
+  return power * (Vec)((BitsVec)rounded << 23);
+}
+
+JFLT_INLINE Vec inverse_one_plus_exp2(Vec x) {
+  return 1.0f / (1.0f + exp2(-max(splat(-126.0f), -x)));
+}
+JFLT_INLINE Vec sigmoid(Vec x) { return inverse_one_plus_exp2(x * -kLog2E); }
+JFLT_INLINE Vec tanh(Vec x) { return 2.0f * inverse_one_plus_exp2(x * (-2 * kLog2E)) - 1.0f; }
+
+// Covers [0, count) with tiles of size Largest, then of halving sizes. `visit(size, first)` gets
+// the size as a compile-time constant, so that a tile's accumulators can live in registers.
+template <int Largest, class Visit>
+JFLT_INLINE void for_tiles(int count, Visit&& visit, int first = 0) {
+  for (; first + Largest <= count; first += Largest) {
+    visit(std::integral_constant<int, Largest>(), first);
+  }
+  if constexpr (Largest > 1) for_tiles<(Largest + 1) / 2>(count, visit, first);
+}
+
+// Saturated sigmoids and softmaxes make denormals, which are slow. Restores the caller's mode.
+class FlushDenormals {
+#if defined(__SSE2__)
+ public:
+  FlushDenormals() { __builtin_ia32_ldmxcsr(saved_ | 0x8040); }
+  ~FlushDenormals() { __builtin_ia32_ldmxcsr(saved_); }
+
+ private:
+  const unsigned saved_ = __builtin_ia32_stmxcsr();
+#endif
+};
+
+}  // namespace jflt

@@ -1,0 +1,1 @@
+"""What a language is: machines, the catalogue and samplers. Nothing here imports JAX."""

@@ -1,0 +1,141 @@
+"""The paper's 28 languages, and the families that some of them belong to."""
+
+import functools
+import re
+from collections.abc import Callable
+from functools import partial
+
+from jflt.errors import UsageError, choose, normalize_name
+from jflt.languages import counters, proposals, regular
+from jflt.languages.grammar import sample_brackets
+from jflt.languages.language import Defaults, Language
+
+_DRAWS = 1_000  # training strings, with repeats, where a window holds few members
+_SYMBOLS = Defaults("symbols", (2, 50), ((51, 100),))
+_END = Defaults("end", (2, 50), ((51, 100),))
+_FEW_SYMBOLS = Defaults("symbols", (2, 50), ((51, 100),), _DRAWS)
+
+
+def _shuffle(types: int) -> Language:
+    hi = 50 if types <= 3 else 100
+    return Language(
+        "dyck-1" if types == 1 else f"shuffle-{types}",
+        "balanced brackets" if types == 1 else f"{types} bracket types, each balanced by itself",
+        counters.ShuffleDyck(types),
+        Defaults("symbols", (2, hi), ((hi + 1, hi + 50), (hi + 51, hi + 100))),
+        partial(sample_brackets, types),
+    )
+
+
+def _boolexp(max_arity: int) -> Language:
+    return Language(
+        f"boolexp-{max_arity}",
+        f"a prefix expression with arities up to {max_arity}",
+        counters.BooleanExpression(max_arity),
+        Defaults("end", (2, 50)),
+        partial(proposals.operators, max_arity),
+    )
+
+
+def _bounded_dyck(depth: int) -> Language:
+    sizes = (5_000, 1_000) if depth <= 8 else (10_000, 2_000)
+    return Language(
+        f"d-{depth}",
+        f"balanced a and b, at most {depth} deep",
+        regular.bounded_dyck(depth),
+        Defaults("symbols", (2, 100), ((101, 200),), *sizes),
+        partial(proposals.budget, depth),
+    )
+
+
+def _equal_runs(letters: str) -> Language:
+    hi = 50 * len(letters)
+    return Language(
+        "".join(f"{letter}n" for letter in letters),
+        " ".join(f"{letter}^n" for letter in letters),
+        counters.EqualRuns(letters),
+        Defaults("next", (len(letters), hi), ((hi + 1, 2 * hi), (2 * hi + 1, 3 * hi)), _DRAWS),
+    )
+
+
+def _star(unit: str) -> Language:
+    return Language(
+        f"{unit}-star",
+        f"({unit})*",
+        regular.repetition("".join(sorted(set(unit))), unit),
+        Defaults("end", (len(unit), 500), ((501, 600),), _DRAWS),
+    )
+
+
+_PAPER = (
+    *map(_shuffle, (1, 2, 4, 6)),
+    *map(_boolexp, (3, 5)),
+    *map(_equal_runs, ("ab", "abc", "abcd")),
+    Language(
+        "reset-dyck-1", "balanced after the last #", counters.ResetDyck(), _END, proposals.reset
+    ),
+    Language("tomita-1", "1*", regular.repetition("01", "1"), _FEW_SYMBOLS),
+    Language("tomita-2", "(10)*", regular.repetition("01", "10"), _FEW_SYMBOLS),
+    Language(
+        "tomita-3",
+        "no odd run of 1s directly before an odd run of 0s",
+        regular.TOMITA_3,
+        _SYMBOLS,
+        proposals.runs,
+    ),
+    Language(
+        "tomita-4", "no 000", regular.TOMITA_4, _SYMBOLS, partial(proposals.walk, regular.TOMITA_4)
+    ),
+    Language("tomita-5", "even numbers of 0s and of 1s", regular.TOMITA_5, _END, proposals.coin),
+    Language(
+        "tomita-6", "0s minus 1s is a multiple of 3", regular.TOMITA_6, _END, proposals.coin
+    ),
+    Language("tomita-7", "0*1*0*1*", regular.TOMITA_7, _SYMBOLS, proposals.four_blocks),
+    Language("parity", "an even number of 1s", regular.PARITY, _END, proposals.coin_made_even),
+    *map(_star, ("aa", "aaaa", "abab")),
+    *map(_bounded_dyck, (2, 3, 4, 12)),
+    Language(
+        "abcde",
+        "a+b+c+d+e+",
+        regular.ABCDE,
+        Defaults("next", (5, 200), ((201, 300),), test_size=1_000),
+        proposals.five_blocks,
+    ),
+    Language(
+        "ab-d-bc",
+        "[ab]*d[bc]*",
+        regular.AB_D_BC,
+        _SYMBOLS,
+        partial(proposals.pivot, (0, 1), 3, (1, 2)),
+    ),
+    Language(
+        "012-02",
+        "[012]*02*",
+        regular.ZERO_THEN_TWOS,
+        _END,
+        partial(proposals.pivot, (0, 1, 2), 0, (2,)),
+    ),
+)
+CATALOGUE = {entry.name: entry for entry in _PAPER}
+
+FAMILIES: dict[str, tuple[Callable[[int], Language], range]] = {
+    "shuffle": (_shuffle, range(1, counters.MAX_BRACKET_TYPES + 1)),
+    "boolexp": (_boolexp, range(2, counters.MAX_ARITY + 1)),
+    "d": (_bounded_dyck, range(1, 501)),
+}
+
+
+def language(name: str) -> Language:
+    """The language of this name: one of the catalogue, or `shuffle-k`, `boolexp-n` or `d-n`."""
+    match = re.fullmatch(r"([a-z]+)-([0-9]{1,9})", normalize_name(name))
+    if match and match[1] in FAMILIES:
+        return _family_member(match[1], int(match[2]))
+    return CATALOGUE[choose("language", name, CATALOGUE)]
+
+
+@functools.cache
+def _family_member(family: str, size: int) -> Language:
+    build, sizes = FAMILIES[family]
+    if size not in sizes:
+        raise UsageError(f"{family}-n needs n from {sizes[0]} to {sizes[-1]}, not {size}.")
+    return build(size)

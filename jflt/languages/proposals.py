@@ -1,0 +1,114 @@
+"""The paper's samplers. Each proposes one word; the caller keeps members inside the window."""
+
+from collections.abc import Callable, Sequence
+from random import Random
+
+from jflt.languages.grammar import sample_brackets
+from jflt.languages.machine import Machine, Word
+
+# Takes a generator and the window's ends. None gives up on this attempt.
+Proposal = Callable[[Random, int, int], Sequence[int] | None]
+
+
+def operators(max_arity: int, rng: Random, lo: int, hi: int) -> list[int] | None:
+    word: list[int] = []
+    owed, operator_chance = 1, 2 / (max_arity + 1)
+    while owed:
+        if len(word) + owed > hi:
+            return None
+        if rng.random() < operator_chance:
+            arity = rng.randint(1, max_arity)
+            word.append(1 + arity)
+            owed += arity - 1
+        else:
+            word.append(rng.getrandbits(1))
+            owed -= 1
+    return word
+
+
+def coin(rng: Random, lo: int, hi: int) -> list[int]:
+    stop_chance = 1 / ((lo + hi) // 2 + 1)
+    word: list[int] = []
+    while len(word) < hi and rng.random() >= stop_chance:
+        word.append(rng.getrandbits(1))
+    return word
+
+
+def coin_made_even(rng: Random, lo: int, hi: int) -> list[int]:
+    word = coin(rng, lo, hi)
+    return word + [1] * (sum(word) % 2)
+
+
+def walk(machine: Machine, rng: Random, lo: int, hi: int) -> list[int]:
+    word, state = [], machine.start
+    symbols = range(len(machine.alphabet))
+    for _ in range(rng.randint(lo, hi)):
+        word.append(rng.choice([s for s in symbols if machine.step(state, s) is not None]))
+        state = machine.step(state, word[-1])
+    return word
+
+
+def runs(rng: Random, lo: int, hi: int) -> list[int]:
+    """For `tomita-3`: a run of 0s after an odd run of 1s has an even size."""
+    length = rng.randint(lo, hi)
+    word: list[int] = []
+    last_ones = 0
+    while room := length - len(word):
+        if rng.getrandbits(1):
+            size = rng.randint(0, room)
+            if size:
+                last_ones = size + (last_ones if word and word[-1] else 0)
+            word += [1] * size
+        else:
+            word += [0] * (2 * rng.randint(0, room // 2) if last_ones % 2 else rng.randint(0, room))
+    return word
+
+
+def four_blocks(rng: Random, lo: int, hi: int) -> list[int]:
+    word: list[int] = []
+    for symbol in (0, 1, 0, 1):
+        word += [symbol] * rng.randint(0, hi - len(word))
+    return word
+
+
+def five_blocks(rng: Random, lo: int, hi: int) -> list[int]:
+    word: list[int] = []
+    spare = hi - lo + 1
+    for symbol in range(5):
+        taken = rng.randint(1, spare) if spare else 0
+        spare -= taken
+        word += [symbol] * (taken + lo // 5)
+    return word
+
+
+def pivot(before: Word, middle: int, after: Word, rng: Random, lo: int, hi: int) -> list[int]:
+    word = [*rng.choices(before, k=rng.randint(0, hi - 1)), middle]
+    return word + rng.choices(after, k=rng.randint(0, hi - len(word)))
+
+
+def budget(depth: int, rng: Random, lo: int, hi: int) -> list[int] | None:
+    """For `d-n`: each level repeats `a`, an inner level and `b` until its budget is spent."""
+
+    def shrink(size: int) -> int:
+        if depth <= 8:  # nearer to the paper's `d-4` than to its `d-12`
+            return rng.randint(0, size)
+        return int(rng.gauss(0.75 * size, 0.075 * size))
+
+    word: list[int] = []
+
+    def extend(levels: int, size: int) -> None:
+        end = len(word) + size
+        while levels and len(word) < min(end, hi + 1):
+            word.append(0)
+            extend(levels - 1, shrink(size))
+            word.append(1)
+
+    extend(depth, shrink(hi))
+    return word
+
+
+def reset(rng: Random, lo: int, hi: int) -> Word | None:
+    first, second = (sample_brackets(1, rng, 1, hi) for _ in range(2))
+    if first is None or second is None:
+        return None
+    return (*first[: rng.randint(0, len(first))], 2, *second)

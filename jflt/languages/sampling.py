@@ -1,0 +1,100 @@
+"""Draws members from a window of lengths, distinct for as long as the language allows."""
+
+import collections
+import dataclasses
+import itertools
+from collections.abc import Iterator, Set
+from random import Random
+
+from jflt.errors import UsageError
+from jflt.languages.census import Census, TooManyStatesError, take_census
+from jflt.languages.machine import Machine, Word
+from jflt.languages.proposals import Proposal
+from jflt.parsing import Window
+
+# A proposal that fails this often in a row is given up, so that sampling always ends.
+_MAX_REPEATS = 1_000
+_MAX_MISSES = 50_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Sample:
+    words: list[Word]
+    topped_up: int = 0  # drawn uniformly, because the paper's sampler found no more
+
+
+class Sampler:
+    """Samples by `proposal`, or with none uniformly: a length with members, then a member."""
+
+    def __init__(self, name: str, machine: Machine, window: Window, proposal: Proposal | None):
+        self._machine, self._window, self._proposal = machine, window, proposal
+        self._lengths = range(window[0], window[1] + 1)
+        self._census: Census | None = None
+        if not self._has_more_than(0):
+            raise UsageError(
+                f"{name} has no member with a length in {window[0]}-{window[1]}; widen the window."
+            )
+
+    def with_repeats_if_few(self, count: int, rng: Random) -> Sample:
+        """`count` members: distinct if there are enough, otherwise uniform draws."""
+        if self._has_more_than(count - 1):
+            return self.distinct(count, rng)
+        return Sample(rng.choices(self._every_member(), k=count))
+
+    def distinct(self, count: int, rng: Random, avoid: Set[Word] = frozenset()) -> Sample:
+        """At most `count` distinct members. Those in `avoid` are used only when no other is left."""
+        taken = {word for word in avoid if len(word) in self._lengths}
+        if not self._has_more_than(count + len(taken)):
+            members = self._every_member()
+            rng.shuffle(members)
+            return Sample(sorted(members, key=taken.__contains__)[:count])
+        words = list(itertools.islice(self._proposed(rng, taken), count))
+        missing = count - len(words)
+        words += itertools.islice(self._uniform(rng, taken), missing)
+        return Sample(words, missing if self._proposal else 0)
+
+    def _counted(self) -> Census:
+        self._census = self._census or take_census(self._machine, self._window[1])
+        return self._census
+
+    def _has_more_than(self, count: int) -> bool:
+        try:
+            totals = itertools.accumulate(map(self._counted().count, self._lengths))
+        except TooManyStatesError:
+            if self._proposal is None:
+                raise
+            return True  # only machines with a vast number of members get here
+        return any(total > count for total in totals)
+
+    def _every_member(self) -> list[Word]:
+        census = self._counted()
+        return [census.member(n, rank) for n in self._lengths for rank in range(census.count(n))]
+
+    def _proposed(self, rng: Random, taken: set[Word]) -> Iterator[Word]:
+        repeats = misses = 0
+        while self._proposal and repeats < _MAX_REPEATS and misses < _MAX_MISSES:
+            proposed = self._proposal(rng, *self._window)
+            if proposed is None or len(proposed) not in self._lengths:
+                misses += 1
+            elif (word := tuple(proposed)) in taken:
+                repeats += 1
+            elif (state := self._machine.run(word)) is None or not self._machine.accepts(state):
+                misses += 1
+            else:
+                repeats = misses = 0
+                taken.add(word)
+                yield word
+
+    def _uniform(self, rng: Random, taken: set[Word]) -> Iterator[Word]:
+        census = self._counted()
+        used = collections.Counter(map(len, taken))
+        lengths = [n for n in self._lengths if census.count(n) > used[n]]
+        while lengths:
+            length = rng.choice(lengths)
+            while (word := census.member(length, rng.randrange(census.count(length)))) in taken:
+                pass
+            taken.add(word)
+            used[length] += 1
+            if used[length] == census.count(length):
+                lengths.remove(length)
+            yield word

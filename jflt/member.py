@@ -1,0 +1,86 @@
+"""One member of an ensemble: a seed and a learning rate, and how far it has come."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+Scores = dict[str, dict[str, float | None]]  # by split: accuracy, token_accuracy and loss
+Plan = dict[tuple[int, float], int]  # the epochs wanted for each (seed, rate)
+
+EARLY_STOP_ACCURACY = 0.999
+
+
+@dataclasses.dataclass(frozen=True)
+class Weights:
+    """Flat vectors, in the order of the parameters' sorted names."""
+
+    latest: np.ndarray
+    selected: np.ndarray
+    optimizer: dict[str, np.ndarray]
+
+
+@dataclasses.dataclass(frozen=True)
+class Member:
+    seed: int
+    lr: float
+    epochs_wanted: int
+    cohort: int = 0  # members added together are always batched together, so resuming is exact
+    step: int = 0
+    loss_sum: float = 0.0  # over the steps of the epoch under way
+    history: tuple[dict[str, Any], ...] = ()  # step, train_loss and scores, once an epoch
+    selected_epoch: int = 0  # counted from 1
+    halted: str | None = None  # "stopped" by the early stop, or "diverged"
+    engine: str | None = None
+    cpu_seconds: float = 0.0
+    weights: Weights | None = None  # None before the first step, and once they are dropped
+
+    @property
+    def key(self) -> tuple[int, float]:
+        return self.seed, self.lr
+
+    @property
+    def status(self) -> str:
+        return self.halted or ("done" if len(self.history) >= self.epochs_wanted else "unfinished")
+
+    def after_epoch(self, train_loss: float | None, scores: Scores, early_stop: bool) -> "Member":
+        """Records an epoch that ended with the latest weights. A loss of None is not finite."""
+        assert self.weights is not None
+        history = (*self.history, {"step": self.step, "train_loss": train_loss, "scores": scores})
+        member = dataclasses.replace(self, history=history, loss_sum=0.0)
+        diverged = train_loss is None or scores["validation"]["loss"] is None
+        if not self.history or (
+            not diverged and merit(scores) > merit(self.history[self.selected_epoch - 1]["scores"])
+        ):
+            weights = dataclasses.replace(self.weights, selected=self.weights.latest)
+            member = dataclasses.replace(member, selected_epoch=len(history), weights=weights)
+        if diverged:
+            return dataclasses.replace(member, halted="diverged")
+        if early_stop and np.mean(bin_accuracies(scores)) >= EARLY_STOP_ACCURACY:
+            return dataclasses.replace(member, halted="stopped")
+        return member
+
+
+def merit(scores: Scores) -> tuple[float, float]:
+    """Higher is better: accuracy on the validation split, then its loss. No test bin counts."""
+    accuracy, loss = scores["validation"]["accuracy"], scores["validation"]["loss"]
+    return accuracy or 0.0, -np.inf if loss is None else -loss
+
+
+def bin_accuracies(scores: Scores) -> list[float]:
+    return [score["accuracy"] or 0.0 for name, score in scores.items() if name != "validation"]
+
+
+def enrol(members: list[Member], plan: Plan) -> list[Member]:
+    """Adds the plan's new members and extends its old ones; no member is ever shortened."""
+    by_key = {member.key: member for member in members}
+    cohort = max((member.cohort for member in members), default=-1) + 1
+    for key, epochs in plan.items():
+        old = by_key.get(key)
+        if old and (old.halted or epochs <= len(old.history)):
+            continue
+        if old and (old.weights or not old.step):
+            by_key[key] = dataclasses.replace(old, epochs_wanted=epochs)
+        else:  # new, or to be extended after its weights were dropped
+            by_key[key] = Member(*key, epochs_wanted=epochs, cohort=cohort)
+    return list(by_key.values())

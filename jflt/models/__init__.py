@@ -1,0 +1,1 @@
+"""Flax modules: `__call__(tokens, lengths, *, train)` gives logits [batch, time, columns]."""

@@ -1,0 +1,78 @@
+"""Dense and norm layers over activations laid out as [features, ...].
+
+At these widths a trailing feature axis is too short to vectorise; with features first, XLA's inner
+loops run over positions instead. Parameters have the usual shapes: kernels are [in, out].
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+Features = Float[Array, "features batch time"]
+Draw = Callable[[Array, tuple[int, ...], int], Array]  # (key, shape, fan-in) to initial values
+
+EXACT = jax.lax.Precision.HIGHEST  # GPUs and TPUs would otherwise multiply with fewer bits
+
+
+def uniform(bound: float) -> Draw:
+    return lambda key, shape, _: jax.random.uniform(key, shape, jnp.float32, -bound, bound)
+
+
+def fan_in_uniform(gain: float = 1.0) -> Draw:
+    """At gain 1, PyTorch's default for the kernel and the bias of a linear layer."""
+    return lambda key, shape, fan_in: uniform(gain / math.sqrt(fan_in))(key, shape, fan_in)
+
+
+def normal(deviation: float, mean: float = 0.0) -> Draw:
+    return lambda key, shape, _: mean + deviation * jax.random.normal(key, shape, jnp.float32)
+
+
+def constant(value: float) -> Draw:
+    return lambda key, shape, _: jnp.full(shape, value, jnp.float32)
+
+
+class DenseInit(NamedTuple):
+    kernel: Draw
+    bias: Draw = constant(0.0)
+
+
+def per_feature(vector: Array, x: Array) -> Array:
+    """`vector`, shaped to broadcast along the leading axes of `x`."""
+    return vector.reshape(vector.shape + (1,) * (x.ndim - vector.ndim))
+
+
+def project(kernel: Float[Array, "in out"], x: Float[Array, "in ..."]) -> Float[Array, "out ..."]:
+    flat = jnp.matmul(kernel.T, x.reshape(len(x), -1), precision=EXACT)
+    return flat.reshape(len(flat), *x.shape[1:])
+
+
+class Dense(nn.Module):
+    features: int
+    draws: DenseInit
+    use_bias: bool = True
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "in ..."]) -> Float[Array, "out ..."]:
+        y = project(self.param("kernel", self.draws.kernel, (len(x), self.features), len(x)), x)
+        if self.use_bias:
+            y += per_feature(self.param("bias", self.draws.bias, (self.features,), len(x)), y)
+        return y
+
+
+class LayerNorm(nn.Module):
+    """With PyTorch's epsilon, which is ten times Flax's."""
+
+    scale_draw: Draw
+
+    @nn.compact
+    def __call__(self, x: Features) -> Features:
+        scale = self.param("scale", self.scale_draw, (len(x),), len(x))
+        bias = self.param("bias", constant(0.0), (len(x),), len(x))
+        x -= x.mean(axis=0, keepdims=True)
+        x *= jax.lax.rsqrt((x * x).mean(axis=0, keepdims=True) + 1e-5)
+        return x * per_feature(scale, x) + per_feature(bias, x)

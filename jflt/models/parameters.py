@@ -1,0 +1,62 @@
+"""A model's parameters as one flat vector, in the order of their sorted names."""
+
+import dataclasses
+import functools
+import math
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+Tree = dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    shapes: dict[str, tuple[int, ...]]  # by name, such as layer0/ffn1/kernel
+    offsets: dict[str, int]
+    size: int
+
+    def to_tree(self, flat: Any) -> Tree:
+        """Leading axes, such as members, are kept."""
+        leaves = {
+            name: flat[..., self.offsets[name] : self.offsets[name] + math.prod(shape)].reshape(
+                flat.shape[:-1] + shape
+            )
+            for name, shape in self.shapes.items()
+        }
+        return unflatten_dict(leaves, sep="/")
+
+    def to_flat(self, tree: Tree) -> Any:
+        leaves = flatten_dict(tree, sep="/")
+        parts = [
+            leaves[name].reshape(*leaves[name].shape[: -len(shape)], -1)
+            for name, shape in self.shapes.items()
+        ]
+        return parts[0].__array_namespace__().concat(parts, axis=-1)
+
+
+def _initial_tree(model: nn.Module, seed: Any) -> Tree:
+    tokens, lengths = jnp.zeros((1, 1), jnp.int32), jnp.ones(1, jnp.int32)
+    params = model.init(jax.random.key(seed), tokens, lengths, train=False)["params"]
+    return model.copy_initial(params) if hasattr(model, "copy_initial") else params
+
+
+@functools.lru_cache(maxsize=256)
+def layout_of(model: nn.Module) -> Layout:
+    leaves = flatten_dict(jax.eval_shape(lambda: _initial_tree(model, 0)), sep="/")
+    shapes = {name: leaves[name].shape for name in sorted(leaves)}
+    ends = np.cumsum([0, *map(math.prod, shapes.values())]).tolist()
+    return Layout(shapes, dict(zip(shapes, ends[:-1], strict=True)), ends[-1])
+
+
+@functools.partial(jax.jit, static_argnames="model")
+def _initial_flat(model: nn.Module, seed: jax.Array) -> jax.Array:
+    return layout_of(model).to_flat(_initial_tree(model, seed))
+
+
+def initial_parameters(model: nn.Module, seed: int) -> np.ndarray:
+    return np.asarray(_initial_flat(model, np.uint32(seed)))

@@ -1,0 +1,64 @@
+"""The paper's three Transformers, which differ in wiring, biases and initial weights."""
+
+import dataclasses
+import math
+
+from jflt.models.layers import DenseInit, Draw, constant, fan_in_uniform, normal, uniform
+
+_PYTORCH_LINEAR = DenseInit(fan_in_uniform(), fan_in_uniform())
+_SMALL_NORMAL = DenseInit(normal(0.02))
+
+
+@dataclasses.dataclass(frozen=True)
+class Preset:
+    residual: bool  # residual connections, each followed by a norm
+    attention_bias: bool
+    readout_bias: bool
+    embed: Draw
+    query_key_value: DenseInit
+    out: DenseInit
+    ffn: DenseInit
+    readout: DenseInit
+    norm_scale: Draw = constant(1.0)  # noqa: RUF009 (a function, so not shared state)
+    embed_projection: DenseInit | None = None
+    layers_start_equal: bool = False
+    projections_start_equal: bool = False
+
+
+STANDARD = Preset(
+    residual=True,
+    attention_bias=True,
+    readout_bias=False,
+    embed=uniform(0.1),
+    query_key_value=DenseInit(fan_in_uniform(math.sqrt(6 / 4))),  # Glorot, for one [d, 3d] matrix
+    out=DenseInit(fan_in_uniform()),
+    ffn=_PYTORCH_LINEAR,
+    readout=DenseInit(uniform(0.1)),
+    layers_start_equal=True,
+)
+
+BARE = Preset(
+    residual=False,
+    attention_bias=False,
+    readout_bias=False,
+    embed=normal(1.0),
+    query_key_value=_PYTORCH_LINEAR,
+    out=_PYTORCH_LINEAR,
+    ffn=_PYTORCH_LINEAR,
+    readout=_PYTORCH_LINEAR,
+    layers_start_equal=True,
+    projections_start_equal=True,
+)
+
+TRANSFORMER_XL = Preset(
+    residual=True,
+    attention_bias=False,
+    readout_bias=True,
+    embed=normal(0.02),
+    query_key_value=_SMALL_NORMAL,
+    out=_SMALL_NORMAL,
+    ffn=_SMALL_NORMAL,
+    readout=_PYTORCH_LINEAR,
+    norm_scale=normal(0.02, mean=1.0),
+    embed_projection=DenseInit(normal(0.01)),
+)

@@ -1,0 +1,143 @@
+"""A trained ensemble, opened from its folder."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from jflt import assembly, parsing
+from jflt.config import Config
+from jflt.data import splits
+from jflt.data.dataset import Dataset
+from jflt.errors import UsageError, choose
+from jflt.languages.language import Language
+from jflt.member import Member
+from jflt.models.parameters import layout_of
+from jflt.runs.folder import RunFolder
+from jflt.training import scoring
+from jflt.training.devices import Placement
+from jflt.training.engines import Engine
+
+_WEIGHTS = ("selected", "final")
+
+Record = dict[str, Any]
+
+
+class Run:
+    """Made by `jflt.train` and `jflt.restore`. It holds all that it needs from the folder.
+
+    `member` counts from 0, in the order of `result["members"]`. `weights` is "selected", the epoch
+    that did best on the validation split, or "final".
+    """
+
+    def __init__(self, folder: RunFolder, engine: str = "auto") -> None:
+        header = folder.header()
+        self._layout = layout_of(assembly.model_of(header.config))
+        self._members = folder.members(self._layout)
+        self._splits = assembly.stored_splits(folder, header)
+        self._task = assembly.task_of(header.config)
+        self.folder = folder.path
+        self.config: Config = dataclasses.replace(
+            header.config_of(self._members), engine=engine, out=str(folder.path)
+        )
+        self.language: Language = self._task.language
+        self.columns: tuple[str, ...] = self._task.columns
+        self.result: Record = header.summarize(self._members)
+
+    def __repr__(self) -> str:
+        return f"jflt.restore({str(self.folder)!r})"
+
+    def scores(self) -> list[Record]:
+        """A record for each member, choice of weights and scored split."""
+        return [
+            {**self._labels(index), "weights": weights, "split": split, **score}
+            for index, member in enumerate(self.result["members"])
+            for weights, by_split in member["scores"].items()
+            for split, score in by_split.items()
+        ]
+
+    def history(self) -> list[Record]:
+        """A record for each member, epoch and scored split."""
+        return [
+            {**self._labels(index), "epoch": number, "step": epoch["step"]}
+            | {"train_loss": epoch["train_loss"], "split": split, **score}
+            for index, member in enumerate(self._members)
+            for number, epoch in enumerate(member.history, start=1)
+            for split, score in epoch["scores"].items()
+        ]
+
+    def params(self, member: int = 0, weights: str = "selected") -> dict[str, Any]:
+        """The Flax parameters, as nested dictionaries of NumPy arrays."""
+        return self._layout.to_tree(self._flat(member, weights).copy())
+
+    def predict(
+        self, strings: Iterable[Iterable[str]], member: int = 0, weights: str = "selected"
+    ) -> list[np.ndarray]:
+        """For each string, [time, columns] probabilities that each column is legal next."""
+        if isinstance(strings, str):
+            raise UsageError(f"predict takes a list of strings; write [{strings[:20]!r}].")
+        words = [self.language._encode(string) for string in strings]
+        params = self._flat(member, weights)
+        engine = self._engine_for(max(map(len, words), default=1))
+        longest = getattr(engine.model, "max_length", None)
+        return scoring.predict(engine, self._task, params, words, longest)
+
+    def evaluate(
+        self,
+        bins: Any = None,
+        *,
+        test_size: int | None = None,
+        sampler: str | None = None,
+        data_seed: int | None = None,
+        weights: str = "selected",
+    ) -> list[Record]:
+        """Scores every member on new bins, which avoid the training and validation strings.
+
+        What is not given is as in the run; if nothing is, these are the run's own bins.
+        """
+        weights = choose("weights", weights, _WEIGHTS)
+        given = {"bins": bins, "test_size": test_size, "sampler": sampler, "data_seed": data_seed}
+        changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+        config = dataclasses.replace(self.config, **changes)
+        params = [self._flat(index, weights) for index in range(len(self._members) or 1)]
+        engine = self._engine_for(assembly.longest_length(config))
+        seen, own = self._splits[:2], self._splits[2:]
+        tests = splits.draw_bins(config, seen) if changes else own
+        dataset, records = Dataset(self._task, tests), splits.describe([*seen, *tests])[2:]
+        placement = Placement.for_engine(engine.name).on_one_device()
+        found = []
+        for index, flat in enumerate(params):
+            (scores,) = scoring.score(engine, placement, dataset, placement.stack([flat], 1))
+            for record in records:
+                about = {key: record[key] for key in ("lengths", "strings", "shared", "topped_up")}
+                labels = {**self._labels(index), "weights": weights, "split": record["name"]}
+                found.append(labels | about | scores[record["name"]])
+        return found
+
+    def _labels(self, index: int) -> Record:
+        return {"member": index, "seed": self._members[index].seed, "lr": self._members[index].lr}
+
+    def _member(self, index: int) -> Member:
+        if not self._members:
+            raise UsageError(f"nothing has been trained in {self.folder} yet; run train again.")
+        return self._members[parsing.integer("member", index, 0, len(self._members) - 1)]
+
+    def _flat(self, index: int, weights: str) -> np.ndarray:
+        stored = self._member(index).weights
+        if stored is None:
+            raise UsageError(
+                f"{self.folder} has no weights for member {index}: it has not started, or they were "
+                "dropped by --nosave_weights."
+            )
+        return stored.selected if choose("weights", weights, _WEIGHTS) == "selected" else stored.latest
+
+    def _engine_for(self, length: int) -> Engine:
+        longest = assembly.longest_length(self.config)
+        if self.config.pos == "learned" and length > longest:
+            raise UsageError(
+                f"this run's learned positions cover strings of up to {longest} symbols, not "
+                f"{length}; train with a longer bin, or with another --pos."
+            )
+        parsing.integer("a string's length", length, 0, parsing.MAX_LENGTH)
+        return assembly.engine_of(self.config)

@@ -1,0 +1,1 @@
+"""What is stored: run folders, with their Orbax checkpoints and result files."""

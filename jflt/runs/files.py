@@ -1,0 +1,83 @@
+"""Reads and writes whole files, so that a crash leaves either the old one or the new."""
+
+import contextlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from jflt.errors import UsageError
+
+FORMAT = 1
+
+
+class DamagedError(UsageError):
+    def __init__(self, path: Path, cause: object) -> None:
+        reason = str(cause).strip().partition("\n")[0][:200]
+        super().__init__(
+            f"{path} is damaged or missing ({reason}); restore it from a copy, or train into "
+            "another folder."
+        )
+
+
+class UnwritableError(UsageError):
+    def __init__(self, path: Path, cause: Exception) -> None:
+        reason = getattr(cause, "strerror", None) or str(cause).strip().partition("\n")[0][:200]
+        super().__init__(
+            f"cannot write {path} ({reason}). What was saved is intact; mend this and run the same "
+            "command again, or choose another --out."
+        )
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Whatever goes wrong while a stored file is parsed means that it is damaged."""
+    try:
+        yield
+    except (DamagedError, NewerFormatError):
+        raise
+    except Exception as error:
+        cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
+        raise DamagedError(path, cause) from error
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UnwritableError(path, error) from error
+
+
+class NewerFormatError(UsageError):
+    """A later release wrote this file."""
+
+
+def read_document(path: Path) -> dict[str, Any]:
+    with reading(path):
+        document = json.loads(path.read_bytes())
+        if document["format"] > FORMAT:
+            raise NewerFormatError(
+                f"{path} has format {document['format']}, and this jflt reads up to {FORMAT}; "
+                "upgrade jflt."
+            )
+    return document
+
+
+def write_document(path: Path, document: dict[str, Any]) -> None:
+    write_bytes(path, json.dumps({"format": FORMAT} | document, allow_nan=False).encode() + b"\n")
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
+    with writing(path):
+        try:
+            with temporary.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)

@@ -1,0 +1,55 @@
+"""Rough memory and time of one member, from its resolved configuration alone."""
+
+from jflt.config import RECURRENT_MODELS, Config
+from jflt.data.buckets import CHUNK_POSITIONS
+from jflt.models.attention import LONGEST_AT_ONCE, QUERY_BLOCK
+
+# Multiply-adds a second on one core, and what a position and a pair of positions in one head cost
+# beside their products, fitted by eye to the benchmark in docs/performance.md.
+_RATE = {"fused": 28e9, "xla": 7e9}
+_POSITION_OVERHEAD = {"fused": 150, "xla": 300}
+_PAIR_OVERHEAD = {"fused": 16, "xla": 30}
+
+
+def parameters(config: Config) -> int:
+    d = config.d_model
+    if config.model in RECURRENT_MODELS:
+        return (2 * config.layers - 1) * 4 * d * d + 24 * d
+    return config.layers * (4 * d * d + 2 * d * (config.d_ffn or 0) + 10 * d) + 8 * d
+
+
+def working_bytes(config: Config, engine: str, strings: int, length: int, training: bool) -> int:
+    """For one batch."""
+    kept_layers = config.layers + 1 if training or engine == "fused" else 2
+    if engine == "fused":  # it works through a batch in packs
+        strings = min(strings, 32 if config.model in RECURRENT_MODELS else 1 + 1024 // length)
+    floats = strings * length * (16 * config.d_model + 2 * (config.d_ffn or 0)) * kept_layers
+    if config.model not in RECURRENT_MODELS:
+        if engine == "xla":
+            queries = length if length <= LONGEST_AT_ONCE else QUERY_BLOCK
+            floats += 3 * strings * config.heads * queries * length * kept_layers
+        elif training:
+            floats += strings * length**2 * (2 + config.heads * config.layers // 2)
+    return 4 * (floats + 6 * parameters(config))
+
+
+def peak_bytes(config: Config, engine: str) -> int:
+    """The greater of what a training step and a chunk of scoring need."""
+    assert config.train_lengths and config.train_size and config.bins
+    strings = min(config.batch_size, config.train_size)
+    needs = [working_bytes(config, engine, strings, config.train_lengths[1], training=True)]
+    for _, length in config.bins:
+        strings = max(1, CHUNK_POSITIONS // length)
+        needs.append(working_bytes(config, engine, strings, length, training=False))
+    return max(needs)
+
+
+def forward_seconds(config: Config, engine: str, length: float) -> float:
+    """For one string on one core. A training step takes about three times as long."""
+    work = length * (parameters(config) + config.layers * _POSITION_OVERHEAD[engine])
+    if config.model not in RECURRENT_MODELS:
+        counted = engine == "fused" and config.pos in ("none", "cos")  # a first layer in linear time
+        pairs = length**2 * (0.7 if engine == "fused" else 1.5) * (config.layers - counted)
+        products = 3 if config.pos == "relative" else 2
+        work += pairs * (products * config.d_model + config.heads * _PAIR_OVERHEAD[engine])
+    return work / _RATE[engine]

@@ -1,0 +1,84 @@
+"""Where members run: this process's cores and devices, and the mesh over them."""
+
+import dataclasses
+import functools
+import math
+import os
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from jflt import memory
+from jflt.cache import cache_folder
+
+_CPU_GROUP = 8  # on a CPU a wider vmap is no faster, and stopped members still cost their share
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@functools.cache
+def use_compilation_cache() -> None:
+    """Keeps compiled programs between processes, unless JAX is already set up to."""
+    if not jax.config.values["jax_compilation_cache_dir"]:
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "xla"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+@dataclasses.dataclass(frozen=True)
+class Placement:
+    """Members are sharded over the devices, and each device has all the data."""
+
+    devices: tuple[Any, ...]
+    vmapped: bool
+
+    @classmethod
+    def for_engine(cls, engine: str) -> "Placement":
+        if engine == "fused":
+            return cls(tuple(jax.local_devices(backend="cpu")[:1]), vmapped=False)
+        return cls(tuple(jax.local_devices()), vmapped=True)
+
+    def on_one_device(self) -> "Placement":
+        return dataclasses.replace(self, devices=self.devices[:1])
+
+    @property
+    def on_cpu(self) -> bool:
+        return self.devices[0].platform == "cpu"
+
+    @property
+    def runs_groups_at_once(self) -> bool:
+        """One small program does not fill a CPU, as it does an accelerator or a mesh."""
+        return self.on_cpu and len(self.devices) == 1
+
+    def device_memory(self) -> int:
+        limit = (self.devices[0].memory_stats() or {}).get("bytes_limit")
+        return limit or memory.capacity() // len(self.devices)
+
+    def group_size(self, members: int, bytes_each: float) -> int:
+        """The size of the equal groups that hold `members`: a multiple of the number of devices."""
+        if not self.vmapped:
+            return 1
+        sharing = usable_cores() if self.runs_groups_at_once else 1
+        each_device = max(1, int(self.device_memory() / 2 / sharing / bytes_each))
+        if self.on_cpu:
+            each_device = min(each_device, _CPU_GROUP)
+        count = len(self.devices)
+        rounds = math.ceil(members / (each_device * count * sharing))
+        return count * math.ceil(members / (rounds * count * sharing))
+
+    def share(self, tree: Any) -> Any:
+        return jax.device_put(tree, self._sharding())
+
+    def stack(self, trees: list[Any], size: int) -> Any:
+        """One tree for `size` members, filled up with copies of the last."""
+        padded = trees + trees[-1:] * (size - len(trees))
+        stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *padded)
+        return jax.device_put(stacked, self._sharding("members"))
+
+    def _sharding(self, *axes: str) -> jax.sharding.Sharding:
+        if len(self.devices) == 1:
+            return jax.sharding.SingleDeviceSharding(self.devices[0])
+        return NamedSharding(Mesh(np.array(self.devices), ("members",)), PartitionSpec(*axes))

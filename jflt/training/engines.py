@@ -1,0 +1,115 @@
+"""Two ways to compute the same numbers for one member: XLA, and the fused CPU kernel."""
+
+import dataclasses
+import functools
+import logging
+from collections.abc import Sequence
+from typing import ClassVar
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import optax
+
+from jflt.data.task import Batch
+from jflt.errors import UsageError
+from jflt.kernels import calls
+from jflt.models.parameters import layout_of
+
+_log = logging.getLogger("jflt")
+
+
+@dataclasses.dataclass(frozen=True)
+class XlaEngine:
+    """Runs the Flax module, which is the definition of the model, on any device."""
+
+    name: ClassVar[str] = "xla"
+    training_buckets: ClassVar[int] = 3  # each one more is faster to run and slower to compile
+    scoring_buckets: ClassVar[int] = 5
+
+    model: nn.Module
+    loss: str
+
+    def logits(self, params: jax.Array, tokens: jax.Array, lengths: jax.Array) -> jax.Array:
+        return self._apply(layout_of(self.model).to_tree(params), tokens, lengths, train=False)
+
+    def errors(self, params: jax.Array, batch: Batch) -> jax.Array:
+        """[rows, 3]: weighted sums of the loss and of wrong positions, and the wrong strings."""
+        logits = self.logits(params, batch.tokens, batch.lengths)
+        right = jnp.where(batch.targets > 0, logits >= 0, logits < 0)  # NaN is never right
+        wrong = jnp.where(right.all(axis=-1), 0, batch.weights)
+        sums = self._losses(logits, batch).sum(axis=-1), wrong.sum(axis=-1), wrong.max(axis=-1)
+        return jnp.stack(sums, axis=-1)
+
+    def loss_and_gradient(
+        self, params: jax.Array, buckets: Sequence[Batch]
+    ) -> tuple[jax.Array, jax.Array]:
+        """Of the mean loss over the columns and weighted positions of all buckets."""
+
+        def mean_loss(tree: dict) -> jax.Array:
+            total = sum(
+                self._losses(self._apply(tree, b.tokens, b.lengths, train=True), b).sum()
+                for b in buckets
+            )
+            return total / sum(b.weights.sum() * b.targets.shape[-1] for b in buckets)
+
+        layout = layout_of(self.model)
+        loss, gradient = jax.value_and_grad(mean_loss)(layout.to_tree(params))
+        return loss, layout.to_flat(gradient)
+
+    def _apply(self, tree: dict, tokens: jax.Array, lengths: jax.Array, train: bool) -> jax.Array:
+        return jnp.asarray(self.model.apply({"params": tree}, tokens, lengths, train=train))
+
+    def _losses(self, logits: jax.Array, batch: Batch) -> jax.Array:
+        # Columns first, like the models' activations, so that XLA cancels their last transpose.
+        logits, targets = (jnp.moveaxis(a, -1, 0).astype(jnp.float32) for a in (logits, batch.targets))
+        if self.loss == "mse":
+            losses = optax.squared_error(nn.sigmoid(logits), targets)
+        else:
+            losses = optax.sigmoid_binary_cross_entropy(logits, targets)
+        return losses.sum(axis=0) * batch.weights
+
+
+@dataclasses.dataclass(frozen=True)
+class FusedEngine:
+    """Calls the C++ kernel. That skips padding by itself, so it needs no buckets."""
+
+    name: ClassVar[str] = "fused"
+    training_buckets: ClassVar[int] = 1
+    scoring_buckets: ClassVar[int] = 1
+
+    model: nn.Module
+    loss: str
+
+    def logits(self, params: jax.Array, tokens: jax.Array, lengths: jax.Array) -> jax.Array:
+        return calls.logits(self.model, params, tokens, lengths)
+
+    def errors(self, params: jax.Array, batch: Batch) -> jax.Array:
+        return calls.errors(self.model, self.loss, params, batch)
+
+    def loss_and_gradient(
+        self, params: jax.Array, buckets: Sequence[Batch]
+    ) -> tuple[jax.Array, jax.Array]:
+        (batch,) = buckets
+        return calls.loss_and_gradient(self.model, self.loss, params, batch)
+
+
+Engine = XlaEngine | FusedEngine
+
+
+def choose_engine(wanted: str, model: nn.Module, loss: str) -> Engine:
+    """`auto` is the fused kernel where it applies, unless there is an accelerator."""
+    if wanted == "xla" or (wanted == "auto" and jax.default_backend() != "cpu"):
+        return XlaEngine(model, loss)
+    obstacle = calls.load_failure() if calls.covers(model) else "it does not cover this model"
+    if obstacle is None:
+        return FusedEngine(model, loss)
+    if wanted == "fused":
+        raise UsageError(f"the fused engine is unavailable: {obstacle}. Use --engine=xla.")
+    _warn_once(obstacle)
+    return XlaEngine(model, loss)
+
+
+@functools.cache
+def _warn_once(obstacle: str) -> None:
+    _log.warning("Using XLA, which is slower. The fused kernel is unavailable: %s.", obstacle)

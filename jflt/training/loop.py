@@ -1,0 +1,58 @@
+"""The training loop: keeps the workers busy with groups, and yields members as they move."""
+
+import collections
+import concurrent.futures as futures
+import contextlib
+import threading
+from collections.abc import Iterator, Set
+
+from jflt.member import Member
+from jflt.training.devices import usable_cores
+from jflt.training.trainer import Group, Trainer
+
+
+class Workers:
+    """Threads that several runs may share. JAX releases the interpreter while a program runs."""
+
+    def __init__(self, threads: int | None) -> None:
+        self.count = min(threads or usable_cores(), usable_cores())
+        self.stopping = threading.Event()
+        self._pool = futures.ThreadPoolExecutor(self.count, thread_name_prefix="jflt")
+        self._whole_device = threading.Lock()
+
+    def __enter__(self) -> "Workers":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.shutdown(wait=False, cancel_futures=True)
+
+    def submit(self, trainer: Trainer, group: Group) -> futures.Future[Group]:
+        shares = trainer.placement.runs_groups_at_once
+        turn = contextlib.nullcontext() if shares else self._whole_device
+
+        def advance() -> Group:
+            with turn:
+                return trainer.advance(group)
+
+        return self._pool.submit(advance)
+
+
+def train_members(
+    trainer: Trainer, members: list[Member], wanted: Set[tuple[int, float]], workers: Workers
+) -> Iterator[list[Member]]:
+    """Yields the members of each group after each stretch, until all are finished.
+
+    Groups take turns but never wait for one another, so no core idles at the end of an epoch.
+    """
+    queue = collections.deque(trainer.groups(members, wanted))
+    running: set[futures.Future[Group]] = set()
+    moved: list[Group] = []
+    while queue or running or moved:
+        while queue and len(running) < workers.count:
+            running.add(workers.submit(trainer, queue.popleft()))
+        yield from (group.members for group in moved)
+        if workers.stopping.is_set():
+            return
+        done, running = futures.wait(running, timeout=1, return_when=futures.FIRST_COMPLETED)
+        moved = [future.result() for future in done]
+        queue.extend(group for group in moved if group.waiting())

@@ -1,0 +1,46 @@
+"""Update rules over a flat parameter vector, with their state as a dictionary of arrays."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import optax
+
+State = dict[str, Any]  # by Optax's names: mu, nu, count
+
+
+@dataclasses.dataclass(frozen=True)
+class Optimizer:
+    name: str = "rmsprop"
+    weight_decay: float | None = None
+    clip: float | None = None
+    cosine_steps: int | None = None  # the rate falls to 0 over this many steps
+
+    def initial_state(self, params: Any) -> State:
+        return _named(self._rule(1.0).init(params))
+
+    def update(
+        self, params: jax.Array, state: State, gradient: jax.Array, lr: jax.Array, step: jax.Array
+    ) -> tuple[jax.Array, State]:
+        if self.cosine_steps:
+            lr = lr * optax.cosine_decay_schedule(1.0, self.cosine_steps)(step)
+        rule = self._rule(lr)
+        nested = jax.tree.map_with_path(lambda path, _: state[path[-1].name], rule.init(params))
+        updates, nested = rule.update(gradient, nested, params)
+        return params + updates, _named(nested)
+
+    def _rule(self, lr: Any) -> optax.GradientTransformation:
+        rules = {
+            # PyTorch's RMSprop. Optax's own defaults are a different optimiser.
+            "rmsprop": lambda: optax.rmsprop(lr, decay=0.99, eps=1e-8, eps_in_sqrt=False),
+            "adam": lambda: optax.adam(lr),
+            "adamw": lambda: optax.adamw(lr, weight_decay=self.weight_decay),
+            "sgd": lambda: optax.sgd(lr),
+        }
+        clipping = optax.clip_by_global_norm(self.clip) if self.clip else optax.identity()
+        return optax.chain(clipping, rules[self.name]())
+
+
+def _named(nested: optax.OptState) -> State:
+    """Stored under these names, the state does not depend on how Optax nests it."""
+    return {path[-1].name: leaf for path, leaf in jax.tree.leaves_with_path(nested)}

@@ -1,0 +1,59 @@
+"""The compiled programs. Each serves a group of members, stacked along a leading axis."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jflt.data.task import Batch
+from jflt.training.engines import Engine
+from jflt.training.optimizers import Optimizer
+
+
+class TrainState(NamedTuple):
+    params: Any
+    optimizer: dict[str, Any]
+    lr: Any
+    loss_sum: Any
+
+
+@functools.partial(jax.jit, static_argnames=("engine", "optimizer"))
+def train_steps(
+    engine: Engine, optimizer: Optimizer, states: TrainState, steps: tuple[Batch, ...], first_step: Any
+) -> TrainState:
+    """Takes every step in `steps`, whose buckets are [steps, rows, ...], without leaving the device."""
+
+    def take_step(state: TrainState, inputs: Any) -> tuple[TrainState, None]:
+        buckets, step = inputs
+        loss, gradient = engine.loss_and_gradient(state.params, buckets)
+        params, moments = optimizer.update(state.params, state.optimizer, gradient, state.lr, step)
+        return TrainState(params, moments, state.lr, state.loss_sum + loss), None
+
+    numbers = first_step + jnp.arange(len(steps[0].lengths))
+    return _for_members(lambda state: jax.lax.scan(take_step, state, (steps, numbers))[0], states)
+
+
+@functools.partial(jax.jit, static_argnames="engine")
+def count_errors(engine: Engine, params: Any, buckets: tuple[Batch, ...]) -> jax.Array:
+    """[members, rows, 3] over buckets of [chunks, rows, ...], one chunk at a time."""
+
+    def count(params: jax.Array) -> jax.Array:
+        parts = [jax.lax.map(functools.partial(engine.errors, params), b) for b in buckets]
+        return jnp.concatenate([part.reshape(-1, 3) for part in parts])
+
+    return _for_members(count, params)
+
+
+@functools.partial(jax.jit, static_argnames="engine")
+def probabilities(engine: Engine, params: Any, tokens: Any, lengths: Any) -> jax.Array:
+    """For one member."""
+    return jax.nn.sigmoid(engine.logits(params, tokens, lengths))
+
+
+def _for_members(function: Callable[[Any], Any], stacked: Any) -> Any:
+    """`vmap`, except that a lone member, as the fused engine always has, is run as it is."""
+    if len(jax.tree.leaves(stacked)[0]) > 1:
+        return jax.vmap(function)(stacked)
+    return jax.tree.map(lambda x: x[None], function(jax.tree.map(lambda x: x[0], stacked)))

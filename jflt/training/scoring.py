@@ -1,0 +1,66 @@
+"""Scores members on a dataset's validation and test splits, and predicts for any strings."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from jflt.data.buckets import CHUNK_POSITIONS, bucket_chunks
+from jflt.data.dataset import Dataset
+from jflt.data.task import Task
+from jflt.languages.machine import Word
+from jflt.member import Scores
+from jflt.training import programs
+from jflt.training.devices import Placement
+from jflt.training.engines import Engine
+
+
+def finite_or_none(value: Any) -> float | None:
+    """JSON has no NaN."""
+    return float(value) if math.isfinite(value) else None
+
+
+def score(engine: Engine, placement: Placement, dataset: Dataset, params: Any) -> list[Scores]:
+    """For each row of `params`, which `placement` has stacked."""
+
+    def arrange() -> tuple[Any, list[np.ndarray]]:
+        rows, splits = dataset.scored_rows()
+        buckets, places = bucket_chunks(rows, engine.scoring_buckets)
+        return placement.share(buckets), [places[splits == i] for i in range(len(dataset.scored))]
+
+    buckets, rows_by_split = dataset.arranged.get(("scoring", engine.name, placement), arrange)
+    errors = np.asarray(programs.count_errors(engine, params, buckets))
+    scores: list[Scores] = [{} for _ in errors]
+    for split, rows in zip(dataset.scored, rows_by_split, strict=True):
+        strings, positions = len(split.lengths), len(split.symbols)
+        for member, counts in zip(scores, errors, strict=True):
+            loss, wrong_positions, wrong_strings = counts[rows].sum(axis=0, dtype=np.float64).tolist()
+            member[split.name] = {
+                "accuracy": (strings - wrong_strings) / strings,
+                "token_accuracy": (positions - wrong_positions) / positions,
+                "loss": finite_or_none(loss / positions / len(dataset.task.columns)),
+            }
+    return scores
+
+
+def predict(
+    engine: Engine, task: Task, params: np.ndarray, words: Sequence[Word], longest: int | None
+) -> list[np.ndarray]:
+    """One [time, columns] array of probabilities a word. No input is padded beyond `longest`."""
+    params = Placement.for_engine(engine.name).on_one_device().share(params)
+    outputs: dict[int, np.ndarray] = {}
+    waiting = sorted(range(len(words)), key=lambda index: len(words[index]))
+    while waiting:
+        # Widths are powers of two, so that few programs are compiled.
+        width = max(64, 2 ** (len(words[waiting[-1]]) + task.bos - 1).bit_length())
+        width = min(width, longest or width)
+        rows = max(1, CHUNK_POSITIONS // width)
+        chunk, waiting[-rows:] = waiting[-rows:], []
+        tokens, lengths = task.inputs([words[index] for index in chunk])
+        tokens = np.pad(tokens, ((0, rows - len(chunk)), (0, width - tokens.shape[1])))
+        lengths = np.pad(lengths, (0, rows - len(chunk)))
+        found = np.asarray(programs.probabilities(engine, params, tokens, lengths))
+        for row, index in enumerate(chunk):
+            outputs[index] = found[row, task.bos : lengths[row]].copy()
+    return [outputs[index] for index in range(len(words))]

@@ -1,0 +1,60 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import pytest
+
+from jflt import main
+from jflt.training.devices import use_compilation_cache
+
+ROOT = Path(__file__).parent.parent
+
+jax.config.update("jax_numpy_rank_promotion", "raise")
+use_compilation_cache()
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """Other people's data, which is not part of the project; see BUILD.md."""
+    if not os.environ.get("JFLT_REFERENCE"):
+        pytest.skip("JFLT_REFERENCE is not set")
+    return Path(os.environ["JFLT_REFERENCE"])
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs a command in this process and in an empty folder; gives status, output and errors."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        status = main.run([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def start_python(*arguments, env=None, **options):
+    return subprocess.Popen(
+        [sys.executable, *map(str, arguments)],
+        env=os.environ | {"PYTHONPATH": str(ROOT)} | (env or {}),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        **options,
+    )
+
+
+def finish(process, status=0):
+    """Output and errors of a process that must end with this status."""
+    try:
+        out, err = process.communicate(timeout=400)
+    finally:
+        process.kill()
+    assert process.returncode == status, err
+    return out, err
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}

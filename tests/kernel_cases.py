@@ -1,0 +1,73 @@
+"""Seeded random models and batches, on which the fused kernel must equal XLA.
+
+Run as a script, it checks them with whatever build the environment asks for.
+"""
+
+import itertools
+
+import jax
+import numpy as np
+
+from jflt.config import POSITIONS
+from jflt.data.task import Batch
+from jflt.models.parameters import layout_of
+from jflt.models.registry import BUILDERS
+from jflt.training.devices import use_compilation_cache
+from jflt.training.engines import choose_engine
+
+KINDS = [*itertools.product(("transformer", "bare"), POSITIONS), ("lstm", "none")]
+SEEDS = range(3 * len(KINDS))
+
+
+def random_case(seed):
+    rng = np.random.default_rng(seed)
+    kind, pos = KINDS[seed % len(KINDS)]
+    strings = [1, 33, int(rng.integers(2, 80))][seed // len(KINDS) % 3]
+    time, columns, heads = (int(rng.integers(1, most)) for most in (70, 7, 5))
+    vocabulary = int(rng.choice([1, 2, 3, 5, 9, 19]))
+    switches = ["readout_bias"] + ["attention_bias"] * (kind != "lstm")
+    model = BUILDERS[kind](
+        vocabulary=vocabulary,
+        columns=columns,
+        pos=pos,
+        d_model=heads * int(rng.choice([3, 4, 5, 8, 11] if heads < 3 else [1, 2, 3, 9])),
+        heads=heads,
+        layers=int(rng.integers(1, 3)),
+        d_ffn=int(rng.integers(1, 20)),
+        max_length=time + int(rng.integers(3)),
+        model_args={name: bool(rng.integers(2)) for name in switches},
+    )
+    lengths = rng.integers(0, time + 1, strings, np.int32)
+    lengths[rng.integers(strings)] = time
+    weights = rng.integers(1, 4, (strings, time)) * (np.arange(time) < lengths[:, None])
+    batch = Batch(
+        rng.integers(vocabulary, size=(strings, time), dtype=np.int32),
+        lengths,
+        rng.integers(2, size=(strings, time, columns), dtype=np.uint8),
+        weights.astype(np.float32),
+    )
+    params = rng.normal(0, model.d_model**-0.5, layout_of(model).size).astype(np.float32)
+    return model, ("mse", "cross_entropy")[seed % 2], params, batch
+
+
+def everything(engine, params, batch):
+    logits = engine.logits(params, batch.tokens, batch.lengths) * (batch.weights > 0)[..., None]
+    return logits, engine.errors(params, batch), *engine.loss_and_gradient(params, (batch,))
+
+
+def check(model, loss, params, batch):
+    fused, xla = (
+        jax.jit(everything, static_argnums=0)(choose_engine(name, model, loss), params, batch)
+        for name in ("fused", "xla")
+    )
+    for name, ours, theirs in zip(("logits", "errors", "loss", "gradient"), fused, xla, strict=True):
+        assert np.isfinite(theirs).all()
+        scale = float(np.abs(theirs).max())
+        np.testing.assert_allclose(ours, theirs, atol=2e-5 * scale, rtol=0, err_msg=f"{name} of {model}")
+
+
+if __name__ == "__main__":
+    use_compilation_cache()
+    for seed in SEEDS:
+        check(*random_case(seed))
+    print(f"{len(SEEDS)} cases agree")

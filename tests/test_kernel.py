@@ -1,0 +1,102 @@
+import dataclasses
+import os
+import platform
+import shutil
+import subprocess
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+from jflt.kernels import calls
+from jflt.training.engines import choose_engine
+from tests import kernel_cases
+from tests.conftest import finish, start_python
+
+
+@pytest.mark.parametrize("seed", kernel_cases.SEEDS)
+def test_fused_equals_xla(seed):
+    kernel_cases.check(*kernel_cases.random_case(seed))
+
+
+@pytest.mark.parametrize("seed", [11, 12, 15, 21])
+def test_a_diverged_member_leaves_nothing_behind(seed):
+    model, loss, params, batch = kernel_cases.random_case(seed)
+    engine = choose_engine("fused", model, loss)
+    compute = jax.jit(lambda params: kernel_cases.everything(engine, params, batch))
+    before = jax.device_get(compute(params))
+    _, errors, poisoned_loss, _ = compute(params * np.nan)
+    assert np.isnan(poisoned_loss)
+    np.testing.assert_array_equal(errors[:, 1], batch.weights.sum(axis=1))
+    jax.tree.map(np.testing.assert_array_equal, compute(params), before)
+
+
+@pytest.mark.parametrize("seed", [11, 12, 15, 21])
+def test_saturated_weights_stay_finite(seed):
+    model, loss, params, batch = kernel_cases.random_case(seed)
+    outputs = kernel_cases.everything(choose_engine("fused", model, loss), 300 * params, batch)
+    assert all(np.isfinite(output).all() for output in outputs)
+
+
+@pytest.mark.parametrize(
+    ("field", "spoil", "message"),
+    [
+        ("lengths", lambda a: a[1:], "wrong shape for lengths"),
+        ("targets", lambda a: a[:, 1:], "wrong shape for targets"),
+        ("weights", lambda a: a[..., None], "wrong shape for weights"),
+        ("lengths", lambda a: a + 1, "a length lies outside"),
+        ("lengths", lambda a: -a, "a length lies outside"),
+        ("tokens", lambda a: a + 99, "outside the vocabulary"),
+        ("tokens", lambda a: a - 99, "outside the vocabulary"),
+    ],
+)
+def test_bad_buffers_are_refused(field, spoil, message):
+    model, loss, params, batch = kernel_cases.random_case(11)
+    assert calls.load_failure() is None
+    spoiled = batch._replace(**{field: spoil(getattr(batch, field))})
+    with pytest.raises(Exception, match=message):
+        jax.block_until_ready(calls.loss_and_gradient(model, loss, params, spoiled))
+
+
+def test_short_parameters_and_tables_are_refused():
+    model, loss, params, batch = kernel_cases.random_case(14)
+    assert model.pos == "learned" and calls.load_failure() is None
+    with pytest.raises(Exception, match="outside the parameter vector"):
+        jax.block_until_ready(calls.errors(model, loss, params[:-1], batch))
+    with pytest.raises(Exception, match="longer than the learned table"):
+        jax.block_until_ready(calls.errors(dataclasses.replace(model, max_length=1), loss, params, batch))
+
+
+def check_build(env):
+    out, err = finish(start_python("-m", "tests.kernel_cases", env=env))
+    assert "cases agree" in out
+    assert "runtime error" not in err
+
+
+def cpu_has(feature):
+    return platform.system() == "Linux" and feature in Path("/proc/cpuinfo").read_text().split()
+
+
+@pytest.mark.parametrize("flags", ["", "-mavx2"])
+def test_other_instruction_sets(flags):
+    if flags and not cpu_has("avx2"):
+        pytest.skip("this CPU has no AVX2")
+    check_build({"JFLT_CXXFLAGS": f"{flags} -Wall -Wextra -Werror"})
+
+
+def test_under_address_and_undefined_behaviour_sanitizers():
+    if platform.system() != "Linux" or not shutil.which("g++"):
+        pytest.skip("needs GCC on Linux")
+    preloaded = [
+        subprocess.check_output(["g++", f"-print-file-name={name}"], text=True).strip()
+        for name in ("libasan.so", "libstdc++.so")
+    ]
+    check_build(
+        {
+            "CXX": "g++",
+            "JFLT_CXXFLAGS": "-march=native -Og -fsanitize=address,undefined -fno-sanitize-recover=all",
+            "LD_PRELOAD": os.pathsep.join(preloaded),
+            "ASAN_OPTIONS": "detect_leaks=0",  # Python itself frees little at exit
+        }
+    )
