@@ -15,6 +15,8 @@ from jflt.version import __version__
 if TYPE_CHECKING:
     from jflt.api import restore, train
     from jflt.run import Run
+    from jflt.sweeps.aggregate import table
+    from jflt.sweeps.sweep import sweep
 
 __all__ = [
     "END",
@@ -25,11 +27,19 @@ __all__ = [
     "__version__",
     "language",
     "restore",
+    "sweep",
+    "table",
     "train",
 ]
 
 # Imported on first use, as JAX takes seconds to load.
-_LAZY = {"train": "jflt.api", "restore": "jflt.api", "Run": "jflt.run"}
+_LAZY = {
+    "train": "jflt.api",
+    "restore": "jflt.api",
+    "Run": "jflt.run",
+    "sweep": "jflt.sweeps.sweep",
+    "table": "jflt.sweeps.aggregate",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -44,15 +44,11 @@ def engine_of(config: Config) -> Engine:
     return choose_engine(config.engine, model_of(config), config.loss)
 
 
-def require_memory_for_batch(config: Config, engine: str) -> None:
+def require_memory(config: Config, engine: str, members: int) -> None:
     available = Placement.for_engine(engine).device_memory()
     memory.require("one batch of this model", costs.peak_bytes(config, engine), available)
-
-
-def require_memory_for_members(config: Config, members: int) -> None:
-    # Two sets of weights and two moments, copied for a save; and about 3 kB of history an epoch.
-    each = 32 * costs.parameters(config) + 3_000 * config.epochs
-    memory.require(f"{members:,} of these models, over {config.epochs:,} epochs,", members * each)
+    # Two sets of weights and two moments, and a copy of each for a save.
+    memory.require(f"the weights of {members:,} members", members * 32 * costs.parameters(config))
 
 
 def drawn_dataset(config: Config) -> Dataset:

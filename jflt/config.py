@@ -116,7 +116,10 @@ class Config:
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             object.__setattr__(self, field.name, parse_setting(field.name, vars(self)[field.name]))
-        args = {choose(f"{self.model} option", n, MODELS[self.model]): v for n, v in self.model_args}
+        options = sorted({option for own in MODELS.values() for option in own})
+        args = {choose("model option", name, options): value for name, value in self.model_args}
+        if foreign := args.keys() - MODELS[self.model]:
+            raise ImpossibleConfigError(f"{self.model} has no option {min(foreign)}.")
         checked = tuple((name, parsing.boolean(name, args[name])) for name in sorted(args))
         object.__setattr__(self, "model_args", checked)
         if self.model not in RECURRENT_MODELS and self.d_model % self.heads:

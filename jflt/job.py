@@ -2,7 +2,7 @@
 
 import dataclasses
 import importlib.metadata
-import itertools
+import json
 import logging
 import platform
 import time
@@ -14,7 +14,7 @@ from jflt.config import SETTINGS, Config, settings
 from jflt.data import splits
 from jflt.data.dataset import Dataset
 from jflt.errors import UsageError
-from jflt.member import Member, Plan, enrol
+from jflt.member import Member, Plan, enrol, plan_of
 from jflt.models.parameters import layout_of
 from jflt.runs import curves
 from jflt.runs.folder import Header, RunFolder
@@ -39,9 +39,18 @@ class Job:
 
     @classmethod
     def of(cls, config: Config) -> "Job":
-        assembly.require_memory_for_members(config, len(config.seeds) * len(config.lr))
-        plan = dict.fromkeys(itertools.product(config.seeds, config.lr), config.epochs)
-        return cls(config, plan, RunFolder(config.out or Path("runs") / folder_name(config)))
+        return cls(
+            config, plan_of(config), RunFolder(config.out or Path("runs") / folder_name(config))
+        )
+
+    @property
+    def name(self) -> str:
+        return self.folder.path.name
+
+    @property
+    def shape(self) -> str:
+        """Jobs of one shape run the same compiled programs."""
+        return json.dumps(settings(self.config, "data", "model", "recipe") | {"data_seed": None})
 
     def is_finished(self) -> bool:
         """Raises if the folder holds a run of another identity."""
@@ -61,7 +70,7 @@ class Job:
             curves.require_writer()
         self.folder.require_writable()
         engine = assembly.engine_of(self.config)
-        assembly.require_memory_for_batch(self.config, engine.name)
+        assembly.require_memory(self.config, engine.name, len(self.plan))
         if not self.folder.holds_run():
             assembly.drawn_dataset(self.config)  # a mistake in the data leaves no folder behind
         layout = layout_of(engine.model)
@@ -108,14 +117,18 @@ class Job:
             return header, assembly.stored_dataset(self.folder, header)
         dataset = assembly.drawn_dataset(self.config)
         digest = splits.digest(dataset.splits)
-        header = Header(self.config, identity(self.config), digest, dataset.records, parameters, _versions())
+        header = Header(
+            self.config, identity(self.config), digest, dataset.records, parameters, _versions()
+        )
         self.folder.create(header, splits.to_arrays(dataset.splits))
         return header, dataset
 
     def _matching_header(self) -> Header:
         header = self.folder.header()
         differences = _differences(header.identity, identity(self.config))
-        data_differences = _differences(settings(header.config, "data"), settings(self.config, "data"))
+        data_differences = _differences(
+            settings(header.config, "data"), settings(self.config, "data")
+        )
         # Other settings may draw the same strings; the same settings keep the stored strings.
         if data_differences and not differences:
             drawn = assembly.drawn_dataset(self.config).splits

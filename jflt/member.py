@@ -1,14 +1,20 @@
 """One member of an ensemble: a seed and a learning rate, and how far it has come."""
 
 import dataclasses
+import itertools
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+
+from jflt import memory
+from jflt.config import Config
 
 Scores = dict[str, dict[str, float | None]]  # by split: accuracy, token_accuracy and loss
 Plan = dict[tuple[int, float], int]  # the epochs wanted for each (seed, rate)
 
 EARLY_STOP_ACCURACY = 0.999
+_HISTORY_BYTES = 3_000  # for one epoch, as Python objects and as JSON
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,7 +38,6 @@ class Member:
     selected_epoch: int = 0  # counted from 1
     halted: str | None = None  # "stopped" by the early stop, or "diverged"
     engine: str | None = None
-    cpu_seconds: float = 0.0
     weights: Weights | None = None  # None before the first step, and once they are dropped
 
     @property
@@ -69,6 +74,17 @@ def merit(scores: Scores) -> tuple[float, float]:
 
 def bin_accuracies(scores: Scores) -> list[float]:
     return [score["accuracy"] or 0.0 for name, score in scores.items() if name != "validation"]
+
+
+def epochs_left(members: Iterable[Member]) -> int:
+    return sum(m.epochs_wanted - len(m.history) for m in members if m.status == "unfinished")
+
+
+def plan_of(config: Config) -> Plan:
+    members = len(config.seeds) * len(config.lr)
+    what = f"the history of {members:,} members over {config.epochs:,} epochs"
+    memory.require(what, members * config.epochs * _HISTORY_BYTES)
+    return dict.fromkeys(itertools.product(config.seeds, config.lr), config.epochs)
 
 
 def enrol(members: list[Member], plan: Plan) -> list[Member]:

@@ -98,7 +98,9 @@ class Run:
         """
         weights = choose("weights", weights, _WEIGHTS)
         given = {"bins": bins, "test_size": test_size, "sampler": sampler, "data_seed": data_seed}
-        changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+        changes: dict[str, Any] = {
+            name: value for name, value in given.items() if value is not None
+        }
         config = dataclasses.replace(self.config, **changes)
         params = [self._flat(index, weights) for index in range(len(self._members) or 1)]
         engine = self._engine_for(assembly.longest_length(config))
@@ -130,7 +132,9 @@ class Run:
                 f"{self.folder} has no weights for member {index}: it has not started, or they were "
                 "dropped by --nosave_weights."
             )
-        return stored.selected if choose("weights", weights, _WEIGHTS) == "selected" else stored.latest
+        return (
+            stored.selected if choose("weights", weights, _WEIGHTS) == "selected" else stored.latest
+        )
 
     def _engine_for(self, length: int) -> Engine:
         longest = assembly.longest_length(self.config)

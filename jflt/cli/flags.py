@@ -73,7 +73,9 @@ class _TextFlag(absl_flags.Flag):
         self.texts.append(str(argument))
 
 
-def parse(arguments: Sequence[str], commands: Mapping[str, Command]) -> tuple[Command, Flags | None]:
+def parse(
+    arguments: Sequence[str], commands: Mapping[str, Command]
+) -> tuple[Command, Flags | None]:
     """No flags means that help was asked for. A flag on the command line overrides flag files."""
     named = bool(arguments) and not arguments[0].startswith("-")
     command = commands[choose("command", arguments[0], commands) if named else _DEFAULT_COMMAND]
@@ -87,7 +89,9 @@ def parse(arguments: Sequence[str], commands: Mapping[str, Command]) -> tuple[Co
     return command, Flags(filed.given | typed.given, typed.operands)
 
 
-def _expand_flag_files(arguments: Sequence[str], within: tuple[str, ...]) -> tuple[list[str], list[str]]:
+def _expand_flag_files(
+    arguments: Sequence[str], within: tuple[str, ...]
+) -> tuple[list[str], list[str]]:
     """absl's --flagfile, but also for files with a byte-order mark, and kept apart from the rest."""
     direct: list[str] = []
     from_files: list[str] = []
@@ -104,7 +108,9 @@ def _expand_flag_files(arguments: Sequence[str], within: tuple[str, ...]) -> tup
             lines = [line for _, line in read_lines(path) if not line.startswith(("#", "//"))]
             own, included = _expand_flag_files(lines, (*within, path))
             overridden = {line.partition("=")[0] for line in own}
-            from_files += [line for line in included if line.partition("=")[0] not in overridden] + own
+            from_files += [
+                line for line in included if line.partition("=")[0] not in overridden
+            ] + own
         else:
             direct.append(argument)
     return direct, from_files

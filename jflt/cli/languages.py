@@ -20,18 +20,29 @@ def _languages(flags: Flags) -> None:
         output.print_json({"languages": records})
         return
     rows = [
-        (r["name"], r["description"], "".join(r["alphabet"]), r["targets"], " ".join(map(output.window, r["bins"])))
+        (
+            r["name"],
+            r["description"],
+            "".join(r["alphabet"]),
+            r["targets"],
+            " ".join(map(output.window, r["bins"])),
+        )
         for r in records
     ]
     output.print_table(("name", "members", "alphabet", "targets", "bins"), rows, left=5)
-    families = (f"{name}-n (n = {sizes[0]} to {sizes[-1]})" for name, (_, sizes) in FAMILIES.items())
+    families = (
+        f"{name}-n (n = {sizes[0]} to {sizes[-1]})" for name, (_, sizes) in FAMILIES.items()
+    )
     print(f"\nTraining lengths are those of the first bin. Families: {', '.join(families)}.")
 
 
 def _sample(flags: Flags) -> None:
     lang = language(flags.require("lang", "dyck-1"))
     strings = lang.sample(
-        flags.get("count", _COUNT), flags.get("lengths"), flags.get("seed", 0), **flags.among("sampler")
+        flags.get("count", _COUNT),
+        flags.get("lengths"),
+        flags.get("seed", 0),
+        **flags.among("sampler"),
     )
     if len(set(strings)) < len(strings):
         logging.getLogger("jflt").warning("Too few members have these lengths, so some repeat.")

@@ -90,7 +90,9 @@ class Progress(contextlib.AbstractContextManager):
                 progress.TimeRemainingColumn(elapsed_when_finished=True),
                 progress.TextColumn("{task.description}", markup=False),
             )
-            self._bar = progress.Progress(*columns, console=_console(stderr=True), redirect_stdout=False)
+            self._bar = progress.Progress(
+                *columns, console=_console(stderr=True), redirect_stdout=False
+            )
             self._bar.add_task(text, completed=done, total=total)
             self._bar.start()
         self._bar.update(self._bar.task_ids[0], description=text, completed=done, total=total)

@@ -10,7 +10,7 @@ from jflt.cli.flags import JSON, Command, Flags, Option, setting_options
 from jflt.config import RECURRENT_MODELS, SETTINGS, Config
 from jflt.data.task import Task
 from jflt.errors import UsageError
-from jflt.member import Member, bin_accuracies, merit
+from jflt.member import Member, bin_accuracies, epochs_left, merit
 from jflt.text import decode_lines
 
 if TYPE_CHECKING:
@@ -43,8 +43,10 @@ def _train(flags: Flags) -> None:
 
 def _progress_of(members: list[Member]) -> tuple[int, int, str]:
     done = sum(len(member.history) for member in members)
-    left = sum(m.epochs_wanted - len(m.history) for m in members if m.status == "unfinished")
-    latest = [member.history[-1] for member in members if member.history and member.halted != "diverged"]
+    left = epochs_left(members)
+    latest = [
+        member.history[-1] for member in members if member.history and member.halted != "diverged"
+    ]
     if not latest:
         return done, done + left, ""
     leader = max(latest, key=lambda epoch: merit(epoch["scores"]))
@@ -57,18 +59,26 @@ def _print_result(run: "Run") -> None:
     shape = f"d_model {config.d_model}, layers {config.layers}"
     if config.model not in RECURRENT_MODELS:
         shape = f"pos {config.pos}, {shape}, heads {config.heads}"
-    print(f"{config.lang}: {config.model} ({shape}), {members[0]['params']:,} parameters, {result['engine']} engine\n")
-    windows = [output.window(split["lengths"]) for split in result["splits"] if split["role"] == "test"]
+    print(
+        f"{config.lang}: {config.model} ({shape}), {members[0]['params']:,} parameters, {result['engine']} engine\n"
+    )
+    windows = [
+        output.window(split["lengths"]) for split in result["splits"] if split["role"] == "test"
+    ]
     rows = []
     for index, member in enumerate(members):
         about = [index, member["seed"], member["lr"], member["epochs"], member["status"]]
         for score in _SCORES:
             rows.append([*about, score, *map(output.percent, member[score])])
             about = [""] * len(about)
-    output.print_table(("member", "seed", "lr", "epochs", "status", "score", *windows), rows, left=6)
+    output.print_table(
+        ("member", "seed", "lr", "epochs", "status", "score", *windows), rows, left=6
+    )
     statuses = {member["status"] for member in members}
     notes = [note for status, note in _STATUS_NOTES.items() if status in statuses]
-    print("", _LEGEND, *notes, *_split_notes(result["splits"]), f"Run folder: {run.folder}", sep="\n")
+    print(
+        "", _LEGEND, *notes, *_split_notes(result["splits"]), f"Run folder: {run.folder}", sep="\n"
+    )
 
 
 def _split_notes(splits: Iterable[dict[str, Any]]) -> list[str]:
@@ -76,11 +86,17 @@ def _split_notes(splits: Iterable[dict[str, Any]]) -> list[str]:
     for split in splits:
         name, strings = split["name"], split["strings"]
         if split.get("distinct", strings) < strings:
-            notes.append(f"Too few members: the {strings:,} {name} strings are draws of {split['distinct']:,} distinct ones.")
+            notes.append(
+                f"Too few members: the {strings:,} {name} strings are draws of {split['distinct']:,} distinct ones."
+            )
         if split["shared"]:
-            notes.append(f"Not disjoint: {split['shared']:,} of the {strings:,} strings in {name} are in an earlier split too.")
+            notes.append(
+                f"Not disjoint: {split['shared']:,} of the {strings:,} strings in {name} are in an earlier split too."
+            )
         if split["topped_up"]:
-            notes.append(f"The paper's sampler ran dry: {split['topped_up']:,} strings in {name} are uniform draws.")
+            notes.append(
+                f"The paper's sampler ran dry: {split['topped_up']:,} strings in {name} are uniform draws."
+            )
     return notes
 
 
@@ -99,7 +115,9 @@ def _eval(flags: Flags) -> None:
         + [output.percent(r["accuracy"]), output.percent(r["token_accuracy"])]
         for r in records
     ]
-    output.print_table(("member", "seed", "lr", "lengths", "strings", "% strings", "% positions"), rows, left=4)
+    output.print_table(
+        ("member", "seed", "lr", "lengths", "strings", "% strings", "% positions"), rows, left=4
+    )
     for note in _split_notes(r | {"name": r["split"]} for r in records if r["member"] == 0):
         print(note)
 
@@ -121,7 +139,15 @@ def _predict(flags: Flags) -> None:
     for string, probabilities, targets in zip(strings, outputs, truth, strict=True):
         predicted, expected = named(probabilities >= 0.5), named(targets[: len(string)])
         finite = [[None if p != p else p for p in row] for row in probabilities.tolist()]
-        records.append({"string": string, "probabilities": finite, "predicted": predicted, "expected": expected, "correct": predicted == expected})
+        records.append(
+            {
+                "string": string,
+                "probabilities": finite,
+                "predicted": predicted,
+                "expected": expected,
+                "correct": predicted == expected,
+            }
+        )
     if as_json:
         output.print_json({"columns": run.columns, "predictions": records})
         return
@@ -159,7 +185,8 @@ TRAIN = Command(
 EVAL = Command(
     "eval",
     "Score a run on new bins.",
-    _RESTORING | {name: Option(f"{SETTINGS[name].metadata['help']} (the run's)") for name in _NEW_BINS},
+    _RESTORING
+    | {name: Option(f"{SETTINGS[name].metadata['help']} (the run's)") for name in _NEW_BINS},
     _eval,
 )
 

@@ -19,14 +19,18 @@ class Dataset:
         self.scored = [split for split in splits if split.role != "train"]
         self.arranged = Recent(8)  # arrays on devices, shared by the runs that use this data
 
-    def steps(self, batch_size: int, shuffle: tuple[int, int] | None = None, share_prefixes: bool = True) -> Batch:
+    def steps(
+        self, batch_size: int, shuffle: tuple[int, int] | None = None, share_prefixes: bool = True
+    ) -> Batch:
         """One epoch as [steps, rows, ...], in the strings' own order or one fixed by `shuffle`."""
         batch, hosts = self._training
         order = np.arange(len(hosts))
         if not share_prefixes:
             hosts = order
         if shuffle:
-            order = np.random.RandomState(shuffle).permutation(order)  # a stream NumPy never changes
+            order = np.random.RandomState(shuffle).permutation(
+                order
+            )  # a stream NumPy never changes
         return prefixes.into_steps(batch, hosts, order, batch_size)
 
     def scored_rows(self) -> tuple[Batch, np.ndarray]:
@@ -34,12 +38,24 @@ class Dataset:
         batch, splits = self._scored
         return prefixes.merge_rows(batch, prefixes.find_hosts(batch), splits)
 
+    def computed_lengths(self, batch_size: int) -> list[np.ndarray]:
+        """For each split, the lengths of the rows that are left once prefixes are shared."""
+
+        def measure() -> list[np.ndarray]:
+            rows, splits = self.scored_rows()
+            scored = [rows.lengths[splits == index] for index in range(len(self.scored))]
+            return [self.steps(batch_size).lengths.ravel(), *scored]
+
+        return self.arranged.get(("lengths", batch_size), measure)
+
     @functools.cached_property
     def records(self) -> list[dict[str, Any]]:
         """What a result says about each split."""
         batch, splits = self._scored
         constant = {
-            split.name: {"constant": _constant_accuracy(Batch(*(a[splits == index] for a in batch)))}
+            split.name: {
+                "constant": _constant_accuracy(Batch(*(a[splits == index] for a in batch)))
+            }
             for index, split in enumerate(self.scored)
         }
         return [record | constant.get(record["name"], {}) for record in describe(self.splits)]

@@ -114,7 +114,9 @@ def digest(splits: Iterable[Split]) -> str:
 def to_arrays(splits: Iterable[Split]) -> dict[str, np.ndarray]:
     arrays = {}
     for split in splits:
-        arrays[f"{split.name}.symbols"] = split.symbols.astype(np.min_scalar_type(split.symbols.max()))
+        arrays[f"{split.name}.symbols"] = split.symbols.astype(
+            np.min_scalar_type(split.symbols.max())
+        )
         arrays[f"{split.name}.lengths"] = split.lengths
     return arrays
 

@@ -17,7 +17,13 @@ import jaxlib
 from jflt.cache import cache_folder
 
 SOURCES = Path(__file__).parent / "src"
-_COMMON_FLAGS = ("-std=c++17", "-fPIC", "-fvisibility=hidden", "-ffp-contract=fast", "-fno-math-errno")
+_COMMON_FLAGS = (
+    "-std=c++17",
+    "-fPIC",
+    "-fvisibility=hidden",
+    "-ffp-contract=fast",
+    "-fno-math-errno",
+)
 _UNITS = {"kernel.cc": "-O3", "bindings.cc": "-O1"}  # XLA's header is slow to optimise
 
 _log = logging.getLogger("jflt")
@@ -67,7 +73,9 @@ def _predefined_macros(compiler: list[str]) -> str:
 
 def _fingerprint(compiler: list[str]) -> str:
     macros = sorted(_predefined_macros(compiler).splitlines())
-    sha = hashlib.sha256(repr((compiler, macros, _COMMON_FLAGS, _UNITS, jaxlib.__version__)).encode())
+    sha = hashlib.sha256(
+        repr((compiler, macros, _COMMON_FLAGS, _UNITS, jaxlib.__version__)).encode()
+    )
     for source in sorted(SOURCES.iterdir()):
         sha.update(source.read_bytes())
     return sha.hexdigest()[:16]

@@ -56,7 +56,9 @@ def loss_and_gradient(
     model: nn.Module, loss: str, params: jax.Array, batch: tuple[Any, ...]
 ) -> tuple[jax.Array, jax.Array]:
     results = (_floats(), _floats(*params.shape))
-    return _call("jflt_loss_and_gradient", results, model, params, batch, cross_entropy=loss != "mse")
+    return _call(
+        "jflt_loss_and_gradient", results, model, params, batch, cross_entropy=loss != "mse"
+    )
 
 
 def _floats(*shape: int) -> jax.ShapeDtypeStruct:
@@ -64,13 +66,23 @@ def _floats(*shape: int) -> jax.ShapeDtypeStruct:
 
 
 def _call(
-    handler: str, results: Any, model: nn.Module, params: jax.Array, batch: tuple[Any, ...], **more: Any
+    handler: str,
+    results: Any,
+    model: nn.Module,
+    params: jax.Array,
+    batch: tuple[Any, ...],
+    **more: Any,
 ) -> Any:
     describe = _describe_lstm if isinstance(model, Lstm) else _describe_transformer
     sizes, tensors, table = describe(model, batch[0].shape[-1])
     offsets = [layout_of(model).offsets.get(name, -1) for name in [*tensors, *_dense("readout")]]
     return jax.ffi.ffi_call(handler, results)(
-        params, table, *batch, sizes=np.array(sizes, np.int64), offsets=np.array(offsets, np.int64), **more
+        params,
+        table,
+        *batch,
+        sizes=np.array(sizes, np.int64),
+        offsets=np.array(offsets, np.int64),
+        **more,
     )
 
 

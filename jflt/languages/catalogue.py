@@ -87,9 +87,7 @@ _PAPER = (
         "tomita-4", "no 000", regular.TOMITA_4, _SYMBOLS, partial(proposals.walk, regular.TOMITA_4)
     ),
     Language("tomita-5", "even numbers of 0s and of 1s", regular.TOMITA_5, _END, proposals.coin),
-    Language(
-        "tomita-6", "0s minus 1s is a multiple of 3", regular.TOMITA_6, _END, proposals.coin
-    ),
+    Language("tomita-6", "0s minus 1s is a multiple of 3", regular.TOMITA_6, _END, proposals.coin),
     Language("tomita-7", "0*1*0*1*", regular.TOMITA_7, _SYMBOLS, proposals.four_blocks),
     Language("parity", "an even number of 1s", regular.PARITY, _END, proposals.coin_made_even),
     *map(_star, ("aa", "aaaa", "abab")),

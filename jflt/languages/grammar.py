@@ -24,7 +24,9 @@ def sample_brackets(types: int, rng: Random, lo: int, hi: int) -> Word | None:
         return None
     pairs = fewest + _pick(rng, _size_odds(fewest, most))
     word: list[int] = []
-    pending: list[int | tuple[int, int]] = [(most, pairs)]  # closing brackets, and S as (room, size)
+    pending: list[int | tuple[int, int]] = [
+        (most, pairs)
+    ]  # closing brackets, and S as (room, size)
     while pending:
         item = pending.pop()
         if isinstance(item, int):

@@ -77,7 +77,9 @@ class Language:
         count = parsing.integer("count", count, least=0)
         window = self._defaults.train_lengths if lengths is None else lengths
         window = parsing.window("lengths", window, shortest=0)
-        memory.require(f"{count:,} strings of up to {window[1]:,} symbols", count * (8 * window[1] + 200))
+        memory.require(
+            f"{count:,} strings of up to {window[1]:,} symbols", count * (8 * window[1] + 200)
+        )
         source = self._sampler(window, choose("sampler", sampler, SAMPLERS))
         sample = source.with_repeats_if_few(count, Random(parsing.seed("seed", seed)))
         return [self._decode(word) for word in sample.words]

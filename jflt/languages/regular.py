@@ -34,9 +34,7 @@ TOMITA_5 = Dfa("01", {bits: {"0": bits ^ 1, "1": bits ^ 2} for bits in range(4)}
 
 TOMITA_6 = Dfa("01", {gap: {"0": (gap + 1) % 3, "1": (gap - 1) % 3} for gap in range(3)}, {0})
 
-TOMITA_7 = Dfa(
-    "01", {run: {"0101"[run]: run, "1010"[run]: run + 1} for run in range(4)}, range(4)
-)
+TOMITA_7 = Dfa("01", {run: {"0101"[run]: run, "1010"[run]: run + 1} for run in range(4)}, range(4))
 
 ABCDE = Dfa(
     "abcde",

@@ -29,7 +29,13 @@ def _bare(**settings: Any) -> nn.Module:
 
 
 def _lstm(
-    *, vocabulary: int, columns: int, d_model: int, layers: int, model_args: dict[str, Any], **_: Any
+    *,
+    vocabulary: int,
+    columns: int,
+    d_model: int,
+    layers: int,
+    model_args: dict[str, Any],
+    **_: Any,
 ) -> nn.Module:
     return Lstm(vocabulary, columns, d_model, layers, **model_args)
 

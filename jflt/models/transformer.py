@@ -23,7 +23,9 @@ class Block(nn.Module):
 
     @nn.compact
     def __call__(self, x: Features) -> Features:
-        attention = Attention(self.heads, self.scheme, self.max_length, self.preset, name="attention")
+        attention = Attention(
+            self.heads, self.scheme, self.max_length, self.preset, name="attention"
+        )
         x = self._join(x, attention(x), "norm1")
         hidden = nn.relu(Dense(self.d_ffn, self.preset.ffn, name="ffn1")(x))
         return self._join(x, Dense(len(x), self.preset.ffn, name="ffn2")(hidden), "norm2")
@@ -50,13 +52,17 @@ class Transformer(nn.Module):
         self, tokens: Int[Array, "batch time"], lengths: Int[Array, " batch"], *, train: bool
     ) -> Float[Array, "batch time columns"]:
         preset, scheme, width = self.preset, SCHEMES[self.pos], self.d_model
-        embed = math.sqrt(width) * self.param("embed", preset.embed, (self.vocabulary, width), width)
+        embed = math.sqrt(width) * self.param(
+            "embed", preset.embed, (self.vocabulary, width), width
+        )
         if preset.embed_projection:
             embed = Dense(width, preset.embed_projection, False, name="embed_proj")(embed.T).T
         x = project(embed, jax.nn.one_hot(tokens, self.vocabulary, axis=0))
         x = scheme(self.max_length, name="positions").on_input(x)
         for layer in range(self.layers):
-            x = Block(self.heads, self.d_ffn, scheme, self.max_length, preset, name=f"layer{layer}")(x)
+            x = Block(
+                self.heads, self.d_ffn, scheme, self.max_length, preset, name=f"layer{layer}"
+            )(x)
         logits = Dense(self.columns, preset.readout, preset.readout_bias, name="readout")(x)
         return jnp.moveaxis(logits, 0, -1)
 

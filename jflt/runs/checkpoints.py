@@ -51,7 +51,9 @@ def _checkpointer() -> ocp.Checkpointer:
         (np.ndarray, ocp.type_handlers.NumpyHandler()),
         (jax.Array, ocp.type_handlers.ArrayHandler(primary_host=host, use_replica_parallel=False)),
     )
-    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone, type_handler_registry=handlers)
+    handler = ocp.PyTreeCheckpointHandler(
+        multiprocessing_options=alone, type_handler_registry=handlers
+    )
     return ocp.Checkpointer(handler, multiprocessing_options=alone)
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from jflt.errors import UsageError
 
 FORMAT = 1
+CONFIG, STRINGS, HISTORY, RESULT = "config.json", "strings.npz", "history.json", "result.json"
 
 
 class DamagedError(UsageError):

@@ -23,9 +23,9 @@ from jflt.config import Config
 from jflt.errors import UsageError
 from jflt.member import Member, Weights
 from jflt.runs import checkpoints, files
+from jflt.runs.files import CONFIG, HISTORY, RESULT, STRINGS
 from jflt.runs.results import stored_settings, summarize, summarize_member
 
-_CONFIG, _STRINGS, _HISTORY, _RESULT = "config.json", "strings.npz", "history.json", "result.json"
 _CHECKPOINTS, _LOCK = "checkpoints", ".lock"
 
 _log = logging.getLogger("jflt")
@@ -73,12 +73,12 @@ class RunFolder:
         """False if a run may be started here. Raises if the place is taken by something else."""
         with files.reading(self.path):
             names = {p.name for p in self.path.iterdir()} if self.path.is_dir() else set()
-        if _CONFIG in names:
+        if CONFIG in names:
             return True
-        if {_HISTORY, _CHECKPOINTS} <= names or {_HISTORY, _RESULT} <= names:
-            raise files.DamagedError(self.path / _CONFIG, "the rest of the run is there")
+        if {HISTORY, _CHECKPOINTS} <= names or {HISTORY, RESULT} <= names:
+            raise files.DamagedError(self.path / CONFIG, "the rest of the run is there")
         # The lock file comes first, so beside it these names are from a start that was cut short.
-        ours = {_STRINGS, _HISTORY} if _LOCK in names else set()
+        ours = {STRINGS, HISTORY} if _LOCK in names else set()
         if self.path.is_file() or any(not name.startswith(".") for name in names - ours):
             raise UsageError(f"{self.path} exists and is not a run folder; choose another path.")
         return False
@@ -109,44 +109,48 @@ class RunFolder:
     def create(self, header: Header, strings: dict[str, np.ndarray]) -> None:
         packed = io.BytesIO()
         np.savez_compressed(packed, allow_pickle=False, format=files.FORMAT, **strings)
-        files.write_bytes(self.path / _STRINGS, packed.getvalue())
-        files.write_document(self.path / _HISTORY, {"checkpoint": None, "members": []})
+        files.write_bytes(self.path / STRINGS, packed.getvalue())
+        files.write_document(self.path / HISTORY, {"checkpoint": None, "members": []})
         document = vars(header) | {"config": stored_settings(header.config)}
-        files.write_document(self.path / _CONFIG, document)
+        files.write_document(self.path / CONFIG, document)
 
     def header(self) -> Header:
         if not self.holds_run():
             raise UsageError(f"there is no run in {self.path}; give the folder that train wrote.")
-        document = files.read_document(self.path / _CONFIG)
-        with files.reading(self.path / _CONFIG):
+        document = files.read_document(self.path / CONFIG)
+        with files.reading(self.path / CONFIG):
             values = {field.name: document[field.name] for field in dataclasses.fields(Header)}
             return Header(**values | {"config": Config(**values["config"])})
 
     @contextlib.contextmanager
     def strings(self) -> Iterator[dict[str, np.ndarray]]:
         """An error inside the block is reported as damage to the file."""
-        path = self.path / _STRINGS
+        path = self.path / STRINGS
         with files.reading(path), path.open("rb") as file:
             yield dict(np.load(file, allow_pickle=False))
 
     def members(self, layout: ParameterLayout | None = None) -> list[Member]:
         """With their weights if a layout is given."""
         while True:
-            document = files.read_document(self.path / _HISTORY)
+            document = files.read_document(self.path / HISTORY)
             try:
-                with files.reading(self.path / _HISTORY):
+                with files.reading(self.path / HISTORY):
                     return self._read_members(document, layout)
             except files.DamagedError:
                 # A process that is training here may have just replaced the checkpoint.
-                if files.read_document(self.path / _HISTORY) == document:
+                if files.read_document(self.path / HISTORY) == document:
                     raise
 
-    def _read_members(self, document: dict[str, Any], layout: ParameterLayout | None) -> list[Member]:
+    def _read_members(
+        self, document: dict[str, Any], layout: ParameterLayout | None
+    ) -> list[Member]:
         members = [Member(**r | {"history": tuple(r["history"])}) for r in document["members"]]
         for member in members:
             summarize_member(member, 0)  # fails here, as damage, if the history is malformed
         if layout and (checkpoint := document["checkpoint"]):
-            tree = checkpoints.load(self.path / _CHECKPOINTS / checkpoint["name"], checkpoint["digest"])
+            tree = checkpoints.load(
+                self.path / _CHECKPOINTS / checkpoint["name"], checkpoint["digest"]
+            )
             latest, selected = layout.to_flat(tree["latest"]), layout.to_flat(tree["selected"])
             for row, index in enumerate(checkpoint["members"]):
                 moments = {name: moment[row] for name, moment in tree.get("optimizer", {}).items()}
@@ -156,32 +160,36 @@ class RunFolder:
 
     def save(self, header: Header, members: list[Member], layout: ParameterLayout) -> None:
         """Only under the lock."""
-        rows = {index: vars(member.weights) for index, member in enumerate(members) if member.weights}
+        rows = {
+            index: vars(member.weights) for index, member in enumerate(members) if member.weights
+        }
         checkpoint = None
         if rows:
             tree = jax.tree.map(lambda *leaves: np.stack(leaves), *rows.values())
             tree |= {name: layout.to_tree(tree[name]) for name in ("latest", "selected")}
             name = uuid.uuid4().hex[:8]
-            digest = checkpoints.save(self.path / _CHECKPOINTS / name, {k: v for k, v in tree.items() if v})
+            digest = checkpoints.save(
+                self.path / _CHECKPOINTS / name, {k: v for k, v in tree.items() if v}
+            )
             checkpoint = {"name": name, "digest": digest, "members": list(rows)}
         records = [{k: v for k, v in vars(member).items() if k != "weights"} for member in members]
-        files.write_document(self.path / _HISTORY, {"checkpoint": checkpoint, "members": records})
+        files.write_document(self.path / HISTORY, {"checkpoint": checkpoint, "members": records})
         self.tidy(header, members)
 
     def tidy(self, header: Header, members: list[Member]) -> None:
         """Removes what the stored state does not use, then updates the result. Under the lock."""
-        checkpoint = files.read_document(self.path / _HISTORY)["checkpoint"]
+        checkpoint = files.read_document(self.path / HISTORY)["checkpoint"]
         for old in self.path.glob(f"{_CHECKPOINTS}/{'[0-9a-f]' * 8}*"):
             if not checkpoint or old.name != checkpoint["name"]:
                 shutil.rmtree(old, ignore_errors=True)
         for temporary in self.path.glob(".*.tmp"):
             temporary.unlink(missing_ok=True)
         if members:
-            files.write_document(self.path / _RESULT, header.summarize(members))
+            files.write_document(self.path / RESULT, header.summarize(members))
 
     def result_is_current(self, header: Header, members: list[Member]) -> bool:
         try:
-            stored = files.read_document(self.path / _RESULT)
+            stored = files.read_document(self.path / RESULT)
         except files.DamagedError:
             return False
         return stored.get("members") == header.summarize(members)["members"]

@@ -1,5 +1,7 @@
 """Rough memory and time of one member, from its resolved configuration alone."""
 
+import numpy as np
+
 from jflt.config import RECURRENT_MODELS, Config
 from jflt.data.buckets import CHUNK_POSITIONS
 from jflt.models.attention import LONGEST_AT_ONCE, QUERY_BLOCK
@@ -44,12 +46,16 @@ def peak_bytes(config: Config, engine: str) -> int:
     return max(needs)
 
 
-def forward_seconds(config: Config, engine: str, length: float) -> float:
-    """For one string on one core. A training step takes about three times as long."""
-    work = length * (parameters(config) + config.layers * _POSITION_OVERHEAD[engine])
+def forward_seconds(config: Config, engine: str, lengths: np.ndarray) -> float:
+    """For strings of these lengths, on one core. Training takes about three times as long."""
+    positions, squares = float(lengths.sum()), float(np.square(lengths, dtype=float).sum())
+    work = positions * (parameters(config) + config.layers * _POSITION_OVERHEAD[engine])
     if config.model not in RECURRENT_MODELS:
-        counted = engine == "fused" and config.pos in ("none", "cos")  # a first layer in linear time
-        pairs = length**2 * (0.7 if engine == "fused" else 1.5) * (config.layers - counted)
+        counted = engine == "fused" and config.pos in (
+            "none",
+            "cos",
+        )  # a first layer in linear time
+        pairs = squares * (0.7 if engine == "fused" else 1.5) * (config.layers - counted)
         products = 3 if config.pos == "relative" else 2
         work += pairs * (products * config.d_model + config.heads * _PAIR_OVERHEAD[engine])
     return work / _RATE[engine]

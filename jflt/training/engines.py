@@ -62,7 +62,9 @@ class XlaEngine:
 
     def _losses(self, logits: jax.Array, batch: Batch) -> jax.Array:
         # Columns first, like the models' activations, so that XLA cancels their last transpose.
-        logits, targets = (jnp.moveaxis(a, -1, 0).astype(jnp.float32) for a in (logits, batch.targets))
+        logits, targets = (
+            jnp.moveaxis(a, -1, 0).astype(jnp.float32) for a in (logits, batch.targets)
+        )
         if self.loss == "mse":
             losses = optax.squared_error(nn.sigmoid(logits), targets)
         else:

@@ -21,7 +21,11 @@ class TrainState(NamedTuple):
 
 @functools.partial(jax.jit, static_argnames=("engine", "optimizer"))
 def train_steps(
-    engine: Engine, optimizer: Optimizer, states: TrainState, steps: tuple[Batch, ...], first_step: Any
+    engine: Engine,
+    optimizer: Optimizer,
+    states: TrainState,
+    steps: tuple[Batch, ...],
+    first_step: Any,
 ) -> TrainState:
     """Takes every step in `steps`, whose buckets are [steps, rows, ...], without leaving the device."""
 

@@ -35,7 +35,9 @@ def score(engine: Engine, placement: Placement, dataset: Dataset, params: Any) -
     for split, rows in zip(dataset.scored, rows_by_split, strict=True):
         strings, positions = len(split.lengths), len(split.symbols)
         for member, counts in zip(scores, errors, strict=True):
-            loss, wrong_positions, wrong_strings = counts[rows].sum(axis=0, dtype=np.float64).tolist()
+            loss, wrong_positions, wrong_strings = (
+                counts[rows].sum(axis=0, dtype=np.float64).tolist()
+            )
             member[split.name] = {
                 "accuracy": (strings - wrong_strings) / strings,
                 "token_accuracy": (positions - wrong_positions) / positions,

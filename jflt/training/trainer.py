@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import math
-import time
 from collections.abc import Set
 
 import jax
@@ -41,10 +40,13 @@ class Trainer:
     def __init__(self, config: Config, dataset: Dataset, engine: Engine) -> None:
         self.placement = Placement.for_engine(engine.name)
         self._config, self._dataset, self._engine = config, dataset, engine
-        self._lengths = dataset.splits[0].lengths
-        self._steps_per_epoch = math.ceil(len(self._lengths) / config.batch_size)
-        cosine_steps = config.epochs * self._steps_per_epoch if config.schedule == "cosine" else None
-        self._optimizer = Optimizer(config.optimizer, config.weight_decay, config.clip, cosine_steps)
+        self._steps_per_epoch = math.ceil(len(dataset.splits[0].lengths) / config.batch_size)
+        cosine_steps = (
+            config.epochs * self._steps_per_epoch if config.schedule == "cosine" else None
+        )
+        self._optimizer = Optimizer(
+            config.optimizer, config.weight_decay, config.clip, cosine_steps
+        )
 
     def groups(self, members: list[Member], wanted: Set[tuple[int, float]]) -> list[Group]:
         bytes_each = costs.peak_bytes(self._config, self._engine.name)
@@ -52,12 +54,13 @@ class Trainer:
         for number in sorted({member.cohort for member in members}):
             cohort = [member for member in members if member.cohort == number]
             size = self.placement.group_size(len(cohort), bytes_each)
-            groups += [Group(cohort[i : i + size], size, wanted) for i in range(0, len(cohort), size)]
+            groups += [
+                Group(cohort[i : i + size], size, wanted) for i in range(0, len(cohort), size)
+            ]
         return [group for group in groups if group.waiting()]
 
     def advance(self, group: Group) -> Group:
         """Moves the waiting members that are furthest behind, and scores them if an epoch ends."""
-        started = time.thread_time()
         first = min(member.step for member in group.waiting())
         moving = {member.key for member in group.waiting() if member.step == first}
         epoch, start = divmod(first, self._steps_per_epoch)
@@ -80,11 +83,8 @@ class Trainer:
                 for member, score in zip(after, scores, strict=False)
             ]
 
-        seconds = (time.thread_time() - started) / len(moving)
         members = [
-            dataclasses.replace(new, engine=self._engine.name, cpu_seconds=old.cpu_seconds + seconds)
-            if old.key in moving
-            else old
+            dataclasses.replace(new, engine=self._engine.name) if old.key in moving else old
             for old, new in zip(group.members, after, strict=True)
         ]
         return dataclasses.replace(group, members=members)
@@ -107,7 +107,9 @@ class Trainer:
             steps = self._dataset.steps(config.batch_size, shuffle)
             return self.placement.share(bucket_steps(steps, most))
 
-        return self._dataset.arranged.get(("steps", config.batch_size, shuffle, most, self.placement), arrange)
+        return self._dataset.arranged.get(
+            ("steps", config.batch_size, shuffle, most, self.placement), arrange
+        )
 
     def _stretch(self, members: int) -> int:
         """Steps at a time: from an estimate rather than the clock, as each size is compiled."""
@@ -118,15 +120,16 @@ class Trainer:
 
     @functools.cached_property
     def _epoch_seconds(self) -> float:
-        typical = math.sqrt(np.square(self._lengths, dtype=np.float64).mean())
-        rows = self._steps_per_epoch * sum(bucket.lengths.shape[1] for bucket in self._steps(0))
-        return 3 * rows * costs.forward_seconds(self._config, self._engine.name, typical)
+        lengths = self._dataset.computed_lengths(self._config.batch_size)[0]
+        return 3 * costs.forward_seconds(self._config, self._engine.name, lengths)
 
 
 def _state_of(member: Member) -> TrainState:
     assert member.weights is not None
     weights = member.weights
-    return TrainState(weights.latest, weights.optimizer, np.float32(member.lr), np.float32(member.loss_sum))
+    return TrainState(
+        weights.latest, weights.optimizer, np.float32(member.lr), np.float32(member.loss_sum)
+    )
 
 
 def _with_states(members: list[Member], states: TrainState, step: int) -> list[Member]:

@@ -1,10 +1,9 @@
-// Causal multi-head attention between every pair of positions in a string.
+// The weights of one attention layer, which pair_attention.h and kind_attention.h apply.
 #pragma once
 
 #include <cmath>
 
 #include "input.h"
-#include "lags.h"
 #include "relative.h"
 
 namespace jflt {
@@ -34,116 +33,6 @@ struct AttentionWeights {
     key.backward(x, d_keys, dx, dx);
     value.backward(x, d_values, dx, dx);
   }
-};
-
-class PairAttention {
- public:
-  Features forward(const AttentionWeights& w, const Pack& pack, const Input& input,
-                   Features residual, PositionTable distances, bool training) {
-    queries_ = input.spread(w.query.forward(input.values));
-    keys_ = input.spread(w.key.forward(input.values));
-    values_ = input.spread(w.value.forward(input.values));
-    if (w.relative) {
-      relative_.forward(w.relative, distances, pack.longest(), queries_);
-      queries_ = relative_.content_queries;
-    }
-    back_.measure(pack, [](int t, int) { return t; });
-    mixed_ = Features::like(values_);
-    normalizers_ = Features::uninitialized(w.heads, pack.rows);
-    // Scoring keeps only one vector of rows' odds, so its memory is linear in the length.
-    Vec* odds = odds_ = take_vectors(training ? w.heads * back_.total : most_lags(pack));
-
-    for (int h = 0; h < w.heads; ++h) {
-      const Features queries = w.head(queries_, h), keys = w.head(keys_, h);
-      const Features values = w.head(values_, h), mixed = w.head(mixed_, h);
-      for (int row = 0; row < pack.rows; row += kLanes) {
-        const int lags = back_.lags[row / kLanes];
-        dot_by_lag(queries, row, Earlier{keys, row}, lags, odds, false);
-        if (w.relative) {
-          dot_by_lag(w.head(relative_.distance_queries, h), row, ByLag{w.head(relative_.r, h)}, lags,
-                     odds, true);
-        }
-        const Vec normalizer = exponentiate(odds, lags, load(back_.rows + row), w.scale);
-        store(normalizers_.at(h, row), normalizer);
-        mix_by_lag(odds, Earlier{values, row}, lags, normalizer, mixed, row);
-        if (training) odds += lags;
-      }
-    }
-    return w.out.forward(mixed_, residual);
-  }
-
-  // dx = the gradient of the input's values, plus `base` if there is one. dx may be dy.
-  void backward(const AttentionWeights& w, const Pack& pack, const Input& input, Features dy,
-                Features dx, Features base) {
-    Scratch scratch;
-    const Gradients d{Features::like(dy), Features::like(dy), Features::like(dy), Features::like(dy),
-                      Features::uninitialized(most_lags(pack), pack.rows),
-                      Features::uninitialized(most_lags(pack), pack.rows),
-                      take_vectors(most_lags(pack))};
-    w.out.backward(mixed_, dy, d.mixed);
-    ahead_.measure(pack, [](int t, int length) { return length - 1 - t; });
-    if (w.relative) relative_.start_backward(w.head_size);
-    for (int h = 0; h < w.heads; ++h) {
-      backward_by_query(w, h, d);
-      backward_by_key(w, h, d);
-    }
-    if (w.relative) relative_.finish_backward(w.relative, d.queries);
-    w.projections_backward(input.values, input.gather(d.queries), input.gather(d.keys),
-                           input.gather(d.values), dx, base);
-  }
-
- private:
-  struct Gradients {
-    Features mixed, queries, keys, values;
-    Features scores, shares;  // one head's [lag, query]; `shares` are the softmax itself
-    Vec* by_lag;              // working space
-  };
-
-  static int most_lags(const Pack& pack) { return round_up(pack.longest(), kLagStep); }
-
-  void backward_by_query(const AttentionWeights& w, int h, const Gradients d) const {
-    const Features keys = w.head(keys_, h), values = w.head(values_, h), mixed = w.head(mixed_, h);
-    const Features d_mixed = w.head(d.mixed, h), d_queries = w.head(d.queries, h);
-    const float scale = w.scale;
-    const Vec* odds = odds_ + h * back_.total;
-    for (int row = 0; row < mixed.rows; row += kLanes) {
-      const int lags = back_.lags[row / kLanes];
-      dot_by_lag(d_mixed, row, Earlier{values, row}, lags, d.by_lag, false);
-      Vec mean = {};
-      for (int c = 0; c < mixed.features; ++c) mean += load(d_mixed.at(c, row)) * load(mixed.at(c, row));
-      const Vec normalizer = load(normalizers_.at(h, row));
-      for (int step = 0; step < lags; step += kLagStep) {
-        JFLT_UNROLL for (int i = 0; i < kLagStep; ++i) {
-          const int lag = step + i;
-          const Vec share = odds[lag] * normalizer;
-          const Vec d_score = d.by_lag[lag] = share * (d.by_lag[lag] - mean) * scale;
-          store(d.shares.at(lag, row), share);
-          store(d.scores.at(lag, row), d_score);
-        }
-      }
-      mix_by_lag(d.by_lag, Earlier{keys, row}, lags, splat(1.0f), d_queries, row);
-      if (w.relative) relative_.add_scores_gradient(d.by_lag, lags, h * w.head_size, row);
-      odds += lags;
-    }
-    if (w.relative) relative_.finish_head(h * w.head_size);
-  }
-
-  void backward_by_key(const AttentionWeights& w, int h, const Gradients d) const {
-    auto pass_back = [&](Features by_query, Features from, Features to) {
-      for (int row = 0; row < to.rows; row += kLanes) {
-        const int lags = ahead_.lags[row / kLanes];
-        gather_by_key(by_query, row, lags, load(ahead_.rows + row), d.by_lag);
-        mix_by_lag(d.by_lag, Later{from, row}, lags, splat(1.0f), to, row);
-      }
-    };
-    pass_back(d.scores, w.head(queries_, h), w.head(d.keys, h));
-    pass_back(d.shares, w.head(d.mixed, h), w.head(d.values, h));
-  }
-
-  Features queries_, keys_, values_, mixed_, normalizers_;
-  Vec* odds_ = nullptr;  // [head][vector of rows][lag], not yet normalised
-  Reach back_, ahead_;
-  Relative relative_;
 };
 
 }  // namespace jflt

@@ -31,7 +31,8 @@ void require_shape(const char* name, const Buffer& buffer, std::initializer_list
 Model read_model(Floats parameters, Floats table, Numbers sizes, Numbers offsets) {
   if (sizes.size() != 8) throw std::invalid_argument("an architecture has eight sizes");
   const auto size = [&](int index) { return static_cast<int>(sizes[index]); };
-  const Architecture shape{size(0) != 0, size(1), size(2), size(3), size(4), size(5), size(6), size(7)};
+  const Architecture shape{size(0) != 0, size(1), size(2), size(3),
+                           size(4),      size(5), size(6), size(7)};
   require_shape("parameters", parameters, {kAny});
   require_shape("the table of positions", table, {kAny, shape.width});
   return {shape,
@@ -56,7 +57,9 @@ Batch read_batch(const Model& model, Ints tokens, Ints lengths, Bytes targets, F
   return batch;
 }
 
-Loss read_loss(bool cross_entropy) { return cross_entropy ? Loss::kCrossEntropy : Loss::kSquaredError; }
+Loss read_loss(bool cross_entropy) {
+  return cross_entropy ? Loss::kCrossEntropy : Loss::kSquaredError;
+}
 
 template <class Work>
 ffi::Error guarded(Work&& work) {
@@ -87,13 +90,15 @@ ffi::Error errors(Floats parameters, Floats table, Numbers sizes, Numbers offset
     const Model model = read_model(parameters, table, sizes, offsets);
     const Batch batch = read_batch(model, tokens, lengths, targets, weights);
     require_shape("errors", *out, {batch.strings, sizeof(Errors) / sizeof(float)});
-    compute_errors(model, batch, read_loss(cross_entropy), reinterpret_cast<Errors*>(out->typed_data()));
+    compute_errors(model, batch, read_loss(cross_entropy),
+                   reinterpret_cast<Errors*>(out->typed_data()));
   });
 }
 
 ffi::Error loss_and_gradient(Floats parameters, Floats table, Numbers sizes, Numbers offsets,
                              Ints tokens, Ints lengths, Bytes targets, Floats weights,
-                             bool cross_entropy, ffi::Result<Floats> loss, ffi::Result<Floats> gradient) {
+                             bool cross_entropy, ffi::Result<Floats> loss,
+                             ffi::Result<Floats> gradient) {
   return guarded([&] {
     const Model model = read_model(parameters, table, sizes, offsets);
     const Batch batch = read_batch(model, tokens, lengths, targets, weights);
@@ -105,7 +110,13 @@ ffi::Error loss_and_gradient(Floats parameters, Floats table, Numbers sizes, Num
 }
 
 auto bind_inputs() {
-  return ffi::Ffi::Bind().Arg<Floats>().Arg<Floats>().Attr<Numbers>("sizes").Attr<Numbers>("offsets").Arg<Ints>().Arg<Ints>();
+  return ffi::Ffi::Bind()
+      .Arg<Floats>()
+      .Arg<Floats>()
+      .Attr<Numbers>("sizes")
+      .Attr<Numbers>("offsets")
+      .Arg<Ints>()
+      .Arg<Ints>();
 }
 
 auto bind_batch() { return bind_inputs().Arg<Bytes>().Arg<Floats>().Attr<bool>("cross_entropy"); }

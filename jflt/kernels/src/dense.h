@@ -20,13 +20,9 @@ struct Dense {
 
   // dx = the gradient of x, plus `base` if there is one.
   void backward(Features x, Features dy, Features dx, Features base = {}) const {
-    add_parameter_gradients(x, dy);
-    multiply(dy, kernel.value.transposed(), dx, nullptr, base);
-  }
-
-  void add_parameter_gradients(Features x, Features dy) const {
     add_outer(x, dy, kernel.grad);
     if (bias) add_row_sums(dy, bias.grad.data);
+    multiply(dy, kernel.value.transposed(), dx, nullptr, base);
   }
 };
 
@@ -38,7 +34,8 @@ class FeedForward {
   Features forward(Features x, Features residual) {
     x_ = x;
     const Features hidden = hidden_ = expand_.forward(x);
-    hidden.for_vectors([=](int c, int n) { store(hidden.at(c, n), max(Vec{}, load(hidden.at(c, n)))); });
+    hidden.for_vectors(
+        [=](int c, int n) { store(hidden.at(c, n), max(Vec{}, load(hidden.at(c, n)))); });
     return contract_.forward(hidden, residual);
   }
 

@@ -18,8 +18,10 @@ void check(const Architecture& shape, const Batch& batch) {
     require(length >= 0 && length <= batch.time, "a length lies outside the padded batch");
     const int32_t* tokens = batch.tokens + static_cast<size_t>(s) * batch.time;
     uint32_t greatest = 0;
-    for (int t = 0; t < length; ++t) greatest = std::max(greatest, static_cast<uint32_t>(tokens[t]));
-    require(greatest < static_cast<uint32_t>(shape.vocabulary), "a token lies outside the vocabulary");
+    for (int t = 0; t < length; ++t)
+      greatest = std::max(greatest, static_cast<uint32_t>(tokens[t]));
+    require(greatest < static_cast<uint32_t>(shape.vocabulary),
+            "a token lies outside the vocabulary");
   }
 }
 
@@ -27,7 +29,9 @@ void check(const Architecture& shape, const Batch& batch) {
 using OnLogits = std::function<void(const Pack&, Features)>;
 
 template <class Network>
-void run_network(const Model& model, const Batch& batch, float* gradient, const OnLogits& on_logits) {
+void run_network(const Model& model, const Batch& batch, float* gradient,
+                 const OnLogits& on_logits) {
+  Scratch scratch;
   ParameterReader read(model.parameters, gradient);
   Network network(read, model);
   const Dense readout(read, model.architecture.width, model.architecture.columns);
@@ -70,7 +74,8 @@ void compute_errors(const Model& model, const Batch& batch, Loss loss, Errors* e
   });
 }
 
-float compute_loss_and_gradient(const Model& model, const Batch& batch, Loss loss, float* gradient) {
+float compute_loss_and_gradient(const Model& model, const Batch& batch, Loss loss,
+                                float* gradient) {
   check(model.architecture, batch);
   std::fill_n(gradient, model.parameters.size, 0.0f);
   double weight = 0, total = 0;

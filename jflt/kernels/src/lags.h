@@ -16,16 +16,24 @@ struct Reach {
   std::vector<int> lags;  // for each vector of rows, how many lags cover them all
   size_t total = 0;
 
+  static Reach back(const Pack& pack) {
+    return Reach(pack, [](int t, int) { return t; });
+  }
+  static Reach ahead(const Pack& pack) {
+    return Reach(pack, [](int t, int length) { return length - 1 - t; });
+  }
+
+  Reach() = default;
+
   template <class Distance>
-  void measure(const Pack& pack, Distance&& distance) {
+  Reach(const Pack& pack, Distance&& distance) {
     float* const reach = rows = Features::zeros(1, pack.rows).data;
     for (const Pack::String string : pack.strings) {
       for (int t = 0; t < string.length; ++t) {
         reach[string.first_row + t] = static_cast<float>(distance(t, string.length));
       }
     }
-    lags.clear();
-    total = 0;
+    lags.reserve(pack.rows / kLanes);
     for (int n = 0; n < pack.rows; n += kLanes) {
       const float farthest = *std::max_element(reach + n, reach + n + kLanes);
       lags.push_back(round_up(static_cast<int>(farthest) + 1, kLagStep));
@@ -62,7 +70,8 @@ JFLT_INLINE void dot_by_lag(Features x, int row, Other other, int lags, Vec* dot
       Vec sums[kLagStep];
       JFLT_UNROLL for (int i = 0; i < kLagStep; ++i) sums[i] = carry ? dots[lag + i] : Vec{};
       JFLT_UNROLL for (int c = 0; c < kSize; ++c) {
-        JFLT_UNROLL for (int i = 0; i < kLagStep; ++i) sums[i] += own[c] * other(first + c, lag + i);
+        JFLT_UNROLL for (int i = 0; i < kLagStep; ++i) sums[i] +=
+            own[c] * other(first + c, lag + i);
       }
       JFLT_UNROLL for (int i = 0; i < kLagStep; ++i) dots[lag + i] = sums[i];
     }
@@ -71,15 +80,17 @@ JFLT_INLINE void dot_by_lag(Features x, int row, Other other, int lags, Vec* dot
 
 // y[c] = scale * the sum over lags of weights[lag] * other(c, lag).
 template <class Other>
-JFLT_INLINE void mix_by_lag(const Vec* weights, Other other, int lags, Vec scale, Features y, int row) {
+JFLT_INLINE void mix_by_lag(const Vec* weights, Other other, int lags, Vec scale, Features y,
+                            int row) {
   for_tiles<8>(y.features, [=](auto size, int first) {
     constexpr int kSize = decltype(size)::value;
     constexpr int kChains = std::min(8 / kSize, kLagStep);  // enough to hide an FMA's latency
     Vec sums[kSize][kChains] = {};
     for (int lag = 0; lag < lags; lag += kLagStep) {
       JFLT_UNROLL for (int i = 0; i < kLagStep; ++i) {
+        const Vec weight = in_register(weights[lag + i]);
         JFLT_UNROLL for (int c = 0; c < kSize; ++c) {
-          sums[c][i % kChains] += weights[lag + i] * other(first + c, lag + i);
+          sums[c][i % kChains] += weight * other(first + c, lag + i);
         }
       }
     }
@@ -121,6 +132,42 @@ JFLT_INLINE void gather_by_key(Features by_query, int row, int lags, Vec reach, 
   }
 }
 
-inline Vec* take_vectors(size_t count) { return reinterpret_cast<Vec*>(Scratch::take(count * kLanes)); }
+// Sums over all rows of x[c] * weights[lag]: the gradient of a ByLag table.
+class SumsByLag {
+ public:
+  SumsByLag() = default;
+  explicit SumsByLag(Features like) : lanes_(Features::zeros(like.features, like.rows * kLanes)) {}
+
+  JFLT_INLINE void add(Features x, int row, const Vec* weights, int lags) const {
+    const Features lanes = lanes_;
+    for_tiles<4>(x.features, [=](auto size, int first) {
+      constexpr int kSize = decltype(size)::value;
+      Vec own[kSize];
+      JFLT_UNROLL for (int c = 0; c < kSize; ++c) own[c] = load(x.at(first + c, row));
+      for (int lag = 0; lag < lags; ++lag) {
+        const Vec weight = in_register(weights[lag]);
+        JFLT_UNROLL for (int c = 0; c < kSize; ++c)
+            add_to(lanes.at(first + c, lag * kLanes), own[c] * weight);
+      }
+    });
+  }
+
+  // Writes the sums out, and starts again from zero.
+  void drain_into(Features table) const {
+    lanes_.for_vectors([&](int c, int n) {
+      *table.at(c, n / kLanes) = sum_lanes(load(lanes_.at(c, n)));
+      store(lanes_.at(c, n), Vec{});
+    });
+  }
+
+ private:
+  Features lanes_;  // each lane's share is kept apart until the end
+};
+
+inline int most_lags(const Pack& pack) { return round_up(pack.longest(), kLagStep); }
+
+inline Vec* take_vectors(size_t count) {
+  return reinterpret_cast<Vec*>(Scratch::take(count * kLanes));
+}
 
 }  // namespace jflt

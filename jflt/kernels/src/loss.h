@@ -9,15 +9,24 @@ class Comparison {
  public:
   Comparison(const Pack& pack, const Batch& batch, int columns, Loss loss)
       : loss_(loss),
-        targets_(Features::zeros(columns, pack.rows)),
+        targets_(Features::uninitialized(columns, pack.rows)),
         weights_(Features::zeros(1, pack.rows).data) {
     float* const weights = weights_;
-    pack.for_positions(batch.time, [=](int row, int, size_t place) { weights[row] = batch.weights[place]; });
+    const float* const given_weights = batch.weights;
+    pack.for_positions(batch.time,
+                       [=](int row, int, size_t place) { weights[row] = given_weights[place]; });
+    // Up to four columns travel as one word, and are taken apart a vector at a time.
     for_tiles<4>(columns, [&](auto size, int first) {
-      const Features targets = targets_.slice(first, size);
+      constexpr int kSize = decltype(size)::value;
+      const Features targets = targets_.slice(first, kSize);
+      float* const words = Features::zeros(1, pack.rows).data;
+      const uint8_t* const given = batch.targets + first;
       pack.for_positions(batch.time, [=](int row, int, size_t place) {
-        const uint8_t* given = batch.targets + place * columns + first;
-        JFLT_UNROLL for (int c = 0; c < decltype(size)::value; ++c) *targets.at(c, row) = given[c];
+        std::memcpy(words + row, given + place * columns, kSize);
+      });
+      targets.for_vectors([=](int c, int n) {
+        const IntVec bytes = ((IntVec)load(words + n) >> (8 * c)) & 0xff;  // little-endian
+        store(targets.at(c, n), __builtin_convertvector(bytes, Vec));
       });
     });
   }
@@ -25,7 +34,7 @@ class Comparison {
   // Returns the weighted sum of losses, and turns the logits into `scale` times its gradient.
   float backward(Features logits, float scale) const {
     Vec total = {};
-    logits.for_vectors([&](int c, int n) {
+    logits.for_vectors([&](int c, int n) JFLT_INLINE_LAMBDA {
       const Term term = compare(load(logits.at(c, n)), load(targets_.at(c, n)));
       total += term.loss * load(weights_ + n);
       store(logits.at(c, n), term.slope * load(weights_ + n) * scale);
@@ -72,7 +81,8 @@ class Comparison {
   static JFLT_INLINE Vec log_one_plus(Vec x) {
     const Vec s = x / (2.0f + x), square = s * s;
     Vec series = {};
-    JFLT_UNROLL for (int power = 13; power >= 1; power -= 2) series = series * square + 2.0f / power;
+    JFLT_UNROLL for (int power = 13; power >= 1; power -= 2) series =
+        series * square + 2.0f / power;
     return series * s;
   }
 

@@ -1,9 +1,6 @@
 // The LSTM. Each lane is one string, and a step covers only the strings that have not ended.
 #pragma once
 
-#ifndef JFLT_STRINGS
-#define JFLT_STRINGS 32
-#endif
 #include "dense.h"
 #include "pack.h"
 
@@ -14,25 +11,32 @@ class LstmLayer {
   LstmLayer(ParameterReader& read, int inputs, int width)
       : input_(read, inputs, 4 * width), hidden_(read, width, 4 * width), width_(width) {
     require(input_.bias && hidden_.bias, "an LSTM layer needs both of its biases");
+    // Stacked, the two kernels and the two biases take one product in each step.
+    kernel_ = {Scratch::take(static_cast<size_t>(inputs + width) * 4 * width), inputs + width,
+               4 * width, 4 * width, 1};
+    std::copy(input_.kernel.value.data, &input_.kernel.value.at(inputs, 0), &kernel_.at(0, 0));
+    std::copy(hidden_.kernel.value.data, &hidden_.kernel.value.at(width, 0),
+              &kernel_.at(inputs, 0));
+    bias_ = Scratch::take(4 * width);
+    for (int c = 0; c < 4 * width; ++c)
+      bias_[c] = input_.bias.value.data[c] + hidden_.bias.value.data[c];
   }
 
   Features forward(const Pack& pack, Features x) {
-    x_ = x;
     const int d = width_;
     const Features gates = gates_ = Features::uninitialized(4 * d, pack.rows);
     const Features y = Features::uninitialized(d, pack.rows);
     const Features cells = cells_ = Features::like(y), squashed = squashed_ = Features::like(y);
-    const Features last_y = last_y_ = Features::like(y);
+    const Features seen = seen_ = Features::uninitialized(x.features + d, pack.rows);
+    copy(x, seen.slice(0, x.features));
     const Features none = Features::zeros(d, step(pack, y, 0).rows);
 
     for (int t = 0; t < pack.longest(); ++t) {
       const Features gate = step(pack, gates, t), cell = step(pack, cells, t);
       const Features tanh_cell = step(pack, squashed, t), out = step(pack, y, t);
       const Features last_cell = t ? step(pack, cells, t - 1) : none;
-      const Features from = t ? step(pack, y, t - 1) : none, last = step(pack, last_y, t);
-      last.for_vectors([=](int c, int n) { store(last.at(c, n), load(from.at(c, n))); });
-      multiply(step(pack, x, t), input_.kernel.value, gate, input_.bias.value.data);
-      multiply(last, hidden_.kernel.value, gate, hidden_.bias.value.data, gate);
+      copy(t ? step(pack, y, t - 1) : none, step(pack, seen, t).slice(x.features, d));
+      multiply(step(pack, seen, t), kernel_, gate, bias_);
 
       // Short loops with little in each let the processor overlap many slow activations.
       apply(gate.slice(0, 2 * d), [](Vec z) { return sigmoid(z); });
@@ -76,8 +80,11 @@ class LstmLayer {
         multiply(gate, hidden_.kernel.value.transposed(), d_last, nullptr, d_last);
       }
     }
-    hidden_.add_parameter_gradients(last_y_, gates_);
-    input_.add_parameter_gradients(x_, gates_);
+    const int inputs = seen_.features - d;
+    add_outer(seen_.slice(0, inputs), gates_, input_.kernel.grad);
+    add_outer(seen_.slice(inputs, d), gates_, hidden_.kernel.grad);
+    add_row_sums(gates_, input_.bias.grad.data);
+    std::copy_n(input_.bias.grad.data, 4 * d, hidden_.bias.grad.data);
     if (wants_input_gradient) multiply(gates_, input_.kernel.value.transposed(), grad);
   }
 
@@ -95,6 +102,10 @@ class LstmLayer {
     return x.slice_rows(pack.offsets[t], pack.offsets[t + 1] - pack.offsets[t]);
   }
 
+  static void copy(Features from, Features to) {
+    to.for_vectors([=](int c, int n) { store(to.at(c, n), load(from.at(c, n))); });
+  }
+
   template <class Function>
   static JFLT_INLINE void apply(Features x, Function&& function) {
     x.for_vectors([=](int c, int n) { store(x.at(c, n), function(load(x.at(c, n)))); });
@@ -102,7 +113,10 @@ class LstmLayer {
 
   const Dense input_, hidden_;
   const int width_;
-  Features x_, gates_, cells_, squashed_, last_y_;
+  Matrix kernel_;
+  float* bias_;
+  Features seen_;  // the input, then the output of the step before
+  Features gates_, cells_, squashed_;
 };
 
 class Lstm {
@@ -114,7 +128,7 @@ class Lstm {
     }
   }
 
-  static bool is_full(int strings, int) { return strings >= JFLT_STRINGS; }
+  static bool is_full(int strings, int) { return strings >= 32; }
 
   Features forward(Pack& pack, const Batch& batch, bool /*training*/) {
     pack.place_side_by_side();
@@ -124,7 +138,8 @@ class Lstm {
   }
 
   void backward(const Pack& pack, Features grad) const {
-    for (size_t layer = layers_.size(); layer-- > 0;) layers_[layer].backward(pack, grad, layer > 0);
+    for (size_t layer = layers_.size(); layer-- > 0;)
+      layers_[layer].backward(pack, grad, layer > 0);
   }
 
  private:

@@ -8,7 +8,8 @@ namespace jflt {
 class Norm {
  public:
   Norm(ParameterReader& read, int width)
-      : scale_(read.optional(1, width)), bias_(scale_ ? read.required(1, width) : read.optional(1, width)) {}
+      : scale_(read.optional(1, width)),
+        bias_(scale_ ? read.required(1, width) : read.optional(1, width)) {}
 
   explicit operator bool() const { return static_cast<bool>(scale_); }
 
@@ -62,7 +63,8 @@ class Norm {
       });
       for_features<kVectors>(x, first * kLanes, [&](int c, int v, int n) {
         const Vec removed = (total[v] + along_x[v] * load(x.at(c, n))) * per_feature;
-        store(grad.at(c, n), (load(grad.at(c, n)) * scale[c] - removed) * load(inverse_deviation + n));
+        store(grad.at(c, n),
+              (load(grad.at(c, n)) * scale[c] - removed) * load(inverse_deviation + n));
       });
     });
   }

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <vector>
 
-#include "features.h"
+#include "activations.h"
 #include "kernel.h"
 
 namespace jflt {
@@ -53,7 +53,12 @@ struct Pack {
   JFLT_INLINE void for_positions(String string, int time, Visit&& visit) const {
     const int* offset = offsets.data();
     const size_t first_place = static_cast<size_t>(string.index) * time;
-    for (int t = 0; t < string.length; ++t) visit(string.first_row + offset[t], t, first_place + t);
+    if (offset[string.length] == string.length) {  // end to end: a loop that can be vectorised
+      for (int t = 0; t < string.length; ++t) visit(string.first_row + t, t, first_place + t);
+    } else {
+      for (int t = 0; t < string.length; ++t)
+        visit(string.first_row + offset[t], t, first_place + t);
+    }
   }
 
   template <class Visit>
@@ -90,8 +95,9 @@ inline Features one_hot(const Pack& pack, const Batch& batch, int vocabulary, in
   const Features hot = Features::uninitialized(vocabulary * period, pack.rows);
   Scratch scratch;
   float* const kinds = Features::zeros(1, pack.rows).data;
+  const int32_t* const tokens = batch.tokens;
   pack.for_positions(batch.time, [=](int row, int t, size_t place) {
-    kinds[row] = static_cast<float>(batch.tokens[place] + vocabulary * (t & (period - 1)));
+    kinds[row] = static_cast<float>(tokens[place] + vocabulary * (t & (period - 1)));
   });
   hot.for_vectors([=](int kind, int n) {
     store(hot.at(kind, n), load(kinds + n) == static_cast<float>(kind) ? splat(1.0f) : Vec{});

@@ -1,7 +1,7 @@
 // The two matrix products that every layer is made of, tiled to fit the vector registers.
 #pragma once
 
-#include "features.h"
+#include "activations.h"
 
 namespace jflt {
 
@@ -37,51 +37,60 @@ JFLT_INLINE void multiply_tile(Features x, Matrix w, Features y, const float* bi
                                int row, int output) {
   Vec sums[Outputs][Vectors];
   JFLT_UNROLL for (int o = 0; o < Outputs; ++o) {
-    JFLT_UNROLL for (int v = 0; v < Vectors; ++v) sums[o][v] = bias ? splat(bias[output + o]) : Vec{};
+    JFLT_UNROLL for (int v = 0; v < Vectors; ++v) sums[o][v] =
+        bias ? splat(bias[output + o]) : Vec{};
   }
   const float* weights = &w.at(0, output);
   const float* inputs = x.at(0, row);
-  for (int i = 0; i < w.inputs; ++i, weights += w.input_stride, inputs += x.stride) {
+  int left = w.inputs;
+  do {
     Vec in[Vectors];
-    JFLT_UNROLL for (int v = 0; v < Vectors; ++v) in[v] = load(inputs + v * kLanes);
+    JFLT_UNROLL for (int v = 0; v < Vectors; ++v) in[v] = in_register(load(inputs + v * kLanes));
     JFLT_UNROLL for (int o = 0; o < Outputs; ++o) {
-      JFLT_UNROLL for (int v = 0; v < Vectors; ++v) sums[o][v] += in[v] * weights[o * w.output_stride];
+      JFLT_UNROLL for (int v = 0; v < Vectors; ++v) sums[o][v] +=
+          in[v] * weights[o * w.output_stride];
     }
-  }
+    weights += w.input_stride;
+    inputs += x.stride;
+  } while (--left);
   if (base) {
     JFLT_UNROLL for (int o = 0; o < Outputs; ++o) {
-      JFLT_UNROLL for (int v = 0; v < Vectors; ++v) sums[o][v] += load(base.at(output + o, row) + v * kLanes);
+      const float* from = base.at(output + o, row);
+      JFLT_UNROLL for (int v = 0; v < Vectors; ++v) sums[o][v] += load(from + v * kLanes);
     }
   }
   JFLT_UNROLL for (int o = 0; o < Outputs; ++o) {
-    JFLT_UNROLL for (int v = 0; v < Vectors; ++v) store(y.at(output + o, row) + v * kLanes, sums[o][v]);
+    float* to = y.at(output + o, row);
+    JFLT_UNROLL for (int v = 0; v < Vectors; ++v) store(to + v * kLanes, sums[o][v]);
   }
 }
 
 // y = x w + bias + base. The last two may be absent, and `base` may be y itself.
 __attribute__((noinline)) inline void multiply(Features x, Matrix w, Features y,
                                                const float* bias = nullptr, Features base = {}) {
-  for_tiles_of_three(x.rows / kLanes, [=](auto vectors, int first) {
+  for_tiles_of_three(x.rows / kLanes, [&](auto vectors, int first) JFLT_INLINE_LAMBDA {
     constexpr int kVectors = decltype(vectors)::value;
-    for_tiles<kVectors == 1 ? 8 : 4>(w.outputs, [=](auto outputs, int output) {
-      multiply_tile<kVectors, decltype(outputs)::value>(x, w, y, bias, base, first * kLanes, output);
+    for_tiles<kVectors == 1 ? 8 : 4>(w.outputs, [&](auto outputs, int output) JFLT_INLINE_LAMBDA {
+      multiply_tile<kVectors, decltype(outputs)::value>(x, w, y, bias, base, first * kLanes,
+                                                        output);
     });
   });
 }
 
 template <int Inputs, int Outputs>
 JFLT_INLINE void add_outer_tile(Features x, Features dy, Matrix dw, int input, int output) {
-  Vec sums[Inputs][Outputs] = {};
+  Vec sums[Inputs][4] = {};
   for (int n = 0; n < x.rows; n += kLanes) {
     Vec in[Inputs];
-    JFLT_UNROLL for (int i = 0; i < Inputs; ++i) in[i] = load(x.at(input + i, n));
+    JFLT_UNROLL for (int i = 0; i < Inputs; ++i) in[i] = in_register(load(x.at(input + i, n)));
     JFLT_UNROLL for (int o = 0; o < Outputs; ++o) {
       const Vec out = in_register(load(dy.at(output + o, n)));
       JFLT_UNROLL for (int i = 0; i < Inputs; ++i) sums[i][o] += in[i] * out;
     }
   }
   JFLT_UNROLL for (int i = 0; i < Inputs; ++i) {
-    JFLT_UNROLL for (int o = 0; o < Outputs; ++o) dw.at(input + i, output + o) += sum_lanes(sums[i][o]);
+    const auto totals = sum_lanes_of_each(sums[i]);
+    JFLT_UNROLL for (int o = 0; o < Outputs; ++o) dw.at(input + i, output + o) += totals[o];
   }
 }
 

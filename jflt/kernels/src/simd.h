@@ -23,6 +23,7 @@ using Vec = VectorOf<float, kLanes>::type;
 using IntVec = VectorOf<int32_t, kLanes>::type;
 
 #define JFLT_INLINE inline __attribute__((always_inline))
+#define JFLT_INLINE_LAMBDA __attribute__((always_inline))
 #define JFLT_UNROLL _Pragma("GCC unroll 16")
 
 constexpr float kInfinity = __builtin_inff();
@@ -46,24 +47,36 @@ JFLT_INLINE Vec in_register(Vec v) {
   return v;
 }
 
-// If either is NaN this gives `b`, as x86's instruction does; compilers miss that it is the same.
-JFLT_INLINE Vec max(Vec a, Vec b) {
+// If either is NaN these give `b`, as x86's instructions do; GCC misses that they are the same.
 #if defined(__AVX__) && !defined(__AVX512F__)
-  return __builtin_ia32_maxps256(a, b);
+JFLT_INLINE Vec max(Vec a, Vec b) { return __builtin_ia32_maxps256(a, b); }
+JFLT_INLINE Vec min(Vec a, Vec b) { return __builtin_ia32_minps256(a, b); }
 #else
-  return a > b ? a : b;
+JFLT_INLINE Vec max(Vec a, Vec b) { return a > b ? a : b; }
+JFLT_INLINE Vec min(Vec a, Vec b) { return a < b ? a : b; }
 #endif
+
+using Quad = VectorOf<float, 4>::type;
+
+JFLT_INLINE Quad fold_to_quad(Vec v) {
+  Quad quads[kLanes / 4];
+  std::memcpy(quads, &v, sizeof v);
+  JFLT_UNROLL for (int i = 1; i < kLanes / 4; ++i) quads[0] += quads[i];
+  return quads[0];
 }
 
-template <int N = kLanes>
-JFLT_INLINE float sum_lanes(typename VectorOf<float, N>::type v) {
-  if constexpr (N == 4) {
-    return (v[0] + v[2]) + (v[1] + v[3]);
-  } else {
-    typename VectorOf<float, N / 2>::type halves[2];
-    std::memcpy(halves, &v, sizeof v);
-    return sum_lanes<N / 2>(halves[0] + halves[1]);
-  }
+JFLT_INLINE float sum_lanes(Vec v) {
+  const Quad q = fold_to_quad(v);
+  return (q[0] + q[2]) + (q[1] + q[3]);
+}
+
+// Four sums at once share their shuffles.
+JFLT_INLINE Quad sum_lanes_of_each(const Vec (&v)[4]) {
+  const auto add_pairs = [](Quad a, Quad b) {
+    return Quad{a[0], a[2], b[0], b[2]} + Quad{a[1], a[3], b[1], b[3]};
+  };
+  return add_pairs(add_pairs(fold_to_quad(v[0]), fold_to_quad(v[1])),
+                   add_pairs(fold_to_quad(v[2]), fold_to_quad(v[3])));
 }
 
 JFLT_INLINE Vec inverse_sqrt(Vec x) {
@@ -87,9 +100,7 @@ JFLT_INLINE Vec exp2(Vec x) {
   return power * (Vec)((BitsVec)rounded << 23);
 }
 
-JFLT_INLINE Vec inverse_one_plus_exp2(Vec x) {
-  return 1.0f / (1.0f + exp2(-max(splat(-126.0f), -x)));
-}
+JFLT_INLINE Vec inverse_one_plus_exp2(Vec x) { return 1.0f / (1.0f + exp2(min(splat(126.0f), x))); }
 JFLT_INLINE Vec sigmoid(Vec x) { return inverse_one_plus_exp2(x * -kLog2E); }
 JFLT_INLINE Vec tanh(Vec x) { return 2.0f * inverse_one_plus_exp2(x * (-2 * kLog2E)) - 1.0f; }
 

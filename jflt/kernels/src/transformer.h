@@ -1,12 +1,10 @@
 // The Transformer and its bare form, which has no norms and no residual connections.
 #pragma once
 
-#ifndef JFLT_PACK
-#define JFLT_PACK 1024
-#endif
-#include "counting.h"
 #include "embedding.h"
+#include "kind_attention.h"
 #include "norm.h"
+#include "pair_attention.h"
 
 namespace jflt {
 
@@ -24,8 +22,8 @@ class Block {
     input_ = input;
     const Features skip = has_residuals() ? input.spread(input.values) : Features{};
     const Features x = norm1_.forward(
-        can_count() ? counting_.forward(weights_, pack, input, skip)
-                    : pairs_.forward(weights_, pack, input, skip, distances, training));
+        by_kind() ? kinds_.forward(weights_, pack, input, skip, distances, training)
+                  : pairs_.forward(weights_, pack, input, skip, distances, training));
     return norm2_.forward(ffn_.forward(x, has_residuals() ? x : Features{}));
   }
 
@@ -35,8 +33,8 @@ class Block {
     ffn_.backward(grad, has_residuals());
     norm1_.backward(grad);
     const Features dx = input_.gather(grad), skip = has_residuals() ? dx : Features{};
-    if (can_count()) {
-      counting_.backward(weights_, input_, grad, dx, skip);
+    if (by_kind()) {
+      kinds_.backward(weights_, pack, input_, grad, dx, skip);
     } else {
       pairs_.backward(weights_, pack, input_, grad, dx, skip);
     }
@@ -45,14 +43,14 @@ class Block {
 
  private:
   bool has_residuals() const { return static_cast<bool>(norm1_); }
-  bool can_count() const { return input_.kinds && !is_relative(); }
+  bool by_kind() const { return KindAttention::beats_pairs(weights_, input_); }
 
   const AttentionWeights weights_;
   Norm norm1_;
   FeedForward ffn_;
   Norm norm2_;
   PairAttention pairs_;
-  CountingAttention counting_;
+  KindAttention kinds_;
   Input input_;
 };
 
@@ -60,10 +58,11 @@ class Transformer {
  public:
   Transformer(ParameterReader& read, const Model& model)
       : blocks_(read_blocks(read, model.architecture)),
-        embedding_(read, model.architecture, blocks_[0].is_relative() ? PositionTable{} : model.table),
+        embedding_(read, model.architecture,
+                   blocks_[0].is_relative() ? PositionTable{} : model.table),
         table_(model.table) {}
 
-  static bool is_full(int, int positions) { return positions >= JFLT_PACK; }
+  static bool is_full(int, int positions) { return positions >= 1024; }
 
   Features forward(Pack& pack, const Batch& batch, bool training) {
     pack.place_end_to_end();

@@ -1,20 +1,30 @@
-// Attention in linear time, for an input that takes only a few values (see input.h).
+// Attention for an input that takes only a few values, its kinds (see input.h).
 //
-// Keys of one kind all get the same score, so the softmax over positions is a softmax over kinds,
-// each weighted by how often it has occurred so far. This is exact, not an approximation.
+// Keys of one kind have the same value vector, so a head's output is a mixture of one vector for
+// each kind. All but the shares of that mixture is computed on tables with a row for each kind.
 #pragma once
 
-#include "attention.h"
+#include "shares.h"
 
 namespace jflt {
 
-class CountingAttention {
+class KindAttention {
  public:
-  Features forward(const AttentionWeights& w, const Pack& pack, const Input& input, Features residual) {
+  // The bound is where the two cost about the same for each pair of positions.
+  static bool beats_pairs(const AttentionWeights& w, const Input& input) {
+    return input.kinds && (!w.relative || input.kinds.features <= 2 * w.head_size + 2);
+  }
+
+  Features forward(const AttentionWeights& w, const Pack& pack, const Input& input,
+                   Features residual, PositionTable distances, bool training) {
     const int kinds = input.kinds.features;
     queries_ = w.query.forward(input.values);
     keys_ = w.key.forward(input.values);
     const Features values = w.value.forward(input.values);
+    if (w.relative) {
+      relative_.forward(w.relative, distances, pack, queries_);
+      queries_ = relative_.content_queries;
+    }
 
     const Features scores = Features::uninitialized(w.heads * kinds, kinds);
     for (int h = 0; h < w.heads; ++h) {
@@ -22,8 +32,13 @@ class CountingAttention {
                scores.slice(h * kinds, kinds));
     }
     shares_ = input.spread(scores);
-    const Features counts = running_counts(pack, input.kinds);
-    for (int h = 0; h < w.heads; ++h) softmax(shares_.slice(h * kinds, kinds), counts, w.scale);
+    if (w.relative) {
+      relative_shares_.forward(w, pack, relative_, input.kinds, shares_, training);
+    } else {
+      const Features counts = running_counts(pack, input.kinds);
+      for (int h = 0; h < w.heads; ++h)
+        share_by_counts(shares_.slice(h * kinds, kinds), counts, w.scale);
+    }
 
     // The output projection is linear, so it too is applied once for each head and kind.
     head_values_ = Features::zeros(values.features, w.heads * kinds);
@@ -37,8 +52,8 @@ class CountingAttention {
   }
 
   // dx = the gradient of the input's table, plus `base` if there is one.
-  void backward(const AttentionWeights& w, const Input& input, Features dy, Features dx,
-                Features base) const {
+  void backward(const AttentionWeights& w, const Pack& pack, const Input& input, Features dy,
+                Features dx, Features base) {
     Scratch scratch;
     const int kinds = input.kinds.features;
     if (w.out.bias) add_row_sums(dy, w.out.bias.grad.data);
@@ -54,8 +69,16 @@ class CountingAttention {
     const Features d_shares = Features::like(shares_);
     multiply(dy, rows_of(outputs_, shares_.features).transposed(), d_shares);
     for (int h = 0; h < w.heads; ++h) {
-      softmax_backward(shares_.slice(h * kinds, kinds), d_shares.slice(h * kinds, kinds), w.scale);
+      centre(shares_.slice(h * kinds, kinds), d_shares.slice(h * kinds, kinds), w.scale);
     }
+    if (w.relative) {
+      relative_.start_backward();
+      relative_shares_.backward(w, pack, relative_, input.kinds, d_shares);
+    }
+    const Features shares = shares_;
+    shares.for_vectors([=](int c, int n) {
+      store(d_shares.at(c, n), load(d_shares.at(c, n)) * load(shares.at(c, n)));
+    });
     const Features d_scores = input.gather(d_shares);
     const Features d_queries = Features::like(keys_), d_keys = Features::zeros_like(keys_);
     for (int h = 0; h < w.heads; ++h) {
@@ -63,53 +86,19 @@ class CountingAttention {
       multiply(d_head, rows_of(w.head(keys_, h), kinds), w.head(d_queries, h));
       add_outer(d_head, w.head(queries_, h), rows_of(w.head(d_keys, h), kinds));
     }
+    if (w.relative) relative_.finish_backward(w.relative, d_queries);
     w.projections_backward(input.values, d_queries, d_keys, d_values, dx, base);
   }
 
  private:
-  static Features running_counts(const Pack& pack, Features kinds) {
-    const Features counts = Features::like(kinds);
-    const int last = pack.rows - kLanes;  // unused rows count as strings of one token
-    for (int kind = 0; kind < kinds.features; ++kind) store(counts.at(kind, last), load(kinds.at(kind, last)));
-    for_tiles<4>(kinds.features, [&](auto size, int first) {
-      constexpr int kSize = decltype(size)::value;
-      for (const Pack::String string : pack.strings) {
-        float seen[kSize] = {};
-        for (int row = string.first_row; row < string.first_row + string.length; ++row) {
-          JFLT_UNROLL for (int i = 0; i < kSize; ++i) {
-            *counts.at(first + i, row) = seen[i] += *kinds.at(first + i, row);
-          }
-        }
-      }
-    });
-    return counts;
-  }
-
-  // Turns scores into shares, in place.
-  static void softmax(Features x, Features counts, float scale) {
-    for (int n = 0; n < x.rows; n += kLanes) {
-      auto score = [=](int kind) {
-        return load(counts.at(kind, n)) > 0.0f ? load(x.at(kind, n)) : splat(-kInfinity);
-      };
-      Vec top = score(0), total = {};
-      for (int kind = 1; kind < x.features; ++kind) top = max(top, score(kind));
-      for (int kind = 0; kind < x.features; ++kind) {
-        const Vec odds = exp2((score(kind) - top) * (scale * kLog2E)) * load(counts.at(kind, n));
-        store(x.at(kind, n), odds);
-        total += odds;
-      }
-      const Vec normalizer = 1.0f / total;
-      for (int kind = 0; kind < x.features; ++kind) store(x.at(kind, n), load(x.at(kind, n)) * normalizer);
-    }
-  }
-
-  // Turns the gradient of the shares into that of the scores, in place.
-  static void softmax_backward(Features shares, Features grad, float scale) {
+  // The first half of a softmax's gradient; times the shares, this is the gradient of the scores.
+  static void centre(Features shares, Features grad, float scale) {
     for (int n = 0; n < grad.rows; n += kLanes) {
       Vec mean = {};
-      for (int kind = 0; kind < grad.features; ++kind) mean += load(shares.at(kind, n)) * load(grad.at(kind, n));
+      for (int kind = 0; kind < grad.features; ++kind)
+        mean += load(shares.at(kind, n)) * load(grad.at(kind, n));
       for (int kind = 0; kind < grad.features; ++kind) {
-        store(grad.at(kind, n), load(shares.at(kind, n)) * (load(grad.at(kind, n)) - mean) * scale);
+        store(grad.at(kind, n), (load(grad.at(kind, n)) - mean) * scale);
       }
     }
   }
@@ -127,6 +116,8 @@ class CountingAttention {
   Features queries_, keys_;
   Features shares_;  // [head * kinds + kind, rows]
   Features head_values_, outputs_;
+  Relative relative_;
+  RelativeShares relative_shares_;
 };
 
 }  // namespace jflt

@@ -73,7 +73,8 @@ struct Features {
     rows = round_up(rows, kLanes);
     // An odd number of cache lines spreads the features over all sets of the cache.
     const ptrdiff_t stride = round_up(rows + kMargin, 16) | 16;
-    const Features made{Scratch::take(kMargin + features * stride) + kMargin, features, rows, stride};
+    const Features made{Scratch::take(kMargin + features * stride) + kMargin, features, rows,
+                        stride};
     for (int n = 0; n < kMargin; n += kLanes) {
       for (int c = 0; c < features; ++c) {
         store(made.at(c, n - kMargin), Vec{});
@@ -95,12 +96,20 @@ struct Features {
   explicit operator bool() const { return data != nullptr; }
   float* at(int feature, int row = 0) const { return data + feature * stride + row; }
   Features slice(int first, int count) const { return {at(first), count, rows, stride}; }
-  Features slice_rows(int first, int count) const { return {at(0, first), features, count, stride}; }
+  Features slice_rows(int first, int count) const {
+    return {at(0, first), features, count, stride};
+  }
 
   template <class Visit>
   JFLT_INLINE void for_vectors(Visit&& visit) const {
-    for (int c = 0; c < features; ++c) {
-      for (int n = 0; n < rows; n += kLanes) visit(c, n);
+    if (rows <= 32) {  // keep the longer loop inside
+      for (int n = 0; n < rows; n += kLanes) {
+        for (int c = 0; c < features; ++c) visit(c, n);
+      }
+    } else {
+      for (int c = 0; c < features; ++c) {
+        for (int n = 0; n < rows; n += kLanes) visit(c, n);
+      }
     }
   }
 };

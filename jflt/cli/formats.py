@@ -1,0 +1,51 @@
+"""Writes tables as Markdown, LaTeX and CSV, in which every name stays plain text."""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+from typing import Any
+
+Rows = Sequence[Sequence[Any]]
+
+_LATEX = {symbol: f"\\{symbol}" for symbol in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",  # after a line break, LaTeX reads these two as options
+    "*": "{*}",
+    "\n": " ",
+}
+
+
+def markdown(headings: Sequence[str], rows: Rows) -> str:
+    def line(cells: Sequence[Any]) -> str:
+        escaped = (re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", str(cell)) for cell in cells)
+        return f"| {' | '.join(escaped)} |".replace("\n", " ")
+
+    return "\n".join([line(headings), "|" + " --- |" * len(headings), *map(line, rows)])
+
+
+def latex(headings: Sequence[str], rows: Rows) -> str:
+    def line(cells: Sequence[Any]) -> str:
+        return " & ".join(str(cell).translate(str.maketrans(_LATEX)) for cell in cells) + r" \\"
+
+    opening = r"\begin{tabular}{" + "l" * len(headings) + "}"
+    rule = r"\hline"
+    return "\n".join(
+        [opening, rule, line(headings), rule, *map(line, rows), rule, r"\end{tabular}"]
+    )
+
+
+def comma_separated(headings: Sequence[str], rows: Rows) -> str:
+    def as_text(cell: Any) -> Any:
+        """A spreadsheet would run a cell that starts like a formula."""
+        return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+
+    text = io.StringIO()
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    writer.writerows([headings, *(map(as_text, row) for row in rows)])
+    return text.getvalue().removesuffix("\n")

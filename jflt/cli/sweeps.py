@@ -1,0 +1,169 @@
+"""The commands `sweep` and `table`."""
+
+import contextlib
+from typing import Any
+
+from jflt.cli import formats, output
+from jflt.cli.flags import JSON, Command, Flags, Option, setting_options
+from jflt.config import SETTINGS
+from jflt.errors import choose
+from jflt.sweeps.aggregate import DEFAULT_BY, tabulate
+from jflt.sweeps.grid import AXES
+from jflt.sweeps.records import Record
+
+_HOSTS = ("coordinator", "hosts", "host_index")
+_FORMATS = ("text", "markdown", "csv", "latex", "json")
+_LEGEND = """\
+Percent of strings. paper: mean of the five best runs, each at its best epoch (chosen on the test bin).
+selected: configuration and epoch chosen on validation alone, mean over seeds. pass: share of those
+seeds at 99% or more. constant: the best model whose output never changes."""
+
+
+def _sweep(flags: Flags) -> int:
+    dry_run, as_json = flags.switch("dry_run"), flags.switch("json")
+    out = flags.get("out", "sweep") if dry_run else flags.require("out", "sweeps/NAME")
+    axes = {name: flags.given[name] for name in AXES if name in flags.given}
+    from jflt.sweeps.sweep import sweep_observed
+    from jflt.training.hosts import joined
+
+    several_hosts = flags.switch("distributed") or flags.among(*_HOSTS)
+    hosts = joined(**flags.among(*_HOSTS)) if several_hosts else contextlib.nullcontext()
+    with hosts, output.Progress("epochs") as progress:
+        report = sweep_observed(
+            axes,
+            out,
+            flags.get("points"),
+            flags.get("shard", "0/1"),
+            flags.get("threads"),
+            flags.switch("save_weights", default=True),
+            dry_run,
+            lambda done, total, left: progress.update(done, total, f"points left: {left}"),
+        )
+    if as_json:
+        output.print_json(report)
+    else:
+        _print_report(report, dry_run)
+    return 1 if report["failed"] else 0
+
+
+def _print_report(report: dict[str, Any], dry_run: bool) -> None:
+    points = report["points"]
+    working = [point for point in points if point["status"] != "failed"]
+    if dry_run:
+        rows = [
+            (
+                p["name"],
+                p["status"],
+                p["engine"],
+                p["members"],
+                _duration(p["seconds"]),
+                _size(p["bytes"]),
+            )
+            for p in working
+        ]
+        output.print_table(("point", "status", "engine", "members", "time", "disk"), rows, left=3)
+        seconds, size = (sum(point[key] for point in working) for key in ("seconds", "bytes"))
+        print(
+            f"\nStill to do: about {_duration(seconds)} on one CPU core, and {_size(size)} of disk."
+        )
+    print(
+        f"Points: {len(working)} {'listed' if dry_run else 'finished'}, {report['failed']} failed, "
+        f"{report['skipped']} skipped as impossible, {report['duplicates']} the same as another."
+    )
+    for reason, count in report["skipped_because"].items():
+        print(f"  skipped {count}: {reason}")
+    for point in points:
+        if point["status"] == "failed":
+            print(f"  failed {point['name']}: {point['error']}")
+    if not dry_run:
+        print(f"Sweep folder: {report['out']} (see `jflt table`)")
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
+
+
+def _size(size: float) -> str:
+    return f"{size / 1e6:,.1f} MB"
+
+
+def _table(flags: Flags) -> None:
+    form = (
+        "json" if flags.switch("json") else choose("format", flags.get("format", "text"), _FORMATS)
+    )
+    by_member = flags.switch("members")
+    records, results = tabulate(
+        flags.require("run", "sweeps/NAME"), flags.get("by", DEFAULT_BY), by_member
+    )
+    if form == "json":
+        output.print_json({"rows": records, "missing": results.missing})
+        return
+    if form != "csv" and not by_member:
+        records = [_readable(record) for record in records]
+    headings = list(dict.fromkeys(key for record in records for key in record))
+    rows = [["" if r.get(key) is None else r[key] for key in headings] for r in records]
+    missing = f"Points missing or unfinished: {len(results.missing)}." if results.missing else ""
+    if form == "csv":
+        print(formats.comma_separated(headings, rows))
+    elif form == "latex":
+        print(formats.latex(headings, rows) + (missing and f"\n% {missing}"))
+    elif form == "markdown":
+        print(formats.markdown(headings, rows) + (missing and f"\n\n{missing}"))
+    else:
+        output.print_table(headings, rows, left=len(headings))
+        print("" if by_member else f"\n{_LEGEND}", missing, sep="\n" if missing else "")
+
+
+def _readable(row: Record) -> Record:
+    labels = {key: row[key] for key in list(row)[: list(row).index("bin")]}
+    interval = (
+        "-"
+        if row["low"] is None
+        else f"{output.percent(row['low'])} to {output.percent(row['high'])}"
+    )
+    return labels | {
+        "lengths": row["lengths"],
+        "paper": output.percent(row["paper"]),
+        "runs": row["runs"],
+        "selected": output.percent(row["selected"]) + " (early stop)" * row["early_stopped"],
+        "95% interval": interval,
+        "seeds": row["seeds"],
+        "data": "varied" if row["data_varied"] else "fixed",
+        "pass": output.percent(row["passed"]),
+        "constant": output.percent(row["constant"]),
+        "chosen": row["chosen"],
+    }
+
+
+SWEEP = Command(
+    "sweep",
+    "Train a grid. Commas or a repeated flag make an axis; in --bins, commas stay literal.",
+    {
+        **setting_options(*SETTINGS),
+        "points": Option("a JSON Lines file with one configuration a line, crossed with the flags"),
+        "dry_run": Option("list the points with their time and disk, and train nothing", False),
+        "save_weights": Option("keep the weights of finished members", True),
+        "shard": Option("i/n: train the i-th of n parts of the grid"),
+        "distributed": Option("join the hosts of a Slurm, MPI or TPU job", False),
+        "coordinator": Option("HOST:PORT of host 0, to join hosts by hand"),
+        "hosts": Option("with --coordinator: how many there are"),
+        "host_index": Option("with --coordinator: this host's number, from 0"),
+        **JSON,
+    },
+    _sweep,
+)
+
+TABLE = Command(
+    "table",
+    "Aggregate a sweep: the paper's score, and one chosen on validation alone.",
+    {
+        "run": Option("a sweep folder, or any folder of runs"),
+        "by": Option("flags to group by", DEFAULT_BY),
+        "members": Option("one row a member, not aggregated", False),
+        "format": Option(", ".join(_FORMATS), "text"),
+        **JSON,
+    },
+    _table,
+)

@@ -1,0 +1,1 @@
+"""Grids of runs: expanding them, scheduling them, and aggregating their results."""

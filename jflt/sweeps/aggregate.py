@@ -1,0 +1,126 @@
+"""`table`: the paper's score for each group of members, and beside it an honest one."""
+
+import logging
+import math
+import os
+import statistics
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from jflt import parsing
+from jflt.config import SETTINGS
+from jflt.errors import choose
+from jflt.sweeps.records import Record, Results, read_results
+
+DEFAULT_BY = ("lang", "model", "pos")
+PAPER_BEST = 5
+PASS_ACCURACY = 0.99
+
+
+def _settings_in(*groups: str) -> list[str]:
+    return [name for name, field in SETTINGS.items() if field.metadata["group"] in groups]
+
+
+# Scores on different data say nothing about one another, so these are never pooled.
+_NEVER_POOLED = [name for name in _settings_in("data") if name != "data_seed"]
+_CONFIGURATION = [*_settings_in("model", "recipe"), "lr", "max_epochs"]
+_GROUPABLE = [*_settings_in("data"), *_CONFIGURATION, "seed"]
+_ALIASES = {"seeds": "seed", "epochs": "max_epochs"}
+
+
+def table(
+    folder: str | os.PathLike[str], *, by: str | Sequence[str] = DEFAULT_BY, members: bool = False
+) -> list[Record]:
+    """A record for each group and bin, or with `members` for each member; both suit pandas.
+
+    A warning is logged if points are missing. docs/sweeps.md defines the fields.
+    """
+    return tabulate(folder, by, members)[0]
+
+
+def tabulate(
+    folder: str | os.PathLike[str], by: str | Sequence[str], members: bool
+) -> tuple[list[Record], Results]:
+    names = [
+        choose("setting to group by", name, [*_GROUPABLE, *_ALIASES])
+        for name in parsing.items("by", by)
+    ]
+    results = read_results(Path(folder).expanduser())
+    if results.missing:
+        shown = "".join(f"\n  {name}: {why}" for name, why in list(results.missing.items())[:5])
+        logging.getLogger("jflt").warning(
+            "Points missing or unfinished: %d.%s", len(results.missing), shown
+        )
+    if members:
+        return results.members, results
+    finished = [member for member in results.members if member["status"] != "unfinished"]
+    return aggregate(finished, [_ALIASES.get(name, name) for name in names]), results
+
+
+def aggregate(members: list[Record], by: list[str]) -> list[Record]:
+    for name in _NEVER_POOLED:
+        if any(len({m[name] for m in group}) > 1 for group in _grouped(members, by)):
+            by = [*by, name]
+    return [row for group in _grouped(members, by) for row in _rows(group, by)]
+
+
+def _grouped(members: Iterable[Record], names: Sequence[str]) -> list[list[Record]]:
+    groups: dict[tuple, list[Record]] = {}
+    for member in members:
+        groups.setdefault(tuple(member[name] for name in names), []).append(member)
+    return [
+        groups[key] for key in sorted(groups, key=lambda key: [(v is not None, v) for v in key])
+    ]
+
+
+def _rows(group: list[Record], by: list[str]) -> list[Record]:
+    chosen = max(_grouped(group, _CONFIGURATION), key=_validation_merit)
+    varied = [name for name in _CONFIGURATION if len({member[name] for member in group}) > 1]
+    by_data = _grouped(chosen, ["data_seed"])
+    rows = []
+    for number, lengths in enumerate(group[0]["bins"].split(",")):
+        best = sorted((member[f"best_bin{number}"] for member in group), reverse=True)
+        field = f"selected_bin{number}"
+        scores = [member[field] for member in chosen]
+        # Members trained on the same strings are not independent samples of the data.
+        samples = [_mean(same, field) for same in by_data] if len(by_data) > 1 else scores
+        low, high = _interval(samples)
+        rows.append(
+            {name: group[0][name] for name in by}
+            | {
+                "bin": number,
+                "lengths": lengths,
+                "paper": statistics.fmean(best[:PAPER_BEST]),
+                "runs": len(group),
+                "selected": statistics.fmean(samples),
+                "low": low,
+                "high": high,
+                "seeds": len(chosen),
+                "data_varied": len(by_data) > 1,
+                "passed": statistics.fmean(score >= PASS_ACCURACY for score in scores),
+                "constant": _mean(chosen, f"constant_bin{number}"),
+                "early_stopped": any(member["status"] == "stopped" for member in group),
+                "chosen": " ".join(f"{name}={chosen[0][name]}" for name in varied),
+            }
+        )
+    return rows
+
+
+def _mean(members: list[Record], field: str) -> float:
+    return statistics.fmean(member[field] for member in members)
+
+
+def _validation_merit(members: list[Record]) -> tuple[float, float]:
+    losses = [math.inf if m["validation_loss"] is None else m["validation_loss"] for m in members]
+    return _mean(members, "validation_accuracy"), -statistics.fmean(losses)
+
+
+def _interval(samples: list[float]) -> tuple[float | None, float | None]:
+    """Student's 95% interval for the mean, cut to [0, 1]. One sample has none."""
+    from scipy.special import stdtrit  # slow to import, and `jflt --help` loads this module
+
+    if len(samples) < 2:
+        return None, None
+    error = statistics.stdev(samples) / math.sqrt(len(samples))
+    mean, half = statistics.fmean(samples), float(stdtrit(len(samples) - 1, 0.975)) * error
+    return max(0.0, mean - half), min(1.0, mean + half)

@@ -1,0 +1,140 @@
+"""Expands axes and a file of points into the distinct runs that they ask for."""
+
+import collections
+import dataclasses
+import itertools
+import json
+import math
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from jflt import parsing
+from jflt.config import SETTINGS, Config, ImpossibleConfigError, parse_setting, resolve
+from jflt.errors import UsageError, choose
+from jflt.member import Plan, plan_of
+from jflt.runs.identity import folder_name
+from jflt.text import read_lines
+
+MAX_POINTS = 200_000
+AXES = [name for name in SETTINGS if name not in ("out", "threads")]
+_ENSEMBLE = ("lr", "seeds")  # their lists are the members of a point, not axes
+
+Points = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Point:
+    name: str
+    config: Config  # resolved
+    plan: Plan
+
+
+@dataclasses.dataclass(frozen=True)
+class Grid:
+    points: list[Point]
+    skipped: collections.Counter[str]  # impossible combinations, by their reason
+    duplicates: int  # combinations that are the same run as an earlier one
+
+
+def expand(axes: Mapping[str, Any], listed: Points | None = None) -> Grid:
+    """Each listed point is crossed with the axes that it does not set itself."""
+    values = {choose("setting", name, AXES): value for name, value in axes.items()}
+    values = {name: _axis_values(name, value) for name, value in values.items()}
+    points: dict[str, Point] = {}
+    skipped: collections.Counter[str] = collections.Counter()
+    combinations = 0
+    for where, own in [("", {})] if listed is None else _read_points(listed):
+        try:
+            crossed = values | {choose("setting", name, AXES): [own[name]] for name in own}
+            combinations += math.prod(map(len, crossed.values()))
+            if combinations > MAX_POINTS:
+                raise UsageError(f"the grid has more than {MAX_POINTS:,} points; split it.")
+            for config in _configurations(crossed, skipped):
+                _add(points, config)
+        except UsageError as error:
+            raise UsageError(f"{where}{error}") from error
+    if not points:
+        raise UsageError(f"the grid has no possible point: {next(iter(skipped), 'it is empty.')}")
+    return Grid(list(points.values()), skipped, combinations - skipped.total() - len(points))
+
+
+def _configurations(
+    axes: dict[str, list[Any]], skipped: collections.Counter[str]
+) -> Iterator[Config]:
+    if "lang" not in axes:
+        raise UsageError("a sweep needs a language: give --lang, or lang in each point.")
+    for combination in itertools.product(*axes.values()):
+        chosen = dict(zip(axes, combination, strict=True))
+        if "adamw" in axes.get("optimizer", ()) and chosen["optimizer"] != "adamw":
+            chosen.pop("weight_decay", None)  # it was meant for the adamw points
+        try:
+            yield resolve(Config(**chosen))
+        except ImpossibleConfigError as error:
+            skipped[str(error)] += 1
+
+
+def _add(points: dict[str, Point], config: Config) -> None:
+    name = folder_name(config)
+    plan = points.setdefault(name, Point(name, config, {})).plan
+    for key, epochs in plan_of(config).items():
+        plan[key] = max(epochs, plan.get(key, 0))
+
+
+def _axis_values(name: str, given: Any) -> list[Any]:
+    """A list or range holds alternatives, and so does text with commas, as in a flag."""
+    listed = list(given) if isinstance(given, list | range) else [given]
+    if name in _ENSEMBLE:
+        return [
+            parse_setting(name, [part for value in listed for part in parsing.items(name, value)])
+        ]
+    alternatives = [one for value in listed for one in _split_text(name, value)]
+    if not alternatives:
+        raise UsageError(f"{name} is empty; give at least one value.")
+    return [parse_setting(name, value) for value in alternatives]
+
+
+def _split_text(name: str, value: Any) -> list[Any]:
+    if not isinstance(value, str) or name == "bins":
+        return [value]
+    if name == "model_args":
+        return _model_args_grid(value)
+    parts = parsing.items(name, value)
+    # An optional setting can be compared with its absence, as in --clip=none,1.
+    return [
+        None if part.lower() == "none" and SETTINGS[name].default is None else part
+        for part in parts
+    ]
+
+
+def _model_args_grid(text: str) -> list[dict[str, str]]:
+    """`a=1,2,b=3` and `a=1,a=2,b=3` both mean two values of `a`, each with b = 3."""
+    options: dict[str, list[str]] = {}
+    name = None
+    for part in parsing.items("model_args", text) if text.strip() else ():
+        if "=" in part:
+            name, part = part.split("=", 1)
+        elif name is None:
+            raise UsageError(f"model_args takes name=value pairs, not {part!r}.")
+        options.setdefault(name, []).append(part)
+    return [
+        dict(zip(options, values, strict=True)) for values in itertools.product(*options.values())
+    ]
+
+
+def _read_points(listed: Points) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    """Each point, after the words that locate it in an error."""
+    if not isinstance(listed, str | os.PathLike):
+        yield from ((f"point {number}: ", point) for number, point in enumerate(listed, start=1))
+        return
+    for number, line in read_lines(os.fspath(listed)):
+        where = f"{listed}, line {number}: "
+        try:
+            point = json.loads(line)
+        except (ValueError, RecursionError) as error:
+            raise UsageError(
+                f"{where}not JSON ({getattr(error, 'msg', error)}); write one object a line."
+            ) from error
+        if not isinstance(point, dict):
+            raise UsageError(f'{where}a point is one object, such as {{"lang": "parity"}}.')
+        yield where, point

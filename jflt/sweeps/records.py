@@ -1,0 +1,91 @@
+"""Reads the results under a folder as one flat record a member, and finds what is missing."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from jflt.errors import UsageError
+from jflt.runs import files
+from jflt.sweeps import ledger
+
+Record = dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Results:
+    members: list[Record]
+    missing: dict[str, str]  # points that are not whole, each with the reason
+
+
+def read_results(folder: Path) -> Results:
+    """`folder` is a sweep's, any folder of runs, or one run."""
+    if not folder.is_dir():
+        raise UsageError(f"there is no folder {folder}; give the one that sweep wrote.")
+    expected = ledger.expected_members(folder)
+    runs = {path.parent.name: path.parent for path in folder.glob(f"*/{files.HISTORY}")}
+    runs |= {path.parent.name: path.parent for path in folder.glob(f"*/{files.RESULT}")}
+    if (folder / files.RESULT).exists():
+        runs = {folder.resolve().name: folder}
+    if not runs and not expected:
+        raise UsageError(f"{folder} holds no results; give the folder that sweep wrote.")
+
+    members, missing = [], {}
+    for name in sorted(runs.keys() | expected.keys()):
+        path = runs.get(name, folder / name) / files.RESULT
+        try:
+            own = _members_of(name, path) if path.exists() else []
+        except files.DamagedError as error:
+            missing[name] = str(error)
+            continue
+        members += own
+        plan = {(m["seed"], m["lr"]): 0 for m in own} | expected.get(name, {})
+        whole = sum(_is_whole(member, plan[member["seed"], member["lr"]]) for member in own)
+        if whole < len(plan) or not plan:
+            error_text = ledger.failure(folder, name)
+            missing[name] = (
+                f"failed: {error_text}"
+                if error_text
+                else f"{whole} of {len(plan)} members finished"
+            )
+    return Results(members, missing)
+
+
+def _is_whole(member: Record, epochs: int) -> bool:
+    return member["status"] != "unfinished" and (
+        member["status"] != "done" or member["epochs"] >= epochs
+    )
+
+
+def _members_of(point: str, path: Path) -> list[Record]:
+    result = files.read_document(path)
+    with files.reading(path):
+        shared = {"point": point} | _as_flag_text(result["config"])
+        tests = [split for split in result["splits"] if split["role"] == "test"]
+        records = []
+        for index, member in enumerate(result["members"]):
+            validation = member["scores"].get("selected", {}).get("validation", {})
+            record = shared | {"member": index}
+            record |= {
+                key: member[key]
+                for key in ("seed", "lr", "params", "epochs", "status", "selected_epoch")
+            }
+            record |= {f"validation_{key}": validation.get(key) for key in ("accuracy", "loss")}
+            for number, split in enumerate(tests):
+                for score in ("selected", "final", "best"):
+                    record[f"{score}_{split['name']}"] = (
+                        member[score][number] if member["epochs"] else None
+                    )
+                record[f"constant_{split['name']}"] = split["constant"]
+            records.append(record)
+    return records
+
+
+def _as_flag_text(config: Record) -> Record:
+    """One scalar for each setting, so that records can be grouped and written as CSV."""
+    flat = {name: value for name, value in config.items() if name not in ("seeds", "lr", "epochs")}
+    return flat | {
+        "max_epochs": config["epochs"],
+        "train_lengths": "{}-{}".format(*config["train_lengths"]),
+        "bins": ",".join(f"{lo}-{hi}" for lo, hi in config["bins"]),
+        "model_args": ",".join(f"{n}={str(v).lower()}" for n, v in config["model_args"].items()),
+    }

@@ -1,0 +1,83 @@
+"""Runs many jobs at once over one set of workers, so that no core waits for a point to end."""
+
+import collections
+import concurrent.futures as futures
+import logging
+import time
+import traceback
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import jax
+
+from jflt.errors import UsageError
+from jflt.job import Job
+from jflt.member import Member, epochs_left
+from jflt.runs.folder import BusyError
+from jflt.sweeps import ledger
+from jflt.training.loop import Workers
+
+# Takes the member-epochs done and in all, and the points left.
+SweepObserver = Callable[[int, int, int], None]
+
+_RETRY_SECONDS = 1.0
+_SHAPES_KEPT = 64  # compiled programs are dropped after this many, so memory stays flat
+
+_log = logging.getLogger("jflt")
+
+
+def run_jobs(
+    jobs: Sequence[Job], out: Path, threads: int | None, observe: SweepObserver
+) -> dict[str, str]:
+    """Returns the errors by point. A point that another process holds is tried again last."""
+    left = {job.name: sum(job.plan.values()) for job in jobs}
+    total, errors = sum(left.values()), {}
+    queue = collections.deque((job, 0.0) for job in jobs)
+    running: dict[futures.Future[None], Job] = {}
+    shapes: set[str] = set()
+
+    def run(job: Job, not_before: float) -> None:
+        def on_members(members: list[Member]) -> None:
+            left[job.name] = epochs_left(members)
+
+        if (
+            not workers.stopping.wait(max(0.0, not_before - time.monotonic()))
+            and not job.is_finished()
+        ):
+            job.run(workers, on_members, wait=False)
+
+    # One more point than workers, to train while another is being set up or saved.
+    with Workers(threads) as workers, futures.ThreadPoolExecutor(workers.count + 1) as pool:
+        try:
+            while queue or running:
+                while queue and len(running) <= workers.count:
+                    job, not_before = queue.popleft()
+                    shapes.add(job.shape)
+                    if len(shapes) > _SHAPES_KEPT:
+                        shapes.clear()
+                        jax.clear_caches()
+                    running[pool.submit(run, job, not_before)] = job
+                observe(total - sum(left.values()), total, len(queue) + len(running))
+                done, _ = futures.wait(running, timeout=0.5, return_when=futures.FIRST_COMPLETED)
+                for future in done:
+                    job, error = running.pop(future), future.exception()
+                    if isinstance(error, BusyError):
+                        queue.append((job, time.monotonic() + _RETRY_SECONDS))
+                        continue
+                    left[job.name] = 0
+                    if message := _record(out, job.name, error):
+                        errors[job.name] = message
+        finally:
+            workers.stopping.set()  # after an interrupt, running jobs save and return
+    observe(total, total, 0)
+    return errors
+
+
+def _record(out: Path, point: str, error: BaseException | None) -> str | None:
+    if error is None:
+        ledger.record_outcome(out, point, None)
+        return None
+    message = str(error) if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
+    _log.warning("%s failed: %s", point, message)
+    ledger.record_outcome(out, point, message, "".join(traceback.format_exception(error)))
+    return message

@@ -1,0 +1,108 @@
+"""`sweep`: trains every point of a grid, each in a run folder of its own."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from jflt.config import parse_setting, settings
+from jflt.errors import UsageError
+from jflt.job import Job
+from jflt.runs import curves
+from jflt.runs.folder import RunFolder
+from jflt.runs.results import stored_settings
+from jflt.sweeps import ledger
+from jflt.sweeps.estimate import estimate
+from jflt.sweeps.grid import Point, Points, expand
+from jflt.sweeps.schedule import SweepObserver, run_jobs
+from jflt.training import costs
+
+
+def sweep(
+    *,
+    out: str | os.PathLike[str],
+    points: Points | None = None,
+    shard: str = "0/1",
+    threads: int | None = None,
+    save_weights: bool = True,
+    dry_run: bool = False,
+    **axes: Any,
+) -> dict[str, Any]:
+    """Trains what `out` still lacks of a grid, and returns what became of each point.
+
+    `axes` are fields of `Config`. A list or a range holds alternatives, as does text with commas;
+    anything else, such as a tuple of bins, is one value. `points` is a JSON Lines file, or
+    dictionaries, with one configuration each. A failing point does not raise: see `"failed"`.
+    """
+    return sweep_observed(axes, out, points, shard, threads, save_weights, dry_run, lambda *_: None)
+
+
+def sweep_observed(
+    axes: Mapping[str, Any],
+    out: str | os.PathLike[str],
+    points: Points | None,
+    shard: str,
+    threads: int | str | None,
+    save_weights: bool,
+    dry_run: bool,
+    observe: SweepObserver,
+) -> dict[str, Any]:
+    folder, workers = (
+        Path(parse_setting("out", out)).expanduser(),
+        parse_setting("threads", threads),
+    )
+    index, count = _parse_shard(shard)
+    grid = expand(axes, points)
+    if any(point.config.tensorboard for point in grid.points):
+        curves.require_writer()
+    # Members never exchange anything, so hosts share out the points instead of moving in lockstep.
+    own = _in_running_order(grid.points)[index::count][jax.process_index() :: jax.process_count()]
+    jobs = [Job(p.config, p.plan, RunFolder(folder / p.name), save_weights) for p in own]
+    if dry_run:
+        outcomes = [estimate(job) for job in jobs]
+    else:
+        ledger.record_grid(folder, grid)
+        errors = run_jobs(jobs, folder, workers, observe)
+        outcomes = [
+            {"status": "failed", "error": errors[job.name]}
+            if job.name in errors
+            else {"status": "done"}
+            for job in jobs
+        ]
+    return {
+        "out": str(folder),
+        "points": [
+            {"name": job.name, "config": stored_settings(job.config), "members": len(job.plan)}
+            | outcome
+            for job, outcome in zip(jobs, outcomes, strict=True)
+        ],
+        "failed": sum(outcome["status"] == "failed" for outcome in outcomes),
+        "skipped": grid.skipped.total(),
+        "skipped_because": dict(grid.skipped),
+        "duplicates": grid.duplicates,
+    }
+
+
+def _parse_shard(shard: str) -> tuple[int, int]:
+    """n/n is 0/n, so job arrays may count from 0 or from 1."""
+    match = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", str(shard).strip())
+    if not match or not 0 <= int(match[1]) <= int(match[2]) or not int(match[2]):
+        raise UsageError(f"shard must be i/n with i from 0 to n - 1, such as 0/4, not {shard!r}.")
+    return int(match[1]) % int(match[2]), int(match[2])
+
+
+def _in_running_order(points: list[Point]) -> list[Point]:
+    """Points that share data are neighbours, the largest first, which also balances shards."""
+    by_data: dict[tuple, list[Point]] = {}
+    for point in points:
+        by_data.setdefault(tuple(settings(point.config, "data").values()), []).append(point)
+    return [
+        point
+        for group in by_data.values()
+        for point in sorted(
+            group, key=lambda p: (p.config.bos, -costs.parameters(p.config), p.name)
+        )
+    ]
