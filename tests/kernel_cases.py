@@ -60,10 +60,14 @@ def check(model, loss, params, batch):
         jax.jit(everything, static_argnums=0)(choose_engine(name, model, loss), params, batch)
         for name in ("fused", "xla")
     )
-    for name, ours, theirs in zip(("logits", "errors", "loss", "gradient"), fused, xla, strict=True):
+    for name, ours, theirs in zip(
+        ("logits", "errors", "loss", "gradient"), fused, xla, strict=True
+    ):
         assert np.isfinite(theirs).all()
         scale = float(np.abs(theirs).max())
-        np.testing.assert_allclose(ours, theirs, atol=2e-5 * scale, rtol=0, err_msg=f"{name} of {model}")
+        np.testing.assert_allclose(
+            ours, theirs, atol=2e-5 * scale, rtol=0, err_msg=f"{name} of {model}"
+        )
 
 
 if __name__ == "__main__":

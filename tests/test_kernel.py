@@ -65,7 +65,9 @@ def test_short_parameters_and_tables_are_refused():
     with pytest.raises(Exception, match="outside the parameter vector"):
         jax.block_until_ready(calls.errors(model, loss, params[:-1], batch))
     with pytest.raises(Exception, match="longer than the learned table"):
-        jax.block_until_ready(calls.errors(dataclasses.replace(model, max_length=1), loss, params, batch))
+        jax.block_until_ready(
+            calls.errors(dataclasses.replace(model, max_length=1), loss, params, batch)
+        )
 
 
 def check_build(env):

@@ -56,7 +56,9 @@ def test_outputs_gradients_and_five_steps(reference, case, engine_name):
     assert {name: value.shape for name, value in initial.items()} == layout.shapes
     params = layout.to_flat(unflatten_dict(initial, sep="/"))
     real = np.arange(12) < arrays["lengths"][:, None]
-    batch = Batch(arrays["tokens"], arrays["lengths"], arrays["targets"].astype(np.uint8), np.float32(real))
+    batch = Batch(
+        arrays["tokens"], arrays["lengths"], arrays["targets"].astype(np.uint8), np.float32(real)
+    )
 
     probabilities = programs.probabilities(engine, params, batch.tokens, batch.lengths)
     np.testing.assert_allclose(probabilities[real], arrays["probs"][real], atol=1e-5, rtol=0)
@@ -66,7 +68,9 @@ def test_outputs_gradients_and_five_steps(reference, case, engine_name):
     expected = layout.to_flat(unflatten_dict(tensors(arrays, "grad/"), sep="/"))
     np.testing.assert_allclose(gradient, expected, atol=1e-6, rtol=0)
 
-    state = programs.TrainState(params, Optimizer().initial_state(params), np.float32(0.005), np.float32(0))
+    state = programs.TrainState(
+        params, Optimizer().initial_state(params), np.float32(0.005), np.float32(0)
+    )
     states, step = jax.tree.map(lambda x: x[None], (state, (batch,)))
     totals = []
     for number in range(5):

@@ -32,7 +32,9 @@ class Transformer(nn.Module):
         )
         self.readout = nn.Linear(width, len(task.columns), bias=False)
 
-    def forward(self, tokens: torch.Tensor, lengths: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+    def forward(
+        self, tokens: torch.Tensor, lengths: torch.Tensor, mask: torch.Tensor
+    ) -> torch.Tensor:
         x = self.embed(tokens) * math.sqrt(self.embed.embedding_dim)
         for layer in self.layers:
             x = layer(x, mask, is_causal=True)
@@ -45,10 +47,14 @@ class Transformer(nn.Module):
             for kind, name in (("kernel", "weight"), ("bias", "bias")):
                 parts = [params[f"{ours}attention/{p}/{kind}"].T for p in ("query", "key", "value")]
                 state[f"{theirs}self_attn.in_proj_{name}"] = np.concatenate(parts)
-                state[f"{theirs}self_attn.out_proj.{name}"] = params[f"{ours}attention/out/{kind}"].T
+                state[f"{theirs}self_attn.out_proj.{name}"] = params[
+                    f"{ours}attention/out/{kind}"
+                ].T
                 for n in (1, 2):
                     state[f"{theirs}linear{n}.{name}"] = params[f"{ours}ffn{n}/{kind}"].T
-                    state[f"{theirs}norm{n}.{name}"] = params[f"{ours}norm{n}/{kind.replace('kernel', 'scale')}"]
+                    state[f"{theirs}norm{n}.{name}"] = params[
+                        f"{ours}norm{n}/{kind.replace('kernel', 'scale')}"
+                    ]
         return state
 
 
@@ -59,7 +65,9 @@ class Lstm(nn.Module):
         self.lstm = nn.LSTM(task.vocabulary, config.d_model, config.layers, batch_first=True)
         self.readout = nn.Linear(config.d_model, len(task.columns))
 
-    def forward(self, tokens: torch.Tensor, lengths: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+    def forward(
+        self, tokens: torch.Tensor, lengths: torch.Tensor, mask: torch.Tensor
+    ) -> torch.Tensor:
         x = nn.functional.one_hot(tokens, self.lstm.input_size).float()
         if not self.packed:
             return self.readout(self.lstm(x)[0])
@@ -67,10 +75,21 @@ class Lstm(nn.Module):
         return self.readout(rnn.pad_packed_sequence(y, batch_first=True)[0])
 
     def from_flax(self, params: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        state = {"readout.weight": params["readout/kernel"].T, "readout.bias": params["readout/bias"]}
-        names = {"weight_ih": "input/kernel", "bias_ih": "input/bias", "weight_hh": "hidden_kernel", "bias_hh": "hidden_bias"}
+        state = {
+            "readout.weight": params["readout/kernel"].T,
+            "readout.bias": params["readout/bias"],
+        }
+        names = {
+            "weight_ih": "input/kernel",
+            "bias_ih": "input/bias",
+            "weight_hh": "hidden_kernel",
+            "bias_hh": "hidden_bias",
+        }
         for i in range(self.lstm.num_layers):
-            state |= {f"lstm.{theirs}_l{i}": params[f"layer{i}/{ours}"].T for theirs, ours in names.items()}
+            state |= {
+                f"lstm.{theirs}_l{i}": params[f"layer{i}/{ours}"].T
+                for theirs, ours in names.items()
+            }
         return state
 
 
@@ -86,7 +105,9 @@ class Baseline:
             else Transformer(config, self._task)
         )
         params = flatten_dict(layout_of(subject.engine.model).to_tree(subject.params), sep="/")
-        self.model.load_state_dict({k: torch.tensor(v) for k, v in self.model.from_flax(params).items()})
+        self.model.load_state_dict(
+            {k: torch.tensor(v) for k, v in self.model.from_flax(params).items()}
+        )
         self.model.to(device)
         # Compiled training is fastest on one static shape; batches are within 2 of it anyway.
         words = subject.dataset.splits[0].words
@@ -98,9 +119,14 @@ class Baseline:
     def _batches(self, words: Sequence[Word], size: int, width: int | None) -> list[Tensors]:
         batches = []
         for first in range(0, len(words), size):
-            tokens, lengths, targets, weights = self._task.batch(sorted(words[first : first + size], key=len, reverse=True))
+            tokens, lengths, targets, weights = self._task.batch(
+                sorted(words[first : first + size], key=len, reverse=True)
+            )
             extra = (width or tokens.shape[1]) - tokens.shape[1]
-            padded = (np.pad(a, [(0, 0), (0, extra), (0, 0)][: a.ndim]) for a in (tokens.astype(np.int64), targets.astype(np.float32), weights))
+            padded = (
+                np.pad(a, [(0, 0), (0, extra), (0, 0)][: a.ndim])
+                for a in (tokens.astype(np.int64), targets.astype(np.float32), weights)
+            )
             mask = nn.Transformer.generate_square_subsequent_mask(tokens.shape[1] + extra)
             on_device = (t.to(self._device) for t in (*map(torch.from_numpy, padded), mask))
             batches.append((torch.from_numpy(lengths).long(), *on_device))
@@ -115,14 +141,18 @@ class Baseline:
         tokens, targets, weights, mask = batch
         misses = self.model(tokens, lengths, mask).sigmoid() - targets
         wrong = (misses.abs() > 0.5).any(-1) * weights
-        return torch.stack([(misses.square().sum(-1) * weights).sum(), wrong.sum(), wrong.amax(-1).sum()])
+        return torch.stack(
+            [(misses.square().sum(-1) * weights).sum(), wrong.sum(), wrong.amax(-1).sum()]
+        )
 
     def _maybe_compiled(self, function: Callable, dynamic: bool) -> Callable:
         return torch.compile(function, dynamic=dynamic) if self._compiled else function
 
     def training(self, steps: int) -> Work:
         optimizer = torch.optim.RMSprop(self.model.parameters(), 0.001, 0.99, 1e-8, foreach=True)
-        loss, update = (self._maybe_compiled(f, dynamic=False) for f in (self._loss, optimizer.step))
+        loss, update = (
+            self._maybe_compiled(f, dynamic=False) for f in (self._loss, optimizer.step)
+        )
 
         def train() -> float:
             total = torch.zeros((), device=self._device)

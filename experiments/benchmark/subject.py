@@ -17,7 +17,9 @@ from jflt.training.optimizers import Optimizer
 class Subject:
     """The programs and arrays that `train` would use for this configuration."""
 
-    def __init__(self, lang: str = "shuffle-2", members: int = 1, share: bool = True, **settings: Any):
+    def __init__(
+        self, lang: str = "shuffle-2", members: int = 1, share: bool = True, **settings: Any
+    ):
         self.config = resolve(Config(lang, lr=(0.001,), **settings))
         self.dataset = assembly.drawn_dataset(self.config)
         self.engine = assembly.engine_of(self.config)
@@ -32,7 +34,9 @@ class Subject:
 
     def train(self) -> Any:
         """One epoch, always from the initial weights."""
-        states = programs.train_steps(self.engine, Optimizer(), self._states, self._buckets, np.int32(0))
+        states = programs.train_steps(
+            self.engine, Optimizer(), self._states, self._buckets, np.int32(0)
+        )
         return jax.block_until_ready(states)
 
     def score(self) -> Any:

@@ -1,0 +1,37 @@
+"""Runs the paper's tables, going on from the stored results, and writes the comparison."""
+
+import argparse
+from pathlib import Path
+
+from experiments.paper import runner, store
+from experiments.paper.design import SIZES, TABLES
+from jflt import language
+from jflt.training.devices import usable_cores
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m experiments.paper", description=__doc__)
+    parser.add_argument("--table", choices=("all", *TABLES), default="all")
+    parser.add_argument("--size", choices=SIZES, default="standard")
+    parser.add_argument(
+        "--lang", type=language, action="append", default=[], help="only this language"
+    )
+    parser.add_argument("--workers", type=int, default=usable_cores())
+    parser.add_argument(
+        "--results", type=Path, help="experiments/results, or sweeps/smoke for smoke"
+    )
+    parser.add_argument("--report_only", action="store_true", help="train nothing")
+    flags = parser.parse_args()
+
+    folder = flags.results or (Path("sweeps/smoke") if flags.size == "smoke" else store.RESULTS)
+    if flags.size == "smoke" and folder.resolve() == store.RESULTS.resolve():
+        parser.error("smoke runs are too short to be stored with the real results")
+    if not flags.report_only:
+        tables = TABLES if flags.table == "all" else (flags.table,)
+        runner.run_tables(
+            tables, flags.size, [lang.name for lang in flags.lang], folder, flags.workers
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,93 @@
+"""The published cells, each beside the same figure from our runs."""
+
+import csv
+import dataclasses
+import statistics
+from pathlib import Path
+from typing import Any
+
+from experiments.paper.design import Key, runs_of
+from experiments.paper.store import Results
+
+PUBLISHED = Path(__file__).parents[2] / "third_party" / "bhattamishra2020" / "published.csv"
+NEEDS_DEPTH_BELOW = 90.0  # in bin 0, with positions
+
+
+@dataclasses.dataclass(frozen=True)
+class Cell:
+    """Accuracies are percentages. Ours are None until every run of the cell is done."""
+
+    table: str
+    language: str
+    model: str
+    pos: str
+    layers: str
+    bin: int
+    accuracy: float
+    ours: float | None = None
+    ours_selected: float | None = None
+    runs: int = 0
+    early_stopped: bool = False
+
+    def keys(self, size: str) -> list[Key]:
+        return [
+            key
+            for key in runs_of(self.table, size)
+            if (key.lang, key.model) == (self.language, self.model)
+            and (not self.pos or key.pos in self.pos.split("+"))
+            and self.layers in ("", str(key.layers))
+        ]
+
+
+def published() -> list[Cell]:
+    with PUBLISHED.open(newline="") as file:
+        rows: list[dict[str, Any]] = list(csv.DictReader(file))
+    return [
+        Cell(**row | {"bin": int(row["bin"]), "accuracy": float(row["accuracy"])}) for row in rows
+    ]
+
+
+def deep_keys(cell: Cell, results: Results, size: str = "standard") -> list[Key]:
+    """The four-layer runs that a cell calls for, once its own runs are done."""
+    keys = cell.keys(size)
+    if cell.model != "transformer" or cell.pos == "none" or not all(key in results for key in keys):
+        return []
+    return (
+        cell.keys("deep")
+        if _five_best([results[key] for key in keys], 0) < NEEDS_DEPTH_BELOW
+        else []
+    )
+
+
+def members_of(cell: Cell, results: Results, sizes: tuple[str, ...]) -> list[dict[str, Any]]:
+    """Of the first of `sizes` that is complete; a part of a grid never counts."""
+    for size in sizes:
+        keys = cell.keys(size) + (deep_keys(cell, results) if size != "smoke" else [])
+        if all(key in results for key in keys):
+            return [results[key] for key in keys]
+    return []
+
+
+def chosen_on_validation(members: list[dict[str, Any]]) -> dict[str, Any]:
+    finite = [member for member in members if member["validation_loss"] is not None]
+    return max(finite or members, key=lambda m: (m["validation"], -(m["validation_loss"] or 0)))
+
+
+def compare(results: Results, sizes: tuple[str, ...] = ("full", "standard")) -> list[Cell]:
+    return [_filled(cell, members_of(cell, results, sizes)) for cell in published()]
+
+
+def _filled(cell: Cell, members: list[dict[str, Any]]) -> Cell:
+    if not members:
+        return cell
+    return dataclasses.replace(
+        cell,
+        ours=round(_five_best(members, cell.bin), 2),
+        ours_selected=round(100 * chosen_on_validation(members)["selected"][cell.bin], 2),
+        runs=len(members),
+        early_stopped=any(member["status"] == "stopped" for member in members),
+    )
+
+
+def _five_best(members: list[dict[str, Any]], bin: int) -> float:
+    return 100 * statistics.fmean(sorted(member["best"][bin] for member in members)[-5:])

@@ -1,0 +1,42 @@
+"""The runs that each table asks for at each size, read from the flag files and point files."""
+
+import dataclasses
+import functools
+from pathlib import Path
+from typing import NamedTuple
+
+from jflt import Config
+from jflt.cli.commands import COMMANDS
+from jflt.cli.flags import parse
+from jflt.sweeps.grid import AXES, expand
+
+HERE = Path(__file__).parent
+TABLES = ("1", "2", "3", "4", "5", "8", "9")
+SIZES = ("smoke", "standard", "full")
+
+
+class Key(NamedTuple):
+    """What tells one run of the reproduction from another."""
+
+    lang: str
+    model: str
+    pos: str
+    d_model: int
+    heads: int
+    layers: int
+    lr: float
+
+
+@functools.cache
+def runs_of(table: str, size: str) -> dict[Key, Config]:
+    """One configuration for each member. `size` may also be "deep", the four-layer points."""
+    runs = {}
+    for file in sorted(HERE.glob(f"tables/{table}*.flags")):
+        _, flags = parse(["sweep", f"--flagfile={file}"], COMMANDS)
+        assert flags is not None
+        axes = {name: values for name, values in flags.given.items() if name in AXES}
+        for point in expand(axes, HERE / "sizes" / f"{size}.jsonl").points:
+            for _, lr in point.plan:
+                c = dataclasses.replace(point.config, lr=(lr,))
+                runs[Key(c.lang, c.model, c.pos, c.d_model, c.heads, c.layers, lr)] = c
+    return runs
