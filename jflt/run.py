@@ -129,7 +129,8 @@ class Run:
         stored = self._member(index).weights
         if stored is None:
             raise UsageError(
-                f"{self.folder} has no weights for member {index}: it has not started, or they were "
+                f"{self.folder} has no weights for member {index}: it has not started, or they "
+                "were "
                 "dropped by --nosave_weights."
             )
         return (

@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -11,6 +12,18 @@ from jflt.training.devices import use_compilation_cache
 
 ROOT = Path(__file__).parent.parent
 
+TINY = {
+    "lang": "parity",
+    "d_model": 4,
+    "train_size": 96,
+    "test_size": 24,
+    "train_lengths": (2, 20),
+    "bins": "2-20,21-30",
+    "epochs": 3,
+}
+TINY_FLAGS = [f"--{name}={value}" for name, value in (TINY | {"train_lengths": "2-20"}).items()]
+
+os.environ.setdefault("JFLT_CACHE", str(ROOT / ".pytest_cache" / "jflt"))
 jax.config.update("jax_numpy_rank_promotion", "raise")
 use_compilation_cache()
 
@@ -54,6 +67,10 @@ def finish(process, status=0):
         process.kill()
     assert process.returncode == status, err
     return out, err
+
+
+def results_in(sweep):
+    return {p.parent.name: json.loads(p.read_text()) for p in Path(sweep).glob("*/result.json")}
 
 
 def snapshot(folder):

@@ -1,9 +1,10 @@
 """Seeded random models and batches, on which the fused kernel must equal XLA.
 
-Run as a script, it checks them with whatever build the environment asks for.
+Run as a script, it saves the outputs of whatever build the environment asks for.
 """
 
 import itertools
+import sys
 
 import jax
 import numpy as np
@@ -12,7 +13,6 @@ from jflt.config import POSITIONS
 from jflt.data.task import Batch
 from jflt.models.parameters import layout_of
 from jflt.models.registry import BUILDERS
-from jflt.training.devices import use_compilation_cache
 from jflt.training.engines import choose_engine
 
 KINDS = [*itertools.product(("transformer", "bare"), POSITIONS), ("lstm", "none")]
@@ -55,23 +55,18 @@ def everything(engine, params, batch):
     return logits, engine.errors(params, batch), *engine.loss_and_gradient(params, (batch,))
 
 
-def check(model, loss, params, batch):
-    fused, xla = (
-        jax.jit(everything, static_argnums=0)(choose_engine(name, model, loss), params, batch)
-        for name in ("fused", "xla")
-    )
-    for name, ours, theirs in zip(
-        ("logits", "errors", "loss", "gradient"), fused, xla, strict=True
-    ):
-        assert np.isfinite(theirs).all()
-        scale = float(np.abs(theirs).max())
-        np.testing.assert_allclose(
-            ours, theirs, atol=2e-5 * scale, rtol=0, err_msg=f"{name} of {model}"
-        )
+# Unoptimised programs compile several times faster, and these run only once.
+_compiled = jax.jit(
+    everything, static_argnums=0, compiler_options={"xla_backend_optimization_level": 0}
+)
+
+
+def outputs(engine_name, seed):
+    model, loss, params, batch = random_case(seed)
+    found = _compiled(choose_engine(engine_name, model, loss), params, batch)
+    names = (f"{name} {seed}" for name in ("logits", "errors", "loss", "gradient"))
+    return dict(zip(names, found, strict=True))
 
 
 if __name__ == "__main__":
-    use_compilation_cache()
-    for seed in SEEDS:
-        check(*random_case(seed))
-    print(f"{len(SEEDS)} cases agree")
+    np.savez(sys.argv[1], **{k: v for seed in SEEDS for k, v in outputs("fused", seed).items()})

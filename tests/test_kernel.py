@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 import os
 import platform
 import shutil
@@ -14,10 +15,19 @@ from jflt.training.engines import choose_engine
 from tests import kernel_cases
 from tests.conftest import finish, start_python
 
+outputs = functools.cache(kernel_cases.outputs)
+
+
+def assert_close(found, expected):
+    for name, value in expected.items():
+        assert np.isfinite(value).all()
+        tolerance = 2e-5 * float(np.abs(value).max())
+        np.testing.assert_allclose(found[name], value, atol=tolerance, rtol=0, err_msg=name)
+
 
 @pytest.mark.parametrize("seed", kernel_cases.SEEDS)
 def test_fused_equals_xla(seed):
-    kernel_cases.check(*kernel_cases.random_case(seed))
+    assert_close(outputs("fused", seed), outputs("xla", seed))
 
 
 @pytest.mark.parametrize("seed", [11, 12, 15, 21])
@@ -35,8 +45,8 @@ def test_a_diverged_member_leaves_nothing_behind(seed):
 @pytest.mark.parametrize("seed", [11, 12, 15, 21])
 def test_saturated_weights_stay_finite(seed):
     model, loss, params, batch = kernel_cases.random_case(seed)
-    outputs = kernel_cases.everything(choose_engine("fused", model, loss), 300 * params, batch)
-    assert all(np.isfinite(output).all() for output in outputs)
+    found = kernel_cases.everything(choose_engine("fused", model, loss), 300 * params, batch)
+    assert all(np.isfinite(output).all() for output in found)
 
 
 @pytest.mark.parametrize(
@@ -70,10 +80,15 @@ def test_short_parameters_and_tables_are_refused():
         )
 
 
-def check_build(env):
-    out, err = finish(start_python("-m", "tests.kernel_cases", env=env))
-    assert "cases agree" in out
-    assert "runtime error" not in err
+@pytest.fixture
+def check_build(tmp_path):
+    def check(env):
+        finish(start_python("-m", "tests.kernel_cases", tmp_path / "outputs.npz", env=env))
+        with np.load(tmp_path / "outputs.npz") as found:
+            for seed in kernel_cases.SEEDS:
+                assert_close(found, outputs("fused", seed))
+
+    return check
 
 
 def cpu_has(feature):
@@ -81,15 +96,16 @@ def cpu_has(feature):
 
 
 @pytest.mark.parametrize("flags", ["", "-mavx2"])
-def test_other_instruction_sets(flags):
+def test_other_instruction_sets(check_build, flags):
     if flags and not cpu_has("avx2"):
         pytest.skip("this CPU has no AVX2")
     check_build({"JFLT_CXXFLAGS": f"{flags} -Wall -Wextra -Werror"})
 
 
-def test_under_address_and_undefined_behaviour_sanitizers():
+def test_under_address_and_undefined_behaviour_sanitizers(check_build):
     if platform.system() != "Linux" or not shutil.which("g++"):
         pytest.skip("needs GCC on Linux")
+    sanitizers = "-fsanitize=address,undefined -fno-sanitize-recover=all"
     preloaded = [
         subprocess.check_output(["g++", f"-print-file-name={name}"], text=True).strip()
         for name in ("libasan.so", "libstdc++.so")
@@ -97,7 +113,7 @@ def test_under_address_and_undefined_behaviour_sanitizers():
     check_build(
         {
             "CXX": "g++",
-            "JFLT_CXXFLAGS": "-march=native -Og -fsanitize=address,undefined -fno-sanitize-recover=all",
+            "JFLT_CXXFLAGS": f"-march=native -Og {sanitizers}",
             "LD_PRELOAD": os.pathsep.join(preloaded),
             "ASAN_OPTIONS": "detect_leaks=0",  # Python itself frees little at exit
         }

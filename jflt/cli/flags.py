@@ -64,7 +64,7 @@ class _TextFlag(absl_flags.Flag):
     """Keeps the text of each occurrence."""
 
     def __init__(self, name: str, option: Option) -> None:
-        parser, serializer = absl_flags.ArgumentParser(), absl_flags.ArgumentSerializer()
+        parser, serializer = absl_flags.ArgumentParser[str](), None
         is_switch = isinstance(option.default, bool)
         super().__init__(parser, serializer, name, None, option.help, boolean=is_switch)
         self.texts: list[str] = []
@@ -92,7 +92,7 @@ def parse(
 def _expand_flag_files(
     arguments: Sequence[str], within: tuple[str, ...]
 ) -> tuple[list[str], list[str]]:
-    """absl's --flagfile, but also for files with a byte-order mark, and kept apart from the rest."""
+    """As absl's --flagfile, but reads any editor's file, and keeps its flags apart."""
     direct: list[str] = []
     from_files: list[str] = []
     rest = iter(arguments)
@@ -126,7 +126,8 @@ def _parse_with_absl(command: Command, arguments: list[str]) -> Flags:
     except absl_flags.UnrecognizedFlagError as error:
         hint = suggestion(f"--{error.flagname}", [f"--{name}" for name in flags])
         raise UsageError(
-            f"{command.name} has no flag --{error.flagname}.{hint} See `jflt {command.name} --help`."
+            f"{command.name} has no flag --{error.flagname}.{hint} See `jflt {command.name} "
+            "--help`."
         ) from error
     except (absl_flags.Error, ValueError) as error:
         raise UsageError(f"{error}.") from error

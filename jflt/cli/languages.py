@@ -1,6 +1,7 @@
 """The commands `languages` and `sample`."""
 
 import logging
+from typing import Any
 
 from jflt.cli import output
 from jflt.cli.flags import JSON, Command, Flags, Option, setting_options
@@ -10,7 +11,7 @@ from jflt.languages.catalogue import CATALOGUE, FAMILIES, language
 
 
 def _languages(flags: Flags) -> None:
-    records = []
+    records: list[dict[str, Any]] = []
     for name, lang in CATALOGUE.items():
         config = resolve(Config(name))
         record = {"name": name, "description": lang.description, "alphabet": lang.alphabet}

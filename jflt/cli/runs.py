@@ -60,7 +60,8 @@ def _print_result(run: "Run") -> None:
     if config.model not in RECURRENT_MODELS:
         shape = f"pos {config.pos}, {shape}, heads {config.heads}"
     print(
-        f"{config.lang}: {config.model} ({shape}), {members[0]['params']:,} parameters, {result['engine']} engine\n"
+        f"{config.lang}: {config.model} ({shape}), {members[0]['params']:,} parameters, "
+        f"{result['engine']} engine\n"
     )
     windows = [
         output.window(split["lengths"]) for split in result["splits"] if split["role"] == "test"
@@ -87,15 +88,18 @@ def _split_notes(splits: Iterable[dict[str, Any]]) -> list[str]:
         name, strings = split["name"], split["strings"]
         if split.get("distinct", strings) < strings:
             notes.append(
-                f"Too few members: the {strings:,} {name} strings are draws of {split['distinct']:,} distinct ones."
+                f"Too few members: the {strings:,} {name} strings are draws of "
+                f"{split['distinct']:,} distinct ones."
             )
         if split["shared"]:
             notes.append(
-                f"Not disjoint: {split['shared']:,} of the {strings:,} strings in {name} are in an earlier split too."
+                f"Not disjoint: {split['shared']:,} of the {strings:,} strings in {name} are in "
+                "an earlier split too."
             )
         if split["topped_up"]:
             notes.append(
-                f"The paper's sampler ran dry: {split['topped_up']:,} strings in {name} are uniform draws."
+                f"The paper's sampler ran dry: {split['topped_up']:,} strings in {name} are "
+                "uniform draws."
             )
     return notes
 
@@ -111,8 +115,10 @@ def _eval(flags: Flags) -> None:
         output.print_json({"scores": records})
         return
     rows = [
-        [r["member"], r["seed"], r["lr"], output.window(r["lengths"]), r["strings"]]
-        + [output.percent(r["accuracy"]), output.percent(r["token_accuracy"])]
+        [
+            *(r["member"], r["seed"], r["lr"], output.window(r["lengths"]), r["strings"]),
+            *map(output.percent, (r["accuracy"], r["token_accuracy"])),
+        ]
         for r in records
     ]
     output.print_table(

@@ -14,7 +14,7 @@ from jflt.sweeps.records import Record
 _HOSTS = ("coordinator", "hosts", "host_index")
 _FORMATS = ("text", "markdown", "csv", "latex", "json")
 _LEGEND = """\
-Percent of strings. paper: mean of the five best runs, each at its best epoch (chosen on the test bin).
+Percent of strings. paper: mean of the five best runs, each at its best epoch on the test bin.
 selected: configuration and epoch chosen on validation alone, mean over seeds. pass: share of those
 seeds at 99% or more. constant: the best model whose output never changes."""
 

@@ -96,15 +96,17 @@ def budget(depth: int, rng: Random, lo: int, hi: int) -> list[int] | None:
 
     word: list[int] = []
 
-    def extend(levels: int, size: int) -> None:
+    def fill(level: int, size: int) -> bool:
+        """False as soon as the word is bound to outgrow the window."""
         end = len(word) + size
-        while levels and len(word) < min(end, hi + 1):
+        while len(word) < end:
             word.append(0)
-            extend(levels - 1, shrink(size))
+            if end + level > hi or (level + 1 < depth and not fill(level + 1, shrink(size))):
+                return False
             word.append(1)
+        return True
 
-    extend(depth, shrink(hi))
-    return word
+    return word if fill(0, shrink(hi)) else None
 
 
 def reset(rng: Random, lo: int, hi: int) -> Word | None:

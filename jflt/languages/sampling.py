@@ -26,7 +26,9 @@ class Sample:
 class Sampler:
     """Samples by `proposal`, or with none uniformly: a length with members, then a member."""
 
-    def __init__(self, name: str, machine: Machine, window: Window, proposal: Proposal | None):
+    def __init__(
+        self, name: str, machine: Machine, window: Window, proposal: Proposal | None
+    ) -> None:
         self._machine, self._window, self._proposal = machine, window, proposal
         self._lengths = range(window[0], window[1] + 1)
         self._census: Census | None = None
@@ -42,7 +44,7 @@ class Sampler:
         return Sample(rng.choices(self._every_member(), k=count))
 
     def distinct(self, count: int, rng: Random, avoid: Set[Word] = frozenset()) -> Sample:
-        """At most `count` distinct members. Those in `avoid` are used only when no other is left."""
+        """At most `count` distinct members. Those in `avoid` are used only as a last resort."""
         taken = {word for word in avoid if len(word) in self._lengths}
         if not self._has_more_than(count + len(taken)):
             members = self._every_member()

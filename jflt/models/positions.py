@@ -86,7 +86,7 @@ class Relative(NoPositions):
     def scorer(self, heads: int, size: int, time: int) -> Scorer:
         width, draw = heads * size, normal(0.02)
         u, v = (self.param(name, draw, (heads, size), width) for name in "uv")
-        farthest_first = self.table(time, width)[::-1].T
+        farthest_first = jnp.asarray(self.table(time, width)[::-1].T)
         r = Dense(width, DenseInit(draw), use_bias=False, name="distance")(farthest_first)
 
         def score(queries: Heads, keys: Heads, first: Array | int) -> Scores:

@@ -120,7 +120,8 @@ class RunFolder:
         document = files.read_document(self.path / CONFIG)
         with files.reading(self.path / CONFIG):
             values = {field.name: document[field.name] for field in dataclasses.fields(Header)}
-            return Header(**values | {"config": Config(**values["config"])})
+            values["config"] = Config(**values["config"])
+            return Header(**values)
 
     @contextlib.contextmanager
     def strings(self) -> Iterator[dict[str, np.ndarray]]:
@@ -149,7 +150,7 @@ class RunFolder:
             summarize_member(member, 0)  # fails here, as damage, if the history is malformed
         if layout and (checkpoint := document["checkpoint"]):
             tree = checkpoints.load(
-                self.path / _CHECKPOINTS / checkpoint["name"], checkpoint["digest"]
+                self.path / _CHECKPOINTS / checkpoint["name"], checkpoint["files"]
             )
             latest, selected = layout.to_flat(tree["latest"]), layout.to_flat(tree["selected"])
             for row, index in enumerate(checkpoint["members"]):
@@ -168,10 +169,10 @@ class RunFolder:
             tree = jax.tree.map(lambda *leaves: np.stack(leaves), *rows.values())
             tree |= {name: layout.to_tree(tree[name]) for name in ("latest", "selected")}
             name = uuid.uuid4().hex[:8]
-            digest = checkpoints.save(
+            digests = checkpoints.save(
                 self.path / _CHECKPOINTS / name, {k: v for k, v in tree.items() if v}
             )
-            checkpoint = {"name": name, "digest": digest, "members": list(rows)}
+            checkpoint = {"name": name, "files": digests, "members": list(rows)}
         records = [{k: v for k, v in vars(member).items() if k != "weights"} for member in members]
         files.write_document(self.path / HISTORY, {"checkpoint": checkpoint, "members": records})
         self.tidy(header, members)

@@ -1,5 +1,6 @@
 """The result document: what `train --json` prints and `result.json` holds."""
 
+import json
 from typing import Any
 
 from jflt.config import Config, settings
@@ -8,7 +9,8 @@ from jflt.runs.files import FORMAT
 
 
 def stored_settings(config: Config) -> dict[str, Any]:
-    return settings(config, "data", "model", "recipe", "ensemble")
+    """With lists for tuples, as they are when read back."""
+    return json.loads(json.dumps(settings(config, "data", "model", "recipe", "ensemble")))
 
 
 def summarize(

@@ -51,7 +51,8 @@ class XlaEngine:
                 self._losses(self._apply(tree, b.tokens, b.lengths, train=True), b).sum()
                 for b in buckets
             )
-            return total / sum(b.weights.sum() * b.targets.shape[-1] for b in buckets)
+            entries = sum(b.weights.sum() * b.targets.shape[-1] for b in buckets)
+            return jnp.divide(total, entries)
 
         layout = layout_of(self.model)
         loss, gradient = jax.value_and_grad(mean_loss)(layout.to_tree(params))

@@ -27,7 +27,7 @@ def train_steps(
     steps: tuple[Batch, ...],
     first_step: Any,
 ) -> TrainState:
-    """Takes every step in `steps`, whose buckets are [steps, rows, ...], without leaving the device."""
+    """Takes every step of the buckets, which are [steps, rows, ...], on the device."""
 
     def take_step(state: TrainState, inputs: Any) -> tuple[TrainState, None]:
         buckets, step = inputs

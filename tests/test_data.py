@@ -1,0 +1,111 @@
+import jax
+import numpy as np
+import pytest
+
+import jflt
+from jflt import assembly
+from jflt.config import resolve
+from jflt.data.buckets import bucket_steps
+from jflt.data.splits import describe, digest, draw_splits
+from jflt.data.task import Batch, Task
+from jflt.languages.catalogue import CATALOGUE
+from jflt.models.parameters import initial_parameters
+
+
+@pytest.mark.parametrize("name", CATALOGUE)
+def test_default_splits(name):
+    splits = draw_splits(resolve(jflt.Config(name)))
+    few_members = jflt.language(name)._proposal is None
+    for split, record in zip(splits, describe(splits), strict=True):
+        assert split.window[0] <= split.lengths.min() <= split.lengths.max() <= split.window[1]
+        assert record["topped_up"] == 0
+        assert bool(record["shared"]) == (few_members and split.name in ("validation", "bin0"))
+        assert (record["distinct"] < record["strings"]) == (few_members and split.name == "train")
+    if few_members:
+        assert set(splits[1].words) == set(splits[2].words) >= set(splits[0].words)
+
+
+def small(lang, **settings):
+    return resolve(jflt.Config(lang, **{"train_size": 100, "test_size": 20} | settings))
+
+
+def test_splits_take_fresh_strings_first_and_say_when_there_are_none():
+    config = small("parity", train_lengths="1-7", bins="1-7")  # 127 members
+    assert [r["shared"] for r in describe(draw_splits(config))] == [0, 0, 13]
+
+
+def test_the_data_seed_alone_fixes_the_strings():
+    first, again, other = (draw_splits(small("dyck-1", data_seed=seed)) for seed in (1, 1, 2))
+    assert digest(first) == digest(again) != digest(other)
+    assert digest(draw_splits(small("dyck-1", data_seed=1, bins="60-70"))[:2]) == digest(first[:2])
+
+
+def test_bins_follow_a_changed_training_window():
+    assert small("dyck-1", train_lengths="2-20").bins == ((2, 20), (21, 70), (71, 120))
+
+
+@pytest.mark.parametrize("targets", ["next", "symbols", "end"])
+@pytest.mark.parametrize("bos", [False, True])
+def test_targets_are_the_next_symbols(targets, bos):
+    lang = jflt.language("anbncn")
+    task, strings = Task(lang, targets, bos), ["aabbcc", "abc", "aabcab"]
+    batch = task.batch([lang._encode(string) for string in strings])
+    assert (
+        task.columns
+        == {"next": (*"abc", jflt.END), "symbols": tuple("abc"), "end": (jflt.END,)}[targets]
+    )
+    for row, string in enumerate(strings):
+        assert batch.weights[row].tolist() == [0] * bos + [1] * len(string) + [0] * (
+            6 - len(string)
+        )
+        for t in range(len(string)):
+            legal = lang.next_symbols(string[: t + 1])
+            assert batch.targets[row, t + bos].tolist() == [c in legal for c in task.columns]
+
+
+@pytest.mark.parametrize(
+    ("lang", "rows"),
+    [
+        ("aa-star", 1),
+        ("abab-star", 1),
+        ("tomita-1", 1),
+        ("tomita-2", 1),
+        ("anbn", 30),
+        ("dyck-1", 32),
+    ],
+)
+def test_shared_prefixes_and_buckets_keep_the_loss_and_gradient(lang, rows):
+    config = small(lang, train_lengths="2-60", pos="sin", d_model=4, engine="xla", bos=rows > 1)
+    dataset, engine = assembly.drawn_dataset(config), assembly.engine_of(config)
+    params = initial_parameters(engine.model, 0)
+    steps = dataset.steps(32)
+    assert steps.lengths.shape[0] == 4 and steps.lengths.shape[1] <= rows
+    plain = dataset.task.batch(dataset.splits[0].words)
+    compute = jax.jit(engine.loss_and_gradient)
+    for step in (0, 3):  # the last holds only four strings
+        padded = Batch(*(np.resize(a[32 * step :], (32, *a.shape[1:])) for a in plain))
+        buckets = jax.tree.map(lambda array, step=step: array[step], bucket_steps(steps, 3))
+        for ours, theirs in zip(compute(params, buckets), compute(params, (padded,)), strict=True):
+            np.testing.assert_allclose(ours, theirs, atol=1e-6)
+
+
+def test_buckets_hold_less_padding():
+    steps = assembly.drawn_dataset(small("parity", train_size=320, train_lengths="2-100")).steps(32)
+    buckets = bucket_steps(steps, 3)
+    assert sum(b.weights.sum() for b in buckets) == steps.weights.sum()
+    assert sum(b.tokens.size for b in buckets) < 0.85 * steps.tokens.size
+
+
+def test_reshuffling_changes_the_order_alone():
+    dataset = assembly.drawn_dataset(small("parity"))
+    plain, first, again, second = (dataset.steps(8, key) for key in (None, (0, 1), (0, 1), (0, 2)))
+    np.testing.assert_array_equal(first.tokens, again.tokens)
+    assert (first.tokens != second.tokens).any()
+    np.testing.assert_array_equal(first.weights.sum(axis=(0, 1)), plain.weights.sum(axis=(0, 1)))
+
+
+def test_the_constant_predictor():
+    """In `tomita-4` the best constant allows both symbols, and is right where there is no 00."""
+    dataset = assembly.drawn_dataset(small("tomita-4", train_lengths="2-12", test_size=200))
+    strings = [dataset.task.language._decode(word) for word in dataset.splits[2].words]
+    assert 0 < dataset.records[2]["constant"] == np.mean(["00" not in s for s in strings])

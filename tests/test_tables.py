@@ -1,0 +1,113 @@
+"""Aggregation, on results whose scores are set by hand."""
+
+import csv
+import io
+import json
+
+import pytest
+from scipy import stats
+
+import jflt
+from jflt.cli import formats
+from jflt.config import resolve
+from jflt.runs.results import stored_settings
+from tests.conftest import TINY
+
+
+def write_point(folder, members, **settings):
+    """`members` holds (lr, validation, selected, best) for seeds 0, 1, ..."""
+    folder.mkdir(parents=True)
+    records = [
+        {"seed": seed, "lr": lr, "params": 1, "epochs": 3, "status": "done", "selected_epoch": 1}
+        | {"selected": [selected], "final": [0.0], "best": [best]}
+        | {"scores": {"selected": {"validation": {"accuracy": validation, "loss": 0.1}}}}
+        for seed, (lr, validation, selected, best) in enumerate(members)
+    ]
+    config = stored_settings(resolve(jflt.Config("parity", bins="51-100", **settings)))
+    splits = [{"name": "bin0", "role": "test", "constant": 0.25}]
+    (folder / "result.json").write_text(
+        json.dumps({"format": 1, "config": config, "splits": splits, "members": records})
+    )
+
+
+@pytest.fixture
+def folder(tmp_path):
+    lucky_on_test = [(0.1, 0.8, 1.0, 1.0), (0.1, 0.8, 1.0, 1.0), (0.2, 0.1, 0.0, 0.1)]
+    best_on_validation = [
+        (0.1, 0.9, 0.5, 0.6),
+        (0.1, 1.0, 0.6, 0.7),
+        (0.1, 0.8, 0.995, 1.0),
+        (0.1, 0.9, 0.4, 0.5),
+    ]
+    write_point(tmp_path / "s" / "=SUM(A1)", lucky_on_test, d_model=4)
+    write_point(tmp_path / "s" / "b", best_on_validation, d_model=8)
+    return tmp_path / "s"
+
+
+def test_the_papers_score_and_the_honest_one(folder):
+    (row,) = jflt.table(folder)
+    scores = [0.5, 0.6, 0.995, 0.4]
+    low, high = stats.t.interval(0.95, 3, stats.tmean(scores), stats.sem(scores))
+    assert row["paper"] == pytest.approx((1 + 1 + 1 + 0.7 + 0.6) / 5)
+    assert (row["selected"], row["low"], row["high"]) == pytest.approx(
+        (stats.tmean(scores), low, min(1, high))
+    )
+    assert (row["runs"], row["seeds"], row["passed"], row["constant"], row["data_varied"]) == (
+        7,
+        4,
+        0.25,
+        0.25,
+        False,
+    )
+    assert row["chosen"] == "d_model=8 d_ffn=16 lr=0.1"
+
+
+def test_grouping_by_any_flag(folder):
+    rows = jflt.table(folder, by="d-model,lr")
+    assert [(r["d_model"], r["lr"], r["runs"]) for r in rows] == [
+        (4, 0.1, 2),
+        (4, 0.2, 1),
+        (8, 0.1, 4),
+    ]
+    assert rows[1]["low"] is None
+
+
+def test_data_seeds_are_the_samples_and_other_data_is_never_pooled(tmp_path):
+    write_point(tmp_path / "a", [(0.1, 1, 0.50, 1), (0.1, 1, 0.50, 1)], data_seed=0)
+    write_point(tmp_path / "b", [(0.1, 1, 0.52, 1), (0.1, 1, 0.52, 1)], data_seed=1)
+    write_point(tmp_path / "c", [(0.1, 1, 0.0, 0)], train_size=5)
+    few, many = jflt.table(tmp_path)
+    assert (few["train_size"], few["data_varied"], many["data_varied"]) == (5, False, True)
+    assert many["high"] == pytest.approx(0.51 + stats.t.ppf(0.975, 1) * 0.01)
+
+
+def test_every_format(cli, folder):
+    rows = list(
+        csv.DictReader(io.StringIO(cli("table", "--run=s", "--members", "--format=csv")[1]))
+    )
+    assert [row["point"] for row in rows] == ["'=SUM(A1)"] * 3 + ["b"] * 4
+    assert [float(row["selected_bin0"]) for row in rows] == [
+        m["selected_bin0"] for m in jflt.table(folder, members=True)
+    ]
+    assert json.loads(cli("table", "--run=s", "--json")[1]) == {
+        "rows": jflt.table(folder),
+        "missing": {},
+    }
+    assert "| 86.0 |" in cli("table", "--run=s", "--format=markdown")[1]
+    assert r"95\% interval" in cli("table", "--run=s", "--format=latex")[1]
+    assert "86.0" in cli("table", "--run=s")[1]
+
+
+def test_names_stay_text():
+    assert r"\textbackslash{}input\{a\_b\}\&\$\#\textless{}" in formats.latex(
+        ["x"], [[r"\input{a_b}&$#<"]]
+    )
+    assert r"| \<b\>a\|b\* |" in formats.markdown(["x"], [["<b>a|b*"]])
+
+
+def test_missing_and_damaged_points_are_reported(cli, tmp_path):
+    (point,) = jflt.sweep(out="s", shard="0/2", pos="none,sin", **TINY)["points"]
+    _, out, err = cli("table", "--run=s")
+    assert "missing or unfinished: 1" in out and "0 of 1 members finished" in err
+    (tmp_path / "s" / point["name"] / "result.json").write_text("{")
+    assert "damaged" in json.loads(cli("table", "--run=s", "--json")[1])["missing"][point["name"]]
