@@ -171,7 +171,7 @@ class Baseline:
         errors = self._maybe_compiled(self._errors, dynamic=True)
 
         # Not `eval()`: without dropout it changes no output, and its fast path builds the whole
-        # matrix of scores, which is slower here than the fused causal attention of `train()`.
+        # matrix of scores, which on most shapes is slower than the causal attention of `train()`.
         @torch.no_grad()
         def score() -> list[float]:
             return torch.stack([errors(*batch) for batch in self._chunks]).sum(0).tolist()

@@ -13,13 +13,26 @@ from jflt.training import programs, scoring
 from jflt.training.devices import Placement
 from jflt.training.optimizers import Optimizer
 
+TRANSFORMERS: list[dict[str, Any]] = [
+    {"d_model": d, "heads": heads, "layers": layers}
+    for d, heads, layers in ((4, 1, 1), (8, 1, 1), (8, 2, 2), (16, 2, 1), (32, 1, 1), (32, 4, 2))
+]
+LSTMS: list[dict[str, Any]] = [
+    {"model": "lstm", "d_model": d, "layers": layers} for d, layers in ((8, 1), (32, 2))
+]
+
+
+def label(shape: dict[str, Any]) -> str:
+    sizes = (f"{name[0]}={shape[name]}" for name in ("d_model", "heads", "layers") if name in shape)
+    return " ".join([shape.get("model", "transformer"), *sizes])
+
 
 class Subject:
     """The programs and arrays that `train` would use for this configuration."""
 
     def __init__(
         self, lang: str = "shuffle-2", members: int = 1, share: bool = True, **settings: Any
-    ):
+    ) -> None:
         self.config = resolve(Config(lang, lr=(0.001,), **settings))
         self.dataset = assembly.drawn_dataset(self.config)
         self.engine = assembly.engine_of(self.config)
@@ -42,3 +55,8 @@ class Subject:
     def score(self) -> Any:
         """The validation split and every bin."""
         return scoring.score(self.engine, self.placement, self.dataset, self._states.params)
+
+    def total_loss(self) -> float:
+        """Summed over every column and position of the scored splits."""
+        (scores,), columns = self.score(), len(self.dataset.task.columns)
+        return sum(scores[s.name]["loss"] * len(s.symbols) * columns for s in self.dataset.scored)

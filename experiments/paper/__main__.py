@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from experiments.paper import runner, store
-from experiments.paper.design import SIZES, TABLES
+from experiments.paper import cells, heat_map, report, runner, store
+from experiments.paper.design import HERE, SIZES, TABLES
 from jflt import language
 from jflt.training.devices import usable_cores
 
@@ -31,6 +31,17 @@ def main() -> None:
         runner.run_tables(
             tables, flags.size, [lang.name for lang in flags.lang], folder, flags.workers
         )
+    _write_reports(folder, flags.size)
+
+
+def _write_reports(folder: Path, size: str) -> None:
+    results = store.load(folder)
+    compared = cells.compare(results, ("smoke",)) if size == "smoke" else cells.compare(results)
+    docs = HERE.parents[1] / "docs" if folder.resolve() == store.RESULTS.resolve() else folder
+    (folder / "comparison.csv").write_text(report.comparison_csv(compared))
+    (docs / "reproduction.md").write_text(report.page(compared, results))
+    heat_map.draw(compared, docs / "reproduction.png")
+    print(report.headline(compared, results))
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from experiments.paper.design import Key, runs_of
 from experiments.paper.store import Results
 
 PUBLISHED = Path(__file__).parents[2] / "third_party" / "bhattamishra2020" / "published.csv"
+_REAL_SIZES = ("full", "standard")
 NEEDS_DEPTH_BELOW = 90.0  # in bin 0, with positions
 
 
@@ -42,9 +43,9 @@ class Cell:
 def published() -> list[Cell]:
     with PUBLISHED.open(newline="") as file:
         rows: list[dict[str, Any]] = list(csv.DictReader(file))
-    return [
-        Cell(**row | {"bin": int(row["bin"]), "accuracy": float(row["accuracy"])}) for row in rows
-    ]
+    for row in rows:
+        row.update(bin=int(row["bin"]), accuracy=float(row["accuracy"]))
+    return [Cell(**row) for row in rows]
 
 
 def deep_keys(cell: Cell, results: Results, size: str = "standard") -> list[Key]:
@@ -59,7 +60,9 @@ def deep_keys(cell: Cell, results: Results, size: str = "standard") -> list[Key]
     )
 
 
-def members_of(cell: Cell, results: Results, sizes: tuple[str, ...]) -> list[dict[str, Any]]:
+def members_of(
+    cell: Cell, results: Results, sizes: tuple[str, ...] = _REAL_SIZES
+) -> list[dict[str, Any]]:
     """Of the first of `sizes` that is complete; a part of a grid never counts."""
     for size in sizes:
         keys = cell.keys(size) + (deep_keys(cell, results) if size != "smoke" else [])
@@ -73,7 +76,7 @@ def chosen_on_validation(members: list[dict[str, Any]]) -> dict[str, Any]:
     return max(finite or members, key=lambda m: (m["validation"], -(m["validation_loss"] or 0)))
 
 
-def compare(results: Results, sizes: tuple[str, ...] = ("full", "standard")) -> list[Cell]:
+def compare(results: Results, sizes: tuple[str, ...] = _REAL_SIZES) -> list[Cell]:
     return [_filled(cell, members_of(cell, results, sizes)) for cell in published()]
 
 

@@ -1,0 +1,40 @@
+"""Measures each section in a process of its own, and writes docs/benchmark.md."""
+
+import argparse
+import concurrent.futures as futures
+import json
+import multiprocessing
+import os
+from pathlib import Path
+
+from experiments.benchmark import report
+
+_ROOT = Path(__file__).parents[2]
+_FIGURES, _PAGE = _ROOT / "experiments/results/benchmark.json", _ROOT / "docs/benchmark.md"
+_SECTIONS = ("speed", "prefixes", "growth", "cores", "startup", "sweeps", "accelerator")
+_ON_ONE_CORE = ("speed", "prefixes", "growth", "sweeps")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m experiments.benchmark", description=__doc__)
+    parser.add_argument("--only", choices=_SECTIONS, action="append")
+    for name in parser.parse_args().only or _SECTIONS:
+        cores = os.sched_getaffinity(0)
+        if name != "accelerator":
+            os.environ["JAX_PLATFORMS"] = "cpu"
+        os.sched_setaffinity(0, {min(cores)} if name in _ON_ONE_CORE else cores)
+        with futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            tables = process.submit(report.measure, name).result()
+        os.sched_setaffinity(0, cores)
+        os.environ.pop("JAX_PLATFORMS", None)
+
+        stored = json.loads(_FIGURES.read_text()) if _FIGURES.exists() else {}
+        stored[name] = {"machine": report.machine(), "tables": tables}
+        sections = {section: stored[section] for section in _SECTIONS if section in stored}
+        _FIGURES.write_text(json.dumps({"format": 1} | sections, indent=1) + "\n")
+        _PAGE.write_text(report.page(sections))
+        print(report.page({name: sections[name]}), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,54 @@
+"""A measured table, and the page that is made of them."""
+
+import importlib
+import os
+import platform
+from pathlib import Path
+from typing import Any, TypedDict
+
+from jflt.cli.formats import markdown
+
+
+class Table(TypedDict):
+    title: str
+    method: str
+    rows: list[dict[str, Any]]
+
+
+def measure(section: str) -> list[Table]:
+    return importlib.import_module(f"experiments.benchmark.{section}").measure()
+
+
+def machine() -> str:
+    info = Path("/proc/cpuinfo").read_text()
+    name = next(
+        (line.split(": ")[1] for line in info.splitlines() if "model name" in line),
+        platform.machine(),
+    )
+    vectors = next((name for name in ("avx512f", "avx2", "asimd") if name in info.split()), "")
+    return f"{name}, {vectors.upper()}, {os.cpu_count()} cores, Python {platform.python_version()}"
+
+
+def times(ratio: float) -> str:
+    return f"{ratio:.1f}x" if ratio >= 3 else f"{ratio:.2f}x"
+
+
+def page(sections: dict[str, Any]) -> str:
+    parts = [
+        "# Benchmark",
+        "Written by `python -m experiments.benchmark`, which needs Linux and the `benchmark` "
+        "extra. "
+        "`--only=SECTION` measures one section again. [Performance](performance.md) explains the "
+        "figures.",
+    ]
+    for name, section in sections.items():
+        parts += [f"## `{name}`", f"Measured on {section['machine']}."]
+        for table in section["tables"]:
+            headings = list(dict.fromkeys(key for row in table["rows"] for key in row))
+            rows = [[row.get(key, "") for key in headings] for row in table["rows"]]
+            parts += [
+                f"### {table['title']}",
+                table["method"],
+                *[markdown(headings, rows)] * bool(rows),
+            ]
+    return "\n\n".join(parts) + "\n"

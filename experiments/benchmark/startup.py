@@ -1,0 +1,43 @@
+"""What a newcomer waits for."""
+
+import tempfile
+
+from experiments.benchmark.processes import jflt, python
+from experiments.benchmark.report import Table
+from jflt.languages.catalogue import CATALOGUE
+
+_DATA = """
+import sys, time, jflt.assembly, jflt.config
+started = time.perf_counter()
+data = jflt.assembly.drawn_dataset(jflt.config.resolve(jflt.Config(sys.argv[1])))
+data.steps(32), data.scored_rows(), data.records
+print(time.perf_counter() - started)
+"""
+
+
+def measure() -> list[Table]:
+    headline = ("--lang=parity", "--pos=cos")
+    with tempfile.TemporaryDirectory() as folder:
+        runs = {
+            f"{' '.join(headline)}, {cache}": jflt(
+                *headline, f"--out={folder}/{cache}", JFLT_CACHE=folder
+            )
+            for cache in ("building the kernel", "kernel built")
+        }
+    runs |= {command: jflt(command) for command in ("--help", "languages")}
+    data = sorted(
+        ((float(python("-c", _DATA, name).output), name) for name in CATALOGUE), reverse=True
+    )
+    return [
+        Table(
+            title="Commands",
+            method="Whole processes, at full size and 100 epochs.",
+            rows=[usage.row(what) for what, usage in runs.items()],
+        ),
+        Table(
+            title="Data",
+            method="Sampling, labelling and batching every split: the slowest five of the 28 "
+            "languages.",
+            rows=[{"language": name, "seconds": f"{seconds:.1f}"} for seconds, name in data[:5]],
+        ),
+    ]

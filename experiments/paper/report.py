@@ -1,0 +1,162 @@
+"""Turns the results and the published cells into comparison.csv and the reproduction's page."""
+
+import csv
+import dataclasses
+import io
+import itertools
+import statistics
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from experiments.paper import cells as comparison
+from experiments.paper.cells import Cell
+from experiments.paper.claims import CLAIMS, LEARNS, Scores
+from experiments.paper.design import HERE, TABLES, Key, runs_of
+from experiments.paper.store import Results
+from jflt.cli.formats import markdown
+
+MATCH, LARGE_MISS = 10, 20  # in points
+
+
+def comparison_csv(cells: list[Cell]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(field.name for field in dataclasses.fields(Cell))
+    writer.writerows(map(dataclasses.astuple, cells))
+    return text.getvalue()
+
+
+def page(cells: list[Cell], results: Results) -> str:
+    template = (HERE / "page.md").read_text()
+    return template.format(
+        headline=headline(cells, results),
+        learns=f"{LEARNS:.0f}",
+        claims=_claims(cells),
+        misses=_misses(cells),
+        interleaved=_interleaved(results),
+        tables="\n\n".join(
+            _table(number, list(rows))
+            for number, rows in itertools.groupby(cells, lambda c: c.table)
+        ),
+    )
+
+
+def headline(cells: list[Cell], results: Results) -> str:
+    gaps = [abs(cell.ours - cell.accuracy) for cell in cells if cell.ours is not None]
+    matched = sum(gap <= MATCH for gap in gaps)
+    verdicts = [claim.verdict(Scores(cells, "ours")) for claim in CLAIMS]
+    counts = ", ".join(f"{verdict}: {verdicts.count(verdict)}" for verdict in sorted(set(verdicts)))
+    hours = sum(member["cpu_seconds"] for member in results.values()) / 3600
+    return (
+        f"{len(gaps)} of the paper's {len(cells)} cells have been run, and {matched} of those are "
+        f"within {MATCH} points. "
+        f"Of its {len(CLAIMS)} claims, {counts}. The {len(results):,} runs took {hours:.1f} CPU "
+        f"hours. {_projection(results)}"
+    )
+
+
+def _projection(results: Results) -> str:
+    """Each run that is left is taken to cost the mean of those like it."""
+
+    def kind(key: Key) -> tuple:
+        return key.lang, key.model, key.pos, key.layers
+
+    seconds: dict[tuple, list[float]] = {}
+    for key, member in results.items():
+        seconds.setdefault(kind(key), []).append(member["cpu_seconds"])
+    full = {key for table in TABLES for key in runs_of(table, "full")}
+    known = [key for key in full if kind(key) in seconds]
+    hours = sum(statistics.fmean(seconds[kind(key)]) for key in known) / 3600
+    scope = (
+        "the whole paper"
+        if len(known) == len(full)
+        else f"the same languages ({len(known):,} of {len(full):,} runs)"
+    )
+    return f"The full grid for {scope} is projected at {hours:,.0f} CPU hours."
+
+
+def _claims(cells: list[Cell]) -> str:
+    def judged(claim: Any, column: str) -> str:
+        scores = Scores(cells, column)
+        outcomes = dict(claim.outcomes(scores))
+        against = ", ".join(case for case, passed in outcomes.items() if not passed)
+        count = f"{sum(outcomes.values())} of {len(outcomes)}" + f" run, of {len(claim.cases)}" * (
+            len(outcomes) < len(claim.cases)
+        )
+        return f"{claim.verdict(scores)} ({count}{against and f'; not {against}'})"
+
+    rows = [
+        f"| {c.text} | {c.rule} | {judged(c, 'ours')} | {judged(c, 'ours_selected')} |"
+        for c in CLAIMS
+    ]
+    return "\n".join(
+        [
+            markdown(
+                ("claim", "each case passes if", "by the paper's score", "on validation alone"), []
+            ),
+            *rows,
+        ]
+    )
+
+
+def _name(cell: Cell) -> list[str]:
+    language = cell.language + " (corrected labels)" * (cell.language == "tomita-3")
+    return [
+        language,
+        " ".join(
+            filter(
+                None,
+                (
+                    cell.model,
+                    cell.pos,
+                    cell.layers and f"({cell.layers} layers)".replace("(1 layers", "(1 layer"),
+                ),
+            )
+        ),
+    ]
+
+
+def _misses(cells: list[Cell]) -> str:
+    rows = [
+        [cell.table, *_name(cell), cell.bin, cell.accuracy, f"{cell.ours:.1f}", cell.runs]
+        for cell in cells
+        if cell.ours is not None and abs(cell.ours - cell.accuracy) > LARGE_MISS
+    ]
+    return markdown(("table", "language", "model", "bin", "paper", "ours", "runs"), rows)
+
+
+def _interleaved(results: Results) -> str:
+    rows = []
+    for cell in comparison.published():
+        if (cell.language, cell.bin) == ("shuffle-2", 0) and (
+            members := comparison.members_of(cell, results)
+        ):
+            chosen = comparison.chosen_on_validation(members)
+            rows.append(
+                [
+                    _name(cell)[1],
+                    *(
+                        _percents(100 * s for s in chosen[kind])
+                        for kind in ("selected", "interleaved")
+                    ),
+                ]
+            )
+    return markdown(("model", "well nested", "interleaved"), rows) if rows else "Not run yet."
+
+
+def _percents(values: Iterable[float | None]) -> str:
+    return " / ".join("-" if value is None else f"{value:.1f}" for value in values)
+
+
+def _table(number: str, cells: Sequence[Cell]) -> str:
+    rows = []
+    for name, group in itertools.groupby(cells, _name):
+        bins = list(group)
+        figures = [
+            _percents(getattr(cell, column) for cell in bins)
+            for column in ("accuracy", "ours", "ours_selected")
+        ]
+        rows.append([*name, *figures[:2], figures[2] + " †" * bins[0].early_stopped, bins[0].runs])
+    return f"### Table {number}\n\n" + markdown(
+        ("language", "model", "paper", "ours", "selected", "runs"), rows
+    )

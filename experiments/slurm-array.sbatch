@@ -1,0 +1,17 @@
+#!/bin/bash
+# Splits a grid between the tasks of a job array: sbatch experiments/slurm-array.sbatch
+# Submit it again to finish whatever a time limit cut short.
+#SBATCH --job-name=jflt
+#SBATCH --array=0-15
+#SBATCH --cpus-per-task=8
+#SBATCH --mem=8G
+#SBATCH --time=04:00:00
+#SBATCH --requeue
+
+# With exec, Slurm's SIGTERM reaches jflt, which saves before it exits.
+exec jflt sweep \
+  --flagfile=experiments/paper/tables/8.flags \
+  --seeds=0-4 \
+  --nosave_weights \
+  --shard="$SLURM_ARRAY_TASK_ID/$SLURM_ARRAY_TASK_COUNT" \
+  --out=sweeps/table-8

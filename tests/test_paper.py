@@ -1,0 +1,100 @@
+"""The reproduction's design, and its generated files against the stored results."""
+
+import csv
+import json
+
+import pytest
+
+from experiments.benchmark import report as benchmark
+from experiments.paper import cells, claims, design, report, store
+from tests.conftest import ROOT, finish, start_python
+
+
+def test_the_full_grid_is_the_papers_and_holds_the_standard_one():
+    full, standard = (
+        [k for k in design.runs_of("1", size) if k.lang == "anbncn"]
+        for size in ("full", "standard")
+    )
+    assert [sum(key.model == model for key in full) for model in ("transformer", "lstm")] == [
+        162,
+        40,
+    ]
+    assert set(standard) < set(full) and len(standard) == 3 * 12 + 10
+
+
+def test_every_published_cell_has_at_least_five_runs():
+    published = cells.published()
+    assert len(published) == 254 and len({cell.language for cell in published}) == 28
+    assert min(len(cell.keys("standard")) for cell in published) >= 5
+
+
+def test_the_published_cells_are_a_true_copy(reference):
+    assert (
+        cells.PUBLISHED.read_bytes() == (reference / "bhattamishra2020/published.csv").read_bytes()
+    )
+
+
+def test_the_rules_accept_the_papers_own_numbers_and_reject_their_opposite():
+    published = cells.published()
+    opposite = [cells.Cell(**vars(cell) | {"accuracy": 100 - cell.accuracy}) for cell in published]
+    assert {claim.verdict(claims.Scores(published, "accuracy")) for claim in claims.CLAIMS} == {
+        "holds"
+    }
+    assert claims.CLAIMS[2].verdict(claims.Scores(opposite, "accuracy")) == "fails"
+    assert claims.CLAIMS[2].verdict(claims.Scores(published, "ours")) == "not judged yet"
+
+
+def test_a_cell_is_the_mean_of_its_five_best_and_waits_for_four_layers():
+    (cell,) = (
+        c for c in cells.published() if (c.language, c.pos, c.bin) == ("parity", "sin+relative", 0)
+    )
+
+    def results(size, accuracies):
+        return {
+            key: {
+                "best": [a, 0],
+                "selected": [a / 2, 0],
+                "validation": 1 - a,
+                "validation_loss": 0,
+                "status": "done",
+            }
+            for key, a in zip(cell.keys(size), accuracies, strict=True)
+        }
+
+    def ours(results):
+        return cells.compare(results)[cells.published().index(cell)]
+
+    shallow = results("standard", [n / 100 for n in range(2, 26)])
+    assert ours(shallow).ours is None
+    filled = ours(shallow | results("deep", [0.9] + [0.03] * 5))
+    assert (filled.ours, filled.ours_selected, filled.runs) == (
+        pytest.approx((90 + 25 + 24 + 23 + 22) / 5),
+        1,
+        30,
+    )
+
+
+def test_generated_files_follow_from_the_results():
+    results = store.load(store.RESULTS)
+    compared = cells.compare(results)
+    assert (store.RESULTS / "comparison.csv").read_text() == report.comparison_csv(compared)
+    assert (ROOT / "docs/reproduction.md").read_text() == report.page(compared, results)
+    assert report.headline(compared, results) in (ROOT / "README.md").read_text()
+    figures = json.loads((store.RESULTS / "benchmark.json").read_text())
+    del figures["format"]
+    assert (ROOT / "docs/benchmark.md").read_text() == benchmark.page(figures)
+
+
+def test_a_smoke_slice_runs_and_is_not_repeated(tmp_path):
+    command = [
+        "-m",
+        "experiments.paper",
+        "--table=2",
+        "--size=smoke",
+        "--workers=1",
+        f"--results={tmp_path}",
+    ]
+    first, again = (finish(start_python(*command))[0] for _ in range(2))
+    assert (first.count("left"), again.count("left")) == (8, 0)
+    with (tmp_path / "comparison.csv").open() as file:
+        assert {row["table"] for row in csv.DictReader(file) if row["ours"]} == {"2"}
