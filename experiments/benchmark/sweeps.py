@@ -46,6 +46,6 @@ def measure() -> list[Table]:
         Table(
             title="Reading a sweep",
             method="The whole process, on that sweep.",
-            rows=[table.row("jflt table, 10,000 members")],
+            rows=[{"what": "jflt table, 10,000 members", "seconds": f"{table.seconds:.2f}"}],
         ),
     ]
