@@ -128,3 +128,10 @@ def test_languages_and_help_do_not_import_jax():
         "jflt.main.run(['--help']); sys.exit('jax' in sys.modules)"
     )
     finish(start_python("-c", code))
+
+
+def test_long_shuffles_are_sampled_without_counting_them():
+    lang = jflt.language("shuffle-6")
+    assert lang.accepts(lang.sample(1, (2_400, 2_500))[0])
+    with pytest.raises(jflt.UsageError, match="length 2,500"):
+        lang.sample(1, (1_900, 2_500), sampler="uniform")

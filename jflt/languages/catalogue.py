@@ -42,7 +42,7 @@ def _bounded_dyck(depth: int) -> Language:
     return Language(
         f"d-{depth}",
         f"balanced a and b, at most {depth} deep",
-        regular.bounded_dyck(depth),
+        regular.BoundedDyck(depth),
         Defaults("symbols", (2, 100), ((101, 200),), *sizes),
         partial(proposals.budget, depth),
     )

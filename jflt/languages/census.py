@@ -13,13 +13,21 @@ _MAX_TABLE_BITS = 2 * 10**10
 
 
 class TooManyStatesError(UsageError):
-    """Counting over the machine's states would not fit in memory."""
+    def __init__(self, length: int) -> None:
+        super().__init__(
+            f"counting this language's members of length {length:,} needs too much memory; ask "
+            "for shorter strings, or for the paper's sampler."
+        )
 
 
 class Census(abc.ABC):
     @abc.abstractmethod
     def count(self, length: int) -> int:
         """The number of members of this length."""
+
+    def at_least(self, length: int) -> int:
+        """A lower bound on `count` that is quick to find, and 0 only if the count is."""
+        return self.count(length)
 
     @abc.abstractmethod
     def member(self, length: int, rank: int) -> Word:
@@ -53,10 +61,7 @@ class _StateCensus(Census):
                         states.append(target)
                 successors.append([numbers[target] for target in targets])
             if len(states) * longest**2 > _MAX_TABLE_BITS:
-                raise TooManyStatesError(
-                    f"counting this language's members up to length {longest:,} needs too much "
-                    "memory; ask for shorter strings, or for the paper's sampler."
-                )
+                raise TooManyStatesError(longest)
         # States first reached at the last symbol lead nowhere within `longest`.
         successors += successors[:1] * (len(states) - len(successors))
 

@@ -1,16 +1,18 @@
 """The paper's counter languages, as machines."""
 
 import functools
+import itertools
 import math
 import string
 
-from jflt.languages.census import Census
+from jflt.languages.census import Census, TooManyStatesError
 from jflt.languages.machine import Machine, Word
 
 BRACKETS = "()[]{}<>+-" + string.ascii_lowercase
 _OPERATORS = "~+<*-" + string.ascii_lowercase
 MAX_BRACKET_TYPES = len(BRACKETS) // 2
 MAX_ARITY = len(_OPERATORS)
+_LONGEST_COUNTED_SHUFFLE = 2_000  # the work grows faster than the cube of the length
 
 
 class ShuffleDyck(Machine, Census):
@@ -32,8 +34,17 @@ class ShuffleDyck(Machine, Census):
     def accepts(self, state: tuple[int, ...]) -> bool:
         return not any(state)
 
+    def counters(self, state: tuple[int, ...]) -> tuple[int, ...]:
+        return state
+
     def count(self, length: int) -> int:
+        if len(self.start) > 1 and length > _LONGEST_COUNTED_SHUFFLE:
+            raise TooManyStatesError(length)
         return 0 if length % 2 else _count_shuffles(len(self.start), length)
+
+    def at_least(self, length: int) -> int:
+        """The well-nested members."""
+        return 0 if length % 2 else _catalan(length // 2) * len(self.start) ** (length // 2)
 
     def member(self, length: int, rank: int) -> Word:
         word = [0] * length
@@ -125,6 +136,9 @@ class BooleanExpression(Machine):
     def accepts(self, state: int) -> bool:
         return state == 0
 
+    def counters(self, state: int) -> tuple[int, ...]:
+        return (state,)
+
 
 class EqualRuns(Machine, Census):
     """A run of each letter in turn, all equally long. The state is (letter, its count, n)."""
@@ -147,6 +161,12 @@ class EqualRuns(Machine, Census):
     def accepts(self, state: tuple[int, int, int]) -> bool:
         letter, count, n = state
         return n == 0 or (letter == len(self.alphabet) - 1 and count == n)
+
+    def counters(self, state: tuple[int, int, int]) -> tuple[int, ...]:
+        """By how much each letter is ahead of the next."""
+        letter, count, n = state
+        seen = [n] * letter + [count] + [0] * (len(self.alphabet) - letter - 1)
+        return tuple(first - second for first, second in itertools.pairwise(seen))
 
     def count(self, length: int) -> int:
         return int(length % len(self.alphabet) == 0)
@@ -171,3 +191,6 @@ class ResetDyck(Machine):
 
     def accepts(self, state: int) -> bool:
         return state == 0
+
+    def counters(self, state: int) -> tuple[int, ...]:
+        return (state,)

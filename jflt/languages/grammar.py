@@ -54,11 +54,11 @@ def _sizes(most: int) -> list[np.ndarray]:
 
     The list ends early where more room no longer changes the distribution.
     """
-    by_room = [np.eye(1, most + 1)[0]]
+    by_room, padded = [np.eye(1, most + 1)[0]], 2 ** (2 * most).bit_length()
     while len(by_room) <= most:
         inner = sizes = by_room[-1]
         for _ in range(200):  # S is on both sides of the rule SS: iterate to the fixed point
-            doubled = np.fft.irfft(np.fft.rfft(sizes, 2 * most + 2) ** 2)[: most + 1]
+            doubled = np.fft.irfft(np.fft.rfft(sizes, padded) ** 2)[: most + 1]
             last, sizes = sizes, _SPLIT * doubled.clip(min=0)
             sizes[1:] += _WRAP * inner[:-1]
             sizes[0] = 1 - sizes[1:].sum()

@@ -1,6 +1,7 @@
 """The deterministic machine, from which membership, targets and counts are derived."""
 
 import abc
+import itertools
 from collections.abc import Collection, Hashable, Mapping
 from typing import Any
 
@@ -21,6 +22,14 @@ class Machine(abc.ABC):
     @abc.abstractmethod
     def accepts(self, state: State) -> bool:
         """Whether a word that ends in this live state is a member."""
+
+    def counters(self, state: State) -> tuple[int, ...]:
+        """What a probe may look for in a model, if the machine counts anything."""
+        return ()
+
+    def trace(self, live_word: Word) -> list[State]:
+        """The state after each symbol."""
+        return list(itertools.accumulate(live_word, self.step, initial=self.start))[1:]
 
     def run(self, word: Word) -> State | None:
         state = self.start

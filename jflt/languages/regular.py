@@ -8,9 +8,14 @@ def repetition(alphabet: str, unit: str) -> Dfa:
     return Dfa(alphabet, {i: {s: (i + 1) % len(unit)} for i, s in enumerate(unit)}, {0})
 
 
-def bounded_dyck(depth: int) -> Dfa:
-    """Balanced `a` and `b`, nested at most `depth` deep."""
-    return Dfa("ab", {i: {"a": i + 1, "b": i - 1} for i in range(depth + 1)}, {0})
+class BoundedDyck(Dfa):
+    """Balanced `a` and `b`, nested at most `depth` deep. The state is the depth."""
+
+    def __init__(self, depth: int) -> None:
+        super().__init__("ab", {i: {"a": i + 1, "b": i - 1} for i in range(depth + 1)}, {0})
+
+    def counters(self, state: int) -> tuple[int, ...]:
+        return (state,)
 
 
 PARITY = Dfa("01", {"even": {"0": "even", "1": "odd"}, "odd": {"0": "odd", "1": "even"}}, {"even"})

@@ -17,6 +17,10 @@ _MAX_REPEATS = 1_000
 _MAX_MISSES = 50_000
 
 
+class EmptyWindowError(UsageError):
+    """No member has a length in the window."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Sample:
     words: list[Word]
@@ -33,7 +37,7 @@ class Sampler:
         self._lengths = range(window[0], window[1] + 1)
         self._census: Census | None = None
         if not self._has_more_than(0):
-            raise UsageError(
+            raise EmptyWindowError(
                 f"{name} has no member with a length in {window[0]}-{window[1]}; widen the window."
             )
 
@@ -61,12 +65,16 @@ class Sampler:
 
     def _has_more_than(self, count: int) -> bool:
         try:
-            totals = itertools.accumulate(map(self._counted().count, self._lengths))
+            census = self._counted()
         except TooManyStatesError:
             if self._proposal is None:
                 raise
             return True  # only machines with a vast number of members get here
-        return any(total > count for total in totals)
+        return any(
+            total > count
+            for counter in (census.at_least, census.count)
+            for total in itertools.accumulate(map(counter, self._lengths))
+        )
 
     def _every_member(self) -> list[Word]:
         census = self._counted()
@@ -90,6 +98,7 @@ class Sampler:
     def _uniform(self, rng: Random, taken: set[Word]) -> Iterator[Word]:
         census = self._counted()
         used = collections.Counter(map(len, taken))
+        census.count(self._lengths[-1])  # if the longest is refused, that is known at once
         lengths = [n for n in self._lengths if census.count(n) > used[n]]
         while lengths:
             length = rng.choice(lengths)
