@@ -10,9 +10,14 @@ from jflt.config import Config
 from jflt.errors import UsageError
 from jflt.languages.catalogue import language
 from jflt.languages.language import END, Language
+from jflt.languages.stateless import StatelessMachine
 from jflt.version import __version__
 
 if TYPE_CHECKING:
+    from jflt.analysis.breaking import score
+    from jflt.analysis.constructions import Construction, construct
+    from jflt.analysis.findings import probe
+    from jflt.analysis.report import analyze
     from jflt.api import restore, train
     from jflt.run import Run
     from jflt.sweeps.aggregate import table
@@ -21,12 +26,18 @@ if TYPE_CHECKING:
 __all__ = [
     "END",
     "Config",
+    "Construction",
     "Language",
     "Run",
+    "StatelessMachine",
     "UsageError",
     "__version__",
+    "analyze",
+    "construct",
     "language",
+    "probe",
     "restore",
+    "score",
     "sweep",
     "table",
     "train",
@@ -39,6 +50,11 @@ _LAZY = {
     "Run": "jflt.run",
     "sweep": "jflt.sweeps.sweep",
     "table": "jflt.sweeps.aggregate",
+    "analyze": "jflt.analysis.report",
+    "probe": "jflt.analysis.findings",
+    "score": "jflt.analysis.breaking",
+    "construct": "jflt.analysis.constructions",
+    "Construction": "jflt.analysis.constructions",
 }
 
 

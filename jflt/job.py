@@ -16,7 +16,7 @@ from jflt.data.dataset import Dataset
 from jflt.errors import UsageError
 from jflt.member import Member, Plan, enrol, plan_of
 from jflt.models.parameters import layout_of
-from jflt.runs import curves
+from jflt.runs import curves, files
 from jflt.runs.folder import Header, RunFolder
 from jflt.runs.identity import folder_name, identity
 from jflt.training.loop import Workers, train_members
@@ -68,7 +68,7 @@ class Job:
         """Saves what has been done also when it is interrupted, or when `workers` are stopping."""
         if self.config.tensorboard:
             curves.require_writer()
-        self.folder.require_writable()
+        files.require_writable(self.folder.path)
         engine = assembly.engine_of(self.config)
         assembly.require_memory(self.config, engine.name, len(self.plan))
         if not self.folder.holds_run():

@@ -14,10 +14,10 @@ from jflt.errors import UsageError, choose
 from jflt.languages.language import Language
 from jflt.member import Member
 from jflt.models.parameters import layout_of
+from jflt.network import Network
 from jflt.runs.folder import RunFolder
 from jflt.training import scoring
 from jflt.training.devices import Placement
-from jflt.training.engines import Engine
 
 _WEIGHTS = ("selected", "final")
 
@@ -33,8 +33,8 @@ class Run:
 
     def __init__(self, folder: RunFolder, engine: str = "auto") -> None:
         header = folder.header()
-        self._layout = layout_of(assembly.model_of(header.config))
-        self._members = folder.members(self._layout)
+        self._model = assembly.model_of(header.config)
+        self._members = folder.members(layout_of(self._model))
         self._splits = assembly.stored_splits(folder, header)
         self._task = assembly.task_of(header.config)
         self.folder = folder.path
@@ -69,19 +69,21 @@ class Run:
 
     def params(self, member: int = 0, weights: str = "selected") -> dict[str, Any]:
         """The Flax parameters, as nested dictionaries of NumPy arrays."""
-        return self._layout.to_tree(self._flat(member, weights).copy())
+        return self._network(member, weights).tree()
 
     def predict(
         self, strings: Iterable[Iterable[str]], member: int = 0, weights: str = "selected"
     ) -> list[np.ndarray]:
         """For each string, [time, columns] probabilities that each column is legal next."""
-        if isinstance(strings, str):
-            raise UsageError(f"predict takes a list of strings; write [{strings[:20]!r}].")
-        words = [self.language._encode(string) for string in strings]
-        params = self._flat(member, weights)
-        engine = self._engine_for(max(map(len, words), default=1))
-        longest = getattr(engine.model, "max_length", None)
-        return scoring.predict(engine, self._task, params, words, longest)
+        network = self._network(member, weights)
+        return network.predict(network.encode(strings))
+
+    def activations(
+        self, string: Iterable[str], member: int = 0, weights: str = "selected"
+    ) -> dict[str, np.ndarray]:
+        """What each layer computes on one string, by name; see docs/analysis.md."""
+        network = self._network(member, weights)
+        return network.activations(network.encode([string]))[0]
 
     def evaluate(
         self,
@@ -102,15 +104,18 @@ class Run:
             name: value for name, value in given.items() if value is not None
         }
         config = dataclasses.replace(self.config, **changes)
-        params = [self._flat(index, weights) for index in range(len(self._members) or 1)]
-        engine = self._engine_for(assembly.longest_length(config))
+        networks = [self._network(index, weights) for index in range(len(self._members) or 1)]
+        networks[0].require_length(assembly.longest_length(config))
+        engine = networks[0].engine(config.loss)
         seen, own = self._splits[:2], self._splits[2:]
         tests = splits.draw_bins(config, seen) if changes else own
         dataset, records = Dataset(self._task, tests), splits.describe([*seen, *tests])[2:]
         placement = Placement.for_engine(engine.name).on_one_device()
         found = []
-        for index, flat in enumerate(params):
-            (scores,) = scoring.score(engine, placement, dataset, placement.stack([flat], 1))
+        for index, network in enumerate(networks):
+            (scores,) = scoring.score(
+                engine, placement, dataset, placement.stack([network.params], 1)
+            )
             for record in records:
                 about = {key: record[key] for key in ("lengths", "strings", "shared", "topped_up")}
                 labels = {**self._labels(index), "weights": weights, "split": record["name"]}
@@ -125,7 +130,7 @@ class Run:
             raise UsageError(f"nothing has been trained in {self.folder} yet; run train again.")
         return self._members[parsing.integer("member", index, 0, len(self._members) - 1)]
 
-    def _flat(self, index: int, weights: str) -> np.ndarray:
+    def _network(self, index: int, weights: str) -> Network:
         stored = self._member(index).weights
         if stored is None:
             raise UsageError(
@@ -133,16 +138,6 @@ class Run:
                 "were "
                 "dropped by --nosave_weights."
             )
-        return (
-            stored.selected if choose("weights", weights, _WEIGHTS) == "selected" else stored.latest
-        )
-
-    def _engine_for(self, length: int) -> Engine:
-        longest = assembly.longest_length(self.config)
-        if self.config.pos == "learned" and length > longest:
-            raise UsageError(
-                f"this run's learned positions cover strings of up to {longest} symbols, not "
-                f"{length}; train with a longer bin, or with another --pos."
-            )
-        parsing.integer("a string's length", length, 0, parsing.MAX_LENGTH)
-        return assembly.engine_of(self.config)
+        selected = choose("weights", weights, _WEIGHTS) == "selected"
+        params = stored.selected if selected else stored.latest
+        return Network(self._task, self._model, params, self.config.engine)

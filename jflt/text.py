@@ -1,6 +1,7 @@
-"""Reads a user's text file, however an editor saved it."""
+"""Text in and out: a user's file, however an editor saved it, and figures as they are shown."""
 
 import codecs
+from collections.abc import Sequence
 from pathlib import Path
 
 from jflt.errors import UsageError
@@ -25,3 +26,14 @@ def decode_lines(content: bytes, source: str) -> list[tuple[int, str]]:
         raise UsageError(f"{source} is not UTF-8 text; save it as UTF-8.")
     lines = enumerate(map(str.strip, text.splitlines()), start=1)
     return [(number, line) for number, line in lines if line]
+
+
+def percent(fraction: float | None) -> str:
+    """Never rounds up to 100.0, which would claim that no string is wrong."""
+    if fraction is None:
+        return "-"
+    return f"{min(100 * fraction, 99.9) if fraction < 1 else 100:.1f}"
+
+
+def window(lengths: Sequence[int]) -> str:
+    return f"{lengths[0]}-{lengths[1]}"

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 import jflt
-from jflt.cli import output
 from jflt.cli.commands import COMMANDS
+from jflt.text import percent
 from tests.conftest import TINY, TINY_FLAGS, finish, snapshot, start_python
 
 
@@ -148,7 +148,7 @@ def test_mistakes_exit_2_and_harm_nothing(cli, stored, arguments, cause):
 
 
 def test_percentages_never_round_up_to_perfect():
-    assert [output.percent(x) for x in (0.9996, 1, 0.5, None)] == ["99.9", "100.0", "50.0", "-"]
+    assert [percent(x) for x in (0.9996, 1, 0.5, None)] == ["99.9", "100.0", "50.0", "-"]
 
 
 def test_a_terminal_gets_a_bar(tmp_path):

@@ -10,8 +10,20 @@ from tests.conftest import ROOT, TINY_FLAGS, finish, start_python
 # Each may import those before it.
 LAYERS = [
     *("version", "errors", "cache", "recent", "text", "memory", "parsing", "languages", "config"),
-    *("member", "data", "models", "kernels", "training", "runs", "assembly", "job", "run", "api"),
-    *("sweeps", "cli", "main"),
+    *(
+        "member",
+        "data",
+        "models",
+        "kernels",
+        "training",
+        "runs",
+        "assembly",
+        "job",
+        "network",
+        "run",
+        "api",
+    ),
+    *("sweeps", "analysis", "cli", "main"),
 ]
 
 
@@ -37,9 +49,10 @@ def test_imports_run_one_way(layer):
     assert sources and imported <= set(LAYERS[: LAYERS.index(layer) + 1])
 
 
-def test_the_python_in_the_docs_runs(tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", ["python.md", "tutorial.md", "analysis.md"])
+def test_the_python_in_the_docs_runs(tmp_path, monkeypatch, page):
     monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
-    names = {}
-    exec("\n".join(blocks), names)
-    assert names["run"].result["members"][0]["selected"] == [1, 1] and names["rows"]
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    code = "\n".join(blocks)
+    assert "assert " in code  # each page checks what it says
+    exec(code, {})

@@ -1,6 +1,7 @@
 """Runs the paper's tables, going on from the stored results, and writes the comparison."""
 
 import argparse
+import re
 from pathlib import Path
 
 from experiments.paper import cells, heat_map, report, runner, store
@@ -41,7 +42,12 @@ def _write_reports(folder: Path, size: str) -> None:
     (folder / "comparison.csv").write_text(report.comparison_csv(compared))
     (docs / "reproduction.md").write_text(report.page(compared, results))
     heat_map.draw(compared, docs / "reproduction.png")
-    print(report.headline(compared, results))
+    headline = report.headline(compared, results)
+    if docs != folder:
+        readme = docs.parent / "README.md"
+        marked = r"(?s)(?<=<!-- reproduction -->\n).*(?=<!-- /reproduction -->)"
+        readme.write_text(re.sub(marked, f"{headline}\n", readme.read_text()))
+    print(headline)
 
 
 if __name__ == "__main__":

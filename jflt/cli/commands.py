@@ -1,6 +1,6 @@
 """Every command, by name."""
 
-from jflt.cli import languages, runs, sweeps
+from jflt.cli import analysis, languages, runs, sweeps
 
 COMMANDS = {
     command.name: command
@@ -10,6 +10,7 @@ COMMANDS = {
         runs.PREDICT,
         sweeps.SWEEP,
         sweeps.TABLE,
+        analysis.ANALYZE,
         languages.LANGUAGES,
         languages.SAMPLE,
     )

@@ -8,6 +8,7 @@ from jflt.cli.flags import JSON, Command, Flags, Option, setting_options
 from jflt.config import Config, resolve
 from jflt.data.task import Task
 from jflt.languages.catalogue import CATALOGUE, FAMILIES, language
+from jflt.text import window
 
 
 def _languages(flags: Flags) -> None:
@@ -26,7 +27,7 @@ def _languages(flags: Flags) -> None:
             r["description"],
             "".join(r["alphabet"]),
             r["targets"],
-            " ".join(map(output.window, r["bins"])),
+            " ".join(map(window, r["bins"])),
         )
         for r in records
     ]

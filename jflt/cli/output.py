@@ -55,17 +55,6 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]], left: in
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
-def percent(fraction: float | None) -> str:
-    """Never rounds up to 100.0, which would claim that no string is wrong."""
-    if fraction is None:
-        return "-"
-    return f"{min(100 * fraction, 99.9) if fraction < 1 else 100:.1f}"
-
-
-def window(lengths: Sequence[int]) -> str:
-    return f"{lengths[0]}-{lengths[1]}"
-
-
 class Progress(contextlib.AbstractContextManager):
     """A bar on a terminal; elsewhere a plain line every few seconds."""
 

@@ -11,7 +11,7 @@ from jflt.config import RECURRENT_MODELS, SETTINGS, Config
 from jflt.data.task import Task
 from jflt.errors import UsageError
 from jflt.member import Member, bin_accuracies, epochs_left, merit
-from jflt.text import decode_lines
+from jflt.text import decode_lines, percent, window
 
 if TYPE_CHECKING:
     from jflt.run import Run
@@ -50,7 +50,7 @@ def _progress_of(members: list[Member]) -> tuple[int, int, str]:
     if not latest:
         return done, done + left, ""
     leader = max(latest, key=lambda epoch: merit(epoch["scores"]))
-    bins = " ".join(map(output.percent, bin_accuracies(leader["scores"])))
+    bins = " ".join(map(percent, bin_accuracies(leader["scores"])))
     return done, done + left, f"loss {leader['train_loss']:.4f}  bins {bins}"
 
 
@@ -63,14 +63,12 @@ def _print_result(run: "Run") -> None:
         f"{config.lang}: {config.model} ({shape}), {members[0]['params']:,} parameters, "
         f"{result['engine']} engine\n"
     )
-    windows = [
-        output.window(split["lengths"]) for split in result["splits"] if split["role"] == "test"
-    ]
+    windows = [window(split["lengths"]) for split in result["splits"] if split["role"] == "test"]
     rows = []
     for index, member in enumerate(members):
         about = [index, member["seed"], member["lr"], member["epochs"], member["status"]]
         for score in _SCORES:
-            rows.append([*about, score, *map(output.percent, member[score])])
+            rows.append([*about, score, *map(percent, member[score])])
             about = [""] * len(about)
     output.print_table(
         ("member", "seed", "lr", "epochs", "status", "score", *windows), rows, left=6
@@ -116,8 +114,8 @@ def _eval(flags: Flags) -> None:
         return
     rows = [
         [
-            *(r["member"], r["seed"], r["lr"], output.window(r["lengths"]), r["strings"]),
-            *map(output.percent, (r["accuracy"], r["token_accuracy"])),
+            *(r["member"], r["seed"], r["lr"], window(r["lengths"]), r["strings"]),
+            *map(percent, (r["accuracy"], r["token_accuracy"])),
         ]
         for r in records
     ]

@@ -7,9 +7,10 @@ from jflt.cli import formats, output
 from jflt.cli.flags import JSON, Command, Flags, Option, setting_options
 from jflt.config import SETTINGS
 from jflt.errors import choose
-from jflt.sweeps.aggregate import DEFAULT_BY, tabulate
+from jflt.sweeps.aggregate import DEFAULT_BY, labels_of, tabulate
 from jflt.sweeps.grid import AXES
 from jflt.sweeps.records import Record
+from jflt.text import percent
 
 _HOSTS = ("coordinator", "hosts", "host_index")
 _FORMATS = ("text", "markdown", "csv", "latex", "json")
@@ -117,22 +118,17 @@ def _table(flags: Flags) -> None:
 
 
 def _readable(row: Record) -> Record:
-    labels = {key: row[key] for key in list(row)[: list(row).index("bin")]}
-    interval = (
-        "-"
-        if row["low"] is None
-        else f"{output.percent(row['low'])} to {output.percent(row['high'])}"
-    )
-    return labels | {
+    interval = "-" if row["low"] is None else f"{percent(row['low'])} to {percent(row['high'])}"
+    return labels_of(row) | {
         "lengths": row["lengths"],
-        "paper": output.percent(row["paper"]),
+        "paper": percent(row["paper"]),
         "runs": row["runs"],
-        "selected": output.percent(row["selected"]) + " (early stop)" * row["early_stopped"],
+        "selected": percent(row["selected"]) + " (early stop)" * row["early_stopped"],
         "95% interval": interval,
         "seeds": row["seeds"],
         "data": "varied" if row["data_varied"] else "fixed",
-        "pass": output.percent(row["passed"]),
-        "constant": output.percent(row["constant"]),
+        "pass": percent(row["passed"]),
+        "constant": percent(row["constant"]),
         "chosen": row["chosen"],
     }
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from jflt.models.layers import EXACT, Dense, Features
-from jflt.models.positions import Heads, NoPositions, Scorer
+from jflt.models.positions import Heads, NoPositions, Scorer, Scores
 from jflt.models.presets import Preset
 
 # Longer inputs attend a block of queries at a time, so that scoring needs linear memory.
@@ -35,18 +35,28 @@ class Attention(nn.Module):
         score = self.scheme(self.max_length, name="positions").scorer(self.heads, size, time)
         attend = _attend if time <= LONGEST_AT_ONCE else _attend_in_blocks
         mixed = attend(score, queries, keys, values)
-        return Dense(width, self.preset.out, bias, name="out")(mixed.reshape(x.shape))
+        output = Dense(width, self.preset.out, bias, name="out")(mixed.reshape(x.shape))
+        if self.is_mutable_collection("intermediates"):
+            odds = _odds(score, queries, keys, 0)
+            self.sow("intermediates", "attention_weights", odds / odds.sum(axis=-1, keepdims=True))
+            self.sow("intermediates", "values", values.reshape(x.shape))
+            self.sow("intermediates", "attention_output", output)
+        return output
+
+
+def _odds(score: Scorer, queries: Heads, keys: Heads, first: Array | int) -> Scores:
+    """The softmax without its division, which is cheaper once the keys have been summed away."""
+    _, size, _, count = queries.shape
+    visible = jnp.arange(keys.shape[-1])[None] <= first + jnp.arange(count)[:, None]
+    scores = score(queries, keys, first) / math.sqrt(size)
+    scores = jnp.where(visible[None, None], scores, -jnp.inf)
+    return jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=-1, keepdims=True)))
 
 
 def _attend(
     score: Scorer, queries: Heads, keys: Heads, values: Heads, first: Array | int = 0
 ) -> Heads:
-    _, size, _, count = queries.shape
-    visible = jnp.arange(keys.shape[-1])[None] <= first + jnp.arange(count)[:, None]
-    scores = score(queries, keys, first) / math.sqrt(size)
-    scores = jnp.where(visible[None, None], scores, -jnp.inf)
-    # Softmax, with the division left until the keys have been summed away.
-    odds = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=-1, keepdims=True)))
+    odds = _odds(score, queries, keys, first)
     mixed = jnp.einsum("hbqk,hebk->hebq", odds, values, precision=EXACT)
     return mixed / odds.sum(axis=-1)[:, None]
 

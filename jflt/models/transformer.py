@@ -28,7 +28,9 @@ class Block(nn.Module):
         )
         x = self._join(x, attention(x), "norm1")
         hidden = nn.relu(Dense(self.d_ffn, self.preset.ffn, name="ffn1")(x))
-        return self._join(x, Dense(len(x), self.preset.ffn, name="ffn2")(hidden), "norm2")
+        x = self._join(x, Dense(len(x), self.preset.ffn, name="ffn2")(hidden), "norm2")
+        self.sow("intermediates", "output", x)
+        return x
 
     def _join(self, x: Features, update: Features, name: str) -> Features:
         if not self.preset.residual:
@@ -57,7 +59,7 @@ class Transformer(nn.Module):
         )
         if preset.embed_projection:
             embed = Dense(width, preset.embed_projection, False, name="embed_proj")(embed.T).T
-        x = project(embed, jax.nn.one_hot(tokens, self.vocabulary, axis=0))
+        x = project(embed, jax.nn.one_hot(tokens, self.vocabulary, dtype=jnp.float32, axis=0))
         x = scheme(self.max_length, name="positions").on_input(x)
         for layer in range(self.layers):
             x = Block(

@@ -9,7 +9,6 @@ import dataclasses
 import io
 import logging
 import shutil
-import tempfile
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -27,6 +26,7 @@ from jflt.runs.files import CONFIG, HISTORY, RESULT, STRINGS
 from jflt.runs.results import stored_settings, summarize, summarize_member
 
 _CHECKPOINTS, _LOCK = "checkpoints", ".lock"
+_RANDOM_NAME = "[0-9a-f]" * 8  # as a pattern
 
 _log = logging.getLogger("jflt")
 
@@ -82,11 +82,6 @@ class RunFolder:
         if self.path.is_file() or any(not name.startswith(".") for name in names - ours):
             raise UsageError(f"{self.path} exists and is not a run folder; choose another path.")
         return False
-
-    def require_writable(self) -> None:
-        with files.writing(self.path):
-            nearest = next(p for p in (self.path, *self.path.absolute().parents) if p.exists())
-            tempfile.TemporaryFile(dir=nearest).close()
 
     @contextlib.contextmanager
     def locked(self, wait: bool) -> Iterator[None]:
@@ -180,10 +175,10 @@ class RunFolder:
     def tidy(self, header: Header, members: list[Member]) -> None:
         """Removes what the stored state does not use, then updates the result. Under the lock."""
         checkpoint = files.read_document(self.path / HISTORY)["checkpoint"]
-        for old in self.path.glob(f"{_CHECKPOINTS}/{'[0-9a-f]' * 8}*"):
+        for old in self.path.glob(f"{_CHECKPOINTS}/{_RANDOM_NAME}"):
             if not checkpoint or old.name != checkpoint["name"]:
                 shutil.rmtree(old, ignore_errors=True)
-        for temporary in self.path.glob(".*.tmp"):
+        for temporary in self.path.glob(f".*.{_RANDOM_NAME}.tmp"):
             temporary.unlink(missing_ok=True)
         if members:
             files.write_document(self.path / RESULT, header.summarize(members))

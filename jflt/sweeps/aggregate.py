@@ -1,5 +1,6 @@
 """`table`: the paper's score for each group of members, and beside it an honest one."""
 
+import itertools
 import logging
 import math
 import os
@@ -23,8 +24,8 @@ def _settings_in(*groups: str) -> list[str]:
 
 # Scores on different data say nothing about one another, so these are never pooled.
 _NEVER_POOLED = [name for name in _settings_in("data") if name != "data_seed"]
-_CONFIGURATION = [*_settings_in("model", "recipe"), "lr", "max_epochs"]
-_GROUPABLE = [*_settings_in("data"), *_CONFIGURATION, "seed"]
+CONFIGURATION = [*_settings_in("model", "recipe"), "lr", "max_epochs"]
+_GROUPABLE = [*_settings_in("data"), *CONFIGURATION, "seed"]
 _ALIASES = {"seeds": "seed", "epochs": "max_epochs"}
 
 
@@ -53,18 +54,22 @@ def tabulate(
         )
     if members:
         return results.members, results
-    finished = [member for member in results.members if member["status"] != "unfinished"]
-    return aggregate(finished, [_ALIASES.get(name, name) for name in names]), results
+    return aggregate(results.finished(), [_ALIASES.get(name, name) for name in names]), results
 
 
 def aggregate(members: list[Record], by: list[str]) -> list[Record]:
     for name in _NEVER_POOLED:
-        if any(len({m[name] for m in group}) > 1 for group in _grouped(members, by)):
+        if any(len({m[name] for m in group}) > 1 for group in grouped(members, by)):
             by = [*by, name]
-    return [row for group in _grouped(members, by) for row in _rows(group, by)]
+    return [row for group in grouped(members, by) for row in _rows(group, by)]
 
 
-def _grouped(members: Iterable[Record], names: Sequence[str]) -> list[list[Record]]:
+def labels_of(row: Record) -> Record:
+    """The settings that an aggregated row was grouped by."""
+    return dict(itertools.takewhile(lambda item: item[0] != "bin", row.items()))
+
+
+def grouped(members: Iterable[Record], names: Sequence[str]) -> list[list[Record]]:
     groups: dict[tuple, list[Record]] = {}
     for member in members:
         groups.setdefault(tuple(member[name] for name in names), []).append(member)
@@ -74,9 +79,9 @@ def _grouped(members: Iterable[Record], names: Sequence[str]) -> list[list[Recor
 
 
 def _rows(group: list[Record], by: list[str]) -> list[Record]:
-    chosen = max(_grouped(group, _CONFIGURATION), key=_validation_merit)
-    varied = [name for name in _CONFIGURATION if len({member[name] for member in group}) > 1]
-    by_data = _grouped(chosen, ["data_seed"])
+    chosen = max(grouped(group, CONFIGURATION), key=_validation_merit)
+    varied = [name for name in CONFIGURATION if len({member[name] for member in group}) > 1]
+    by_data = grouped(chosen, ["data_seed"])
     rows = []
     for number, lengths in enumerate(group[0]["bins"].split(",")):
         best = sorted((member[f"best_bin{number}"] for member in group), reverse=True)

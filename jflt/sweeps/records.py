@@ -16,6 +16,9 @@ class Results:
     members: list[Record]
     missing: dict[str, str]  # points that are not whole, each with the reason
 
+    def finished(self) -> list[Record]:
+        return [member for member in self.members if member["status"] != "unfinished"]
+
 
 def read_results(folder: Path) -> Results:
     """`folder` is a sweep's, any folder of runs, or one run."""

@@ -47,16 +47,16 @@ def score(engine: Engine, placement: Placement, dataset: Dataset, params: Any) -
 
 
 def predict(
-    engine: Engine, task: Task, params: np.ndarray, words: Sequence[Word], longest: int | None
+    engine: Engine, task: Task, params: np.ndarray, words: Sequence[Word], widest: int
 ) -> list[np.ndarray]:
-    """One [time, columns] array of probabilities a word. No input is padded beyond `longest`."""
+    """One [time, columns] array of probabilities a word. No input is padded beyond `widest`."""
     params = Placement.for_engine(engine.name).on_one_device().share(params)
     outputs: dict[int, np.ndarray] = {}
     waiting = sorted(range(len(words)), key=lambda index: len(words[index]))
     while waiting:
         # Widths are powers of two, so that few programs are compiled.
-        width = max(64, 2 ** (len(words[waiting[-1]]) + task.bos - 1).bit_length())
-        width = min(width, longest or width)
+        width = max(16, 2 ** (len(words[waiting[-1]]) + task.bos - 1).bit_length())
+        width = min(width, widest)
         rows = max(1, CHUNK_POSITIONS // width)
         chunk, waiting[-rows:] = waiting[-rows:], []
         tokens, lengths = task.inputs([words[index] for index in chunk])

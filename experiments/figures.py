@@ -1,0 +1,154 @@
+"""Draws Figures 2 to 6 of the paper from models trained here: `python -m experiments.figures`.
+
+Each model is the best of its ensemble on validation. The runs are kept under runs/figures/, so the
+command resumes. PNGs and the page go to docs/, and PDFs beside the runs.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+import jflt
+from jflt.analysis import drawing, findings, run_figures
+from jflt.analysis.probes import pearson
+from jflt.cli.formats import markdown
+from jflt.text import percent
+
+_DOCS, _RUNS = Path(__file__).parent.parent / "docs", Path("runs/figures")
+_ENSEMBLE: dict[str, Any] = {"heads": 1, "seeds": "0-3", "lr": "0.005,0.001"}
+_MODELS: dict[str, dict[str, Any]] = {
+    "shuffle-2": {"d_model": 8},  # this width and the next are the paper's
+    "boolexp-3": {"d_model": 3},
+    "shuffle-4": {"d_model": 8},
+    "aa-star": {"d_model": 8, "model": "bare", "pos": "learned"},
+}
+_PAGE = """\
+# The paper's figures
+
+Written by `python -m experiments.figures`. Each model has one layer and one head, and is the best
+on validation of four seeds at two rates. The paper reports r = 0.99 on `shuffle-2` and `boolexp-3`.
+
+{table}
+
+r is Pearson's correlation of the attention output's best coordinate with each counter divided by
+the position, over all positions of strings from the first bin. R² is that of a held-out linear
+probe on all coordinates, which also finds a counter that is spread over several.
+
+## Figure 2: attention outputs follow counter / position
+
+![Attention outputs on shuffle-2 and boolexp-3](figures/figure-2.png)
+
+## Figure 3: value vectors
+
+![Value vectors of each symbol](figures/figure-3.png)
+
+## Figure 4: attention weights
+
+![Attention maps](figures/figure-4.png)
+
+## Figure 5: the same on `shuffle-4`
+
+![Attention outputs on shuffle-4](figures/figure-5.png)
+
+## Figure 6: learned positions on `aa-star`
+
+The coordinate that correlates best with cos(nπ) over the training lengths has |r| = {r:.2f}.
+
+![One coordinate of the learned table](figures/figure-6.png)
+"""
+
+
+class Model:
+    def __init__(self, lang: str) -> None:
+        self.run = jflt.train(jflt.Config(lang, out=str(_RUNS / lang), **_ENSEMBLE | _MODELS[lang]))
+        self.member = findings.best_member(self.run)
+        self.network = self.run._network(self.member, "selected")
+        self.probes = jflt.probe(self.run)
+        self.word = findings.shown_word(self.run)
+        self.symbols = self.run.language._decode(self.word)
+
+    def row(self) -> list[str]:
+        def of_counters(kind: str, key: str) -> str:
+            wanted = ("layer0/attention_output", "counter/position")
+            records = [r for r in self.probes[kind] if (r["activation"], r["target"]) == wanted]
+            return " / ".join(f"{abs(r[key]) if key == 'r' else r[key]:.2f}" for r in records)
+
+        return [
+            self.run.language.name,
+            " / ".join(map(percent, self.run.result["members"][self.member]["selected"])),
+            of_counters("correlations", "r"),
+            of_counters("linear", "trained"),
+            of_counters("linear", "untrained"),
+            f"{self.probes['uniformity'][0]['distance']:.2f}",
+        ]
+
+
+def _counters(*models: Model) -> Figure:
+    figure, all_axes = drawing.panels(len(models), 1, (7.4, 2.5))
+    for axes, model in zip(all_axes, models, strict=True):
+        run_figures.track_counters(axes, model.network, model.word, model.probes["correlations"])
+        axes.set(title=model.run.language.name)
+    return figure
+
+
+def _values(*models: Model) -> Figure:
+    figure, all_axes = drawing.panels(len(models), 2, (3.8, 2.6))
+    for axes, model in zip(all_axes, models, strict=True):
+        alphabet = model.run.language.alphabet
+        values = model.run.activations(alphabet, model.member)["layer0/values"]
+        coordinates, width = np.arange(values.shape[1]), 0.8 / len(alphabet)
+        for number, (symbol, vector) in enumerate(zip(alphabet, values, strict=True)):
+            axes.bar(coordinates - 0.4 + (number + 0.5) * width, vector, width, label=symbol)
+        axes.set(
+            title=model.run.language.name, xlabel="coordinate", ylabel="value", xticks=coordinates
+        )
+        axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+    return figure
+
+
+def _attention(*models: Model) -> Figure:
+    figure, all_axes = drawing.panels(len(models), 2, (3.6, 3.6))
+    for axes, model in zip(all_axes, models, strict=True):
+        (weights,) = model.run.activations(model.symbols, model.member)["layer0/attention_weights"]
+        image = run_figures.draw_attention(axes, weights, model.symbols, model.run.language.name)
+    figure.colorbar(image, ax=all_axes, label="attention weight", shrink=0.8)
+    return figure
+
+
+def _positions(model: Model) -> tuple[Figure, float]:
+    table = model.run.params(model.member)["positions"]["table"][:500]
+    correlations = np.abs(pearson(table, np.cos(np.pi * np.arange(len(table)))))
+    figure, (axes,) = drawing.panels(1, 1, (7, 2.2))
+    axes.plot(table[:60, correlations.argmax()], ".-")
+    axes.set(xlabel="position", ylabel=f"coordinate {correlations.argmax()}")
+    return figure, correlations.max()
+
+
+def main() -> None:
+    shuffle_2, boolexp_3, shuffle_4, aa_star = map(Model, _MODELS)
+    (_DOCS / "figures").mkdir(exist_ok=True)
+    with drawing.style():
+        positions, r = _positions(aa_star)
+        figures = [draw(shuffle_2, boolexp_3) for draw in (_counters, _values, _attention)]
+        for number, figure in enumerate([*figures, _counters(shuffle_4), positions], start=2):
+            (_DOCS / f"figures/figure-{number}.png").write_bytes(
+                drawing.rendered(figure, "png", 110)
+            )
+            (_RUNS / f"figure-{number}.pdf").write_bytes(drawing.rendered(figure, "pdf"))
+    headings = (
+        "language",
+        "% right, by bin",
+        "r, by counter",
+        "R²",
+        "R² untrained",
+        "distance from uniform",
+    )
+    table = markdown(headings, [model.row() for model in (shuffle_2, boolexp_3, shuffle_4)])
+    (_DOCS / "figures.md").write_text(_PAGE.format(table=table, r=r))
+    print(table)
+
+
+if __name__ == "__main__":
+    main()

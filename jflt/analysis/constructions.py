@@ -1,0 +1,174 @@
+"""Hand-set weights for the `bare` Transformer, after Section 4 and Appendix C of the paper.
+
+All rest on one step. With keys of zero, attention is uniform; so if each symbol's value is what it
+adds to a counter, the output at position i is that counter divided by i. The FFN tests it for zero.
+"""
+
+import itertools
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from jflt.config import parse_setting
+from jflt.data.task import Task
+from jflt.errors import UsageError
+from jflt.languages.catalogue import language
+from jflt.languages.counters import BooleanExpression, ShuffleDyck
+from jflt.languages.language import Defaults, Language
+from jflt.languages.stateless import StatelessMachine
+from jflt.models.parameters import layout_of
+from jflt.models.registry import BUILDERS
+from jflt.network import Network
+
+# The FFN multiplies by this, so that a counter of 1 still reads as 1 or more at this length, and
+# float32 noise (about 1e-6 at a counter of 0) as 0.01. Thresholds lie half way between.
+HOLDS_TO = 10_000
+_CONFIDENCE = 20.0  # a logit for each unit of margin
+_SHARPNESS = 60.0  # the score by which attention prefers a match; exp(-60) is lost in rounding
+
+
+class Construction:
+    """Made by `jflt.construct`. It predicts as a `Run` does, rightly up to `holds_to` symbols."""
+
+    holds_to = HOLDS_TO
+
+    def __init__(self, network: Network) -> None:
+        self._network = network
+        self.language = network.task.language
+        self.columns = network.task.columns
+
+    def predict(self, strings: Iterable[Iterable[str]]) -> list[np.ndarray]:
+        """For each string, [time, columns] probabilities that each column is legal next."""
+        return self._network.predict(self._network.encode(strings))
+
+    def activations(self, string: Iterable[str]) -> dict[str, np.ndarray]:
+        return self._network.activations(self._network.encode([string]))[0]
+
+    def params(self) -> dict[str, Any]:
+        return self._network.tree()
+
+
+def construct(name: str | StatelessMachine, *, engine: str = "auto") -> Construction:
+    """For `dyck-1`, `shuffle-k`, `boolexp-n`, `aa-star`, or any stateless counter machine."""
+    engine = parse_setting("engine", engine)
+    if isinstance(name, StatelessMachine):
+        return _stateless(name).finish(engine)
+    lang = language(name)
+    machine = lang._machine
+    if isinstance(machine, ShuffleDyck):
+        return _shuffle(lang, len(machine.start)).finish(engine)
+    if isinstance(machine, BooleanExpression):
+        return _expression(lang, machine.arities).finish(engine)
+    if lang.name == "aa-star":
+        return _even_length(lang).finish(engine)
+    raise UsageError(
+        f"there is no construction for {lang.name}; there are for dyck-1, shuffle-k, boolexp-n, "
+        "aa-star and any jflt.StatelessMachine."
+    )
+
+
+class _Weights:
+    """A `bare` model whose weights start at zero, with tokens embedded one-hot."""
+
+    def __init__(
+        self, task: Task, width: int, d_ffn: int, heads: int = 1, layers: int = 1, pos: str = "none"
+    ) -> None:
+        self._task, columns = task, len(task.columns)
+        sizes = {
+            "d_model": width,
+            "d_ffn": d_ffn,
+            "heads": heads,
+            "layers": layers,
+            "max_length": 0,
+        }
+        self._model = BUILDERS["bare"](
+            vocabulary=task.vocabulary, columns=columns, pos=pos, model_args={}, **sizes
+        )
+        self._flat = np.zeros(layout_of(self._model).size, np.float32)
+        self.tree = layout_of(self._model).to_tree(self._flat)  # views of the flat vector
+        self.put("embed", np.eye(task.vocabulary) / math.sqrt(width))
+        self.put("readout/kernel", _CONFIDENCE * np.eye(columns))
+        for layer in range(layers):
+            self.put(f"layer{layer}/attention/out/kernel", np.eye(width))
+
+    def put(self, name: str, values: Any, column: int = 0) -> None:
+        """Sets the top left corner of a tensor, or a block further right."""
+        tensor, values = self.tree, np.atleast_2d(values)
+        for part in name.split("/"):
+            tensor = tensor[part]
+        np.atleast_2d(tensor)[: len(values), column : column + values.shape[1]] = values
+
+    def finish(self, engine: str) -> Construction:
+        return Construction(Network(self._task, self._model, self._flat, engine))
+
+
+def _zero_tests(task: Task, updates: Any, slopes: Any, at_zero: Any, pos: str = "none") -> _Weights:
+    """One layer, for counters that are never negative: logits are at_zero + counters @ slopes."""
+    counters = len(slopes)
+    weights = _Weights(task, max(task.vocabulary, len(task.columns)), counters, pos=pos)
+    weights.put("layer0/attention/value/kernel", updates)
+    weights.put("layer0/ffn1/kernel", HOLDS_TO * np.eye(counters))
+    weights.put("layer0/ffn2/kernel", slopes)
+    weights.put("layer0/ffn2/bias", at_zero)
+    return weights
+
+
+def _shuffle(lang: Language, types: int) -> _Weights:
+    """Proposition 4.1: a type may close where its depth is positive, and END needs all at zero."""
+    slopes = np.hstack([np.kron(np.eye(types), [0, 1]), -np.ones((types, 1))])
+    updates = np.kron(np.eye(types), [[1], [-1]])
+    return _zero_tests(Task(lang, "next"), updates, slopes, [0.5, -0.5] * types + [0.5])
+
+
+def _expression(lang: Language, arities: tuple[int, ...]) -> _Weights:
+    """Lemma C.2: the counter is the operands owed, and a start symbol owes the first."""
+    updates = [[arity - 1] for arity in arities] + [[1]]
+    slopes = np.array([[1] * len(arities) + [-1]])
+    return _zero_tests(Task(lang, "next", bos=True), updates, slopes, -slopes / 2)
+
+
+def _even_length(lang: Language) -> _Weights:
+    """cos(n pi) sums to 1 over an odd length and to 0 over an even one. It is feature 1."""
+    return _zero_tests(Task(lang, "next"), [[0], [1]], [[0, -1]], [0.5, 0.5], pos="cos")
+
+
+def _stateless(machine: StatelessMachine) -> _Weights:
+    """Lemma C.1. In place of its residual connection, heads attend to positions like their own."""
+    symbols, counters = len(machine.alphabet), len(machine.start[1])
+    accepted = [
+        [*np.eye(symbols)[symbol], *np.logical_not(is_zero), *is_zero]
+        for symbol, is_zero in itertools.product(
+            range(symbols), itertools.product((False, True), repeat=counters)
+        )
+        if machine._accepts(machine.alphabet[symbol], is_zero)
+    ]
+    size = symbols + 2 * counters  # of a head; and of the flags: symbol, non-zero and zero
+    lang = Language("this machine", "a stateless counter machine", machine, Defaults("end"))
+    hidden = max(symbols + 4 * counters, len(accepted))
+    weights = _Weights(Task(lang, "end"), 2 * size, hidden, heads=2, layers=2)
+
+    def attend_to_equal(layer: str, features: int, column: int) -> None:
+        for name, gain in (("query", _SHARPNESS * math.sqrt(size)), ("key", 1), ("value", 1)):
+            weights.put(f"{layer}/attention/{name}/kernel", gain * np.eye(features), column)
+
+    # Layer 0: one head fetches the current symbol, the other averages the updates. Four ramps on
+    # each counter add up to 0 where it is zero, and to 1 elsewhere.
+    attend_to_equal("layer0", symbols, 0)
+    weights.put("layer0/attention/value/kernel", machine._updates, size)
+    ramps = np.kron(np.eye(counters), HOLDS_TO * np.array([1, 1, -1, -1]))
+    non_zero = np.kron(np.eye(counters), [[2], [-2], [2], [-2]])
+    weights.put("layer0/ffn1/kernel", block_diag(np.eye(size, symbols), ramps))
+    weights.put("layer0/ffn1/bias", [-0.25, -0.75] * 2 * counters, symbols)
+    weights.put("layer0/ffn2/kernel", block_diag(np.eye(symbols), np.hstack([non_zero, -non_zero])))
+    weights.put("layer0/ffn2/bias", [1] * counters, symbols + counters)
+
+    # Layer 1 passes the flags on, and has a unit that fires for each accepted pattern of them.
+    attend_to_equal("layer1", size, 0)
+    weights.put("layer1/ffn1/kernel", np.reshape(accepted, (-1, size)).T)
+    weights.put("layer1/ffn1/bias", [-counters] * hidden)
+    weights.put("layer1/ffn2/kernel", np.ones((hidden, 1)))
+    weights.put("layer1/ffn2/bias", [-0.5])
+    return weights

@@ -1,0 +1,71 @@
+"""Summarises a sweep by language and model, and by each hyperparameter."""
+
+import statistics
+from typing import Any
+
+from jflt.config import RECURRENT_MODELS
+from jflt.sweeps.aggregate import (
+    CONFIGURATION,
+    DEFAULT_BY,
+    PASS_ACCURACY,
+    aggregate,
+    grouped,
+    labels_of,
+)
+from jflt.sweeps.records import Record, Results
+
+
+def summarize_sweep(results: Results) -> dict[str, Any]:
+    members = results.finished()
+    rows = aggregate(members, list(DEFAULT_BY))
+    verdict = _verdict(rows) + [f"Points missing or unfinished: {len(results.missing)}."] * bool(
+        results.missing
+    )
+    return {
+        "verdict": verdict,
+        "rows": rows,
+        "effects": _effects(members),
+        "missing": results.missing,
+    }
+
+
+def _verdict(rows: list[Record]) -> list[str]:
+    groups = grouped(rows, list(labels_of(rows[0]))) if rows else []
+    first = sum(group[0]["selected"] >= PASS_ACCURACY for group in groups)
+    every = sum(all(row["selected"] >= PASS_ACCURACY for row in group) for group in groups)
+    return [
+        f"Of {len(groups)} pairs of a language and a model, {first} reach 99% in the first bin and "
+        f"{every} in every bin, when chosen on validation alone."
+    ]
+
+
+def _effects(members: list[Record]) -> list[Record]:
+    """The mean selected accuracy at each value of each setting that varies, over all else."""
+    effects = []
+    for name in CONFIGURATION:
+        own = [member for member in members if _applies(name, member)]
+        groups = grouped(own, [name])
+        for group in groups if len(groups) > 1 else ():
+            effects.append(
+                {"setting": name, "value": group[0][name], "members": len(group)}
+                | {
+                    "first_bin": _mean_over_languages(group, 0),
+                    "last_bin": _mean_over_languages(group, -1),
+                }
+            )
+    return effects
+
+
+def _applies(name: str, member: Record) -> bool:
+    if name == "d_ffn":  # at its default it only repeats the width
+        return member[name] not in (None, 2 * member["d_model"])
+    return name not in ("pos", "heads") or member["model"] not in RECURRENT_MODELS
+
+
+def _mean_over_languages(members: list[Record], bin: int) -> float:
+    def accuracy(member: Record) -> float:
+        return member[f"selected_bin{bin % len(member['bins'].split(','))}"]
+
+    return statistics.fmean(
+        statistics.fmean(map(accuracy, same)) for same in grouped(members, ["lang"])
+    )

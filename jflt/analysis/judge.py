@@ -1,0 +1,84 @@
+"""Holds any predictor to its language: where in each word is it wrong?"""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from jflt.config import TARGETS
+from jflt.data.task import Task
+from jflt.errors import UsageError
+from jflt.languages.language import Language
+from jflt.languages.machine import Word
+
+_BATCH_POSITIONS = 100_000
+_USER_BATCH_POSITIONS = 8_192  # another framework's attention may need this squared
+
+
+@dataclasses.dataclass(frozen=True)
+class Judge:
+    task: Task
+    predict: Callable[[Sequence[Word]], Sequence[np.ndarray]]
+    batch_positions: int = _BATCH_POSITIONS
+
+    def wrong_positions(self, words: Sequence[Word]) -> list[np.ndarray]:
+        """For each word, a flag for each position."""
+        size = max(1, self.batch_positions // max(map(len, words), default=1))
+        flags = []
+        for first in range(0, len(words), size):
+            some = words[first : first + size]
+            batch = self.task.batch(some)
+            legal, outputs = batch.targets[batch.weights > 0], np.concatenate(self.predict(some))
+            right = np.where(legal, outputs >= 0.5, outputs < 0.5).all(axis=1)  # NaN is never right
+            flags += np.split(~right, np.cumsum([len(word) for word in some[:-1]], dtype=int))
+        return flags
+
+    def shortest_mistake(self, words: Sequence[Word]) -> Word | None:
+        """The shortest prefix of any of these words whose last position is wrong."""
+        judged = zip(words, self.wrong_positions(words), strict=True)
+        mistakes = [word[: wrong.argmax() + 1] for word, wrong in judged if wrong.any()]
+        return min(mistakes, key=lambda word: (len(word), word), default=None)
+
+
+def judge_function(
+    function: Callable[[list[str]], Any], lang: Language, targets: str | None
+) -> Judge:
+    """For a user's function from a list of strings to an array of probabilities for each."""
+
+    def predict(words: Sequence[Word], columns: int | None) -> list[np.ndarray]:
+        outputs = [
+            np.asarray(output, float) for output in function([lang._decode(w) for w in words])
+        ]
+        if len(outputs) != len(words):
+            raise UsageError(
+                "predict_fn takes a list of strings and must give an array for each; it gave "
+                f"{len(outputs)} for {len(words)}."
+            )
+        longest = max(map(len, words))
+        for word, output in zip(words, outputs, strict=True):
+            if (
+                output.ndim != 2
+                or len(output) not in (len(word), longest)
+                or columns not in (None, output.shape[1])
+            ):
+                raise UsageError(
+                    f"predict_fn gave shape {output.shape} for a string of {len(word)} symbols; "
+                    f"it must be [{len(word)}, {columns or 'columns'}], one row after each symbol."
+                )
+        outputs = [output[: len(word)] for word, output in zip(words, outputs, strict=True)]
+        if any(((output < 0) | (output > 1)).any() for output in outputs):
+            raise UsageError("predict_fn gave values outside [0, 1]; apply a sigmoid to logits.")
+        return outputs
+
+    tasks = [
+        Task(lang, name) for name in ([targets] if targets else [lang._defaults.targets, *TARGETS])
+    ]
+    width = predict([lang._encode(lang.sample(1)[0])], None)[0].shape[1]
+    for task in tasks:
+        if len(task.columns) == width:
+            return Judge(task, lambda words: predict(words, width), _USER_BATCH_POSITIONS)
+    widths = ", ".join(dict.fromkeys(f"{len(task.columns)} for {task.targets}" for task in tasks))
+    raise UsageError(
+        f"predict_fn gives {width} columns, and the targets of {lang.name} have {widths}."
+    )

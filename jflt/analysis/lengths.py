@@ -1,0 +1,85 @@
+"""Accuracy against length, and errors by the machine's state."""
+
+import collections
+import itertools
+import math
+from collections.abc import Sequence, Set
+from random import Random
+from typing import Any
+
+import numpy as np
+
+from jflt.languages.language import Language
+from jflt.languages.machine import Dfa, Machine, Word
+from jflt.languages.sampling import EmptyWindowError
+from jflt.parsing import Window
+
+Record = dict[str, Any]
+
+_WINDOWS = 20
+_STRINGS = 100  # in each window
+_Z = 1.96
+
+
+def sample_windows(
+    lang: Language, span: Window, sampler: str, seed: int, seen: Set[Word]
+) -> dict[Window, list[Word]]:
+    """Members in each of up to 20 equal windows that cover `span`. Empty ones are left out."""
+    width = math.ceil(span[1] / _WINDOWS)
+    samples = {}
+    for first in range(1, span[1] + 1, width):
+        window = max(first, span[0]), min(first + width - 1, span[1])
+        try:
+            source = lang._sampler(window, sampler)
+        except EmptyWindowError:
+            continue
+        samples[window] = source.distinct(_STRINGS, Random(f"{seed} {window}"), seen).words
+    return samples
+
+
+def curve_point(window: Window, wrong: Sequence[np.ndarray]) -> Record:
+    """With Wilson's 95% interval."""
+    count = len(wrong)
+    accuracy = sum(not flags.any() for flags in wrong) / count
+    spread = _Z**2 / count
+    middle = (accuracy + spread / 2) / (1 + spread)
+    half = math.sqrt(spread * (accuracy * (1 - accuracy) + spread / 4)) / (1 + spread)
+    return {
+        "lengths": list(window),
+        "strings": count,
+        "accuracy": accuracy,
+        "low": min(accuracy, max(0.0, middle - half)),
+        "high": max(accuracy, min(1.0, middle + half)),
+        "token_accuracy": 1 - float(np.concatenate(wrong).mean()),
+    }
+
+
+def first_window_under(curve: list[Record], accuracy: float) -> list[int] | None:
+    return next((point["lengths"] for point in curve if point["accuracy"] < accuracy), None)
+
+
+def errors_by_state(
+    machine: Machine, words: Sequence[Word], wrong: Sequence[np.ndarray]
+) -> list[Record]:
+    """Positions by an automaton's state, or else by depth: the sum of the counters' sizes."""
+    positions: collections.Counter[Any] = collections.Counter()
+    errors: collections.Counter[Any] = collections.Counter()
+    for word, flags in zip(words, wrong, strict=True):
+        states = machine.trace(word)
+        positions.update(states)
+        errors.update(itertools.compress(states, flags.tolist()))
+    is_automaton = isinstance(machine, Dfa)
+    totals: dict[Any, np.ndarray] = collections.defaultdict(lambda: np.zeros(2, int))
+    for state, count in positions.items():
+        totals[state if is_automaton else sum(map(abs, machine.counters(state)))] += (
+            count,
+            errors[state],
+        )
+    return [
+        {
+            "state" if is_automaton else "depth": key,
+            "positions": int(count),
+            "error_rate": float(failed / count),
+        }
+        for key, (count, failed) in sorted(totals.items())
+    ]

@@ -1,0 +1,159 @@
+"""The figures of one run."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import PowerNorm
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from jflt.analysis.drawing import COLOURS, panels
+from jflt.languages.machine import Word
+from jflt.network import Network
+from jflt.text import window
+
+Record = dict[str, Any]
+
+_LABELLED_SYMBOLS = 40
+_MOST_MAPS = 16
+
+
+def learning_curves(history: list[Record], splits: list[Record], selected_epoch: int) -> Figure:
+    figure, (loss, accuracy) = panels(2, 2, (3.6, 2.6))
+    for split in splits[1:]:
+        own = [record for record in history if record["split"] == split["name"]]
+        epochs = [record["epoch"] for record in own]
+        label = f"lengths {window(split['lengths'])}" if split["role"] == "test" else "validation"
+        accuracy.plot(
+            epochs, [100 * record["accuracy"] for record in own], ".-", markersize=2, label=label
+        )
+        if split["role"] == "validation":
+            for key, label in (("loss", "validation"), ("train_loss", "training")):
+                values = np.array([record[key] for record in own], float).clip(min=1e-12)
+                loss.plot(epochs, np.log10(values), ".-", markersize=2, label=label)
+    loss.set(ylabel="log10 of the loss")
+    accuracy.set(ylabel="strings right, %", ylim=(-3, 103))
+    for axes in (loss, accuracy):
+        axes.axvline(selected_epoch, color="0.5", linestyle=":", label="selected")
+        axes.set(xlabel="epoch")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    loss.legend()
+    accuracy.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+    return figure
+
+
+def length_curve(curve: list[Record], train_lengths: Sequence[int]) -> Figure:
+    figure, (axes,) = panels(1, 1, (6, 2.8))
+    middles = [np.mean(point["lengths"]) for point in curve]
+    low, high, strings, tokens = (
+        [100 * p[key] for p in curve] for key in ("low", "high", "accuracy", "token_accuracy")
+    )
+    axes.axvspan(train_lengths[0], train_lengths[1], color="0.9", label="training lengths")
+    axes.fill_between(
+        middles, low, high, color=COLOURS[0], alpha=0.2, linewidth=0, label="95% interval"
+    )
+    axes.plot(middles, strings, "o-", color=COLOURS[0], markersize=3, label="strings")
+    axes.plot(middles, tokens, "--", color=COLOURS[1], label="positions")
+    axes.set(xlabel="length", ylabel="right, %", ylim=(-3, 103), xlim=(0, None))
+    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+    return figure
+
+
+def errors_by_state(records: list[Record]) -> Figure:
+    figure, (axes,) = panels(1, 1, (6, 2.2))
+    kind = "state" if "state" in records[0] else "depth"
+    axes.bar(
+        [record[kind] for record in records], [100 * record["error_rate"] for record in records]
+    )
+    if not isinstance(records[0][kind], str):
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    name = "automaton state" if kind == "state" else "depth: the sum of the counters"
+    axes.set(xlabel=name, ylabel="positions wrong, %", ylim=(0, None))
+    return figure
+
+
+def attention_maps(activations: dict[str, np.ndarray], symbols: Sequence[str]) -> Figure | None:
+    maps = [
+        (f"{name.split('/')[0]}, head {head}", weights)
+        for name, array in activations.items()
+        if name.endswith("attention_weights")
+        for head, weights in enumerate(array)
+    ][:_MOST_MAPS]
+    if not maps:
+        return None
+    figure, all_axes = panels(len(maps), 4 if len(maps) > 4 else 2, (3.4, 3.4))
+    images = [
+        draw_attention(axes, weights, symbols, title)
+        for axes, (title, weights) in zip(all_axes, maps, strict=True)
+    ]
+    figure.colorbar(images[0], ax=all_axes, label="attention weight", shrink=0.8)
+    return figure
+
+
+def draw_attention(axes: Axes, weights: np.ndarray, symbols: Sequence[str], title: str) -> Any:
+    visible = np.where(np.tri(len(weights)), weights, np.nan)
+    image = axes.imshow(visible, "viridis", norm=PowerNorm(0.5, 0, 1))
+    axes.set(title=title, xlabel="key", ylabel="query")
+    if len(symbols) <= _LABELLED_SYMBOLS:
+        axes.set_xticks(range(len(symbols)), symbols, fontsize=7)
+        axes.set_yticks(range(len(symbols)), symbols, fontsize=7)
+    return image
+
+
+def _draw_counters(
+    axes: Axes,
+    features: np.ndarray,
+    targets: np.ndarray,
+    found: list[Record],
+    symbols: Sequence[str],
+) -> None:
+    """Each counter's best coordinate along one string; dotted, the counter scaled to fit."""
+    for number, record in enumerate(found):
+        colour, target = COLOURS[number % len(COLOURS)], targets[:, record["counter"]]
+        values = features[:, record["coordinate"]]
+        design = np.column_stack([target, np.ones(len(target))])
+        axes.plot(
+            values, color=colour, label=f"coordinate {record['coordinate']} (r = {record['r']:.2f})"
+        )
+        axes.plot(
+            design @ np.linalg.lstsq(design, values)[0],
+            ":",
+            color=colour,
+            label=f"{record['target']} {record['counter']}, scaled",
+        )
+    axes.set(xlabel="position", ylabel=found[0]["activation"])
+    if len(symbols) <= _LABELLED_SYMBOLS:
+        axes.set_xticks(range(len(symbols)), symbols)
+        axes.set(xlabel="symbol")
+    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize=8)
+
+
+def counter_tracks(network: Network, word: Word, correlations: list[Record]) -> Figure | None:
+    figure, (axes,) = panels(1, 1, (7, 2.6))
+    return figure if track_counters(axes, network, word, correlations) else None
+
+
+def track_counters(
+    axes: Axes, network: Network, word: Word, correlations: list[Record]
+) -> list[Record]:
+    """Draws where the paper finds counters: in attention's output, or in an LSTM's cell."""
+    kinds = (("attention_output", "counter/position"), ("cell", "counter"))
+    candidates: dict[str, list[Record]] = {}
+    for record in correlations:
+        if (record["activation"].split("/")[1], record["target"]) in kinds:
+            candidates.setdefault(record["activation"], []).append(record)
+    found = max(
+        candidates.values(), key=lambda records: sum(abs(r["r"]) for r in records), default=[]
+    )
+    if found:
+        lang, bos = network.task.language, network.task.bos
+        targets = np.array(
+            [lang._machine.counters(state) for state in lang._machine.trace(word)], float
+        )
+        if found[0]["target"] == "counter/position":
+            targets /= np.arange(1, len(word) + 1)[:, None] + bos
+        features = network.activations([word])[0][found[0]["activation"]][bos:]
+        _draw_counters(axes, features, targets, found, [lang.alphabet[symbol] for symbol in word])
+    return found

@@ -1,0 +1,71 @@
+"""The figures of a sweep."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from jflt.analysis.drawing import panels
+from jflt.config import RECURRENT_MODELS
+from jflt.sweeps.aggregate import DEFAULT_BY, grouped, labels_of
+from jflt.sweeps.records import Record
+from jflt.text import percent
+
+
+def heat_map(rows: list[Record]) -> Figure:
+    """Language by model: the selected accuracy in the first and in the last bin."""
+    cells = {}
+    for group in grouped(rows, list(labels_of(rows[0]))):
+        first = group[0]
+        data = [
+            f"{name}={value}" for name, value in labels_of(first).items() if name not in DEFAULT_BY
+        ]
+        model = (
+            first["model"]
+            if first["model"] in RECURRENT_MODELS
+            else f"{first['model']}\n{first['pos']}"
+        )
+        cells[" ".join([first["lang"], *data]), model] = first["selected"], group[-1]["selected"]
+    languages, models = (sorted(set(names)) for names in zip(*cells, strict=True))
+    size = (1.2 + 0.85 * len(models), 1.3 + 0.3 * len(languages))
+    figure, all_axes = panels(2, 2, size, sharey=True)
+    for index, (axes, title) in enumerate(zip(all_axes, ("first bin", "last bin"), strict=True)):
+        values = np.full((len(languages), len(models)), np.nan)
+        for (language, model), accuracies in cells.items():
+            y, x, accuracy = languages.index(language), models.index(model), accuracies[index]
+            values[y, x] = 100 * accuracy
+            axes.text(
+                x,
+                y,
+                percent(accuracy),
+                ha="center",
+                va="center",
+                color="black" if accuracy > 0.6 else "white",
+            )
+        image = axes.imshow(values, "viridis", vmin=0, vmax=100, aspect="auto")
+        axes.set_xticks(range(len(models)), models, fontsize=8)
+        axes.set_yticks(range(len(languages)), languages)
+        axes.set(title=title, xlabel="model")
+    all_axes[0].set(ylabel="language")
+    figure.colorbar(image, ax=all_axes, label="strings right, %")
+    return figure
+
+
+def effects(records: list[Record]) -> Figure | None:
+    settings = grouped(records, ["setting"])
+    if not settings:
+        return None
+    figure, all_axes = panels(len(settings), 3, (2.6, 2.2), sharey=True)
+    for axes, own in zip(all_axes, settings, strict=True):
+        places = np.arange(len(own))
+        for shift, key in ((-0.2, "first_bin"), (0.2, "last_bin")):
+            axes.bar(
+                places + shift,
+                [100 * record[key] for record in own],
+                0.4,
+                label=key.replace("_", " "),
+            )
+        axes.set_xticks(
+            places, [str(record["value"]) for record in own], rotation=45 * (len(own) > 5)
+        )
+        axes.set(xlabel=own[0]["setting"], ylabel="strings right, %", ylim=(0, 100))
+    figure.legend(*all_axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
+    return figure

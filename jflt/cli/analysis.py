@@ -1,0 +1,67 @@
+"""The command `analyze`."""
+
+from typing import Any
+
+import jflt
+from jflt.cli import output
+from jflt.cli.flags import JSON, Command, Flags, Option, setting_options
+from jflt.text import percent, window
+
+
+def _analyze(flags: Flags) -> None:
+    run, as_json = flags.require("run", "runs/NAME"), flags.switch("json")
+    found = jflt.analyze(run, **flags.among("member", "out", "engine"))
+    if as_json:
+        output.print_json(found)
+        return
+    print(*found["verdict"], sep="\n")
+    if "probes" in found:
+        _print_member(found)
+    print(f"\nReport: {found['report']}")
+
+
+def _print_member(found: dict[str, Any]) -> None:
+    print(
+        f"\nMember {found['member']} (seed {found['seed']}, lr {found['lr']}) at epoch "
+        f"{found['selected_epoch']}."
+    )
+    if example := found["counterexample"]:
+        print(f"\nafter      {example['prefix']}")
+        for key in ("expected", "predicted"):
+            print(f"{key:<10} {' '.join(example[key]) or 'nothing'}")
+    print()
+    rows = [
+        (
+            window(p["lengths"]),
+            p["strings"],
+            percent(p["accuracy"]),
+            f"{percent(p['low'])} to {percent(p['high'])}",
+        )
+        for p in found["length_curve"]
+    ]
+    output.print_table(("lengths", "strings", "% right", "95% interval"), rows)
+    for kind, records in found["probes"].items():
+        if records:
+            headings = [key for key in records[0] if key != "by_coordinate"]
+            print(f"\nProbes: {kind}")
+            output.print_table(
+                headings, ([_cell(r[key]) for key in headings] for r in records), left=2
+            )
+
+
+def _cell(value: Any) -> str:
+    return f"{value:.3f}" if isinstance(value, float) else "-" if value is None else str(value)
+
+
+ANALYZE = Command(
+    "analyze",
+    "Find where a run breaks and what it learned, or summarise a sweep; writes report.html.",
+    {
+        "run": Option("a run folder, or a sweep's"),
+        "member": Option("which member (the best on validation)"),
+        "out": Option("where the report and figures go (analysis/ in that folder)"),
+        **setting_options("engine"),
+        **JSON,
+    },
+    _analyze,
+)

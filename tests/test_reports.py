@@ -1,0 +1,124 @@
+"""`analyze`, and its pages in a real browser."""
+
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import jflt
+from jflt.analysis import drawing, report, run_figures
+from jflt.member import merit
+from tests.conftest import TINY, snapshot
+
+HOSTILE = '<img src=x onerror="document.title=1">&amp;$#^{$'
+
+
+@pytest.fixture
+def browse(tmp_path):
+    """Opens a page in headless Chromium, and gives the value of a script that is run on it."""
+    chromium = shutil.which("chromium") or pytest.skip("chromium is not installed")
+
+    def run(page, script):
+        probe = (
+            "<script>onload = () => document.body.innerText = JSON.stringify((() => "
+            f"{{{script}}})())</script>"
+        )
+        (tmp_path / "alone.html").write_text(Path(page).read_text() + probe)
+        flags = ["--headless", "--disable-gpu", "--no-first-run", "--disable-background-networking"]
+        flags += ["--disable-quic", "--disable-component-update", "--disable-sync"]
+        flags += [
+            f"--user-data-dir={tmp_path / 'profile'}",
+            *["--no-sandbox"] * (os.geteuid() == 0),
+        ]
+        command = [chromium, *flags, "--dump-dom", (tmp_path / "alone.html").as_uri()]
+        dom = subprocess.run(
+            command, capture_output=True, text=True, check=True, timeout=120
+        ).stdout
+        return json.loads(html.unescape(re.search("<body>(.*)</body>", dom, re.DOTALL)[1]))
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def analysed(tmp_path_factory):
+    settings = {"lang": "shuffle-4", "pos": "learned", "seeds": "0-2", "bos": True}
+    run = jflt.train(jflt.Config(**TINY | settings, out=tmp_path_factory.mktemp("run")))
+    before = snapshot(run.folder)
+    found = jflt.analyze(run.folder)
+    assert snapshot(run.folder).items() > before.items()
+    return run, found
+
+
+def test_the_best_member_is_examined_and_everything_is_written(analysed):
+    run, found = analysed
+    scores = [member["scores"]["selected"] for member in run.result["members"]]
+    assert scores[found["member"]] == max(scores, key=merit)
+    assert found["searched_to"] == 30  # where the learned table ends
+    folder = run.folder / "analysis"
+    assert json.loads((folder / "analysis.json").read_text()) | {"report": found["report"]} == found
+    assert len(list(folder.glob("*.png"))) == len(list(folder.glob("*.pdf"))) == 5
+
+
+def test_the_command(cli, tmp_path):
+    jflt.train(jflt.Config(**TINY | {"train_lengths": "2-8"}, model="lstm", seeds="0-1", out="run"))
+    status, out, _ = cli("analyze", "--run=run", "--member=1", "--out=there")
+    found = json.loads(Path("there/analysis.json").read_text())
+    assert status == 0 and out.startswith("It did not learn parity") and "there/report.html" in out
+    assert (
+        found["member"] == 1 and found["counterexample"]["shortest"] and found["searched_to"] == 80
+    )
+    assert cli("analyze", "--run=run", "--member=2")[0] == cli("analyze", "--run=absent")[0] == 2
+
+
+def test_a_runs_page_stands_alone_and_keeps_symbols_as_text(analysed, browse, tmp_path):
+    run, found = analysed
+    found = found | {"counterexample": found["counterexample"] | {"prefix": HOSTILE}}
+    with drawing.style():
+        figures = report._run_figures(run, found)
+        figures["errors_by_state"] = run_figures.errors_by_state(
+            [{"state": HOSTILE, "error_rate": 1}]
+        )
+        page = report._write(tmp_path / "out", "run.html", found, figures, config=run.config)[
+            "report"
+        ]
+    script = """return [
+        [...document.querySelectorAll("h2")].map(h => h.textContent), document.title,
+        document.querySelector("h1 + *").id, document.querySelector("#prefix").textContent,
+        [...document.images].map(image => image.naturalWidth > 0)]"""
+    headings = ["Learning", "Length", "Counterexample", "Attention", "Probes"]
+    assert browse(page, script) == [
+        headings,
+        "shuffle-4: transformer",
+        "verdict",
+        HOSTILE,
+        [True] * 5,
+    ]
+
+
+def test_a_sweeps_page_sorts_its_tables(cli, browse):
+    jflt.sweep(
+        out="<b>&",
+        lr="0.1,0.02,1e-9",
+        **TINY | {"lang": "tomita-1,parity", "model": "lstm,transformer"},
+    )
+    found = json.loads(cli("analyze", "--run=<b>&", "--json")[1])
+    members = jflt.table("<b>&", members=True)
+    (slowest,) = (effect for effect in found["effects"] if effect["value"] == 1e-9)
+    assert slowest["last_bin"] == pytest.approx(
+        sum(m["selected_bin1"] for m in members if m["lr"] == 1e-9) / 4
+    )
+    assert {effect["setting"] for effect in found["effects"]} == {"model", "lr"}
+    script = """
+        const heading = [...document.querySelectorAll("th")].find(h => h.textContent == "paper");
+        const rows = heading.closest("table").tBodies[0].rows;
+        const column = () => [...rows].map(row => +row.cells[heading.cellIndex].textContent);
+        const clicked = () => (heading.click(), column());
+        return [document.querySelector("h1").textContent, column(), clicked(), clicked()]"""
+    title, before, ascending, descending = browse(found["report"], script)
+    assert title == "Sweep: <b>&" and len(set(before)) > 2
+    assert ascending == sorted(before) == descending[::-1]
