@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from flax.traverse_util import flatten_dict
 from scipy.linalg import block_diag
 
 from jflt.config import parse_setting
@@ -88,7 +89,8 @@ class _Weights:
             vocabulary=task.vocabulary, columns=columns, pos=pos, model_args={}, **sizes
         )
         self._flat = np.zeros(layout_of(self._model).size, np.float32)
-        self.tree = layout_of(self._model).to_tree(self._flat)  # views of the flat vector
+        views = layout_of(self._model).to_tree(self._flat)
+        self._tensors = flatten_dict(views, sep="/")
         self.put("embed", np.eye(task.vocabulary) / math.sqrt(width))
         self.put("readout/kernel", _CONFIDENCE * np.eye(columns))
         for layer in range(layers):
@@ -96,10 +98,8 @@ class _Weights:
 
     def put(self, name: str, values: Any, column: int = 0) -> None:
         """Sets the top left corner of a tensor, or a block further right."""
-        tensor, values = self.tree, np.atleast_2d(values)
-        for part in name.split("/"):
-            tensor = tensor[part]
-        np.atleast_2d(tensor)[: len(values), column : column + values.shape[1]] = values
+        tensor, block = np.atleast_2d(self._tensors[name]), np.atleast_2d(values)
+        tensor[: len(block), column : column + block.shape[1]] = block
 
     def finish(self, engine: str) -> Construction:
         return Construction(Network(self._task, self._model, self._flat, engine))

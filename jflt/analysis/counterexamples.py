@@ -40,7 +40,8 @@ def search(judge: Judge, longest: int, suspects: Sequence[Word], seed: int) -> d
 
 def _exhaustive(judge: Judge, longest: int) -> tuple[Word | None, int]:
     """A word's outputs cover its prefixes, so only the leaves of the tree of prefixes are run."""
-    judged_positions, reached, leaves = 0, 0, []
+    judged_positions = reached = 0
+    leaves: list[Word] = []
     for reached, leaves in _levels(judge.task.language._machine, longest):
         if (
             reached * len(leaves) > 4 * judged_positions

@@ -1,7 +1,7 @@
 """Looks for the machine's counters and states in a network's activations."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from jflt.languages.machine import Dfa, Word
 from jflt.network import Network
 
 Record = dict[str, Any]
+_Probe = Callable[[np.ndarray, np.ndarray, np.ndarray], float | None]
 
 _PAIRS_AT_ONCE = 2_000_000  # of positions, in one head's attention weights
 _RIDGE = 1e-4
@@ -26,46 +27,47 @@ def probe_network(
     positions = np.concatenate([np.arange(1, len(word) + 1) for word in words]) + network.task.bos
     held_out = np.repeat(np.arange(len(words)) % 2 == 1, [len(word) for word in words])
     counters = np.array([machine.counters(state) for state in states], float).T
-    targets = [
+    targets: list[tuple[Record, np.ndarray]] = [
         ({"target": name, "counter": index}, values)
         for index, counter in enumerate(counters)
         for name, values in (("counter/position", counter / positions), ("counter", counter))
     ]
 
-    correlations, linear = [], []
-    for name, features in trained.features.items():
-        both = {"trained": features, "untrained": baseline.features[name]}
-        for about, values in targets:
-            r = pearson(features, values)
-            best = int(np.abs(r).argmax())
-            correlations.append(
-                {"activation": name}
-                | about
-                | {"coordinate": best, "r": float(r[best]), "by_coordinate": r.tolist()}
-            )
-            if held_out.any():
-                scores = {
-                    kind: _explained_variance(x, values, held_out) for kind, x in both.items()
-                }
-                linear.append({"activation": name} | about | {"metric": "r2"} | scores)
-        if isinstance(machine, Dfa) and held_out.any():
-            labels = np.unique(states, return_inverse=True)[1]
-            scores = {kind: _classifier_accuracy(x, labels, held_out) for kind, x in both.items()}
-            linear.append(
-                {"activation": name, "target": "state", "counter": None, "metric": "accuracy"}
-                | scores
-            )
-    uniformity = [
-        {
-            "activation": name,
-            "head": head,
-            "distance": float(distance),
-            "untrained": float(baseline.distances[name][head]),
-        }
-        for name, distances in trained.distances.items()
-        for head, distance in enumerate(distances)
+    linear: list[tuple[Record, _Probe, np.ndarray]] = [
+        (about | {"metric": "r2"}, _explained_variance, values) for about, values in targets
     ]
-    return {"correlations": correlations, "linear": linear, "uniformity": uniformity}
+    if isinstance(machine, Dfa):
+        about = {"target": "state", "counter": None, "metric": "accuracy"}
+        linear.append((about, _classifier_accuracy, np.unique(states, return_inverse=True)[1]))
+    return {
+        "correlations": [
+            {"activation": name, **about, **_best_coordinate(pearson(features, values))}
+            for name, features in trained.features.items()
+            for about, values in targets
+        ],
+        "linear": [
+            {
+                "activation": name,
+                **about,
+                "trained": fit(features, values, held_out),
+                "untrained": fit(baseline.features[name], values, held_out),
+            }
+            for name, features in trained.features.items()
+            for about, fit, values in (linear if held_out.any() else ())
+        ],
+        "uniformity": [
+            {"activation": name, "head": head, "distance": float(now), "untrained": float(before)}
+            for name, distances in trained.distances.items()
+            for head, (now, before) in enumerate(
+                zip(distances, baseline.distances[name], strict=True)
+            )
+        ],
+    }
+
+
+def _best_coordinate(r: np.ndarray) -> Record:
+    best = int(np.abs(r).argmax())
+    return {"coordinate": best, "r": float(r[best]), "by_coordinate": r.tolist()}
 
 
 @dataclasses.dataclass(frozen=True)
