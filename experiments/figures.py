@@ -34,7 +34,8 @@ on validation of four seeds at two rates. The paper reports r = 0.99 on `shuffle
 
 r is Pearson's correlation of the attention output's best coordinate with each counter divided by
 the position, over all positions of strings from the first bin. R² is that of a held-out linear
-probe on all coordinates, which also finds a counter that is spread over several.
+probe on all coordinates, which also finds a counter that is spread over several. Untrained
+attention is already close to uniform, so that probe finds the counters before training too.
 
 ## Figure 2: attention outputs follow counter / position
 
@@ -73,7 +74,7 @@ class Model:
         def of_counters(kind: str, key: str) -> str:
             wanted = ("layer0/attention_output", "counter/position")
             records = [r for r in self.probes[kind] if (r["activation"], r["target"]) == wanted]
-            return " / ".join(f"{abs(r[key]) if key == 'r' else r[key]:.2f}" for r in records)
+            return " / ".join(f"{abs(r[key]) if key == 'r' else r[key]:.3f}" for r in records)
 
         return [
             self.run.language.name,

@@ -51,7 +51,7 @@ def _model_args(name: str, value: Any) -> tuple[tuple[str, Any], ...]:
         pair = part.split("=", 1) if isinstance(part, str) else part
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise UsageError(f"{name} takes name=value pairs, not {part!r}.")
-        args[pair[0]] = pair[1]
+        args[str(pair[0])] = pair[1]
     return tuple(args.items())
 
 

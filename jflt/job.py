@@ -57,10 +57,10 @@ class Job:
         if not self.folder.holds_run():
             return False
         header, members = self._matching_header(), self.folder.members()
-        planned = self._planned(enrol(members, self.plan))
+        planned = self._planned([*members, *enrol(members, self.plan)])
         if any(member.status == "unfinished" for member in planned):
             return False
-        if self.config.tensorboard and not curves.exist(self.folder.path):
+        if self.config.tensorboard and not curves.are_current(self.folder.path):
             return False
         return self.folder.result_is_current(header, members)
 
@@ -88,7 +88,8 @@ class Job:
                 self.folder.save(header, list(members.values()), layout)
 
             trainer = Trainer(self.config, dataset, engine)
-            saved_at, unsaved = time.monotonic(), False
+            saved_at = time.monotonic()
+            unsaved = any(members[member.key].status != member.status for member in stored)
             observe([members[key] for key in self.plan])
             try:
                 for moved in train_members(trainer, list(members.values()), waiting, workers):

@@ -3,8 +3,9 @@
 import os
 import signal
 import sys
+import threading
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from jflt.cli import output
 from jflt.cli.commands import COMMANDS
@@ -20,6 +21,18 @@ def _terminate(*_: object) -> NoReturn:
     raise _Terminated
 
 
+def _resend_lost_signal(unraisable: Any) -> None:
+    """Python drops an exception raised inside a garbage collector's callback, and JAX has one."""
+    if isinstance(unraisable.exc_value, KeyboardInterrupt):
+        threading.Timer(0.02, os.kill, (os.getpid(), _signal_of(unraisable.exc_value))).start()
+    else:
+        sys.__unraisablehook__(unraisable)
+
+
+def _signal_of(interrupt: KeyboardInterrupt) -> signal.Signals:
+    return signal.SIGTERM if isinstance(interrupt, _Terminated) else signal.SIGINT
+
+
 def run(arguments: Sequence[str]) -> int:
     """Returns the exit status."""
     try:
@@ -29,20 +42,23 @@ def run(arguments: Sequence[str]) -> int:
                 print(usage(command, COMMANDS))
                 return 0
             return command.run(flags) or 0
-    except UsageError as error:
+    except BrokenPipeError:
+        raise
+    except (UsageError, OSError) as error:
         print(f"jflt: {error}", file=sys.stderr)
         return 2
 
 
 def main() -> NoReturn:
     signal.signal(signal.SIGTERM, _terminate)
+    sys.unraisablehook = _resend_lost_signal
     try:
         status = run(sys.argv[1:])
         sys.stdout.flush()
         sys.exit(status)
     except KeyboardInterrupt as interrupt:
         print("jflt: interrupted; the same command goes on from here.", file=sys.stderr, flush=True)
-        number = signal.SIGTERM if isinstance(interrupt, _Terminated) else signal.SIGINT
+        number = _signal_of(interrupt)
     except BrokenPipeError:
         number = signal.SIGPIPE
     os._exit(128 + number)  # without waiting for a worker's step, whose result is not needed

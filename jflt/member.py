@@ -88,15 +88,16 @@ def plan_of(config: Config) -> Plan:
 
 
 def enrol(members: list[Member], plan: Plan) -> list[Member]:
-    """Adds the plan's new members and extends its old ones; no member is ever shortened."""
+    """Adds the plan's new members and extends its old ones; no epoch that was trained is undone."""
     by_key = {member.key: member for member in members}
     cohort = max((member.cohort for member in members), default=-1) + 1
     for key, epochs in plan.items():
         old = by_key.get(key)
-        if old and (old.halted or epochs <= len(old.history)):
+        if old and (old.halted or (old.status == "done" and epochs <= len(old.history))):
             continue
-        if old and (old.weights or not old.step):
-            by_key[key] = dataclasses.replace(old, epochs_wanted=epochs)
+        if old and (old.weights or old.status == "unfinished"):
+            begun = len(old.history) + (old.loss_sum != 0)
+            by_key[key] = dataclasses.replace(old, epochs_wanted=max(epochs, begun))
         else:  # new, or to be extended after its weights were dropped
             by_key[key] = Member(*key, epochs_wanted=epochs, cohort=cohort)
     return list(by_key.values())

@@ -2,8 +2,10 @@
 
 import math
 import numbers
+import os
 import re
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from jflt.errors import UsageError
@@ -33,7 +35,7 @@ def seed(name: str, value: Any) -> int:
 def number(name: str, value: Any, *, allow_zero: bool = False) -> float:
     try:
         parsed = math.nan if isinstance(value, bool) else float(value)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         parsed = math.nan
     if not math.isfinite(parsed) or parsed < 0 or (parsed == 0 and not allow_zero):
         bound = "of 0 or more" if allow_zero else "above 0"
@@ -46,6 +48,11 @@ def boolean(name: str, value: Any) -> bool:
     if spelled not in ("true", "1", "false", "0"):
         raise UsageError(f"{name} must be true or false, not {value!r}.")
     return spelled in ("true", "1")
+
+
+def path(value: str | os.PathLike[str]) -> Path:
+    """As in a shell, a `~name` that is nobody's home stays as it is."""
+    return Path(os.path.expanduser(value))  # noqa: PTH111
 
 
 def items(name: str, value: Any) -> list[Any]:

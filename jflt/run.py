@@ -94,7 +94,7 @@ class Run:
         data_seed: int | None = None,
         weights: str = "selected",
     ) -> list[Record]:
-        """Scores every member on new bins, which avoid the training and validation strings.
+        """Scores each member that has weights on new bins, apart from what it has seen.
 
         What is not given is as in the run; if nothing is, these are the run's own bins.
         """
@@ -104,15 +104,16 @@ class Run:
             name: value for name, value in given.items() if value is not None
         }
         config = dataclasses.replace(self.config, **changes)
-        networks = [self._network(index, weights) for index in range(len(self._members) or 1)]
-        networks[0].require_length(assembly.longest_length(config))
-        engine = networks[0].engine(config.loss)
+        kept = [index for index, member in enumerate(self._members) if member.weights] or [0]
+        networks = {index: self._network(index, weights) for index in kept}
+        networks[kept[0]].require_length(assembly.longest_length(config))
+        engine = networks[kept[0]].engine(config.loss)
         seen, own = self._splits[:2], self._splits[2:]
         tests = splits.draw_bins(config, seen) if changes else own
         dataset, records = Dataset(self._task, tests), splits.describe([*seen, *tests])[2:]
         placement = Placement.for_engine(engine.name).on_one_device()
         found = []
-        for index, network in enumerate(networks):
+        for index, network in networks.items():
             (scores,) = scoring.score(
                 engine, placement, dataset, placement.stack([network.params], 1)
             )
@@ -136,7 +137,7 @@ class Run:
             raise UsageError(
                 f"{self.folder} has no weights for member {index}: it has not started, or they "
                 "were "
-                "dropped by --nosave_weights."
+                "dropped by --nosave_weights. Train it into another --out."
             )
         selected = choose("weights", weights, _WEIGHTS) == "selected"
         params = stored.selected if selected else stored.latest

@@ -4,13 +4,14 @@ import codecs
 from collections.abc import Sequence
 from pathlib import Path
 
+from jflt import parsing
 from jflt.errors import UsageError
 
 
 def read_lines(path: str | Path) -> list[tuple[int, str]]:
     """The lines that are not blank, stripped, each with its number."""
     try:
-        content = Path(path).expanduser().read_bytes()
+        content = parsing.path(path).read_bytes()
     except OSError as error:
         raise UsageError(f"cannot read {path} ({error.strerror}).") from error
     return decode_lines(content, str(path))

@@ -200,3 +200,13 @@ def test_statistics_of_the_probes():
 def test_counters(name, string, counters):
     lang = jflt.language(name)
     assert lang._machine.counters(lang._machine.trace(lang._encode(string))[-1]) == counters
+
+
+def test_no_string_is_longer_than_asked_and_the_curve_ends_at_the_samplers_limit(monkeypatch):
+    def limited(strings):
+        assert max(map(len, strings)) <= 20
+        return flawed("shuffle-2", lambda prefix: True)(strings)
+
+    monkeypatch.setattr("jflt.languages.counters._LONGEST_COUNTED_SHUFFLE", 12)
+    found = jflt.score(limited, "shuffle-2", max_length=20, sampler="uniform")
+    assert found["length_curve"][-1]["lengths"] == [12, 12]

@@ -9,7 +9,7 @@ from tests.conftest import ROOT, TINY_FLAGS, finish, start_python
 
 # Each may import those before it.
 LAYERS = [
-    *("version", "errors", "cache", "recent", "text", "memory", "parsing", "languages", "config"),
+    *("version", "errors", "cache", "recent", "parsing", "text", "memory", "languages", "config"),
     *(
         "member",
         "data",

@@ -148,3 +148,15 @@ def test_two_first_runs_share_a_folder_and_build_the_kernel_once(tmp_path, undis
     assert "".join(errs).count("Building the fused kernel") == 1
     assert "".join(outs).count("#") == 2 * 2 * 600  # no epoch was trained twice
     assert results_in(tmp_path / "s") == undisturbed
+
+
+def test_a_signal_during_garbage_collection_is_not_lost():
+    code = """if True:
+        import gc, signal, time, jflt.main
+        def run(arguments):
+            gc.callbacks.append(lambda *_: gc.callbacks.clear() or signal.raise_signal(15))
+            gc.collect()
+            time.sleep(30)
+        jflt.main.run = run
+        jflt.main.main()"""
+    finish(start_python("-c", code), status=128 + signal.SIGTERM)

@@ -7,6 +7,7 @@ import orbax.checkpoint as ocp
 import pytest
 
 import jflt
+from jflt.api import train_observed
 from jflt.config import resolve
 from jflt.runs.identity import folder_name, identity
 from tests.conftest import ROOT, TINY, snapshot
@@ -185,3 +186,14 @@ def test_format_1_opens_whole_and_trains_on(tmp_path):
     assert [m["train_loss"][:2] for m in longer.result["members"]] == [
         m["train_loss"] for m in stored["members"]
     ]
+
+
+def test_an_interrupted_wish_for_many_epochs_can_be_taken_back(tmp_path):
+    def interrupt(members):
+        if len(members[0].history) == 5:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        train_observed(jflt.Config(**TINY | {"epochs": 100_000}, out=tmp_path), interrupt)
+    (member,) = train(tmp_path, epochs=2).result["members"]
+    assert (member["epochs"], member["status"]) == (5, "done")

@@ -119,6 +119,8 @@ def test_without_weights_scores_stay_and_the_grid_can_grow(tmp_path):
     assert results_in(lean) == results_in(full) and not list(lean.glob("*/checkpoints/*"))
     with pytest.raises(jflt.UsageError, match="nosave_weights"):
         jflt.restore(lean / point["name"]).predict(["0"])
+    jflt.sweep(out=lean, **TINY | {"seeds": 2})
+    assert {r["member"] for r in jflt.restore(lean / point["name"]).evaluate()} == {2}
 
 
 def test_one_failing_point_is_recorded_and_the_rest_go_on(cli):
@@ -140,8 +142,8 @@ def test_shards_merge_by_copying(tmp_path):
 
 
 def test_tensorboard_curves_hold_each_epoch_once(tmp_path):
-    for epochs in (2, 3):
-        run = jflt.train(jflt.Config(**TINY | {"epochs": epochs}, tensorboard=True, out=tmp_path))
+    for epochs, wanted in ((2, True), (3, False), (3, True)):
+        run = jflt.train(jflt.Config(**TINY | {"epochs": epochs}, tensorboard=wanted, out=tmp_path))
     (path,) = tmp_path.glob("tensorboard/*/*tfevents*")
     content, events = path.read_bytes(), []
     while content:  # a record is its size, a checksum, the event and another checksum

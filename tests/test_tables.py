@@ -3,14 +3,17 @@
 import csv
 import io
 import json
+import shutil
 
 import pytest
 from scipy import stats
 
 import jflt
+from jflt.analysis.effects import summarize_sweep
 from jflt.cli import formats
 from jflt.config import resolve
 from jflt.runs.results import stored_settings
+from jflt.sweeps.records import read_results
 from tests.conftest import TINY
 
 
@@ -18,7 +21,15 @@ def write_point(folder, members, **settings):
     """`members` holds (lr, validation, selected, best) for seeds 0, 1, ..."""
     folder.mkdir(parents=True)
     records = [
-        {"seed": seed, "lr": lr, "params": 1, "epochs": 3, "status": "done", "selected_epoch": 1}
+        {
+            "seed": seed,
+            "lr": lr,
+            "params": 1,
+            "epochs": 3,
+            "max_epochs": 3,
+            "status": "done",
+            "selected_epoch": 1,
+        }
         | {"selected": [selected], "final": [0.0], "best": [best]}
         | {"scores": {"selected": {"validation": {"accuracy": validation, "loss": 0.1}}}}
         for seed, (lr, validation, selected, best) in enumerate(members)
@@ -111,3 +122,24 @@ def test_missing_and_damaged_points_are_reported(cli, tmp_path):
     assert "missing or unfinished: 1" in out and "0 of 1 members finished" in err
     (tmp_path / "s" / point["name"] / "result.json").write_text("{")
     assert "damaged" in json.loads(cli("table", "--run=s", "--json")[1])["missing"][point["name"]]
+
+
+def test_copies_count_once_and_budgets_of_epochs_stay_apart(tmp_path):
+    for seed, epochs in ((0, 2), (1, 3)):
+        jflt.train(
+            jflt.Config(**TINY | {"epochs": epochs, "bins": "2-20"}, seeds=seed, out=tmp_path / "a")
+        )
+    shutil.copytree(tmp_path / "a", tmp_path / "b")
+    assert [(r["max_epochs"], r["runs"]) for r in jflt.table(tmp_path, by="epochs")] == [
+        (2, 1),
+        (3, 1),
+    ]
+
+
+def test_the_ffn_width_has_an_effect_only_if_it_was_varied(folder):
+    def settings():
+        return {effect["setting"] for effect in summarize_sweep(read_results(folder))["effects"]}
+
+    assert settings() == {"d_model", "lr"}
+    write_point(folder / "c", [(0.1, 1, 1, 1)], d_model=4, d_ffn=32)
+    assert settings() == {"d_model", "d_ffn", "lr"}

@@ -44,6 +44,8 @@ def _effects(members: list[Record]) -> list[Record]:
     effects = []
     for name in CONFIGURATION:
         own = [member for member in members if _applies(name, member)]
+        if name == "d_ffn" and all(member[name] == 2 * member["d_model"] for member in own):
+            continue  # it only repeats the width
         groups = grouped(own, [name])
         for group in groups if len(groups) > 1 else ():
             effects.append(
@@ -57,9 +59,7 @@ def _effects(members: list[Record]) -> list[Record]:
 
 
 def _applies(name: str, member: Record) -> bool:
-    if name == "d_ffn":  # at its default it only repeats the width
-        return member[name] not in (None, 2 * member["d_model"])
-    return name not in ("pos", "heads") or member["model"] not in RECURRENT_MODELS
+    return name not in ("pos", "heads", "d_ffn") or member["model"] not in RECURRENT_MODELS
 
 
 def _mean_over_languages(members: list[Record], bin: int) -> float:

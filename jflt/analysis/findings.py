@@ -88,13 +88,14 @@ def _verdict(breaks: Record, validation: float, train_lengths: tuple[int, int]) 
     under_99, under_50, longest = (
         breaks[k] for k in ("falls_under_99", "falls_under_50", "searched_to")
     )
+    scored = breaks["length_curve"][-1]["lengths"][1]
     if under_99:
         later = (
-            f"under 50% at {window(under_50)}" if under_50 else f"never under 50% up to {longest}"
+            f"under 50% at {window(under_50)}" if under_50 else f"never under 50% up to {scored}"
         )
         lines.append(f"Accuracy is first under 99% at lengths {window(under_99)}, and {later}.")
     else:
-        lines.append(f"Accuracy stays at 99% or more up to length {longest}.")
+        lines.append(f"Accuracy stays at 99% or more up to length {scored}.")
     proved = f"Every live prefix of up to {breaks['exhaustive_to']} symbols is right."
     if not (found := breaks["counterexample"]):
         return [*lines, f"No counterexample was found up to length {longest}. {proved}"]

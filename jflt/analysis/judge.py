@@ -74,7 +74,7 @@ def judge_function(
     tasks = [
         Task(lang, name) for name in ([targets] if targets else [lang._defaults.targets, *TARGETS])
     ]
-    width = predict([lang._encode(lang.sample(1)[0])], None)[0].shape[1]
+    width = predict([(0,)], None)[0].shape[1]
     for task in tasks:
         if len(task.columns) == width:
             return Judge(task, lambda words: predict(words, width), _USER_BATCH_POSITIONS)

@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import logging
 import math
 from collections.abc import Sequence, Set
 from random import Random
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from jflt.languages.census import TooManyStatesError
 from jflt.languages.language import Language
 from jflt.languages.machine import Dfa, Machine, Word
 from jflt.languages.sampling import EmptyWindowError
@@ -31,9 +33,12 @@ def sample_windows(
         window = max(first, span[0]), min(first + width - 1, span[1])
         try:
             source = lang._sampler(window, sampler)
+            samples[window] = source.distinct(_STRINGS, Random(f"{seed} {window}"), seen).words
         except EmptyWindowError:
             continue
-        samples[window] = source.distinct(_STRINGS, Random(f"{seed} {window}"), seen).words
+        except TooManyStatesError:
+            logging.getLogger("jflt").warning("The length curve ends at the sampler's limit.")
+            break
     return samples
 
 

@@ -36,12 +36,12 @@ def analyze(
     Writes report.html, analysis.json and the figures to `out`, by default `analysis/` in the
     folder, and returns the findings.
     """
-    source = run.folder if isinstance(run, Run) else Path(run).expanduser()
+    source = run.folder if isinstance(run, Run) else parsing.path(run)
     is_run = isinstance(run, Run) or any(
         (source / name).exists() for name in (files.CONFIG, files.HISTORY)
     )
     index = None if member is None else parsing.integer("member", member, least=0)
-    folder = Path(parse_setting("out", out) or source / "analysis").expanduser()
+    folder = parsing.path(parse_setting("out", out) or source / "analysis")
     with drawing.style():
         if is_run:
             run = (

@@ -122,7 +122,9 @@ def _eval(flags: Flags) -> None:
     output.print_table(
         ("member", "seed", "lr", "lengths", "strings", "% strings", "% positions"), rows, left=4
     )
-    for note in _split_notes(r | {"name": r["split"]} for r in records if r["member"] == 0):
+    for note in _split_notes(
+        r | {"name": r["split"]} for r in records if r["member"] == records[0]["member"]
+    ):
         print(note)
 
 

@@ -16,8 +16,9 @@ def require_writer() -> None:
         raise UsageError("--tensorboard needs tensorboardX; run `pip install tensorboardX`.")
 
 
-def exist(run: Path) -> bool:
-    return (run / _FOLDER).is_dir()
+def are_current(run: Path) -> bool:
+    written = [path.stat().st_mtime_ns for path in run.glob(f"{_FOLDER}/*/*")]
+    return min(written, default=0) >= (run / files.HISTORY).stat().st_mtime_ns
 
 
 def write(run: Path, members: list[Member]) -> None:

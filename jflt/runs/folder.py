@@ -18,6 +18,7 @@ import filelock
 import jax
 import numpy as np
 
+from jflt import parsing
 from jflt.config import Config
 from jflt.errors import UsageError
 from jflt.member import Member, Weights
@@ -67,7 +68,7 @@ class Header:
 
 class RunFolder:
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path).expanduser()
+        self.path = parsing.path(path)
 
     def holds_run(self) -> bool:
         """False if a run may be started here. Raises if the place is taken by something else."""

@@ -34,6 +34,7 @@ def summarize_member(member: Member, parameters: int) -> dict[str, Any]:
         "lr": member.lr,
         "params": parameters,
         "epochs": len(member.history),
+        "max_epochs": member.epochs_wanted,
         "status": member.status,
         "train_loss": [epoch["train_loss"] for epoch in member.history],
         "best": [max(by_epoch) for by_epoch in zip(*map(bin_accuracies, scores), strict=True)],

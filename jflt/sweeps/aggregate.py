@@ -6,7 +6,6 @@ import math
 import os
 import statistics
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 from jflt import parsing
 from jflt.config import SETTINGS
@@ -46,7 +45,7 @@ def tabulate(
         choose("setting to group by", name, [*_GROUPABLE, *_ALIASES])
         for name in parsing.items("by", by)
     ]
-    results = read_results(Path(folder).expanduser())
+    results = read_results(parsing.path(folder))
     if results.missing:
         shown = "".join(f"\n  {name}: {why}" for name, why in list(results.missing.items())[:5])
         logging.getLogger("jflt").warning(

@@ -91,6 +91,8 @@ def _axis_values(name: str, given: Any) -> list[Any]:
     alternatives = [one for value in listed for one in _split_text(name, value)]
     if not alternatives:
         raise UsageError(f"{name} is empty; give at least one value.")
+    if len(alternatives) > 1 and SETTINGS[name].metadata["group"] == "machine":
+        raise UsageError(f"{name} is not part of a run's identity; give each its own --out.")
     return [parse_setting(name, value) for value in alternatives]
 
 

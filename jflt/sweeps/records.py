@@ -17,7 +17,9 @@ class Results:
     missing: dict[str, str]  # points that are not whole, each with the reason
 
     def finished(self) -> list[Record]:
-        return [member for member in self.members if member["status"] != "unfinished"]
+        """A member that two folders hold counts once."""
+        done = (member for member in self.members if member["status"] != "unfinished")
+        return list({repr(member | {"point": "", "member": 0}): member for member in done}.values())
 
 
 def read_results(folder: Path) -> Results:
@@ -27,7 +29,7 @@ def read_results(folder: Path) -> Results:
     expected = ledger.expected_members(folder)
     runs = {path.parent.name: path.parent for path in folder.glob(f"*/{files.HISTORY}")}
     runs |= {path.parent.name: path.parent for path in folder.glob(f"*/{files.RESULT}")}
-    if (folder / files.RESULT).exists():
+    if (folder / files.RESULT).exists() or (folder / files.HISTORY).exists():
         runs = {folder.resolve().name: folder}
     if not runs and not expected:
         raise UsageError(f"{folder} holds no results; give the folder that sweep wrote.")
@@ -48,7 +50,7 @@ def read_results(folder: Path) -> Results:
             missing[name] = (
                 f"failed: {error_text}"
                 if error_text
-                else f"{whole} of {len(plan)} members finished"
+                else f"{whole} of {len(plan) or 'its'} members finished; run its command again"
             )
     return Results(members, missing)
 
@@ -70,7 +72,15 @@ def _members_of(point: str, path: Path) -> list[Record]:
             record = shared | {"member": index}
             record |= {
                 key: member[key]
-                for key in ("seed", "lr", "params", "epochs", "status", "selected_epoch")
+                for key in (
+                    "seed",
+                    "lr",
+                    "params",
+                    "epochs",
+                    "max_epochs",
+                    "status",
+                    "selected_epoch",
+                )
             }
             record |= {f"validation_{key}": validation.get(key) for key in ("accuracy", "loss")}
             for number, split in enumerate(tests):
@@ -87,7 +97,6 @@ def _as_flag_text(config: Record) -> Record:
     """One scalar for each setting, so that records can be grouped and written as CSV."""
     flat = {name: value for name, value in config.items() if name not in ("seeds", "lr", "epochs")}
     return flat | {
-        "max_epochs": config["epochs"],
         "train_lengths": "{}-{}".format(*config["train_lengths"]),
         "bins": ",".join(f"{lo}-{hi}" for lo, hi in config["bins"]),
         "model_args": ",".join(f"{n}={str(v).lower()}" for n, v in config["model_args"].items()),

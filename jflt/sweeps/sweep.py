@@ -3,11 +3,11 @@
 import os
 import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import jax
 
+from jflt import parsing
 from jflt.config import parse_setting, settings
 from jflt.errors import UsageError
 from jflt.job import Job
@@ -51,7 +51,7 @@ def sweep_observed(
     observe: SweepObserver,
 ) -> dict[str, Any]:
     folder, workers = (
-        Path(parse_setting("out", out)).expanduser(),
+        parsing.path(parse_setting("out", out)),
         parse_setting("threads", threads),
     )
     index, count = _parse_shard(shard)
