@@ -39,7 +39,7 @@ def learning_curves(history: list[Record], splits: list[Record], selected_epoch:
         axes.axvline(selected_epoch, color="0.5", linestyle=":", label="selected")
         axes.set(xlabel="epoch")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    loss.legend()
+    loss.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, columnspacing=0.8)
     accuracy.legend(loc="center left", bbox_to_anchor=(1, 0.5))
     return figure
 

@@ -1,8 +1,8 @@
 """Two ways to compute the same numbers for one member: XLA, and the fused CPU kernel."""
 
 import dataclasses
-import functools
 import logging
+import threading
 from collections.abc import Sequence
 from typing import ClassVar
 
@@ -17,6 +17,7 @@ from jflt.kernels import calls
 from jflt.models.parameters import layout_of
 
 _log = logging.getLogger("jflt")
+_first_fallback = threading.Lock()  # never released, so that one thread says it, once
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,10 +110,6 @@ def choose_engine(wanted: str, model: nn.Module, loss: str) -> Engine:
         return FusedEngine(model, loss)
     if wanted == "fused":
         raise UsageError(f"the fused engine is unavailable: {obstacle}. Use --engine=xla.")
-    _warn_once(obstacle)
+    if _first_fallback.acquire(blocking=False):
+        _log.warning("Using XLA, which is slower. The fused kernel is unavailable: %s.", obstacle)
     return XlaEngine(model, loss)
-
-
-@functools.cache
-def _warn_once(obstacle: str) -> None:
-    _log.warning("Using XLA, which is slower. The fused kernel is unavailable: %s.", obstacle)
