@@ -7,8 +7,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from jflt.config import Config
+from jflt.data.files.audit import audit
 from jflt.errors import UsageError
-from jflt.languages.catalogue import language
+from jflt.languages.definitions import counter_machine, dfa, language, machine
+from jflt.languages.description import describe
 from jflt.languages.language import END, Language
 from jflt.languages.stateless import StatelessMachine
 from jflt.version import __version__
@@ -33,8 +35,13 @@ __all__ = [
     "UsageError",
     "__version__",
     "analyze",
+    "audit",
     "construct",
+    "counter_machine",
+    "describe",
+    "dfa",
     "language",
+    "machine",
     "probe",
     "restore",
     "score",

@@ -2,8 +2,11 @@
 
 import os
 
-from jflt.config import Config, parse_setting, resolve
+from jflt.config import Config, parse_setting
+from jflt.data.files.loading import complete
 from jflt.job import Job, Observer
+from jflt.languages.definitions import language
+from jflt.languages.language import Language
 from jflt.run import Run
 from jflt.runs.folder import RunFolder
 from jflt.training.loop import Workers
@@ -15,13 +18,22 @@ def train(config: Config) -> Run:
 
 
 def train_observed(config: Config, observe: Observer) -> Run:
-    job = Job.of(resolve(config))
+    job = Job.of(complete(config))
     if not job.is_finished():
         with Workers(config.threads) as workers:
             job.run(workers, observe)
-    return Run(job.folder, config.engine)
+    return Run(job.folder, config.engine, job.config.language)
 
 
-def restore(folder: str | os.PathLike[str], *, engine: str = "auto") -> Run:
-    """Opens a run from its folder alone. `engine` computes its predictions."""
-    return Run(RunFolder(os.fspath(folder)), parse_setting("engine", engine))
+def restore(
+    folder: str | os.PathLike[str], *, engine: str = "auto", lang: str | Language | None = None
+) -> Run:
+    """Opens a run from its folder alone. `engine` computes its predictions.
+
+    A language that is code is never stored or imported; pass it as `lang` to label strings.
+    """
+    return Run(
+        RunFolder(os.fspath(folder)),
+        parse_setting("engine", engine),
+        language(lang) if lang else None,
+    )

@@ -6,8 +6,8 @@ from jflt import memory
 from jflt.config import Config, settings
 from jflt.data import splits
 from jflt.data.dataset import Dataset
+from jflt.data.files import loading
 from jflt.data.task import Task
-from jflt.languages.catalogue import language
 from jflt.models.registry import BUILDERS
 from jflt.recent import Recent
 from jflt.runs.folder import Header, RunFolder
@@ -19,8 +19,8 @@ _datasets = Recent(3)  # so that the points of a sweep share them
 
 
 def task_of(config: Config) -> Task:
-    assert config.targets
-    return Task(language(config.lang), config.targets, config.bos)
+    targets = config.targets or ("given" if config.task == "next" else str(config.task))
+    return Task(config.language, targets, config.bos)
 
 
 def longest_length(config: Config) -> int:
@@ -53,12 +53,15 @@ def require_memory(config: Config, engine: str, members: int) -> None:
 
 def drawn_dataset(config: Config) -> Dataset:
     key = (*settings(config, "data").values(), config.bos)
-    return _datasets.get(key, lambda: Dataset(task_of(config), splits.draw_splits(config)))
+    if config.data:  # the files may have changed under the same name
+        key += (loading.corpus_for(config.data, config.language),)
+    source = loading.load_splits if config.data else splits.draw_splits
+    return _datasets.get(key, lambda: Dataset(task_of(config), source(config)))
 
 
-def stored_dataset(folder: RunFolder, header: Header) -> Dataset:
-    task, stored = task_of(header.config), stored_splits(folder, header)
-    key = (header.strings_digest, task.language.name, task.targets, task.bos)
+def stored_dataset(folder: RunFolder, header: Header, config: Config) -> Dataset:
+    task, stored = task_of(config), stored_splits(folder, header)
+    key = (header.strings_digest, task)
     return _datasets.get(key, lambda: Dataset(task, stored))
 
 

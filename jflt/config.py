@@ -7,8 +7,8 @@ from typing import Any
 
 from jflt import parsing
 from jflt.errors import UsageError, choose
-from jflt.languages.catalogue import language
-from jflt.languages.language import SAMPLERS
+from jflt.languages.definitions import language
+from jflt.languages.language import SAMPLERS, Language
 from jflt.parsing import Window
 
 # Each model with the switches that `model_args` may set.
@@ -20,6 +20,8 @@ MODELS: dict[str, tuple[str, ...]] = {
 RECURRENT_MODELS = ("lstm",)
 POSITIONS = ("none", "sin", "cos", "learned", "relative")
 TARGETS = ("next", "symbols", "end")
+TASKS = ("next", "state", "classify")
+LABELS = ("file", "machine")
 OPTIMIZERS = ("rmsprop", "adam", "adamw", "sgd")
 SCHEDULES = ("constant", "cosine")
 LOSSES = ("mse", "cross_entropy")
@@ -39,8 +41,12 @@ def _choice(default: Any, group: str, choices: Collection[str], help: str) -> An
     return _setting(default, group, lambda name, value: choose(name, value, choices), listed)
 
 
-def _language_name(_: str, value: Any) -> str:
-    return language(getattr(value, "name", value)).name
+def _as_given(_: str, value: Any) -> Any:
+    return value
+
+
+def _window(name: str, value: Any) -> Window:
+    return parsing.window(name, value, shortest=0)
 
 
 def _model_args(name: str, value: Any) -> tuple[tuple[str, Any], ...]:
@@ -57,7 +63,7 @@ def _model_args(name: str, value: Any) -> tuple[tuple[str, Any], ...]:
 
 def _path(name: str, value: Any) -> str:
     if not isinstance(value, str | os.PathLike) or not str(value):
-        raise UsageError(f"{name} must be the path of a folder, not {value!r}.")
+        raise UsageError(f"{name} must be the path of a file or folder, not {value!r}.")
     return os.fspath(value)
 
 
@@ -68,14 +74,22 @@ class Config:
     A field left at None is filled in from the language or from the other fields.
     """
 
-    lang: str = _setting(dataclasses.MISSING, "data", _language_name, "see `jflt languages`")
+    lang: str | Language | None = _setting(
+        None, "data", _as_given, "see `jflt languages`; or regex:PATTERN, FILE.att, module:name"
+    )
     _: dataclasses.KW_ONLY
+    alphabet: Any = _setting(
+        None, "source", _as_given, "of a regex or .att file: abc, or tokens with spaces"
+    )
+    data: str | None = _setting(None, "data", _path, "a dataset on disk, in place of sampling")
+    labels: str | None = _choice(None, "data", LABELS, "which to use if the two disagree")
+    task: str | None = _choice(None, "data", TASKS, "what is predicted (next)")
     targets: str | None = _choice(None, "data", TARGETS, "output columns")
     sampler: str = _choice("paper", "data", SAMPLERS, "how strings are drawn")
     data_seed: int = _setting(0, "data", parsing.seed, "fixes the strings and their order")
     train_size: int | None = _setting(None, "data", parsing.integer, "training strings")
     test_size: int | None = _setting(None, "data", parsing.integer, "strings in each bin")
-    train_lengths: Window | None = _setting(None, "data", parsing.window, "such as 2-50")
+    train_lengths: Window | None = _setting(None, "data", _window, "such as 2-50")
     bins: tuple[Window, ...] | None = _setting(
         None, "data", parsing.windows, "test windows, such as 2-50,51-100"
     )
@@ -116,6 +130,14 @@ class Config:
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             object.__setattr__(self, field.name, parse_setting(field.name, vars(self)[field.name]))
+        if self.lang is not None:  # the catalogue's are known by name; others carry a definition
+            lang = language(self.lang, self.alphabet)
+            object.__setattr__(self, "lang", lang if lang._definition else lang.name)
+            object.__setattr__(self, "alphabet", None)
+        elif self.data is None or self.alphabet:
+            raise UsageError("--lang is required, as in --lang=parity, or else --data alone.")
+        if self.labels and self.data is None:
+            raise UsageError("--labels applies to --data.")
         options = sorted({option for own in MODELS.values() for option in own})
         args = {choose("model option", name, options): value for name, value in self.model_args}
         if foreign := args.keys() - MODELS[self.model]:
@@ -130,6 +152,12 @@ class Config:
             raise ImpossibleConfigError(
                 f"weight_decay applies to optimizer adamw, not to {self.optimizer}."
             )
+
+    @property
+    def language(self) -> Language:
+        if self.lang is None:
+            raise UsageError("this configuration's language is known only once its data is read.")
+        return language(self.lang)
 
 
 class ImpossibleConfigError(UsageError):
@@ -152,10 +180,17 @@ def settings(config: Config, *groups: str) -> dict[str, Any]:
 
 def resolve(config: Config) -> Config:
     """Fills in what was left open and resets what has no effect, so that equal runs are equal."""
-    defaults = language(config.lang)._defaults
-    window = config.train_lengths or defaults.train_lengths
+    defaults = config.language._defaults
+    task = config.task or "next"
+    shortest = 0 if task == "classify" else defaults.train_lengths[0]
+    window = config.train_lengths or (shortest, defaults.train_lengths[1])
+    if task != "classify" and any(lo == 0 for lo, _ in (window, *(config.bins or ()))):
+        raise UsageError("the empty string has no position to predict at; start windows at 1.")
+    from_legal_sets = task == "next" and not config.language._file_columns
     filled: dict[str, Any] = {
-        "targets": config.targets or defaults.targets,
+        "task": task,
+        "targets": (config.targets or defaults.targets) if from_legal_sets else None,
+        "bos": config.bos or task == "classify",  # the empty string needs a position
         "train_size": config.train_size or defaults.train_size,
         "test_size": config.test_size or defaults.test_size,
         "train_lengths": window,

@@ -50,7 +50,9 @@ class Job:
     @property
     def shape(self) -> str:
         """Jobs of one shape run the same compiled programs."""
-        return json.dumps(settings(self.config, "data", "model", "recipe") | {"data_seed": None})
+        return json.dumps(
+            settings(self.config, "data", "model", "recipe") | {"data_seed": None}, default=str
+        )
 
     def is_finished(self) -> bool:
         """Raises if the folder holds a run of another identity."""
@@ -115,7 +117,7 @@ class Job:
     def _open(self, parameters: int) -> tuple[Header, Dataset]:
         if self.folder.holds_run():
             header = self._matching_header()
-            return header, assembly.stored_dataset(self.folder, header)
+            return header, assembly.stored_dataset(self.folder, header, self.config)
         dataset = assembly.drawn_dataset(self.config)
         digest = splits.digest(dataset.splits)
         header = Header(
@@ -131,11 +133,11 @@ class Job:
             settings(header.config, "data"), settings(self.config, "data")
         )
         # Other settings may draw the same strings; the same settings keep the stored strings.
-        if data_differences and not differences:
+        if (data_differences or self.config.data) and not differences:
             drawn = assembly.drawn_dataset(self.config).splits
             same_model = assembly.model_of(self.config) == assembly.model_of(header.config)
             if splits.digest(drawn) != header.strings_digest or not same_model:
-                differences = data_differences
+                differences = data_differences or [f"the strings in {self.config.data} differ"]
         if differences:
             raise UsageError(
                 f"{self.folder.path} holds a different run ({'; '.join(differences)}). "

@@ -53,7 +53,7 @@ class Member:
         assert self.weights is not None
         history = (*self.history, {"step": self.step, "train_loss": train_loss, "scores": scores})
         member = dataclasses.replace(self, history=history, loss_sum=0.0)
-        diverged = train_loss is None or scores["validation"]["loss"] is None
+        diverged = train_loss is None or validation_of(scores)["loss"] is None
         if not self.history or (
             not diverged and merit(scores) > merit(self.history[self.selected_epoch - 1]["scores"])
         ):
@@ -66,14 +66,19 @@ class Member:
         return member
 
 
+def validation_of(scores: Scores) -> dict[str, Any]:
+    """The validation split comes first, whatever a dataset on disk calls it."""
+    return next(iter(scores.values()), {})
+
+
 def merit(scores: Scores) -> tuple[float, float]:
     """Higher is better: accuracy on the validation split, then its loss. No test bin counts."""
-    accuracy, loss = scores["validation"]["accuracy"], scores["validation"]["loss"]
+    accuracy, loss = validation_of(scores)["accuracy"], validation_of(scores)["loss"]
     return accuracy or 0.0, -np.inf if loss is None else -loss
 
 
 def bin_accuracies(scores: Scores) -> list[float]:
-    return [score["accuracy"] or 0.0 for name, score in scores.items() if name != "validation"]
+    return [score["accuracy"] or 0.0 for score in list(scores.values())[1:]]
 
 
 def epochs_left(members: Iterable[Member]) -> int:

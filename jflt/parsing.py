@@ -95,7 +95,7 @@ def windows(name: str, value: Any) -> tuple[Window, ...]:
     parts = items(name, value)
     if len(parts) == 2 and all(isinstance(part, numbers.Integral) for part in parts):
         parts = [parts]  # (51, 100) is one window, not two lengths
-    return tuple(window(name, part) for part in parts)
+    return tuple(window(name, part, shortest=0) for part in parts)
 
 
 def _ends(name: str, value: Any, example: str) -> tuple[Any, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jflt import assembly, parsing
-from jflt.config import Config
+from jflt.config import Config, resolve
 from jflt.data import splits
 from jflt.data.dataset import Dataset
 from jflt.errors import UsageError, choose
@@ -31,8 +31,16 @@ class Run:
     that did best on the validation split, or "final".
     """
 
-    def __init__(self, folder: RunFolder, engine: str = "auto") -> None:
+    def __init__(
+        self, folder: RunFolder, engine: str = "auto", lang: Language | None = None
+    ) -> None:
         header = folder.header()
+        if lang is not None and lang != header.config.language:
+            raise UsageError(f"{folder.path} was trained on another language than this {lang}.")
+        if lang is not None:
+            header = dataclasses.replace(
+                header, config=dataclasses.replace(header.config, lang=lang)
+            )
         self._model = assembly.model_of(header.config)
         self._members = folder.members(layout_of(self._model))
         self._splits = assembly.stored_splits(folder, header)
@@ -103,7 +111,7 @@ class Run:
         changes: dict[str, Any] = {
             name: value for name, value in given.items() if value is not None
         }
-        config = dataclasses.replace(self.config, **changes)
+        config = resolve(dataclasses.replace(self.config, **changes))
         kept = [index for index, member in enumerate(self._members) if member.weights] or [0]
         networks = {index: self._network(index, weights) for index in kept}
         networks[kept[0]].require_length(assembly.longest_length(config))

@@ -8,11 +8,11 @@ from jflt.config import resolve
 from jflt.data.buckets import bucket_steps
 from jflt.data.splits import describe, digest, draw_splits
 from jflt.data.task import Batch, Task
-from jflt.languages.catalogue import CATALOGUE
+from jflt.languages.catalogue import PAPER
 from jflt.models.parameters import initial_parameters
 
 
-@pytest.mark.parametrize("name", CATALOGUE)
+@pytest.mark.parametrize("name", PAPER)
 def test_default_splits(name):
     splits = draw_splits(resolve(jflt.Config(name)))
     few_members = jflt.language(name)._proposal is None

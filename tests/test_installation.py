@@ -49,7 +49,7 @@ def test_imports_run_one_way(layer):
     assert sources and imported <= set(LAYERS[: LAYERS.index(layer) + 1])
 
 
-@pytest.mark.parametrize("page", ["python.md", "tutorial.md", "analysis.md"])
+@pytest.mark.parametrize("page", ["python.md", "tutorial.md", "analysis.md", "languages.md"])
 def test_the_python_in_the_docs_runs(tmp_path, monkeypatch, page):
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import jflt
-from jflt.languages.catalogue import CATALOGUE
+from jflt.languages.catalogue import PAPER
 from jflt.languages.census import take_census
 from jflt.languages.grammar import sample_brackets
 from tests.conftest import finish, start_python
@@ -21,7 +21,7 @@ def short_lengths(lang):
 
 
 def test_the_catalogue_has_the_papers_28_languages():
-    assert set(CATALOGUE) == set(ORACLES) and len(CATALOGUE) == 28
+    assert set(PAPER) == set(ORACLES) and len(PAPER) == 28
 
 
 @pytest.mark.parametrize("name", ORACLES)

@@ -10,7 +10,7 @@ import jflt
 from jflt.config import resolve
 from jflt.data.splits import draw_splits
 from jflt.data.task import Task
-from jflt.languages.catalogue import CATALOGUE
+from jflt.languages.catalogue import PAPER
 
 RELEASED = [
     *("aa-star", "abab-star", "ab-d-bc", "abcde", "anbn", "anbncn", "boolexp-3", "boolexp-5"),
@@ -60,7 +60,7 @@ def test_targets_equal_the_released_labels(reference, name):
         assert wrong == []
 
 
-@pytest.mark.parametrize("name", sorted(set(CATALOGUE) - {"reset-dyck-1", "012-02", "aaaa-star"}))
+@pytest.mark.parametrize("name", sorted(set(PAPER) - {"reset-dyck-1", "012-02", "aaaa-star"}))
 def test_training_sets_resemble_the_released_ones(reference, name):
     with (reference / "bhattamishra2020" / "statistics.csv").open() as file:
         (row,) = (r for r in csv.DictReader(file) if (r["language"], r["split"]) == (name, "train"))

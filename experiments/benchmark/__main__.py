@@ -11,8 +11,17 @@ from experiments.benchmark import report
 
 _ROOT = Path(__file__).parents[2]
 _FIGURES, _PAGE = _ROOT / "experiments/results/benchmark.json", _ROOT / "docs/benchmark.md"
-_SECTIONS = ("speed", "prefixes", "growth", "cores", "startup", "sweeps", "accelerator")
-_ON_ONE_CORE = ("speed", "prefixes", "growth", "sweeps")
+_SECTIONS = (
+    "speed",
+    "prefixes",
+    "growth",
+    "cores",
+    "startup",
+    "sweeps",
+    "languages",
+    "accelerator",
+)
+_ON_ONE_CORE = ("speed", "prefixes", "growth", "sweeps", "languages")
 
 
 def main() -> None:

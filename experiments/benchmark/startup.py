@@ -4,7 +4,7 @@ import tempfile
 
 from experiments.benchmark.processes import jflt, python
 from experiments.benchmark.report import Table
-from jflt.languages.catalogue import CATALOGUE
+from jflt.languages.catalogue import PAPER
 
 _DATA = """
 import sys, time, jflt.assembly, jflt.config
@@ -25,9 +25,7 @@ def measure() -> list[Table]:
             for cache in ("building the kernel", "kernel built")
         }
     runs |= {command: jflt(command) for command in ("--help", "languages")}
-    data = sorted(
-        ((float(python("-c", _DATA, name).output), name) for name in CATALOGUE), reverse=True
-    )
+    data = sorted(((float(python("-c", _DATA, name).output), name) for name in PAPER), reverse=True)
     return [
         Table(
             title="Commands",

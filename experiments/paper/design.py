@@ -38,5 +38,5 @@ def runs_of(table: str, size: str) -> dict[Key, Config]:
         for point in expand(axes, HERE / "sizes" / f"{size}.jsonl").points:
             for _, lr in point.plan:
                 c = dataclasses.replace(point.config, lr=(lr,))
-                runs[Key(c.lang, c.model, c.pos, c.d_model, c.heads, c.layers, lr)] = c
+                runs[Key(str(c.lang), c.model, c.pos, c.d_model, c.heads, c.layers, lr)] = c
     return runs

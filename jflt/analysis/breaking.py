@@ -8,7 +8,7 @@ from jflt.analysis import counterexamples, lengths
 from jflt.analysis.judge import Judge, judge_function
 from jflt.config import parse_setting
 from jflt.errors import UsageError
-from jflt.languages.catalogue import language
+from jflt.languages.definitions import language
 from jflt.languages.language import Language
 from jflt.languages.machine import Word
 
@@ -31,7 +31,7 @@ def score(
     each, as `Run.predict` does. Unless `targets` names them, the columns are known by their number.
     Strings go up to `max_length`, by default ten times the training window.
     """
-    lang = lang if isinstance(lang, Language) else language(lang)
+    lang = language(lang)
     window = parsing.window("train_lengths", train_lengths or lang._defaults.train_lengths)
     longest = parsing.integer(
         "max_length", max_length or reach(window), window[0], parsing.MAX_LENGTH

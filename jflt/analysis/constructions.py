@@ -16,8 +16,8 @@ from scipy.linalg import block_diag
 from jflt.config import parse_setting
 from jflt.data.task import Task
 from jflt.errors import UsageError
-from jflt.languages.catalogue import language
 from jflt.languages.counters import BooleanExpression, ShuffleDyck
+from jflt.languages.definitions import language
 from jflt.languages.language import Defaults, Language
 from jflt.languages.stateless import StatelessMachine
 from jflt.models.parameters import layout_of

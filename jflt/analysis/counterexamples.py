@@ -27,13 +27,12 @@ def search(judge: Judge, longest: int, suspects: Sequence[Word], seed: int) -> d
     if mistake is None:
         return {"counterexample": None, "exhaustive_to": exhaustive_to}
 
-    lang, columns = judge.task.language, judge.task.columns
-    legal, output = lang.next_symbols(lang._decode(mistake)), judge.predict([mistake])[0][-1]
     counterexample = {
-        "prefix": lang._decode(mistake),
+        "prefix": judge.task.language._text(mistake),
+        "length": len(mistake),
         "shortest": len(mistake) == exhaustive_to + 1,
-        "expected": [column for column in columns if column in legal],
-        "predicted": [column for column, p in zip(columns, output, strict=True) if p >= 0.5],
+        "expected": judge.task.named(judge.task.targets_of([mistake])[-1]),
+        "predicted": judge.task.named(judge.predict([mistake])[0][-1]),
     }
     return {"counterexample": counterexample, "exhaustive_to": exhaustive_to}
 

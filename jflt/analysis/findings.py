@@ -11,7 +11,7 @@ from jflt.analysis.judge import Judge
 from jflt.analysis.probes import probe_network
 from jflt.errors import UsageError
 from jflt.languages.machine import Word
-from jflt.member import merit
+from jflt.member import merit, validation_of
 from jflt.models.parameters import initial_parameters
 from jflt.run import Run
 from jflt.text import percent, window
@@ -37,6 +37,8 @@ def probe(run: Run, member: int | None = None) -> dict[str, list[Record]]:
     """
     index = best_member(run) if member is None else member
     network = run._network(index, "selected")
+    if network.task.classifies:
+        raise UsageError("analysis needs a target at each position; train with --targets=end.")
     if not np.isfinite(network.params).all():
         raise UsageError(
             f"member {index} diverged in its first epoch, so it has no weights to look at."
@@ -67,7 +69,7 @@ def examine(run: Run, member: int | None) -> Record:
         Judge(network.task, network.predict), span, config.sampler, config.data_seed, seen
     )
     about = {key: run.result["members"][index][key] for key in ("seed", "lr", "selected_epoch")}
-    validation = run.result["members"][index]["scores"]["selected"]["validation"]["accuracy"]
+    validation = validation_of(run.result["members"][index]["scores"]["selected"])["accuracy"]
     verdict = _verdict(breaks, validation, config.train_lengths)
     return {
         "verdict": verdict,
@@ -99,7 +101,7 @@ def _verdict(breaks: Record, validation: float, train_lengths: tuple[int, int]) 
     proved = f"Every live prefix of up to {breaks['exhaustive_to']} symbols is right."
     if not (found := breaks["counterexample"]):
         return [*lines, f"No counterexample was found up to length {longest}. {proved}"]
-    size = len(found["prefix"])
+    size = found["length"]
     if found["shortest"]:
         return [*lines, f"The shortest prefix that it gets wrong has length {size}."]
     return [*lines, f"It gets a prefix of length {size} wrong; a shorter one may exist. {proved}"]

@@ -28,8 +28,7 @@ class Judge:
         flags = []
         for first in range(0, len(words), size):
             some = words[first : first + size]
-            batch = self.task.batch(some)
-            legal, outputs = batch.targets[batch.weights > 0], np.concatenate(self.predict(some))
+            legal, outputs = self.task.targets_of(some), np.concatenate(self.predict(some))
             right = np.where(legal, outputs >= 0.5, outputs < 0.5).all(axis=1)  # NaN is never right
             flags += np.split(~right, np.cumsum([len(word) for word in some[:-1]], dtype=int))
         return flags

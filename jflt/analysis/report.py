@@ -11,11 +11,12 @@ from matplotlib.figure import Figure
 from jflt import parsing
 from jflt.analysis import drawing, findings, run_figures, sweep_figures
 from jflt.analysis.effects import summarize_sweep
+from jflt.api import restore
 from jflt.config import parse_setting
 from jflt.errors import UsageError
+from jflt.languages.language import Language
 from jflt.run import Run
 from jflt.runs import files
-from jflt.runs.folder import RunFolder
 from jflt.sweeps.aggregate import labels_of
 from jflt.sweeps.records import read_results
 from jflt.text import percent, window
@@ -30,6 +31,7 @@ def analyze(
     member: int | None = None,
     out: str | os.PathLike[str] | None = None,
     engine: str = "auto",
+    lang: str | Language | None = None,
 ) -> Record:
     """Examines a run's best member by validation, or `member`; or summarises a folder of runs.
 
@@ -44,11 +46,7 @@ def analyze(
     folder = parsing.path(parse_setting("out", out) or source / "analysis")
     with drawing.style():
         if is_run:
-            run = (
-                run
-                if isinstance(run, Run)
-                else Run(RunFolder(source), parse_setting("engine", engine))
-            )
+            run = run if isinstance(run, Run) else restore(source, engine=engine, lang=lang)
             files.require_writable(folder)
             found = findings.examine(run, index)
             return _write(folder, "run.html", found, _run_figures(run, found), config=run.config)

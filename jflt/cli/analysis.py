@@ -4,13 +4,13 @@ from typing import Any
 
 import jflt
 from jflt.cli import output
-from jflt.cli.flags import JSON, Command, Flags, Option, setting_options
+from jflt.cli.flags import JSON, OWN_LANGUAGE, Command, Flags, Option, setting_options
 from jflt.text import percent, window
 
 
 def _analyze(flags: Flags) -> None:
     run, as_json = flags.require("run", "runs/NAME"), flags.switch("json")
-    found = jflt.analyze(run, **flags.among("member", "out", "engine"))
+    found = jflt.analyze(run, **flags.among("member", "out", "engine", "lang"))
     if as_json:
         output.print_json(found)
         return
@@ -61,6 +61,7 @@ ANALYZE = Command(
         "member": Option("which member (the best on validation)"),
         "out": Option("where the report and figures go (analysis/ in that folder)"),
         **setting_options("engine"),
+        **OWN_LANGUAGE,
         **JSON,
     },
     _analyze,

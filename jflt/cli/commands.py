@@ -1,6 +1,6 @@
 """Every command, by name."""
 
-from jflt.cli import analysis, languages, runs, sweeps
+from jflt.cli import analysis, datasets, languages, runs, sweeps
 
 COMMANDS = {
     command.name: command
@@ -13,5 +13,7 @@ COMMANDS = {
         analysis.ANALYZE,
         languages.LANGUAGES,
         languages.SAMPLE,
+        languages.DESCRIBE,
+        datasets.AUDIT,
     )
 }

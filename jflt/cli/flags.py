@@ -54,6 +54,7 @@ class Command:
 
 
 JSON = {"json": Option("print one JSON document", False)}
+OWN_LANGUAGE = {"lang": Option("module:name, if the run's language is code")}
 
 
 def setting_options(*names: str) -> dict[str, Option]:
@@ -153,7 +154,7 @@ def _help_row(name: str, text: str) -> list[str]:
 
 
 def _shown_default(default: Any) -> str:
-    if default is None or default is dataclasses.MISSING or default == ():
+    if default is None or default == ():
         return ""
     if isinstance(default, bool):
         return " [on]" if default else ""

@@ -1,7 +1,5 @@
-"""Writes tables as Markdown, LaTeX and CSV, in which every name stays plain text."""
+"""Writes tables as Markdown and LaTeX, in which every name stays plain text."""
 
-import csv
-import io
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -38,14 +36,3 @@ def latex(headings: Sequence[str], rows: Rows) -> str:
     return "\n".join(
         [opening, rule, line(headings), rule, *map(line, rows), rule, r"\end{tabular}"]
     )
-
-
-def comma_separated(headings: Sequence[str], rows: Rows) -> str:
-    def as_text(cell: Any) -> Any:
-        """A spreadsheet would run a cell that starts like a formula."""
-        return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
-
-    text = io.StringIO()
-    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    writer.writerows([headings, *(map(as_text, row) for row in rows)])
-    return text.getvalue().removesuffix("\n")

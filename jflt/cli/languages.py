@@ -1,4 +1,4 @@
-"""The commands `languages` and `sample`."""
+"""The commands `languages`, `sample` and `describe`."""
 
 import logging
 from typing import Any
@@ -6,8 +6,13 @@ from typing import Any
 from jflt.cli import output
 from jflt.cli.flags import JSON, Command, Flags, Option, setting_options
 from jflt.config import Config, resolve
+from jflt.data.files.export import FORMATS, export
 from jflt.data.task import Task
-from jflt.languages.catalogue import CATALOGUE, FAMILIES, language
+from jflt.errors import UsageError
+from jflt.languages.catalogue import CATALOGUE, FAMILIES
+from jflt.languages.definitions import language
+from jflt.languages.description import describe
+from jflt.languages.language import Language
 from jflt.text import window
 
 
@@ -25,21 +30,44 @@ def _languages(flags: Flags) -> None:
         (
             r["name"],
             r["description"],
-            "".join(r["alphabet"]),
+            _shortened(r["alphabet"]),
             r["targets"],
             " ".join(map(window, r["bins"])),
         )
         for r in records
     ]
     output.print_table(("name", "members", "alphabet", "targets", "bins"), rows, left=5)
-    families = (
-        f"{name}-n (n = {sizes[0]} to {sizes[-1]})" for name, (_, sizes) in FAMILIES.items()
-    )
+    families = (stem + "-k" * (numbers - 1) + "-n" for stem, numbers in FAMILIES)
     print(f"\nTraining lengths are those of the first bin. Families: {', '.join(families)}.")
 
 
+def _shortened(alphabet: tuple[str, ...]) -> str:
+    text = (" " * any(len(symbol) > 1 for symbol in alphabet)).join(alphabet)
+    return text if len(text) < 24 else f"{len(alphabet)} tokens"
+
+
+def _language(flags: Flags) -> Language:
+    return language(flags.require("lang", "dyck-1"), flags.get("alphabet"))
+
+
+def _export(flags: Flags, lang: Language) -> None:
+    renamed = {"train_size": "count", "train_lengths": "lengths", "data_seed": "seed"}
+    settings = {name: flags.get(flag) for name, flag in renamed.items() if flag in flags.given}
+    config = Config(lang, **settings, **flags.among("sampler", *_FOR_FILES))
+    paths = list(map(str, export(config, flags.get("out"), flags.get("format"))))
+    if flags.switch("json"):
+        output.print_json({"files": paths})
+    else:
+        print(*paths, sep="\n")
+
+
 def _sample(flags: Flags) -> None:
-    lang = language(flags.require("lang", "dyck-1"))
+    lang = _language(flags)
+    if flags.get("out"):
+        _export(flags, lang)
+        return
+    if stray := flags.among("format", *_FOR_FILES):
+        raise UsageError(f"--{min(stray)} applies to files; give --out.")
     strings = lang.sample(
         flags.get("count", _COUNT),
         flags.get("lengths"),
@@ -49,22 +77,54 @@ def _sample(flags: Flags) -> None:
     if len(set(strings)) < len(strings):
         logging.getLogger("jflt").warning("Too few members have these lengths, so some repeat.")
     task = Task(lang, "next")
-    batch = task.batch([lang._encode(string) for string in strings])
-    legal = [
-        [[c for c, on in zip(task.columns, row, strict=True) if on] for row in targets[:length]]
-        for targets, length in zip(batch.targets, batch.lengths, strict=True)
-    ]
+    legal = [list(map(task.named, task.targets_of([lang._encode(s)]))) for s in strings]
     samples = [{"string": s, "next": sets} for s, sets in zip(strings, legal, strict=True)]
     if flags.switch("json"):
         output.print_json({"lang": lang.name, "samples": samples})
         return
     for string, sets in zip(strings, legal, strict=True):
-        print(string or "(the empty string)")
+        print(lang._text(lang._encode(string)) or "(the empty string)")
         for symbol, following in zip(string, sets, strict=True):
             print(f"  {symbol}  ->  {' '.join(following)}")
 
 
+def _describe(flags: Flags) -> None:
+    found = describe(_language(flags))
+    if flags.switch("json"):
+        output.print_json(found)
+    elif flags.switch("graphviz"):
+        if not found["regular"]:
+            raise UsageError(f"{found['lang']} is not given as a finite automaton.")
+        print(found["graphviz"])
+    else:
+        words = {True: "yes", False: "no", None: "not computed"}
+        facts = {key: value for key, value in found.items() if key not in ("automaton", "graphviz")}
+        facts["alphabet"] = " ".join(found["alphabet"])
+        for key, value in facts.items():
+            shown = words[value] if value is None or isinstance(value, bool) else value
+            print(f"{key.replace('_', ' '):<20} {shown}")
+        if found["regular"] and len(found["automaton"]["arcs"]) <= _ARCS_SHOWN:
+            print(
+                "\nMinimal automaton from q0; accepting:",
+                *(f"q{q}" for q in found["automaton"]["accepting"]),
+            )
+            print(
+                *(f"  q{a} {symbol} q{b}" for a, symbol, b in found["automaton"]["arcs"]), sep="\n"
+            )
+
+
 _COUNT = 3
+_ARCS_SHOWN = 60
+_FOR_FILES = ("task", "targets", "test_size", "bins")
+
+DESCRIBE = Command(
+    "describe",
+    "Say what theory knows about a language: its automaton, its monoid, the paper's prediction.",
+    setting_options("lang", "alphabet")
+    | {"graphviz": Option("print the minimal automaton for dot", False)}
+    | JSON,
+    _describe,
+)
 
 LANGUAGES = Command("languages", "List the catalogue of languages.", JSON, _languages)
 
@@ -72,10 +132,13 @@ SAMPLE = Command(
     "sample",
     "Print members of a language, with what may follow each symbol.",
     {
-        **setting_options("lang", "sampler"),
-        "count": Option("how many strings", _COUNT),
+        **setting_options("lang", "alphabet", "sampler"),
+        "count": Option("how many strings; with --out, the training size by default", _COUNT),
         "lengths": Option("such as 2-10 (the training window)"),
         "seed": Option("fixes the strings", 0),
+        "out": Option("write a file of strings, or a folder of splits"),
+        "format": Option(f"with --out: {', '.join(FORMATS)}"),
+        **setting_options(*_FOR_FILES),
         **JSON,
     },
     _sample,

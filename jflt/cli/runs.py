@@ -4,14 +4,16 @@ import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 import jflt
 from jflt.cli import output
-from jflt.cli.flags import JSON, Command, Flags, Option, setting_options
+from jflt.cli.flags import JSON, OWN_LANGUAGE, Command, Flags, Option, setting_options
 from jflt.config import RECURRENT_MODELS, SETTINGS, Config
 from jflt.data.task import Task
 from jflt.errors import UsageError
 from jflt.member import Member, bin_accuracies, epochs_left, merit
-from jflt.text import decode_lines, percent, window
+from jflt.text import decode_lines, numbered, percent, window
 
 if TYPE_CHECKING:
     from jflt.run import Run
@@ -27,7 +29,6 @@ _STATUS_NOTES = {
 
 
 def _train(flags: Flags) -> None:
-    flags.require("lang", "parity")
     config, as_json = Config(**flags.among(*SETTINGS)), flags.switch("json")
     from jflt.api import train_observed
 
@@ -63,7 +64,8 @@ def _print_result(run: "Run") -> None:
         f"{config.lang}: {config.model} ({shape}), {members[0]['params']:,} parameters, "
         f"{result['engine']} engine\n"
     )
-    windows = [window(split["lengths"]) for split in result["splits"] if split["role"] == "test"]
+    tests = (split for split in result["splits"] if split["role"] == "test")
+    windows = [f"{s['name']} " * bool(config.data) + window(s["lengths"]) for s in tests]
     rows = []
     for index, member in enumerate(members):
         about = [index, member["seed"], member["lr"], member["epochs"], member["status"]]
@@ -86,7 +88,7 @@ def _split_notes(splits: Iterable[dict[str, Any]]) -> list[str]:
         name, strings = split["name"], split["strings"]
         if split.get("distinct", strings) < strings:
             notes.append(
-                f"Too few members: the {strings:,} {name} strings are draws of "
+                f"Repeats: the {strings:,} {name} strings are draws of "
                 f"{split['distinct']:,} distinct ones."
             )
         if split["shared"]:
@@ -103,7 +105,7 @@ def _split_notes(splits: Iterable[dict[str, Any]]) -> list[str]:
 
 
 def _restore(flags: Flags) -> "Run":
-    return jflt.restore(flags.require("run", "runs/NAME"), **flags.among("engine"))
+    return jflt.restore(flags.require("run", "runs/NAME"), **flags.among("engine", "lang"))
 
 
 def _eval(flags: Flags) -> None:
@@ -131,45 +133,45 @@ def _eval(flags: Flags) -> None:
 def _predict(flags: Flags) -> None:
     run, strings, as_json = _restore(flags), flags.operands, flags.switch("json")
     if not strings and not sys.stdin.isatty():
-        strings = [line for _, line in decode_lines(sys.stdin.buffer.read(), "standard input")]
+        strings = [
+            line for _, line in numbered(decode_lines(sys.stdin.buffer.read(), "standard input"))
+        ]
     if not strings:
         raise UsageError("give strings as arguments, or on standard input, one a line.")
     outputs = run.predict(strings, **flags.among("member", "weights"))
-    task = Task(run.language, str(run.config.targets))
-    truth = task.batch([run.language._encode(string) for string in strings]).targets
-
-    def named(rows: Any) -> list[list[str]]:
-        return [[column for column, on in zip(run.columns, row, strict=True) if on] for row in rows]
-
-    records: list[dict[str, Any]] = []
-    for string, probabilities, targets in zip(strings, outputs, truth, strict=True):
-        predicted, expected = named(probabilities >= 0.5), named(targets[: len(string)])
-        finite = [[None if p != p else p for p in row] for row in probabilities.tolist()]
-        records.append(
-            {
-                "string": string,
-                "probabilities": finite,
-                "predicted": predicted,
-                "expected": expected,
-                "correct": predicted == expected,
-            }
-        )
+    records = [_prediction(run._task, *pair) for pair in zip(strings, outputs, strict=True)]
     if as_json:
         output.print_json({"columns": run.columns, "predictions": records})
         return
     for record in records:
-        _print_prediction(record, run.columns)
+        _print_prediction(record, run._task)
 
 
-def _print_prediction(record: dict[str, Any], columns: tuple[str, ...]) -> None:
-    print(f"{record['string']}: {'right' if record['correct'] else 'wrong'}")
-    parts = (record[key] for key in ("string", "predicted", "expected", "probabilities"))
-    rows = [
-        [symbol, " ".join(predicted), " ".join(expected), "" if predicted == expected else "wrong"]
-        + ["nan" if p is None else f"{p:.3f}" for p in probabilities]
-        for symbol, predicted, expected, probabilities in zip(*parts, strict=True)
-    ]
-    output.print_table(("after", "predicted", "expected", "", *columns), rows, left=4)
+def _prediction(task: Task, string: str, probabilities: np.ndarray) -> dict[str, Any]:
+    """`expected` and `correct` are None where the run has no machine."""
+    probabilities = probabilities[-1:] if task.classifies else probabilities
+    predicted, expected = list(map(task.named, probabilities)), None
+    if task.language._is_known:
+        expected = list(map(task.named, task.targets_of([task.language._encode(string)])))
+    return {
+        "string": string,
+        "probabilities": [[None if np.isnan(p) else p for p in r] for r in probabilities.tolist()],
+        "predicted": predicted,
+        "expected": expected,
+        "correct": None if expected is None else predicted == expected,
+    }
+
+
+def _print_prediction(record: dict[str, Any], task: Task) -> None:
+    print(record["string"] + {True: ": right", False: ": wrong", None: ""}[record["correct"]])
+    symbols = [task.language.alphabet[s] for s in task.language._encode(record["string"])]
+    rows = []
+    for t, symbol in enumerate(["the end"] if task.classifies else symbols):
+        predicted, expected = record["predicted"][t], (record["expected"] or {t: "?"})[t]
+        mark = "wrong" * (record["expected"] is not None and predicted != expected)
+        shown = ["nan" if p is None else f"{p:.3f}" for p in record["probabilities"][t]]
+        rows.append([symbol, " ".join(predicted), " ".join(expected), mark, *shown])
+    output.print_table(("after", "predicted", "expected", "", *task.columns), rows, left=4)
     print()
 
 
@@ -178,6 +180,7 @@ _RESTORING = {
     "run": Option("the run folder"),
     "weights": Option("selected or final", "selected"),
     **setting_options("engine"),
+    **OWN_LANGUAGE,
     **JSON,
 }
 

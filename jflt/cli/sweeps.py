@@ -10,7 +10,7 @@ from jflt.errors import choose
 from jflt.sweeps.aggregate import DEFAULT_BY, labels_of, tabulate
 from jflt.sweeps.grid import AXES
 from jflt.sweeps.records import Record
-from jflt.text import percent
+from jflt.text import comma_separated, percent
 
 _HOSTS = ("coordinator", "hosts", "host_index")
 _FORMATS = ("text", "markdown", "csv", "latex", "json")
@@ -107,7 +107,7 @@ def _table(flags: Flags) -> None:
     rows = [["" if r.get(key) is None else r[key] for key in headings] for r in records]
     missing = f"Points missing or unfinished: {len(results.missing)}." if results.missing else ""
     if form == "csv":
-        print(formats.comma_separated(headings, rows))
+        print(comma_separated(headings, rows))
     elif form == "latex":
         print(formats.latex(headings, rows) + (missing and f"\n% {missing}"))
     elif form == "markdown":
@@ -135,7 +135,8 @@ def _readable(row: Record) -> Record:
 
 SWEEP = Command(
     "sweep",
-    "Train a grid. Commas or a repeated flag make an axis; in --bins, commas stay literal.",
+    "Train a grid. Commas or a repeated flag make an axis; commas in --bins or a regex stay "
+    "literal.",
     {
         **setting_options(*SETTINGS),
         "points": Option("a JSON Lines file with one configuration a line, crossed with the flags"),

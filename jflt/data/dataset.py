@@ -28,15 +28,14 @@ class Dataset:
         if not share_prefixes:
             hosts = order
         if shuffle:
-            order = np.random.RandomState(shuffle).permutation(
-                order
-            )  # a stream NumPy never changes
+            # NumPy never changes the stream of this older generator.
+            order = np.random.RandomState(shuffle).permutation(order)
         return prefixes.into_steps(batch, hosts, order, batch_size)
 
     def scored_rows(self) -> tuple[Batch, np.ndarray]:
         """The merged rows of all scored splits, and the index in `scored` of each row's split."""
         batch, splits = self._scored
-        return prefixes.merge_rows(batch, prefixes.find_hosts(batch), splits)
+        return prefixes.merge_rows(batch, self._hosts(batch), splits)
 
     def computed_lengths(self, batch_size: int) -> list[np.ndarray]:
         """For each split, the lengths of the rows that are left once prefixes are shared."""
@@ -62,14 +61,25 @@ class Dataset:
 
     @functools.cached_property
     def _training(self) -> tuple[Batch, np.ndarray]:
-        batch = self.task.batch(self.splits[0].words)
-        return batch, prefixes.find_hosts(batch)
+        batch = self._batch(self.splits[:1])
+        return batch, self._hosts(batch)
 
     @functools.cached_property
     def _scored(self) -> tuple[Batch, np.ndarray]:
-        batch = self.task.batch([word for split in self.scored for word in split.words])
+        batch = self._batch(self.scored)
         sizes = [len(split.lengths) for split in self.scored]
         return batch, np.repeat(np.arange(len(sizes)), sizes)
+
+    def _batch(self, splits: Sequence[Split]) -> Batch:
+        given = [split.targets for split in splits if split.targets is not None]
+        words = [word for split in splits for word in split.words]
+        return self.task.batch(words, np.concatenate(given) if given else None)
+
+    def _hosts(self, batch: Batch) -> np.ndarray:
+        """Rows can be merged only where a prefix has the same targets in every string."""
+        if self.task.classifies or self.task.targets == "given":
+            return np.arange(len(batch.lengths))
+        return prefixes.find_hosts(batch)
 
 
 def _constant_accuracy(batch: Batch) -> float:

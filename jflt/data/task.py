@@ -1,4 +1,4 @@
-"""The next-symbol task: turns words into a padded batch, with targets read off the machine."""
+"""A task turns words into a padded batch, with targets read off the machine."""
 
 import dataclasses
 import itertools
@@ -9,6 +9,8 @@ import numpy as np
 
 from jflt.languages.language import END, Language
 from jflt.languages.machine import Machine, State, Word
+
+_LEGAL_COLUMNS = {"next": slice(None), "symbols": slice(-1), "end": slice(-1, None)}
 
 
 class Batch(NamedTuple):
@@ -23,8 +25,8 @@ class Batch(NamedTuple):
 @dataclasses.dataclass(frozen=True)
 class Task:
     language: Language
-    targets: str  # next, symbols or end
-    bos: bool = False  # the start symbol is one more token; its position has no weight
+    targets: str  # next, symbols or end; or the tasks state and classify; or a file's own: given
+    bos: bool = False  # the start symbol is one more token
 
     @property
     def vocabulary(self) -> int:
@@ -32,11 +34,16 @@ class Task:
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return (*self.language.alphabet, END)[self._kept_columns]
+        if self.targets in _LEGAL_COLUMNS:
+            return (*self.language.alphabet, END)[_LEGAL_COLUMNS[self.targets]]
+        if self.targets == "state":
+            return tuple(f"q{number}" for number in range(len(self.language._minimal.states)))
+        return ("member",) if self.classifies else self.language._file_columns
 
     @property
-    def _kept_columns(self) -> slice:
-        return {"next": slice(None), "symbols": slice(-1), "end": slice(-1, None)}[self.targets]
+    def classifies(self) -> bool:
+        """Only the last position counts; for the empty string, that is the start symbol's."""
+        return self.targets == "classify"
 
     def inputs(self, words: Sequence[Word]) -> tuple[np.ndarray, np.ndarray]:
         """Tokens and lengths."""
@@ -48,19 +55,38 @@ class Task:
         tokens[real] = np.fromiter(itertools.chain.from_iterable(words), np.int32)
         return tokens, lengths
 
-    def batch(self, words: Sequence[Word]) -> Batch:
+    def batch(self, words: Sequence[Word], given: np.ndarray | None = None) -> Batch:
+        """`given` has a row of targets for each position that counts, in place of the machine's."""
         tokens, lengths = self.inputs(words)
-        real = self._symbol_positions(tokens, lengths)
+        counted = self._symbol_positions(tokens, lengths)
+        if self.classifies:
+            counted = np.arange(tokens.shape[1]) == lengths[:, None] - 1
         targets = np.zeros((*tokens.shape, len(self.columns)), np.uint8)
-        targets[real] = _legal_after_each(self.language._machine, words)[:, self._kept_columns]
-        return Batch(tokens, lengths, targets, real.astype(np.float32))
+        targets[counted] = self.targets_of(words) if given is None else given
+        return Batch(tokens, lengths, targets, counted.astype(np.float32))
+
+    def targets_of(self, words: Sequence[Word]) -> np.ndarray:
+        """[the positions that count, columns]."""
+        machine = self.language._machine
+        if self.classifies:
+            return np.array(list(map(machine.is_member, words)), np.uint8).reshape(-1, 1)
+        if self.targets == "state":
+            minimal = self.language._minimal
+            numbers = {state: number for number, state in enumerate(minimal.states)}
+            visited = [numbers.get(state, -1) for word in words for state in minimal.trace(word)]
+            return np.eye(len(numbers) + 1, len(numbers), dtype=np.uint8)[visited]  # dead is all 0
+        return legal_after_each(machine, words)[:, _LEGAL_COLUMNS.get(self.targets, slice(None))]
+
+    def named(self, row: np.ndarray) -> list[str]:
+        """The columns that are on in a row of targets or of probabilities."""
+        return [column for column, value in zip(self.columns, row, strict=True) if value >= 0.5]
 
     def _symbol_positions(self, tokens: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         time = np.arange(tokens.shape[1])
         return (time >= self.bos) & (time < lengths[:, None])
 
 
-def _legal_after_each(machine: Machine, words: Sequence[Word]) -> np.ndarray:
+def legal_after_each(machine: Machine, words: Sequence[Word]) -> np.ndarray:
     """[positions of all words, symbols + END]. Each distinct state is examined only once."""
     symbols = range(len(machine.alphabet))
     known: dict[State, tuple[int, list[State]]] = {None: (0, [None for _ in symbols])}

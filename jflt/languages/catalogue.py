@@ -1,4 +1,4 @@
-"""The paper's 28 languages, and the families that some of them belong to."""
+"""The paper's 28 languages, others from later work, and the families that some belong to."""
 
 import functools
 import re
@@ -6,9 +6,10 @@ from collections.abc import Callable
 from functools import partial
 
 from jflt.errors import UsageError, choose, normalize_name
-from jflt.languages import counters, proposals, regular
+from jflt.languages import counters, further, proposals, regular
 from jflt.languages.grammar import sample_brackets
 from jflt.languages.language import Defaults, Language
+from jflt.languages.machine import Machine
 
 _DRAWS = 1_000  # training strings, with repeats, where a window holds few members
 _SYMBOLS = Defaults("symbols", (2, 50), ((51, 100),))
@@ -114,26 +115,86 @@ _PAPER = (
         partial(proposals.pivot, (0, 1, 2), 0, (2,)),
     ),
 )
-CATALOGUE = {entry.name: entry for entry in _PAPER}
+PAPER = {entry.name: entry for entry in _PAPER}
 
-FAMILIES: dict[str, tuple[Callable[[int], Language], range]] = {
-    "shuffle": (_shuffle, range(1, counters.MAX_BRACKET_TYPES + 1)),
-    "boolexp": (_boolexp, range(2, counters.MAX_ARITY + 1)),
-    "d": (_bounded_dyck, range(1, 501)),
+
+def _dyck(types: int) -> Language:
+    if types == 1:
+        return PAPER["dyck-1"]
+    return Language(
+        f"dyck-{types}", f"{types} bracket types, well nested", further.Dyck(types), Defaults()
+    )
+
+
+def _bounded_dyck_k(types: int, depth: int) -> Language:
+    description = f"{types} bracket types, well nested, at most {depth} deep"
+    return Language(
+        f"dyck-{types}-{depth}", description, further.bounded_dyck(types, depth), Defaults()
+    )
+
+
+def _group(name: str, group: str, machine: Machine) -> Language:
+    return Language(name, f"the product in {group} is the identity", machine, Defaults("end"))
+
+
+def _cyclic(order: int) -> Language:
+    return _group(f"z-{order}", f"Z{order}", further.cyclic_group(order))
+
+
+_FURTHER = (
+    _dyck(2),
+    _bounded_dyck_k(2, 3),
+    *(
+        Language(name, description, machine, Defaults())
+        for name, description, machine in (
+            ("majority", "more 1s than 0s", further.Majority()),
+            ("marked-reversal", "w # w reversed", further.Marked(reverse=True)),
+            ("marked-copy", "w # w", further.Marked(reverse=False)),
+            ("flip-flop", "each read gives the bit last written", further.flip_flop()),
+            ("even-pairs", "an even number of 01 and 10 together", further.even_pairs()),
+            ("first", "starts with 1", further.first()),
+            (
+                "cycle-navigation",
+                "moves on a cycle of 5, then the place",
+                further.cycle_navigation(),
+            ),
+            (
+                "modular-arithmetic",
+                "true modulo 5, from left to right",
+                further.modular_arithmetic(),
+            ),
+        )
+    ),
+    _cyclic(5),
+    _group("s-3", "S3", further.permutation_group(3, even_only=False)),
+    _group("a-5", "A5", further.permutation_group(5, even_only=True)),
+    _group("s-5", "S5", further.permutation_group(5, even_only=False)),
+)
+CATALOGUE = PAPER | {entry.name: entry for entry in _FURTHER}
+
+# By the stem of the name and how many numbers follow it: the builder, and each number's range.
+FAMILIES: dict[tuple[str, int], tuple[Callable[..., Language], range]] = {
+    ("shuffle", 1): (_shuffle, range(1, counters.MAX_BRACKET_TYPES + 1)),
+    ("boolexp", 1): (_boolexp, range(2, counters.MAX_ARITY + 1)),
+    ("d", 1): (_bounded_dyck, range(1, 501)),
+    ("dyck", 1): (_dyck, range(1, 129)),
+    ("dyck", 2): (_bounded_dyck_k, range(1, 129)),
+    ("z", 1): (_cyclic, range(2, 257)),
 }
 
 
-def language(name: str) -> Language:
-    """The language of this name: one of the catalogue, or `shuffle-k`, `boolexp-n` or `d-n`."""
-    match = re.fullmatch(r"([a-z]+)-([0-9]{1,9})", normalize_name(name))
-    if match and match[1] in FAMILIES:
-        return _family_member(match[1], int(match[2]))
-    return CATALOGUE[choose("language", name, CATALOGUE)]
+def from_catalogue(name: str) -> Language:
+    spelled = re.sub(r"^([zsa])([0-9]+)$", r"\1-\2", normalize_name(name))  # S5 is s-5
+    stem, *numbers = spelled.split("-")
+    if (stem, len(numbers)) in FAMILIES and all(re.fullmatch("[0-9]{1,9}", n) for n in numbers):
+        return _family_member(stem, *map(int, numbers))
+    return CATALOGUE.get(spelled) or CATALOGUE[choose("language", name, CATALOGUE)]
 
 
 @functools.cache
-def _family_member(family: str, size: int) -> Language:
-    build, sizes = FAMILIES[family]
-    if size not in sizes:
-        raise UsageError(f"{family}-n needs n from {sizes[0]} to {sizes[-1]}, not {size}.")
-    return build(size)
+def _family_member(stem: str, *numbers: int) -> Language:
+    build, sizes = FAMILIES[stem, len(numbers)]
+    for number in numbers:
+        if number not in sizes:
+            raise UsageError(f"{stem}-n needs n from {sizes[0]} to {sizes[-1]}, not {number}.")
+    return build(*numbers)

@@ -2,11 +2,29 @@
 
 import abc
 import itertools
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from typing import Any
+
+from jflt.errors import UsageError
 
 Word = tuple[int, ...]  # symbols, as indices into the alphabet
 State = Any  # anything hashable; None is the dead state
+
+MAX_SYMBOLS = 1_024
+
+
+def checked_alphabet(given: str | Iterable[str]) -> tuple[str, ...]:
+    """Text is one symbol a character, or, if it has spaces, tokens between them."""
+    symbols = tuple(given.split() if isinstance(given, str) and " " in given.strip() else given)
+    if not 1 <= len(symbols) <= MAX_SYMBOLS:
+        raise UsageError(f"an alphabet has 1 to {MAX_SYMBOLS:,} symbols, not {len(symbols):,}.")
+    if not all(isinstance(symbol, str) and symbol for symbol in symbols):
+        raise UsageError("the symbols of an alphabet must be non-empty strings.")
+    if len(set(symbols)) < len(symbols) or "END" in symbols:
+        raise UsageError("an alphabet must not repeat a symbol, nor hold END.")
+    if any(len(s) > 1 for s in symbols) and any(s.split() != [s] for s in symbols):
+        raise UsageError("tokens are written with spaces between them, so they cannot hold any.")
+    return symbols
 
 
 class Machine(abc.ABC):
@@ -31,6 +49,9 @@ class Machine(abc.ABC):
         """The state after each symbol."""
         return list(itertools.accumulate(live_word, self.step, initial=self.start))[1:]
 
+    def is_member(self, word: Word) -> bool:
+        return (state := self.run(word)) is not None and self.accepts(state)
+
     def run(self, word: Word) -> State | None:
         state = self.start
         for symbol in word:
@@ -52,15 +73,22 @@ class Dfa(Machine):
         """`arcs[state][symbol]` is the next state; the first state listed is the start."""
         self.alphabet = tuple(alphabet)
         self._accepting = frozenset(accepting)
-        live = set(accepting)
-        while grown := {s for s in arcs if s not in live and live & set(arcs[s].values())}:
-            live |= grown
+        sources: dict[Hashable, set[Hashable]] = {}
+        for state, row in arcs.items():
+            for target in row.values():
+                sources.setdefault(target, set()).add(state)
+        live, frontier = set(accepting), set(accepting)
+        while frontier:
+            frontier = {source for state in frontier for source in sources.get(state, ())} - live
+            live |= frontier
+        index = {symbol: number for number, symbol in enumerate(self.alphabet)}
         self._arcs = {
-            (state, self.alphabet.index(symbol)): target
+            (state, index[symbol]): target
             for state in arcs
             for symbol, target in arcs[state].items()
             if target in live
         }
+        self.states = [state for state in dict.fromkeys([*arcs, *accepting]) if state in live]
         first = next(iter(arcs))
         self.start = first if first in live else None
 

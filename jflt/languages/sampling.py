@@ -38,13 +38,17 @@ class Sampler:
         self._census: Census | None = None
         if not self._has_more_than(0):
             raise EmptyWindowError(
-                f"{name} has no member with a length in {window[0]}-{window[1]}; widen the window."
+                f"{name} has no member with a length in {window[0]}-{window[1]}; choose other "
+                "lengths with --train_lengths and --bins. `jflt describe` says if a language is "
+                "finite or empty."
             )
 
-    def with_repeats_if_few(self, count: int, rng: Random) -> Sample:
+    def with_repeats_if_few(
+        self, count: int, rng: Random, avoid: Set[Word] = frozenset()
+    ) -> Sample:
         """`count` members: distinct if there are enough, otherwise uniform draws."""
         if self._has_more_than(count - 1):
-            return self.distinct(count, rng)
+            return self.distinct(count, rng, avoid)
         return Sample(rng.choices(self._every_member(), k=count))
 
     def distinct(self, count: int, rng: Random, avoid: Set[Word] = frozenset()) -> Sample:
@@ -88,7 +92,7 @@ class Sampler:
                 misses += 1
             elif (word := tuple(proposed)) in taken:
                 repeats += 1
-            elif (state := self._machine.run(word)) is None or not self._machine.accepts(state):
+            elif not self._machine.is_member(word):
                 misses += 1
             else:
                 repeats = misses = 0

@@ -19,8 +19,9 @@ import jax
 import numpy as np
 
 from jflt import parsing
-from jflt.config import Config
+from jflt.config import Config, resolve
 from jflt.errors import UsageError
+from jflt.languages.definitions import from_stored
 from jflt.member import Member, Weights
 from jflt.runs import checkpoints, files
 from jflt.runs.files import CONFIG, HISTORY, RESULT, STRINGS
@@ -107,7 +108,10 @@ class RunFolder:
         np.savez_compressed(packed, allow_pickle=False, format=files.FORMAT, **strings)
         files.write_bytes(self.path / STRINGS, packed.getvalue())
         files.write_document(self.path / HISTORY, {"checkpoint": None, "members": []})
-        document = vars(header) | {"config": stored_settings(header.config)}
+        document = vars(header) | {
+            "config": stored_settings(header.config),
+            "language": header.config.language._stored,
+        }
         files.write_document(self.path / CONFIG, document)
 
     def header(self) -> Header:
@@ -116,7 +120,8 @@ class RunFolder:
         document = files.read_document(self.path / CONFIG)
         with files.reading(self.path / CONFIG):
             values = {field.name: document[field.name] for field in dataclasses.fields(Header)}
-            values["config"] = Config(**values["config"])
+            own = {"lang": from_stored(document["language"])} if document["language"] else {}
+            values["config"] = resolve(Config(**values["config"] | own))
             return Header(**values)
 
     @contextlib.contextmanager

@@ -12,7 +12,12 @@ def identity(config: Config) -> dict[str, Any]:
 
     Values at their defaults are left out, so a setting added later changes no old identity.
     """
-    values = settings(config, "model", "recipe") | {"lang": config.lang, "targets": config.targets}
+    values = settings(config, "model", "recipe") | {
+        "lang": config.language._fingerprint,
+        "targets": config.targets,
+    }
+    if config.task != "next":
+        values["task"] = config.task
     if config.schedule != "constant":
         values["schedule_epochs"] = config.epochs
     return _without_defaults(values)
@@ -23,9 +28,10 @@ def folder_name(config: Config) -> str:
         shape = f"d{config.d_model}l{config.layers}"
     else:
         shape = f"{config.pos}-d{config.d_model}h{config.heads}l{config.layers}"
-    everything = identity(config) | _without_defaults(settings(config, "data"))
+    data = {name: value for name, value in settings(config, "data").items() if name != "task"}
+    everything = _without_defaults(data) | identity(config)
     sha = hashlib.sha256(json.dumps(everything, sort_keys=True).encode())
-    return f"{config.lang}-{config.model}-{shape}-{sha.hexdigest()[:10]}"
+    return f"{config.language._slug}-{config.model}-{shape}-{sha.hexdigest()[:10]}"
 
 
 def _without_defaults(values: dict[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,9 @@ from jflt.runs.files import FORMAT
 
 def stored_settings(config: Config) -> dict[str, Any]:
     """With lists for tuples, as they are when read back."""
-    return json.loads(json.dumps(settings(config, "data", "model", "recipe", "ensemble")))
+    return json.loads(
+        json.dumps(settings(config, "data", "model", "recipe", "ensemble"), default=str)
+    )
 
 
 def summarize(

@@ -3,18 +3,19 @@
 import collections
 import dataclasses
 import itertools
-import json
 import math
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from jflt import parsing
-from jflt.config import SETTINGS, Config, ImpossibleConfigError, parse_setting, resolve
+from jflt.config import SETTINGS, Config, ImpossibleConfigError, parse_setting
+from jflt.data.files.loading import complete
 from jflt.errors import UsageError, choose
 from jflt.member import Plan, plan_of
 from jflt.runs.identity import folder_name
-from jflt.text import read_lines
+from jflt.text import parse_json_line, read_lines
 
 MAX_POINTS = 200_000
 AXES = [name for name in SETTINGS if name not in ("out", "threads")]
@@ -62,14 +63,17 @@ def expand(axes: Mapping[str, Any], listed: Points | None = None) -> Grid:
 def _configurations(
     axes: dict[str, list[Any]], skipped: collections.Counter[str]
 ) -> Iterator[Config]:
-    if "lang" not in axes:
-        raise UsageError("a sweep needs a language: give --lang, or lang in each point.")
     for combination in itertools.product(*axes.values()):
         chosen = dict(zip(axes, combination, strict=True))
         if "adamw" in axes.get("optimizer", ()) and chosen["optimizer"] != "adamw":
             chosen.pop("weight_decay", None)  # it was meant for the adamw points
+        if (
+            not re.match(r"regex:|.*\.att$", str(chosen.get("lang")))
+            and len(axes.get("lang", ())) > 1
+        ):
+            chosen.pop("alphabet", None)  # it was meant for the others
         try:
-            yield resolve(Config(**chosen))
+            yield complete(Config(**chosen))
         except ImpossibleConfigError as error:
             skipped[str(error)] += 1
 
@@ -97,8 +101,11 @@ def _axis_values(name: str, given: Any) -> list[Any]:
 
 
 def _split_text(name: str, value: Any) -> list[Any]:
-    if not isinstance(value, str) or name == "bins":
+    if not isinstance(value, str) or name in ("bins", "alphabet", "data"):
         return [value]
+    if name == "lang" and "regex:" in value:  # the pattern runs to the end, commas and all
+        names, prefix, pattern = value.partition("regex:")
+        return [*filter(None, map(str.strip, names.split(","))), prefix + pattern]
     if name == "model_args":
         return _model_args_grid(value)
     parts = parsing.items(name, value)
@@ -131,12 +138,7 @@ def _read_points(listed: Points) -> Iterator[tuple[str, Mapping[str, Any]]]:
         return
     for number, line in read_lines(os.fspath(listed)):
         where = f"{listed}, line {number}: "
-        try:
-            point = json.loads(line)
-        except (ValueError, RecursionError) as error:
-            raise UsageError(
-                f"{where}not JSON ({getattr(error, 'msg', error)}); write one object a line."
-            ) from error
+        point = parse_json_line(line, where.removesuffix(": "))
         if not isinstance(point, dict):
             raise UsageError(f'{where}a point is one object, such as {{"lang": "parity"}}.')
         yield where, point

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from jflt.errors import UsageError
+from jflt.member import validation_of
 from jflt.runs import files
 from jflt.sweeps import ledger
 
@@ -68,7 +69,7 @@ def _members_of(point: str, path: Path) -> list[Record]:
         tests = [split for split in result["splits"] if split["role"] == "test"]
         records = []
         for index, member in enumerate(result["members"]):
-            validation = member["scores"].get("selected", {}).get("validation", {})
+            validation = validation_of(member["scores"].get("selected", {}))
             record = shared | {"member": index}
             record |= {
                 key: member[key]
@@ -85,10 +86,10 @@ def _members_of(point: str, path: Path) -> list[Record]:
             record |= {f"validation_{key}": validation.get(key) for key in ("accuracy", "loss")}
             for number, split in enumerate(tests):
                 for score in ("selected", "final", "best"):
-                    record[f"{score}_{split['name']}"] = (
+                    record[f"{score}_bin{number}"] = (
                         member[score][number] if member["epochs"] else None
                     )
-                record[f"constant_{split['name']}"] = split["constant"]
+                record[f"constant_bin{number}"] = split["constant"]
             records.append(record)
     return records
 
@@ -96,8 +97,14 @@ def _members_of(point: str, path: Path) -> list[Record]:
 def _as_flag_text(config: Record) -> Record:
     """One scalar for each setting, so that records can be grouped and written as CSV."""
     flat = {name: value for name, value in config.items() if name not in ("seeds", "lr", "epochs")}
-    return flat | {
-        "train_lengths": "{}-{}".format(*config["train_lengths"]),
-        "bins": ",".join(f"{lo}-{hi}" for lo, hi in config["bins"]),
-        "model_args": ",".join(f"{n}={str(v).lower()}" for n, v in config["model_args"].items()),
-    }
+    return (
+        {"data": None, "labels": None, "task": "next"}
+        | flat
+        | {
+            "train_lengths": "{}-{}".format(*config["train_lengths"]),
+            "bins": ",".join(f"{lo}-{hi}" for lo, hi in config["bins"]),
+            "model_args": ",".join(
+                f"{n}={str(v).lower()}" for n, v in config["model_args"].items()
+            ),
+        }
+    )

@@ -23,6 +23,7 @@ def parameters(config: Config) -> int:
 def working_bytes(config: Config, engine: str, strings: int, length: int, training: bool) -> int:
     """For one batch."""
     kept_layers = config.layers + 1 if training or engine == "fused" else 2
+    length = max(length, 1)
     if engine == "fused":  # it works through a batch in packs
         strings = min(strings, 32 if config.model in RECURRENT_MODELS else 1 + 1024 // length)
     floats = strings * length * (16 * config.d_model + 2 * (config.d_ffn or 0)) * kept_layers
@@ -41,7 +42,7 @@ def peak_bytes(config: Config, engine: str) -> int:
     strings = min(config.batch_size, config.train_size)
     needs = [working_bytes(config, engine, strings, config.train_lengths[1], training=True)]
     for _, length in config.bins:
-        strings = max(1, CHUNK_POSITIONS // length)
+        strings = max(1, CHUNK_POSITIONS // max(length, 1))
         needs.append(working_bytes(config, engine, strings, length, training=False))
     return max(needs)
 

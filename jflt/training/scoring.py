@@ -33,7 +33,8 @@ def score(engine: Engine, placement: Placement, dataset: Dataset, params: Any) -
     errors = np.asarray(programs.count_errors(engine, params, buckets))
     scores: list[Scores] = [{} for _ in errors]
     for split, rows in zip(dataset.scored, rows_by_split, strict=True):
-        strings, positions = len(split.lengths), len(split.symbols)
+        strings = len(split.lengths)
+        positions = strings if dataset.task.classifies else len(split.symbols)
         for member, counts in zip(scores, errors, strict=True):
             loss, wrong_positions, wrong_strings = (
                 counts[rows].sum(axis=0, dtype=np.float64).tolist()
@@ -64,5 +65,6 @@ def predict(
         lengths = np.pad(lengths, (0, rows - len(chunk)))
         found = np.asarray(programs.probabilities(engine, params, tokens, lengths))
         for row, index in enumerate(chunk):
-            outputs[index] = found[row, task.bos : lengths[row]].copy()
+            first = task.bos and not (task.classifies and not words[index])
+            outputs[index] = found[row, first : lengths[row]].copy()
     return [outputs[index] for index in range(len(words))]

@@ -1,0 +1,47 @@
+"""The algebra of a large automaton, refusals, and reading ten times the usual file."""
+
+import contextlib
+import functools
+import tempfile
+from pathlib import Path
+
+import jflt
+from experiments.benchmark.report import Table
+from experiments.benchmark.timing import seconds
+from jflt.data.files.export import export
+
+
+def _large_automaton() -> jflt.Language:
+    """Words over 64 symbols that end in one of several words: many states, and dot-depth 1."""
+    symbols = [chr(0x100 + number) for number in range(64)]
+    words = [
+        "".join(symbols[(start + i * i + start * i) % 64] for i in range(14)) for start in range(52)
+    ]
+    return jflt.language(f"regex:.*({'|'.join(words)})", symbols)
+
+
+def _refused(name: str) -> None:
+    with contextlib.suppress(jflt.UsageError):
+        jflt.language(name)
+        raise AssertionError(f"{name} was not refused")
+
+
+def measure() -> list[Table]:
+    found: dict = {}
+    times = {"": seconds(lambda: found.update(jflt.describe(_large_automaton())))}
+    assert found["dot_depth_at_most_1"] is not None
+    times = {
+        f"describe: 64 symbols, {found['states']} states, {found['monoid']:,} elements": times[""]
+    }
+    times["refuse regex:[ab]*a[ab]{30}"] = seconds(lambda: _refused("regex:[ab]*a[ab]{30}"))
+    with tempfile.TemporaryDirectory() as folder:
+        for count in (10_000, 100_000):
+            path = Path(folder) / f"{count}.csv"
+            export(jflt.Config("majority", task="classify", train_size=count), path, None)
+            times[f"audit a CSV of {count:,} strings"] = seconds(
+                functools.partial(jflt.audit, path, "majority")
+            )
+    rows = [{"what": what, "seconds": f"{taken:.2f}"} for what, taken in times.items()]
+    return [
+        Table(title="Own languages and files", method="In one process, on one core.", rows=rows)
+    ]

@@ -1,0 +1,42 @@
+"""The command `audit`."""
+
+import jflt
+from jflt.cli import output
+from jflt.cli.flags import JSON, Command, Flags, setting_options
+from jflt.text import window
+
+_COUNTS = ("strings", "members", "repeats", "also_in_train", "shared", "wrong_labels")
+
+
+def _audit(flags: Flags) -> None:
+    data, as_json = flags.require("data", "PATH"), flags.switch("json")
+    lang = flags.get("lang") and jflt.language(flags.get("lang"), flags.get("alphabet"))
+    found = jflt.audit(data, lang)
+    if as_json:
+        output.print_json(found)
+        return
+    rows = [
+        [s["name"], window(s["lengths"]), *("-" if s[key] is None else s[key] for key in _COUNTS)]
+        for s in found["splits"]
+    ]
+    output.print_table(
+        ["split", "lengths", *(key.replace("_", " ") for key in _COUNTS)], rows, left=2
+    )
+    print(f"\nFormat: {found['data_format']}. shared: distinct strings that a split above has too.")
+    if found["wrong_labels"] is None:
+        print("Labels were not checked; give --lang.")
+    else:
+        print(f"Strings with a wrong label for {found['lang']}: {found['wrong_labels']:,}.")
+    for example in found["examples"]:
+        print(
+            f"  {example['file']}, line {example['line']}: {example['string'][:100]!r}: "
+            f"{example['cause']}"
+        )
+
+
+AUDIT = Command(
+    "audit",
+    "Check a dataset on disk for wrong labels, repeats and overlap between splits.",
+    setting_options("data", "lang", "alphabet") | JSON,
+    _audit,
+)

@@ -1,0 +1,1 @@
+"""Other people's datasets: finding, reading, checking and writing their files."""

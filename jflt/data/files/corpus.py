@@ -1,0 +1,63 @@
+"""A dataset as its files give it, before any language or task is applied."""
+
+import dataclasses
+import sys
+import unicodedata
+from pathlib import Path
+from typing import Any
+
+from jflt.errors import UsageError
+from jflt.parsing import MAX_LENGTH
+
+Tokens = tuple[str, ...]
+NextSet = tuple[str, bool]  # the legal tokens with spaces between, and whether END is legal
+
+_LABELS = dict.fromkeys(("1", "1.0", "true", "yes", "y"), True)
+_LABELS |= dict.fromkeys(("0", "0.0", "false", "no", "n"), False)
+
+
+@dataclasses.dataclass(frozen=True)
+class FileSplit:
+    name: str
+    role: str  # train, validation or test
+    path: Path
+    lines: list[int]
+    strings: list[Tokens]
+    members: list[bool] | None = None
+    codes: list[str] | None = None  # the authors' labels of every position
+    next_sets: list[list[NextSet] | None] | None = None  # FLaRe's, from the empty prefix on
+
+    def where(self, index: int) -> str:
+        return f"{self.path}, line {self.lines[index]}"
+
+    def subset(self, indices: list[int]) -> "FileSplit":
+        lists = {key: value for key, value in vars(self).items() if isinstance(value, list)}
+        chosen: dict[str, Any] = {key: [value[i] for i in indices] for key, value in lists.items()}
+        return dataclasses.replace(self, **chosen)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Corpus:
+    format: str
+    splits: list[FileSplit]
+
+
+def as_label(text: object) -> bool | None:
+    return _LABELS.get(str(text).strip().lower())
+
+
+def label(text: object, where: str) -> bool:
+    if (found := as_label(text)) is None:
+        raise UsageError(
+            f"{where}: {str(text)[:40]!r} is not a label; use 1 and 0, or TRUE and FALSE."
+        )
+    return found
+
+
+def tokens(text: str | list[str], spaced: bool, where: str) -> Tokens:
+    if isinstance(text, str):
+        text = unicodedata.normalize("NFC", text.strip())
+    found = text.split(maxsplit=MAX_LENGTH) if spaced and isinstance(text, str) else text
+    if len(found) > MAX_LENGTH:
+        raise UsageError(f"{where}: a string has more than {MAX_LENGTH:,} symbols, the limit.")
+    return tuple(map(sys.intern, found))

@@ -1,0 +1,172 @@
+"""Tells a dataset's format from its files, and reads it."""
+
+import dataclasses
+import functools
+import re
+from pathlib import Path
+
+from jflt import parsing
+from jflt.data.files.corpus import Corpus, FileSplit, NextSet, label, tokens
+from jflt.data.files.plain import read_plain
+from jflt.errors import UsageError
+from jflt.text import parse_json_line, read_all_lines, read_lines
+
+_SPLIT_FILE = re.compile(
+    r"(?i)(.+_|)(train(?:ing)?|dev|val(?:id(?:ation)?)?|test\w*)\.(?:txt|tsv|csv|jsonl)"
+)
+_PICKLES = (".pk", ".pkl", ".pickle", ".pt", ".npy")
+
+
+def read_corpus(given: str | Path, spaced: bool | None = None) -> Corpus:
+    """`spaced` says that tokens have spaces between them; None is to tell from the file."""
+    path = parsing.path(given)
+    try:
+        format, files = _locate(path)
+        watched = [*path.rglob("*")] if path.is_dir() else files.values()
+        version = tuple(
+            (str(p.absolute()), p.stat().st_mtime_ns, p.stat().st_size) for p in watched
+        )
+    except OSError as error:
+        raise UsageError(f"cannot read {error.filename} ({error.strerror}).") from error
+    return _read(format, tuple(files.items()), spaced, version)
+
+
+def _locate(path: Path) -> tuple[str, dict[str, Path]]:
+    """The format, and each split's file of strings."""
+    if path.suffix.lower() in _PICKLES:
+        raise UsageError(f"{path} is a pickle, which jflt never opens; save the strings as text.")
+    if (path / "train_src.txt").exists():
+        found = sorted(path.glob("*src*.txt"), key=_in_natural_order)
+        return "authors", {re.sub(r"^val_src_|_src", "", file.stem): file for file in found}
+    if (path / "main.tok").exists() or path.name == "main.tok":
+        folder = path if path.is_dir() else path.parent
+        others = sorted(
+            folder.glob("datasets/*/main.tok"),
+            key=lambda p: (p.parent.name != "validation-short", "test" in p.parent.name, p),
+        )
+        return "flare", {"train": folder / "main.tok"} | {file.parent.name: file for file in others}
+
+    own = _SPLIT_FILE.fullmatch(path.name)
+    if path.is_file() and not (own and own[1]):
+        return "plain", {"train": path}
+    folder = path if path.is_dir() else path.parent
+    matches = [
+        m
+        for file in sorted(folder.iterdir(), key=_in_natural_order)
+        if (m := _SPLIT_FILE.fullmatch(file.name))
+    ]
+    if not path.is_dir():
+        matches = [
+            m for m in matches if m[1] == (own[1] if own and path.exists() else f"{path.name}_")
+        ]
+    if not matches:
+        raise UsageError(f"there is no dataset at {path}; docs/datasets.md lists the formats.")
+    if len({m[1] for m in matches}) > 1 or len({m[2] for m in matches}) < len(matches):
+        raise UsageError(f"{path} holds several datasets; name one file, such as {matches[0][0]}.")
+    return "mlregtest" if matches[0][1] else "plain", {m[2]: folder / m[0] for m in matches}
+
+
+def _in_natural_order(path: Path) -> list[str]:
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"([0-9]+)", path.name)]
+
+
+@functools.lru_cache(maxsize=2)
+def _read(
+    format: str, files: tuple[tuple[str, Path], ...], spaced: bool | None, _version: tuple
+) -> Corpus:
+    if format == "authors":
+        splits = [_read_authors(path, name) for name, path in files]
+    elif format == "flare":
+        splits = [_read_flare(path, name) for name, path in files]
+    else:
+        splits = [split for name, path in files for split in read_plain(path, name, spaced)]
+    if len({split.name for split in splits}) < len(splits):
+        raise UsageError(f"two files beside {splits[0].path} name the same split.")
+    if len({split.members is None for split in splits}) > 1:
+        raise UsageError(
+            f"{next(s.path for s in splits if s.members is None)} has no labels, and the other "
+            "splits have."
+        )
+    return Corpus(format, _with_roles(splits))
+
+
+def _with_roles(splits: list[FileSplit]) -> list[FileSplit]:
+    """The first whose name suggests it is for training, or validation; the rest are tests."""
+    roles = {}
+    for role, pattern in (("train", "train"), ("validation", "val|dev")):
+        if name := next((s.name for s in splits if re.match(pattern, s.name.lower())), None):
+            roles[name] = role
+    found = [dataclasses.replace(split, role=roles.get(split.name, "test")) for split in splits]
+    return sorted(found, key=lambda split: ("train", "validation", "test").index(split.role))
+
+
+def _require_aligned(
+    path: Path, count: int, other: Path, expected: int, what: str = "strings"
+) -> None:
+    if count != expected:
+        raise UsageError(f"{path} has {count:,} lines for the {expected:,} {what} of {other}.")
+
+
+def _read_authors(path: Path, name: str) -> FileSplit:
+    sources, labels = read_lines(path), path.with_name(path.name.replace("src", "tgt"))
+    if not sources:
+        raise UsageError(f"{path} holds no strings.")
+    lines, texts, codes = [n for n, _ in sources], [text for _, text in sources], None
+    if labels.exists():
+        targets = read_lines(labels)
+        _require_aligned(labels, len(targets), path, len(sources))
+        codes = [code for _, code in targets]
+        if all(set(code) <= set("yn") for code in codes):
+            codes = [code.translate(str.maketrans("yn", "10")) for code in codes]
+        if all(
+            t.endswith("T") and len(c) == len(t) - 1 > 0 for t, c in zip(texts, codes, strict=True)
+        ):
+            texts = [text[:-1] for text in texts]  # a marker that has no target
+        width = max(1, len(codes[0]) // len(texts[0]))
+        for (number, code), text in zip(targets, texts, strict=True):
+            if len(code) != width * len(text):
+                raise UsageError(
+                    f"{labels}, line {number}: {len(code)} labels for {len(text)} symbols; "
+                    f"expected {width} for each."
+                )
+    strings = [
+        tokens(text, False, f"{path}, line {n}") for n, text in zip(lines, texts, strict=True)
+    ]
+    return FileSplit(name, "", path, lines, strings, codes=codes)
+
+
+def _read_flare(path: Path, name: str) -> FileSplit:
+    labels, sets = path.with_name("labels.txt"), path.with_name("next-symbols.jsonl")
+    members = [label(text, f"{labels}, line {number}") for number, text in read_lines(labels)]
+    texts = read_all_lines(path)  # a blank line is the empty string, but not past the last label
+    if not texts[-1]:
+        texts.pop()  # what follows the last line break is no line
+    while len(texts) > len(members) and not texts[-1].strip():
+        texts.pop()
+    _require_aligned(labels, len(members), path, len(texts))
+    if not texts:
+        raise UsageError(f"{path} holds no strings.")
+    strings = [tokens(text, True, f"{path}, line {n}") for n, text in enumerate(texts, start=1)]
+    split = FileSplit(name, "", path, list(range(1, len(texts) + 1)), strings, members)
+    if not sets.exists():
+        return split
+    lines = read_lines(sets)
+    _require_aligned(sets, len(lines), path, sum(members), "members")
+    waiting = iter(lines)
+    next_sets = [
+        _next_sets(sets, *next(waiting), len(s)) if m else None
+        for s, m in zip(strings, members, strict=True)
+    ]
+    return dataclasses.replace(split, next_sets=next_sets)
+
+
+def _next_sets(path: Path, number: int, line: str, length: int) -> list[NextSet]:
+    where = f"{path}, line {number}"
+    items = parse_json_line(line, where)
+    if (
+        not isinstance(items, list)
+        or len(items) != length + 1
+        or not all(isinstance(i, dict) and isinstance(i.get("s"), str) and "e" in i for i in items)
+    ):
+        raise UsageError(f'{where}: expected {length + 1} objects with "s" and "e".')
+    return [(item["s"], label(item["e"], where)) for item in items]
