@@ -170,7 +170,7 @@ def test_somebody_elses_folder_is_left_alone(tmp_path, name):
 
 def test_format_1_opens_whole_and_trains_on(tmp_path):
     """The fixture is never written again: later formats get fixtures of their own."""
-    sweep = shutil.copytree(ROOT / "tests" / "fixtures" / "format-1", tmp_path / "sweep")
+    sweep = shutil.copytree(ROOT / "tests" / "fixtures" / "format-1" / "sweep", tmp_path / "sweep")
     (folder,) = sweep.glob("dyck-1-*")
     run, stored = jflt.restore(folder), json.loads((folder / "result.json").read_text())
     assert run.result["members"] == stored["members"]
@@ -197,3 +197,13 @@ def test_an_interrupted_wish_for_many_epochs_can_be_taken_back(tmp_path):
         train_observed(jflt.Config(**TINY | {"epochs": 100_000}, out=tmp_path), interrupt)
     (member,) = train(tmp_path, epochs=2).result["members"]
     assert (member["epochs"], member["status"]) == (5, "done")
+
+
+@pytest.mark.parametrize("name", ["regex", "counters", "files"])
+def test_format_1_keeps_own_languages_and_labels(name):
+    run = jflt.restore(ROOT / "tests" / "fixtures" / "format-1" / name)
+    (member,) = json.loads((run.folder / "result.json").read_text())["members"]
+    (record,) = run.evaluate()
+    assert record["loss"] == pytest.approx(
+        member["scores"]["selected"][record["split"]]["loss"], abs=1e-6
+    )

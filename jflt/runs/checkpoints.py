@@ -19,6 +19,7 @@ from jflt.runs import files
 Tree = dict[str, Any]
 Digests = dict[str, str]  # of each file, by its path within the checkpoint
 
+_MARKER = "commit_success.txt"
 _one_at_a_time = threading.Lock()  # Orbax numbers its operations in a global
 
 
@@ -31,6 +32,8 @@ def save(path: Path, tree: Tree) -> Digests:
         except ValueError as error:  # how TensorStore reports a full disk
             raise files.UnwritableError(staged, error) from error
         contents = _read_files(staged)
+        if _MARKER in contents:
+            contents[_MARKER] = b"saved\n"  # Orbax's own text names the temporary folder
         for name, content in contents.items():
             (path / name).parent.mkdir(parents=True, exist_ok=True)
             files.write_bytes(path / name, content)

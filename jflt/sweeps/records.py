@@ -97,14 +97,8 @@ def _members_of(point: str, path: Path) -> list[Record]:
 def _as_flag_text(config: Record) -> Record:
     """One scalar for each setting, so that records can be grouped and written as CSV."""
     flat = {name: value for name, value in config.items() if name not in ("seeds", "lr", "epochs")}
-    return (
-        {"data": None, "labels": None, "task": "next"}
-        | flat
-        | {
-            "train_lengths": "{}-{}".format(*config["train_lengths"]),
-            "bins": ",".join(f"{lo}-{hi}" for lo, hi in config["bins"]),
-            "model_args": ",".join(
-                f"{n}={str(v).lower()}" for n, v in config["model_args"].items()
-            ),
-        }
-    )
+    return flat | {
+        "train_lengths": "{}-{}".format(*config["train_lengths"]),
+        "bins": ",".join(f"{lo}-{hi}" for lo, hi in config["bins"]),
+        "model_args": ",".join(f"{n}={str(v).lower()}" for n, v in config["model_args"].items()),
+    }
