@@ -8,7 +8,7 @@ run: $(VENV)/.has-jflt
 	$(VENV)/bin/python -m jflt.main $(ARGS)
 
 test: $(VENV)/.has-test
-	$(VENV)/bin/python -m pytest -n auto --maxprocesses 4
+	$(VENV)/bin/python -m pytest -n auto --maxprocesses 4 --dist worksteal
 
 lint: $(VENV)/.has-lint
 	$(VENV)/bin/ruff check .

@@ -111,6 +111,8 @@ class Run:
         changes: dict[str, Any] = {
             name: value for name, value in given.items() if value is not None
         }
+        if changes and bins is None and self.config.data:
+            raise UsageError("this run's bins are its files'; give --bins to sample new ones.")
         config = resolve(dataclasses.replace(self.config, **changes))
         kept = [index for index, member in enumerate(self._members) if member.weights] or [0]
         networks = {index: self._network(index, weights) for index in kept}

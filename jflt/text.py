@@ -37,10 +37,11 @@ def decode_lines(content: bytes, source: str) -> list[str]:
     is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         text = content.decode("utf-16" if is_utf16 else "utf-8-sig")
-    except UnicodeError:
-        text = "\0"
+    except UnicodeDecodeError as error:
+        text = "\n" * content[: error.start].count(b"\n") + "\0"
     if "\0" in text:
-        raise UsageError(f"{source} is not UTF-8 text; save it as UTF-8.")
+        number = text.count("\n", 0, text.index("\0")) + 1
+        raise UsageError(f"{source}, line {number}: not UTF-8 text; save the file as UTF-8.")
     lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
     for number, line in enumerate(lines, start=1):
         if len(line) > _MAX_LINE:

@@ -131,6 +131,8 @@ def test_files_as_people_save_them(tmp_path, name, text, encoding):
         ("a.jsonl", '{"string": "1", "ok": 1}', "line 1: there is no"),
         ("a.txt", "01\n012", "line 2: symbol '2'"),
         ("a.txt", "01\n0 1\n11", "line 2: this string has spaces"),
+        ("a.csv", '01\n"11\n00', "line 2: .*quote is not closed"),
+        ("a.txt", "01\n0\x001", "line 2: not UTF-8"),
         ("a.txt", "\n", "no strings"),
         ("a.txt", "0" * 100_001, "line 1: .*100,000 symbols"),
         ("a.pkl", "", "never opens"),
@@ -166,3 +168,25 @@ def test_training_on_mlregtest(cli, reference):
         ("Dev", "validation"),
         ("Test1", "test"),
     ]
+
+
+def test_splits_are_found_by_their_names(cli):
+    cli("sample", "--lang=parity", "--task=classify", "--count=60", "--out=f/train.csv")
+    for name in ("f/test-long.csv", "f/validation_short.csv", "f/other.csv", "parity_test.csv"):
+        shutil.copy("f/train.csv", name)
+    _, out, err = cli("audit", "--data=f", "--json")
+    assert [split["role"] for split in json.loads(out)["splits"]] == ["train", "validation", "test"]
+    assert "other.csv" in err
+    splits = json.loads(cli("--data=parity_test.csv", *QUICK)[1])["splits"]
+    assert [split["name"] for split in splits] == ["train", "validation", "test"]
+
+
+@pytest.mark.parametrize("alphabet", ["true false", "' 0", "x y"])
+def test_symbols_that_look_like_labels_or_marks_stay_symbols(tmp_path, alphabet):
+    first, second = alphabet.split()
+    lang = jflt.dfa({0: {first: 1}, 1: {second: 0}}, [0])
+    for suffix in ("txt", "csv"):
+        lines = [lang._text(lang._encode(string)) for string in lang.sample(9, "1-30")]
+        (tmp_path / f"a.{suffix}").write_text("\n".join(lines))
+        (split,) = jflt.audit(tmp_path / f"a.{suffix}", lang)["splits"]
+        assert (split["strings"], split["members"], split["lengths"][0] % 2) == (9, None, 0)

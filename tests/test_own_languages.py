@@ -10,6 +10,7 @@ import pytest
 
 import jflt
 from jflt.languages.census import take_census
+from jflt.languages.further import Marked
 from jflt.sweeps.grid import expand
 from tests.conftest import TINY, TINY_FLAGS
 from tests.oracles import strings_of_length
@@ -231,7 +232,7 @@ def test_an_lstm_learns_the_states_of_an_automaton(tmp_path):
     assert run.predict(["0110101"])[0].argmax(axis=1).tolist() == [0, 1, 2, 2, 0, 0, 1]
 
 
-@pytest.mark.parametrize("name", ["dyck-1", "majority", "aa-star"])
+@pytest.mark.parametrize("name", ["dyck-1", "majority", "aa-star", "regex:[ab]*aa[ab]*"])
 def test_recognition_data_is_balanced_and_has_the_empty_string(tmp_path, name):
     settings = {
         "lang": name,
@@ -258,3 +259,25 @@ def test_recognition_data_is_balanced_and_has_the_empty_string(tmp_path, name):
             "accuracy"
         ] == pytest.approx(np.mean(verdicts))
         assert abs(len(members) - len(others)) <= 1
+
+
+def test_languages_of_one_name_are_never_pooled(tmp_path):
+    langs = [jflt.dfa({0: {"0": 0, "1": 1}, 1: {"0": 1, "1": 0}}, [state]) for state in (0, 1)]
+    jflt.sweep(out=tmp_path, **TINY | {"lang": langs})
+    assert [row["runs"] for row in jflt.table(tmp_path)] == [1] * 4
+
+
+def test_a_stack_machine_brings_its_own_sampler():
+    def step(state, symbol):
+        return Marked(reverse=False).step(state, "01#".index(symbol))
+
+    def sample(rng, shortest, longest):
+        bits = rng.choices("01", k=rng.randint(0, longest // 2))
+        return [*bits, "#", *bits]
+
+    definition = "01#", (False, b""), step, lambda state: state == (True, b"")
+    with pytest.raises(jflt.UsageError, match="a `sample`"):
+        jflt.machine(*definition).sample(1)
+    assert all(
+        marked(1)(string) for string in jflt.machine(*definition, sample=sample).sample(9, "30-50")
+    )

@@ -37,7 +37,15 @@ def write_point(folder, members, **settings):
     config = stored_settings(resolve(jflt.Config("parity", bins="51-100", **settings)))
     splits = [{"name": "bin0", "role": "test", "constant": 0.25}]
     (folder / "result.json").write_text(
-        json.dumps({"format": 1, "config": config, "splits": splits, "members": records})
+        json.dumps(
+            {
+                "format": 1,
+                "language": "parity",
+                "config": config,
+                "splits": splits,
+                "members": records,
+            }
+        )
     )
 
 

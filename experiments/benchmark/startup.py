@@ -24,12 +24,16 @@ def measure() -> list[Table]:
             )
             for cache in ("building the kernel", "kernel built")
         }
+        for lang in ("shuffle-6", "boolexp-5", "aa-star"):
+            jflt(f"--lang={lang}", "--epochs=20", f"--out={folder}/{lang}", JFLT_CACHE=folder)
+            runs[f"analyze, {lang}"] = jflt("analyze", f"--run={folder}/{lang}", JFLT_CACHE=folder)
     runs |= {command: jflt(command) for command in ("--help", "languages")}
     data = sorted(((float(python("-c", _DATA, name).output), name) for name in PAPER), reverse=True)
     return [
         Table(
             title="Commands",
-            method="Whole processes, at full size and 100 epochs.",
+            method="Whole processes, at full size. Training is 100 epochs; the analysed runs had "
+            "20.",
             rows=[usage.row(what) for what, usage in runs.items()],
         ),
         Table(

@@ -38,7 +38,7 @@ def probe(run: Run, member: int | None = None) -> dict[str, list[Record]]:
     index = best_member(run) if member is None else member
     network = run._network(index, "selected")
     if network.task.classifies:
-        raise UsageError("analysis needs a target at each position; train with --targets=end.")
+        raise UsageError("analysis needs a target at each position; train with --task=next.")
     if not np.isfinite(network.params).all():
         raise UsageError(
             f"member {index} diverged in its first epoch, so it has no weights to look at."

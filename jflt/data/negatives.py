@@ -1,11 +1,12 @@
 """Non-members for recognition: half uniform strings, half near misses, each as long as a member."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from random import Random
 
 from jflt.errors import UsageError
+from jflt.languages.census import Census, take_census
 from jflt.languages.language import Language
-from jflt.languages.machine import Word
+from jflt.languages.machine import Dfa, Word
 from jflt.parsing import Window
 
 _TRIES = 12  # at each length
@@ -13,48 +14,56 @@ _SHIFTS = (0, 1, -1, 2, -2)  # other lengths serve where one has no non-members,
 _MAX_MISSES = 100  # in a row
 
 
-def draw_non_members(
+def with_non_members(
     lang: Language, members: Sequence[Word], window: Window, rng: Random, avoid: Set[Word]
 ) -> list[Word]:
-    """One for each member where one can be found, and new for as long as new ones can."""
-    found: list[Word] = []
+    """Each member and then a non-member, new if it can be. A member that has none is left out."""
+    others = take_census((~lang)._machine, window[1]) if isinstance(lang._machine, Dfa) else None
+    words: list[Word] = []
     taken, misses = set(avoid), 0
     for index, member in enumerate(members):
-        word = _non_member(lang, member, window, rng, taken, near=index % 2 == 1)
+        word = None
+        for length in (len(member) + shift for shift in _SHIFTS):
+            if word is None and window[0] <= length <= window[1]:
+                candidates = _candidates(lang, others, member, length, rng, near=index % 2 == 1)
+                word = _first_new(candidates, taken)
         misses = misses + 1 if word is None else 0
         if word is not None:
-            found.append(word)
+            words += [member, word]
             taken.add(word)
         elif misses == _MAX_MISSES:
             break
-    if 2 * len(found) < len(members):
+    if len(words) < len(members):
         raise UsageError(
-            f"{lang} has too few non-members of lengths {window[0]}-{window[1]} to classify."
+            f"too few non-members of {lang} were found at lengths {window[0]}-{window[1]} to "
+            "classify."
         )
-    return found
+    return words
 
 
-def _non_member(
-    lang: Language, member: Word, window: Window, rng: Random, taken: Set[Word], near: bool
-) -> Word | None:
-    symbols, used = range(len(lang.alphabet)), None
-    lengths = [
-        len(member) + shift for shift in _SHIFTS if window[0] <= len(member) + shift <= window[1]
-    ]
-    for length in lengths:
-        for attempt in range(_TRIES):
-            # Each kind falls back on the other: uniform strings of `majority` are often members.
-            if member and near != (attempt >= _TRIES // 2):
-                word = (*_edited(member, symbols, rng), *rng.choices(symbols, k=2))[:length]
-            else:
-                word = tuple(rng.choices(symbols, k=length))
-            if word in taken:
-                used = word if used is None and not lang._machine.is_member(word) else used
-            elif not lang._machine.is_member(word):
-                return word
-        if used is not None:  # a repeat keeps the lengths balanced
-            return used
-    return None
+def _first_new(candidates: Iterable[Word], taken: Set[Word]) -> Word | None:
+    """Failing that, a repeat, which keeps the lengths balanced."""
+    word = None
+    for word in candidates:
+        if word not in taken:
+            break
+    return word
+
+
+def _candidates(
+    lang: Language, others: Census | None, member: Word, length: int, rng: Random, near: bool
+) -> Iterator[Word]:
+    """Non-members of one length. Each kind falls back on the other, and then on exact counting."""
+    symbols = range(len(lang.alphabet))
+    for attempt in range(_TRIES):
+        if member and near != (attempt >= _TRIES // 2):
+            word = (*_edited(member, symbols, rng), *rng.choices(symbols, k=2))[:length]
+        else:
+            word = tuple(rng.choices(symbols, k=length))
+        if not lang._machine.is_member(word):
+            yield word
+    if others and (count := others.count(length)):
+        yield from (others.member(length, rng.randrange(count)) for _ in range(_TRIES))
 
 
 def _edited(member: Word, symbols: range, rng: Random) -> list[int]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from jflt import memory
 from jflt.config import Config
-from jflt.data.negatives import draw_non_members
+from jflt.data.negatives import with_non_members
 from jflt.languages.machine import Word
 from jflt.parsing import Window
 
@@ -88,9 +88,11 @@ def _draw(config: Config, plan: _Plan, seen: Sequence[Split]) -> list[Split]:
             sample = sampler.with_repeats_if_few(members, rng, avoid=taken)
         else:
             sample = sampler.distinct(members, rng, avoid=taken)
-        words += sample.words
+        words += (
+            with_non_members(lang, sample.words, window, rng, taken) if classifies else sample.words
+        )
         if classifies:
-            words += draw_non_members(lang, sample.words[: size - len(words)], window, rng, taken)
+            del words[size:]
             rng.shuffle(words)
         taken.update(words)
         splits.append(Split.of(name, role, window, words, topped_up=sample.topped_up))

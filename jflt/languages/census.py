@@ -10,13 +10,15 @@ from jflt.languages.machine import Machine, Word
 
 # States times length squared: a table has states * length counts of about `length` bits each.
 _MAX_TABLE_BITS = 2 * 10**10
+_MAX_STATES = 100_000
 
 
 class TooManyStatesError(UsageError):
     def __init__(self, length: int) -> None:
         super().__init__(
             f"counting this language's members of length {length:,} needs too much memory; ask "
-            "for shorter strings, or for the paper's sampler."
+            "for shorter strings, or for the paper's sampler. Give a machine of your own a "
+            "`sample`."
         )
 
 
@@ -52,6 +54,7 @@ class _StateCensus(Census):
         states = [None, machine.start]
         numbers = {machine.start: 1, None: 0}
         successors = [[0 for _ in symbols]]
+        most_states = min(_MAX_STATES, _MAX_TABLE_BITS // max(1, longest) ** 2)
         for _ in range(longest):
             for state in states[len(successors) :]:
                 targets = [machine.step(state, symbol) for symbol in symbols]
@@ -60,8 +63,8 @@ class _StateCensus(Census):
                         numbers[target] = len(states)
                         states.append(target)
                 successors.append([numbers[target] for target in targets])
-            if len(states) * longest**2 > _MAX_TABLE_BITS:
-                raise TooManyStatesError(longest)
+                if len(states) > most_states:
+                    raise TooManyStatesError(longest)
         # States first reached at the last symbol lead nowhere within `longest`.
         successors += successors[:1] * (len(states) - len(successors))
 

@@ -5,8 +5,9 @@ import importlib
 import os
 import re
 import sys
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
+from random import Random
 from typing import Any
 
 import numpy as np
@@ -135,10 +136,13 @@ def machine(
     accepts: Callable,
     *,
     name: str = "machine",
+    sample: Callable[[Random, int, int], Iterable[str]] | None = None,
 ) -> Language:
     """Any deterministic machine with hashable states.
 
-    `step(state, symbol)` gives the next state, or None as soon as no member can follow.
+    `step(state, symbol)` gives the next state, or None as soon as no member can follow. Where
+    states are too many to count, as with a stack, `sample(rng, shortest, longest)` proposes a
+    member; proposals outside the language or the window are discarded.
     """
     code = own.CodeMachine(checked_alphabet(alphabet), start, step, accepts)
     try:
@@ -148,7 +152,10 @@ def machine(
             raise
         raise UsageError(f"states must be hashable, as tuples are ({error}).") from error
     definition = {"kind": "code", "behaviour": own.behaviour(code)}
-    return Language(name, "a machine in code", code, Defaults(), definition=definition)
+    lang = Language(name, "a machine in code", code, Defaults(), definition=definition)
+    if sample is not None:
+        lang._proposal = lambda rng, lo, hi: lang._encode(sample(rng, lo, hi))
+    return lang
 
 
 def file_language(name: str, alphabet: Sequence[str], columns: Sequence[str]) -> Language:

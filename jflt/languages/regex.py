@@ -16,6 +16,7 @@ from jflt.languages.machine import MAX_SYMBOLS, checked_alphabet
 
 _MAX_POSITIONS = 2_000  # symbols in the pattern, once counted repeats are written out
 _MAX_NODES = 50_000
+_MAX_WORK = 5_000_000  # positions visited while the states are found
 _ATOMS = ("LITERAL", "NOT_LITERAL", "ANY", "IN")
 _CATEGORIES = {"DIGIT": r"\d", "SPACE": r"\s", "WORD": r"\w"}
 _REFUSED = {
@@ -77,9 +78,12 @@ class _Builder:
     def __init__(self) -> None:
         self.atoms: list[tuple[str, Any]] = []
         self._follow: list[int] = []
-        self._nodes = 0
+        self._nodes = self._work = 0
 
     def following(self, positions: int) -> int:
+        self._work += positions.bit_count()
+        if self._work > _MAX_WORK:
+            raise UsageError("this regex is too ambiguous to turn into an automaton; simplify it.")
         found = 0
         for place in _bits(positions):
             found |= self._follow[place]

@@ -22,6 +22,7 @@ def summarize(
     return {
         "format": FORMAT,
         "config": stored_settings(config),
+        "language": config.language._fingerprint,
         "engine": "+".join(engines),
         "splits": splits,
         "members": [summarize_member(member, parameters) for member in members],

@@ -1,5 +1,6 @@
 """Reads the results under a folder as one flat record a member, and finds what is missing."""
 
+import collections
 import dataclasses
 from pathlib import Path
 from typing import Any
@@ -53,7 +54,19 @@ def read_results(folder: Path) -> Results:
                 if error_text
                 else f"{whole} of {len(plan) or 'its'} members finished; run its command again"
             )
-    return Results(members, missing)
+    return Results(_with_distinct_names(members), missing)
+
+
+def _with_distinct_names(members: list[Record]) -> list[Record]:
+    """Different languages may share a name, such as that of a file."""
+    languages = collections.Counter(
+        name for name, _ in {(m["lang"], m["language"]) for m in members}
+    )
+    for member in members:
+        fingerprint = member.pop("language")
+        if languages[member["lang"]] > 1:
+            member["lang"] += f" ({fingerprint[:6]})"
+    return members
 
 
 def _is_whole(member: Record, epochs: int) -> bool:
@@ -65,7 +78,7 @@ def _is_whole(member: Record, epochs: int) -> bool:
 def _members_of(point: str, path: Path) -> list[Record]:
     result = files.read_document(path)
     with files.reading(path):
-        shared = {"point": point} | _as_flag_text(result["config"])
+        shared = {"point": point, "language": result["language"]} | _as_flag_text(result["config"])
         tests = [split for split in result["splits"] if split["role"] == "test"]
         records = []
         for index, member in enumerate(result["members"]):

@@ -60,6 +60,8 @@ def _text(lang: Language, splits: list[Split], config: Config) -> _Files:
 
 
 def _csv(lang: Language, splits: list[Split], config: Config) -> _Files:
+    if any("'" in symbol for symbol in lang.alphabet):
+        raise UsageError("in CSV an apostrophe marks a cell as text; export to .jsonl or .txt.")
     return {"": [comma_separated(("string", "label"), _labelled(lang, splits[0]))]}
 
 

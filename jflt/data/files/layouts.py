@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import logging
 import re
 from pathlib import Path
 
@@ -11,9 +12,8 @@ from jflt.data.files.plain import read_plain
 from jflt.errors import UsageError
 from jflt.text import parse_json_line, read_all_lines, read_lines
 
-_SPLIT_FILE = re.compile(
-    r"(?i)(.+_|)(train(?:ing)?|dev|val(?:id(?:ation)?)?|test\w*)\.(?:txt|tsv|csv|jsonl)"
-)
+_SPLIT_NAME = r"train(?:ing)?|(?:dev|val(?:id(?:ation)?)?|test\w*)(?:[-_][\w-]+)?"
+_SPLIT_FILE = re.compile(rf"(?i)(|.+?_)({_SPLIT_NAME})\.(?:txt|tsv|csv|jsonl)")
 _PICKLES = (".pk", ".pkl", ".pickle", ".pt", ".npy")
 
 
@@ -63,6 +63,11 @@ def _locate(path: Path) -> tuple[str, dict[str, Path]]:
         raise UsageError(f"there is no dataset at {path}; docs/datasets.md lists the formats.")
     if len({m[1] for m in matches}) > 1 or len({m[2] for m in matches}) < len(matches):
         raise UsageError(f"{path} holds several datasets; name one file, such as {matches[0][0]}.")
+    for file in sorted(folder.iterdir()) if path.is_dir() else ():
+        if file.suffix in (".txt", ".tsv", ".csv", ".jsonl") and not _SPLIT_FILE.fullmatch(
+            file.name
+        ):
+            logging.getLogger("jflt").warning("%s is not named like a split; leaving it out.", file)
     return "mlregtest" if matches[0][1] else "plain", {m[2]: folder / m[0] for m in matches}
 
 

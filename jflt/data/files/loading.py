@@ -34,7 +34,14 @@ def complete(config: Config) -> Config:
         raise UsageError("--sampler has no effect on --data; leave it out.")
     lang = language(config.lang) if config.lang else None
     corpus = corpus_for(config.data, lang)
-    asked = (config.labels, config.task, config.data_seed, config.train_size, config.test_size)
+    asked = (
+        config.labels,
+        config.task,
+        config.targets,
+        config.data_seed,
+        config.train_size,
+        config.test_size,
+    )
     decided = _completed.get((corpus, lang, *asked), lambda: _decide(config, corpus, lang))
     for name in ("train_lengths", "bins"):
         if getattr(config, name) not in (None, decided[name]):
@@ -44,7 +51,7 @@ def complete(config: Config) -> Config:
 
 def _decide(config: Config, corpus: Corpus, lang: Language | None) -> dict[str, Any]:
     has_non_members = any(not all(split.members or ()) for split in corpus.splits)
-    task = config.task or ("classify" if has_non_members else "next")
+    task = config.task or ("classify" if has_non_members and not config.targets else "next")
     if lang is None or not lang._is_known or _files_prevail(config, corpus, lang):
         if config.labels == "machine" or task == "state":
             raise UsageError(
@@ -161,9 +168,9 @@ def _with_every_role(splits: list[FileSplit], rng: Random) -> list[FileSplit]:
         others.append(
             dataclasses.replace(train.subset([first_index[s] for s in held]), name=role, role=role)
         )
-    kept = set(distinct)
+    kept, name = set(distinct), train.name if train.role == "train" else "train"
     train = train.subset([index for index, string in enumerate(train.strings) if string in kept])
     return [
-        dataclasses.replace(train, role="train"),
+        dataclasses.replace(train, role="train", name=name),
         *sorted(others, key=lambda split: split.role == "test"),
     ]

@@ -11,8 +11,8 @@ from jflt.data.files.corpus import FileSplit, as_label, label, tokens
 from jflt.errors import UsageError
 from jflt.text import parse_json_line, read_all_lines, read_lines
 
-_STRING_NAMES = ("string", "strings", "text", "input", "sequence", "tokens", "word", "src", "x")
-_LABEL_NAMES = ("label", "labels", "member", "accepted", "class", "target", "tgt", "y")
+_STRING_NAMES = ("string", "strings", "text", "input", "sequence", "tokens", "word", "src")
+_LABEL_NAMES = ("label", "labels", "member", "accepted", "class", "target", "tgt")
 _TITLE_ROWS = 10
 
 
@@ -28,7 +28,7 @@ def read_plain(path: Path, name: str, spaced: bool | None) -> list[FileSplit]:
     rows = (
         _json_rows(path)
         if path.suffix.lower() in (".jsonl", ".ndjson", ".json")
-        else _table_rows(path)
+        else _table_rows(path, worded=not spaced)
     )
     if not rows:
         raise UsageError(f"{path} holds no strings.")
@@ -38,7 +38,7 @@ def read_plain(path: Path, name: str, spaced: bool | None) -> list[FileSplit]:
     for row in rows:
         if not row.split and rows[0].split != row.split:
             raise UsageError(f"{path}, line {row.line}: the split is missing.")
-        by_split[row.split or name].append(row)
+        by_split[row.split.strip().lower() or name].append(row)
     return [
         FileSplit(
             split,
@@ -96,8 +96,8 @@ def _json_rows(path: Path) -> list[_Row]:
     return rows
 
 
-def _table_rows(path: Path) -> list[_Row]:
-    cells = _cells(path)
+def _table_rows(path: Path, worded: bool) -> list[_Row]:
+    cells = _cells(path, worded)
     for index, (number, row) in enumerate(cells[:_TITLE_ROWS]):
         names = [cell.lower() for cell in row]
         string, given = (
@@ -105,10 +105,7 @@ def _table_rows(path: Path) -> list[_Row]:
             for known in (_STRING_NAMES, _LABEL_NAMES)
         )
         others = set(names) - {*_STRING_NAMES, "split", "id", ""}
-        # A lone `x` may well be data.
-        if string is not None and (
-            given is not None or (len(names[string]) > 1 and as_label(row[-1]) is None)
-        ):
+        if string is not None and (given is not None or as_label(row[-1]) is None):
             if given is None and others:
                 raise UsageError(
                     f"{path}, line {number}: name the column of labels `label`, or remove the "
@@ -171,26 +168,21 @@ def _row(
             f"{path}, line {number}: a spreadsheet has turned a string into {cells[string]}; "
             "store the column as text."
         )
-    text = re.sub(r"""^'(?=[-=+@0-9])|^="(.*)"$""", lambda match: match[1] or "", cells[string])
+    text = cells[string]
     return _Row(
         number, text, None if given is None else cells[given], "" if split is None else cells[split]
     )
 
 
-def _cells(path: Path) -> _Cells:
+def _cells(path: Path, worded: bool) -> _Cells:
     """The rows that are not empty, less empty cells at their ends."""
     lines = read_all_lines(path)
     if path.suffix.lower() == ".csv":
-        sample = [re.sub(r'"[^"]*"', "", line) for line in lines[:200]]
-        delimiter = max("\t;,|", key=lambda mark: sum(mark in line for line in sample))
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=False)
-        try:
-            rows = [(reader.line_num, row) for row in reader]
-        except csv.Error as error:
-            raise UsageError(f"{path}, line {reader.line_num}: not CSV ({error}).") from error
+        rows = _csv_cells(path, lines)
     else:  # commas and quotes may be symbols, so only a tab parts columns, or what precedes TRUE
-        worded = re.compile(r"(?i)(?<![\t ,;])[ ,;]+(?=(?:true|false|label)\s*$)")
-        rows = [(n, worded.sub("\t", line).split("\t")) for n, line in enumerate(lines, start=1)]
+        gap = re.compile(r"(?i)(?<![\t ,;])[ ,;]+(?=(?:true|false|label)\s*$)")
+        parted = (gap.sub("\t", line) if worded and "\t" not in line else line for line in lines)
+        rows = [(number, line.split("\t")) for number, line in enumerate(parted, start=1)]
     stripped = [(number, [cell.strip() for cell in row]) for number, row in rows]
     for _, row in stripped:
         if len(row) > 1 and all(re.fullmatch('".*"', cell) for cell in row):
@@ -198,3 +190,22 @@ def _cells(path: Path) -> _Cells:
         while row and not row[-1]:
             row.pop()
     return [(number, row) for number, row in stripped if row]
+
+
+def _csv_cells(path: Path, lines: list[str]) -> _Cells:
+    sample = [re.sub(r'"[^"]*"', "", line) for line in lines[:200]]
+    delimiter = max("\t;,|", key=lambda mark: sum(mark in line for line in sample))
+    rows = []
+    for number, line in enumerate(lines, start=1):
+        try:
+            if line.count('"') % 2:
+                raise csv.Error("a quote is not closed")
+            rows.append(
+                (number, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)))
+            )
+        except csv.Error as error:
+            raise UsageError(f"{path}, line {number}: not CSV ({error}).") from error
+    if any("'" in cell[1:] for _, row in rows for cell in row if " " not in cell):
+        return rows  # the apostrophe is a symbol here
+    kept_as_text = re.compile(r"""^'(?=[-=+@0-9])|^="(.*)"$""")  # a spreadsheet's two ways
+    return [(n, [kept_as_text.sub(lambda m: m[1] or "", cell) for cell in row]) for n, row in rows]
