@@ -78,7 +78,7 @@ class Placement:
         stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *padded)
         return jax.device_put(stacked, self._sharding("members"))
 
-    def _sharding(self, *axes: str) -> jax.sharding.Sharding:
+    def _sharding(self, *axes: str) -> Any:
         if len(self.devices) == 1:
-            return jax.sharding.SingleDeviceSharding(self.devices[0])
+            return self.devices[0]
         return NamedSharding(Mesh(np.array(self.devices), ("members",)), PartitionSpec(*axes))
