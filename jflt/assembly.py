@@ -12,7 +12,7 @@ from jflt.models.registry import BUILDERS
 from jflt.recent import Recent
 from jflt.runs.folder import Header, RunFolder
 from jflt.training import costs
-from jflt.training.devices import Placement, use_compilation_cache
+from jflt.training.devices import Placement
 from jflt.training.engines import Engine, choose_engine
 
 _datasets = Recent(3)  # so that the points of a sweep share them
@@ -40,7 +40,6 @@ def model_of(config: Config) -> nn.Module:
 
 
 def engine_of(config: Config) -> Engine:
-    use_compilation_cache()
     return choose_engine(config.engine, model_of(config), config.loss)
 
 
@@ -51,7 +50,8 @@ def require_memory(config: Config, engine: str, members: int) -> None:
     memory.require(f"the weights of {members:,} members", members * 32 * costs.parameters(config))
 
 
-def drawn_dataset(config: Config) -> Dataset:
+def new_dataset(config: Config) -> Dataset:
+    """Drawn from the language, or loaded from `config.data`."""
     key = (*settings(config, "data").values(), config.bos)
     if config.data:  # the files may have changed under the same name
         key += (loading.corpus_for(config.data, config.language),)

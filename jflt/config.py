@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from jflt import parsing
-from jflt.errors import UsageError, choose
+from jflt.errors import ImpossibleConfigError, UsageError, choose
 from jflt.languages.definitions import language
 from jflt.languages.language import SAMPLERS, Language
 from jflt.parsing import Window
@@ -158,10 +158,6 @@ class Config:
         if self.lang is None:
             raise UsageError("this configuration's language is known only once its data is read.")
         return language(self.lang)
-
-
-class ImpossibleConfigError(UsageError):
-    """Settings that are each valid do not go together. A sweep skips such points."""
 
 
 SETTINGS = {field.name: field for field in dataclasses.fields(Config)}

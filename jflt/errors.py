@@ -1,4 +1,4 @@
-"""The error that a user's mistake raises, and the check of names that many of them share."""
+"""The errors that a user's mistake raises, and the check of names that many of them share."""
 
 import difflib
 from collections.abc import Collection
@@ -6,6 +6,10 @@ from collections.abc import Collection
 
 class UsageError(ValueError):
     """A mistake in what was asked for. The message names the cause; commands exit with 2."""
+
+
+class ImpossibleConfigError(UsageError):
+    """Settings that are each valid do not go together. A sweep skips such points."""
 
 
 def normalize_name(name: str) -> str:

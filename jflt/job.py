@@ -74,7 +74,7 @@ class Job:
         engine = assembly.engine_of(self.config)
         assembly.require_memory(self.config, engine.name, len(self.plan))
         if not self.folder.holds_run():
-            assembly.drawn_dataset(self.config)  # a mistake in the data leaves no folder behind
+            assembly.new_dataset(self.config)  # a mistake in the data leaves no folder behind
         layout = layout_of(engine.model)
 
         with self.folder.locked(wait):
@@ -118,7 +118,7 @@ class Job:
         if self.folder.holds_run():
             header = self._matching_header()
             return header, assembly.stored_dataset(self.folder, header, self.config)
-        dataset = assembly.drawn_dataset(self.config)
+        dataset = assembly.new_dataset(self.config)
         digest = splits.digest(dataset.splits)
         header = Header(
             self.config, identity(self.config), digest, dataset.records, parameters, _versions()
@@ -134,7 +134,7 @@ class Job:
         )
         # Other settings may draw the same strings; the same settings keep the stored strings.
         if (data_differences or self.config.data) and not differences:
-            drawn = assembly.drawn_dataset(self.config).splits
+            drawn = assembly.new_dataset(self.config).splits
             same_model = assembly.model_of(self.config) == assembly.model_of(header.config)
             if splits.digest(drawn) != header.strings_digest or not same_model:
                 differences = data_differences or [f"the strings in {self.config.data} differ"]

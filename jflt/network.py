@@ -42,7 +42,6 @@ class Network:
             )
 
     def engine(self, loss: str = "mse") -> Engine:
-        use_compilation_cache()
         return choose_engine(self.engine_name, self.model, loss)
 
     def tree(self) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from typing import Any
 from jflt.errors import UsageError
 
 Window = tuple[int, int]  # shortest and longest length, both included
+Record = dict[str, Any]  # as JSON and pandas take it
 
 MAX_LENGTH = 100_000
 MAX_SEED = 2**32 - 1

@@ -15,13 +15,12 @@ from jflt.languages.language import Language
 from jflt.member import Member
 from jflt.models.parameters import layout_of
 from jflt.network import Network
+from jflt.parsing import Record
 from jflt.runs.folder import RunFolder
 from jflt.training import scoring
 from jflt.training.devices import Placement
 
 _WEIGHTS = ("selected", "final")
-
-Record = dict[str, Any]
 
 
 class Run:
@@ -35,9 +34,9 @@ class Run:
         self, folder: RunFolder, engine: str = "auto", lang: Language | None = None
     ) -> None:
         header = folder.header()
-        if lang is not None and lang != header.config.language:
-            raise UsageError(f"{folder.path} was trained on another language than this {lang}.")
         if lang is not None:
+            if lang != header.config.language:
+                raise UsageError(f"{folder.path} was trained on another language than this {lang}.")
             header = dataclasses.replace(
                 header, config=dataclasses.replace(header.config, lang=lang)
             )
@@ -146,8 +145,7 @@ class Run:
         if stored is None:
             raise UsageError(
                 f"{self.folder} has no weights for member {index}: it has not started, or they "
-                "were "
-                "dropped by --nosave_weights. Train it into another --out."
+                "were dropped by --nosave_weights. Train it into another --out."
             )
         selected = choose("weights", weights, _WEIGHTS) == "selected"
         params = stored.selected if selected else stored.latest

@@ -76,7 +76,7 @@ def test_targets_are_the_next_symbols(targets, bos):
 )
 def test_shared_prefixes_and_buckets_keep_the_loss_and_gradient(lang, rows):
     config = small(lang, train_lengths="2-60", pos="sin", d_model=4, engine="xla", bos=rows > 1)
-    dataset, engine = assembly.drawn_dataset(config), assembly.engine_of(config)
+    dataset, engine = assembly.new_dataset(config), assembly.engine_of(config)
     params = initial_parameters(engine.model, 0)
     steps = dataset.steps(32)
     assert steps.lengths.shape[0] == 4 and steps.lengths.shape[1] <= rows
@@ -90,14 +90,14 @@ def test_shared_prefixes_and_buckets_keep_the_loss_and_gradient(lang, rows):
 
 
 def test_buckets_hold_less_padding():
-    steps = assembly.drawn_dataset(small("parity", train_size=320, train_lengths="2-100")).steps(32)
+    steps = assembly.new_dataset(small("parity", train_size=320, train_lengths="2-100")).steps(32)
     buckets = bucket_steps(steps, 3)
     assert sum(b.weights.sum() for b in buckets) == steps.weights.sum()
     assert sum(b.tokens.size for b in buckets) < 0.85 * steps.tokens.size
 
 
 def test_reshuffling_changes_the_order_alone():
-    dataset = assembly.drawn_dataset(small("parity"))
+    dataset = assembly.new_dataset(small("parity"))
     plain, first, again, second = (dataset.steps(8, key) for key in (None, (0, 1), (0, 1), (0, 2)))
     np.testing.assert_array_equal(first.tokens, again.tokens)
     assert (first.tokens != second.tokens).any()
@@ -106,6 +106,6 @@ def test_reshuffling_changes_the_order_alone():
 
 def test_the_constant_predictor():
     """In `tomita-4` the best constant allows both symbols, and is right where there is no 00."""
-    dataset = assembly.drawn_dataset(small("tomita-4", train_lengths="2-12", test_size=200))
+    dataset = assembly.new_dataset(small("tomita-4", train_lengths="2-12", test_size=200))
     strings = [dataset.task.language._decode(word) for word in dataset.splits[2].words]
     assert 0 < dataset.records[2]["constant"] == np.mean(["00" not in s for s in strings])

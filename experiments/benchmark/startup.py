@@ -9,7 +9,7 @@ from jflt.languages.catalogue import PAPER
 _DATA = """
 import sys, time, jflt.assembly, jflt.config
 started = time.perf_counter()
-data = jflt.assembly.drawn_dataset(jflt.config.resolve(jflt.Config(sys.argv[1])))
+data = jflt.assembly.new_dataset(jflt.config.resolve(jflt.Config(sys.argv[1])))
 data.steps(32), data.scored_rows(), data.records
 print(time.perf_counter() - started)
 """

@@ -34,7 +34,7 @@ class Subject:
         self, lang: str = "shuffle-2", members: int = 1, share: bool = True, **settings: Any
     ) -> None:
         self.config = resolve(Config(lang, lr=(0.001,), **settings))
-        self.dataset = assembly.drawn_dataset(self.config)
+        self.dataset = assembly.new_dataset(self.config)
         self.engine = assembly.engine_of(self.config)
         self.placement = Placement.for_engine(self.engine.name).on_one_device()
         self.params = initial_parameters(self.engine.model, 0)

@@ -4,6 +4,7 @@ import statistics
 from typing import Any
 
 from jflt.config import RECURRENT_MODELS
+from jflt.parsing import Record
 from jflt.sweeps.aggregate import (
     CONFIGURATION,
     DEFAULT_BY,
@@ -12,7 +13,7 @@ from jflt.sweeps.aggregate import (
     grouped,
     labels_of,
 )
-from jflt.sweeps.records import Record, Results
+from jflt.sweeps.records import Results
 
 
 def summarize_sweep(results: Results) -> dict[str, Any]:

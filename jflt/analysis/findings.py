@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-from typing import Any
 
 import numpy as np
 
@@ -13,10 +12,9 @@ from jflt.errors import UsageError
 from jflt.languages.machine import Word
 from jflt.member import merit, validation_of
 from jflt.models.parameters import initial_parameters
+from jflt.parsing import Record
 from jflt.run import Run
 from jflt.text import percent, window
-
-Record = dict[str, Any]
 
 _PROBED_POSITIONS = 15_000
 _SHOWN_LENGTH = 28

@@ -14,9 +14,7 @@ from jflt.languages.census import TooManyStatesError
 from jflt.languages.language import Language
 from jflt.languages.machine import Dfa, Machine, Word
 from jflt.languages.sampling import EmptyWindowError
-from jflt.parsing import Window
-
-Record = dict[str, Any]
+from jflt.parsing import Record, Window
 
 _WINDOWS = 20
 _STRINGS = 100  # in each window

@@ -2,15 +2,14 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 from scipy import optimize, special
 
 from jflt.languages.machine import Dfa, Word
 from jflt.network import Network
+from jflt.parsing import Record
 
-Record = dict[str, Any]
 _Probe = Callable[[np.ndarray, np.ndarray, np.ndarray], float | None]
 
 _PAIRS_AT_ONCE = 2_000_000  # of positions, in one head's attention weights

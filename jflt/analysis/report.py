@@ -15,13 +15,13 @@ from jflt.api import restore
 from jflt.config import parse_setting
 from jflt.errors import UsageError
 from jflt.languages.language import Language
+from jflt.parsing import Record
 from jflt.run import Run
 from jflt.runs import files
 from jflt.sweeps.aggregate import labels_of
 from jflt.sweeps.records import read_results
 from jflt.text import percent, window
 
-Record = dict[str, Any]
 _Figures = dict[str, Figure | None]
 
 

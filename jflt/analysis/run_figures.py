@@ -12,9 +12,8 @@ from matplotlib.ticker import MaxNLocator
 from jflt.analysis.drawing import COLOURS, panels
 from jflt.languages.machine import Word
 from jflt.network import Network
+from jflt.parsing import Record
 from jflt.text import window
-
-Record = dict[str, Any]
 
 _LABELLED_SYMBOLS = 40
 _MOST_MAPS = 16

@@ -5,8 +5,8 @@ from matplotlib.figure import Figure
 
 from jflt.analysis.drawing import panels
 from jflt.config import RECURRENT_MODELS
+from jflt.parsing import Record
 from jflt.sweeps.aggregate import DEFAULT_BY, grouped, labels_of
-from jflt.sweeps.records import Record
 from jflt.text import percent
 
 

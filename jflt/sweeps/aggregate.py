@@ -10,7 +10,8 @@ from collections.abc import Iterable, Sequence
 from jflt import parsing
 from jflt.config import SETTINGS
 from jflt.errors import choose
-from jflt.sweeps.records import Record, Results, read_results
+from jflt.parsing import Record
+from jflt.sweeps.records import Results, read_results
 
 DEFAULT_BY = ("lang", "model", "pos")
 PAPER_BEST = 5

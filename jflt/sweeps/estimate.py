@@ -19,7 +19,7 @@ def estimate(job: Job) -> dict[str, Any]:
     try:
         engine = assembly.engine_of(config).name
         stored = job.folder.members() if job.folder.holds_run() else []
-        dataset = assembly.drawn_dataset(config)
+        dataset = assembly.new_dataset(config)
     except UsageError as error:
         return {"status": "failed", "error": str(error)}
     epochs = epochs_left(member for member in enrol(stored, job.plan) if member.key in job.plan)

@@ -10,9 +10,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from jflt import parsing
-from jflt.config import SETTINGS, Config, ImpossibleConfigError, parse_setting
+from jflt.config import SETTINGS, Config, parse_setting
 from jflt.data.files.loading import complete
-from jflt.errors import UsageError, choose
+from jflt.errors import ImpossibleConfigError, UsageError, choose
 from jflt.member import Plan, plan_of
 from jflt.runs.identity import folder_name
 from jflt.text import parse_json_line, read_lines

@@ -3,14 +3,12 @@
 import collections
 import dataclasses
 from pathlib import Path
-from typing import Any
 
 from jflt.errors import UsageError
 from jflt.member import validation_of
+from jflt.parsing import Record
 from jflt.runs import files
 from jflt.sweeps import ledger
-
-Record = dict[str, Any]
 
 
 @dataclasses.dataclass(frozen=True)

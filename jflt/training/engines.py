@@ -15,6 +15,7 @@ from jflt.data.task import Batch
 from jflt.errors import UsageError
 from jflt.kernels import calls
 from jflt.models.parameters import layout_of
+from jflt.training.devices import use_compilation_cache
 
 _log = logging.getLogger("jflt")
 _first_fallback = threading.Lock()  # never released, so that one thread says it, once
@@ -103,7 +104,9 @@ Engine = XlaEngine | FusedEngine
 
 def choose_engine(wanted: str, model: nn.Module, loss: str) -> Engine:
     """`auto` is the fused kernel where it applies, unless there is an accelerator."""
-    if wanted == "xla" or (wanted == "auto" and jax.default_backend() != "cpu"):
+    use_compilation_cache()
+    is_fit = calls.covers(model) and jax.default_backend() == "cpu"
+    if wanted == "xla" or (wanted == "auto" and not is_fit):
         return XlaEngine(model, loss)
     obstacle = calls.load_failure() if calls.covers(model) else "it does not cover this model"
     if obstacle is None:
