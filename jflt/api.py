@@ -1,6 +1,7 @@
 """`train` and `restore`."""
 
 import os
+from typing import Any
 
 from jflt.config import Config, parse_setting
 from jflt.data.files.loading import complete
@@ -22,18 +23,24 @@ def train_observed(config: Config, observe: Observer) -> Run:
     if not job.is_finished():
         with Workers(config.threads) as workers:
             job.run(workers, observe)
-    return Run(job.folder, config.engine, job.config.language)
+    return Run(job.folder, config.engine, job.config.language, job.config.model)
 
 
 def restore(
-    folder: str | os.PathLike[str], *, engine: str = "auto", lang: str | Language | None = None
+    folder: str | os.PathLike[str],
+    *,
+    engine: str = "auto",
+    lang: str | Language | None = None,
+    model: Any = None,
 ) -> Run:
     """Opens a run from its folder alone. `engine` computes its predictions.
 
-    A language that is code is never stored or imported; pass it as `lang` to label strings.
+    A folder never makes jflt import code. Pass a language that is code as `lang` to label strings,
+    and your own module as `model` to predict.
     """
     return Run(
         RunFolder(os.fspath(folder)),
         parse_setting("engine", engine),
         language(lang) if lang else None,
+        model,
     )

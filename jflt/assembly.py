@@ -1,13 +1,19 @@
 """From a resolved configuration to its task, model and data, checking first that they fit."""
 
+import functools
+
 import flax.linen as nn
 
 from jflt import memory
+from jflt.architectures.own import OwnModel
 from jflt.config import Config, settings
 from jflt.data import splits
 from jflt.data.dataset import Dataset
 from jflt.data.files import loading
 from jflt.data.task import Task
+from jflt.models.checks import check_model
+from jflt.models.own import Adapter, adapt
+from jflt.models.positions import Lengths
 from jflt.models.registry import BUILDERS
 from jflt.recent import Recent
 from jflt.runs.folder import Header, RunFolder
@@ -29,18 +35,31 @@ def longest_length(config: Config) -> int:
 
 
 def model_of(config: Config) -> nn.Module:
-    task, sizes = task_of(config), settings(config, "model")
+    task, sizes, lengths = task_of(config), settings(config, "model"), _token_lengths(config)
+    model = sizes.pop("model")
     del sizes["bos"]
-    return BUILDERS[sizes.pop("model")](
+    build = functools.partial(adapt, model) if isinstance(model, OwnModel) else BUILDERS[model]
+    return build(
         vocabulary=task.vocabulary,
         columns=len(task.columns),
-        max_length=longest_length(config) + config.bos,
+        max_length=lengths.longest,
+        train_length=lengths.training,
         **sizes,
     )
 
 
+def _token_lengths(config: Config) -> Lengths:
+    assert config.train_lengths
+    return Lengths(longest_length(config) + config.bos, config.train_lengths[1] + config.bos)
+
+
 def engine_of(config: Config) -> Engine:
-    return choose_engine(config.engine, model_of(config), config.loss)
+    """For training; a user's model is tried first."""
+    model, task = model_of(config), task_of(config)
+    engine = choose_engine(config.engine, model, config.loss)
+    if isinstance(model, Adapter):
+        check_model(model, task.vocabulary, _token_lengths(config), causal=not task.classifies)
+    return engine
 
 
 def require_memory(config: Config, engine: str, members: int) -> None:

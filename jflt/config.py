@@ -2,23 +2,19 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from typing import Any
 
 from jflt import parsing
+from jflt.architectures.catalogue import MODELS, POSITIONS
+from jflt.architectures.naming import architecture_of, parse_model
+from jflt.architectures.options import OPTIONS, ModelArgs, read_pairs
+from jflt.architectures.own import OwnModel, args_of_instance, is_instance
 from jflt.errors import ImpossibleConfigError, UsageError, choose
 from jflt.languages.definitions import language
 from jflt.languages.language import SAMPLERS, Language
 from jflt.parsing import Window
 
-# Each model with the switches that `model_args` may set.
-MODELS: dict[str, tuple[str, ...]] = {
-    "transformer": ("readout_bias", "attention_bias"),
-    "bare": ("readout_bias", "attention_bias"),
-    "lstm": ("readout_bias",),
-}
-RECURRENT_MODELS = ("lstm",)
-POSITIONS = ("none", "sin", "cos", "learned", "relative")
 TARGETS = ("next", "symbols", "end")
 TASKS = ("next", "state", "classify")
 LABELS = ("file", "machine")
@@ -28,6 +24,10 @@ LOSSES = ("mse", "cross_entropy")
 ENGINES = ("auto", "xla", "fused")
 
 _Parser = Callable[[str, Any], Any]
+
+
+class _NotGiven(int):
+    """A default size, which gives way to the default in a user's module."""
 
 
 def _setting(default: Any, group: str, parse: _Parser, help: str) -> Any:
@@ -47,18 +47,6 @@ def _as_given(_: str, value: Any) -> Any:
 
 def _window(name: str, value: Any) -> Window:
     return parsing.window(name, value, shortest=0)
-
-
-def _model_args(name: str, value: Any) -> tuple[tuple[str, Any], ...]:
-    """Reads `a=1,b=2`, a mapping, or pairs."""
-    given = value.items() if isinstance(value, Mapping) else value
-    args: dict[str, Any] = {}
-    for part in parsing.items(name, given) if given else ():
-        pair = part.split("=", 1) if isinstance(part, str) else part
-        if not isinstance(pair, tuple | list) or len(pair) != 2:
-            raise UsageError(f"{name} takes name=value pairs, not {part!r}.")
-        args[str(pair[0])] = pair[1]
-    return tuple(args.items())
 
 
 def _path(name: str, value: Any) -> str:
@@ -94,15 +82,21 @@ class Config:
         None, "data", parsing.windows, "test windows, such as 2-50,51-100"
     )
 
-    model: str = _choice("transformer", "model", MODELS, "architecture")
+    model: Any = _setting(
+        "transformer", "model", parse_model, f"architecture: {', '.join(MODELS)}, or module:Class"
+    )
     pos: str = _choice("none", "model", POSITIONS, "positional scheme")
-    d_model: int = _setting(16, "model", parsing.integer, "width")
-    heads: int = _setting(2, "model", parsing.integer, "attention heads; must divide the width")
-    layers: int = _setting(1, "model", lambda n, v: parsing.integer(n, v, most=256), "depth")
+    d_model: int = _setting(_NotGiven(16), "model", parsing.integer, "width")
+    heads: int = _setting(
+        _NotGiven(2), "model", parsing.integer, "attention heads; must divide the width"
+    )
+    layers: int = _setting(
+        _NotGiven(1), "model", lambda n, v: parsing.integer(n, v, most=256), "depth"
+    )
     d_ffn: int | None = _setting(None, "model", parsing.integer, "FFN width (twice d_model)")
     bos: bool = _setting(False, "model", parsing.boolean, "put a start symbol before each string")
-    model_args: tuple[tuple[str, Any], ...] = _setting(
-        (), "model", _model_args, "options of the model, such as readout_bias=true"
+    model_args: ModelArgs = _setting(
+        (), "model", read_pairs, f"name=value, for your model's fields or: {', '.join(OPTIONS)}"
     )
 
     batch_size: int = _setting(32, "recipe", parsing.integer, "strings in a step")
@@ -128,6 +122,7 @@ class Config:
     out: str | None = _setting(None, "machine", _path, "the folder to write")
 
     def __post_init__(self) -> None:
+        self._take_from_module()
         for field in dataclasses.fields(self):
             object.__setattr__(self, field.name, parse_setting(field.name, vars(self)[field.name]))
         if self.lang is not None:  # the catalogue's are known by name; others carry a definition
@@ -138,20 +133,25 @@ class Config:
             raise UsageError("--lang is required, as in --lang=parity, or else --data alone.")
         if self.labels and self.data is None:
             raise UsageError("--labels applies to --data.")
-        options = sorted({option for own in MODELS.values() for option in own})
-        args = {choose("model option", name, options): value for name, value in self.model_args}
-        if foreign := args.keys() - MODELS[self.model]:
-            raise ImpossibleConfigError(f"{self.model} has no option {min(foreign)}.")
-        checked = tuple((name, parsing.boolean(name, args[name])) for name in sorted(args))
-        object.__setattr__(self, "model_args", checked)
-        if self.model not in RECURRENT_MODELS and self.d_model % self.heads:
-            raise ImpossibleConfigError(
-                f"heads ({self.heads}) must divide d_model ({self.d_model}); change one of them."
-            )
+        architecture = architecture_of(self.model)
+        object.__setattr__(self, "model_args", architecture.checked_args(self.model_args, self.pos))
+        architecture.check_sizes(self.pos, self.d_model, self.heads)
         if self.weight_decay and self.optimizer != "adamw":
             raise ImpossibleConfigError(
                 f"weight_decay applies to optimizer adamw, not to {self.optimizer}."
             )
+
+    def _take_from_module(self) -> None:
+        """A user's module brings its default sizes, and an instance of it all its fields."""
+        model = self.model
+        if is_instance(model):
+            args = args_of_instance(model) + read_pairs("model_args", self.model_args)
+            object.__setattr__(self, "model_args", args)
+            model = type(model)
+        object.__setattr__(self, "model", model := parse_model("model", model))
+        for name, size in model.default_sizes.items() if isinstance(model, OwnModel) else ():
+            if isinstance(vars(self)[name], _NotGiven | None):
+                object.__setattr__(self, name, size)
 
     @property
     def language(self) -> Language:
@@ -174,6 +174,13 @@ def settings(config: Config, *groups: str) -> dict[str, Any]:
     return {n: values[n] for n, field in SETTINGS.items() if field.metadata["group"] in groups}
 
 
+def sizes_of(config: Config) -> str:
+    """In words, the settings that this model heeds, with its options."""
+    fixed, args = architecture_of(config.model).fixed, dict(config.model_args)
+    sizes = {n: vars(config)[n] for n in ("pos", "d_model", "layers", "heads") if n not in fixed}
+    return ", ".join(f"{name} {value}" for name, value in (sizes | args).items())
+
+
 def resolve(config: Config) -> Config:
     """Fills in what was left open and resets what has no effect, so that equal runs are equal."""
     defaults = config.language._defaults
@@ -193,8 +200,15 @@ def resolve(config: Config) -> Config:
         "bins": config.bins or (window, *_bins_after(window, defaults.further_bins)),
         "d_ffn": config.d_ffn or 2 * config.d_model,
     }
-    if config.model in RECURRENT_MODELS:
-        filled |= {"pos": "none", "heads": 1, "d_ffn": None}
+    architecture = architecture_of(config.model)
+    if not architecture.causal and task != "classify":
+        raise ImpossibleConfigError(
+            f"{config.model} sees the whole string, and so the answer at each position; it is for "
+            "--task=classify."
+        )
+    filled |= architecture.fixed
+    if isinstance(architecture, OwnModel):
+        filled["model"] = architecture.as_it_is_now()
     if config.optimizer != "adamw":
         filled["weight_decay"] = None
     elif config.weight_decay is None:

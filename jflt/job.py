@@ -15,7 +15,7 @@ from jflt.data import splits
 from jflt.data.dataset import Dataset
 from jflt.errors import UsageError
 from jflt.member import Member, Plan, enrol, plan_of
-from jflt.models.parameters import layout_of
+from jflt.models.parameters import Layout, layout_of
 from jflt.runs import curves, files
 from jflt.runs.folder import Header, RunFolder
 from jflt.runs.identity import folder_name, identity
@@ -78,7 +78,7 @@ class Job:
         layout = layout_of(engine.model)
 
         with self.folder.locked(wait):
-            header, dataset = self._open(layout.size)
+            header, dataset = self._open(layout)
             stored = self.folder.members(layout)
             self.folder.tidy(header, stored)
             members = {member.key: member for member in enrol(stored, self.plan)}
@@ -114,15 +114,14 @@ class Job:
         keep = self.save_weights or member.status == "unfinished"
         return member if keep else dataclasses.replace(member, weights=None)
 
-    def _open(self, parameters: int) -> tuple[Header, Dataset]:
+    def _open(self, layout: Layout) -> tuple[Header, Dataset]:
         if self.folder.holds_run():
             header = self._matching_header()
             return header, assembly.stored_dataset(self.folder, header, self.config)
         dataset = assembly.new_dataset(self.config)
         digest = splits.digest(dataset.splits)
-        header = Header(
-            self.config, identity(self.config), digest, dataset.records, parameters, _versions()
-        )
+        about = identity(self.config), digest, dataset.records, layout.size, _versions()
+        header = Header(self.config, *about, layout.shapes)
         self.folder.create(header, splits.to_arrays(dataset.splits))
         return header, dataset
 
@@ -135,7 +134,8 @@ class Job:
         # Other settings may draw the same strings; the same settings keep the stored strings.
         if (data_differences or self.config.data) and not differences:
             drawn = assembly.new_dataset(self.config).splits
-            same_model = assembly.model_of(self.config) == assembly.model_of(header.config)
+            stored = dataclasses.replace(header.config, model=self.config.model)
+            same_model = assembly.model_of(self.config) == assembly.model_of(stored)
             if splits.digest(drawn) != header.strings_digest or not same_model:
                 differences = data_differences or [f"the strings in {self.config.data} differ"]
         if differences:

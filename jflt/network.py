@@ -14,6 +14,7 @@ from jflt import memory, parsing
 from jflt.data.task import Task
 from jflt.errors import UsageError
 from jflt.languages.machine import Word
+from jflt.models.own import Adapter
 from jflt.models.parameters import layout_of
 from jflt.training import scoring
 from jflt.training.devices import use_compilation_cache
@@ -37,7 +38,7 @@ class Network:
         parsing.integer("a string's length", length, 0, parsing.MAX_LENGTH)
         if length > self.longest:
             raise UsageError(
-                f"this run's learned positions cover strings of up to {self.longest} symbols, not "
+                f"this run's positions cover strings of up to {self.longest} symbols, not "
                 f"{length}; train with a longer bin, or with another --pos."
             )
 
@@ -65,8 +66,7 @@ class Network:
         memory.require(f"attention weights over {longest:,} symbols", 16 * maps * longest**2)
         use_compilation_cache()
         tokens, lengths = self.task.inputs(words)
-        sown = jax.device_get(_sown(self.model, self.params, tokens, lengths))
-        named = {f"{path[0]}/{path[-1]}": value for path, (value,) in flatten_dict(sown).items()}
+        named = jax.device_get(_sown(self.model, self.params, tokens, lengths))
 
         def cut(array: np.ndarray, row: int, length: int) -> np.ndarray:
             if array.ndim == 4:  # attention weights, [heads, batch, queries, keys]
@@ -82,5 +82,8 @@ class Network:
 @functools.partial(jax.jit, static_argnames="model")
 def _sown(model: nn.Module, params: Any, tokens: Any, lengths: Any) -> Any:
     variables = {"params": layout_of(model).to_tree(params)}
+    if isinstance(model, Adapter):
+        return model.activations(variables, tokens, lengths)
     _, state = model.apply(variables, tokens, lengths, train=False, mutable="intermediates")
-    return state["intermediates"]
+    sown = flatten_dict(state["intermediates"])
+    return {f"{path[0]}/{path[-1]}": value for path, (value,) in sown.items()}

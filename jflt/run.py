@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from jflt import assembly, parsing
+from jflt import assembly, parsing, reopening
+from jflt.architectures.naming import fingerprint_of
 from jflt.config import Config, resolve
 from jflt.data import splits
 from jflt.data.dataset import Dataset
 from jflt.errors import UsageError, choose
 from jflt.languages.language import Language
 from jflt.member import Member
-from jflt.models.parameters import layout_of
 from jflt.network import Network
 from jflt.parsing import Record
 from jflt.runs.folder import RunFolder
@@ -31,26 +31,33 @@ class Run:
     """
 
     def __init__(
-        self, folder: RunFolder, engine: str = "auto", lang: Language | None = None
+        self,
+        folder: RunFolder,
+        engine: str = "auto",
+        lang: Language | None = None,
+        model: Any = None,
     ) -> None:
         header = folder.header()
-        if lang is not None:
-            if lang != header.config.language:
-                raise UsageError(f"{folder.path} was trained on another language than this {lang}.")
-            header = dataclasses.replace(
-                header, config=dataclasses.replace(header.config, lang=lang)
-            )
-        self._model = assembly.model_of(header.config)
-        self._members = folder.members(layout_of(self._model))
+        if lang is not None and lang != header.config.language:
+            raise UsageError(f"{folder.path} was trained on another language than this {lang}.")
+        trained = header.config.model
+        self._layout = reopening.layout_in(header)
+        self._members = folder.members(self._layout)
         self._splits = assembly.stored_splits(folder, header)
-        self._task = assembly.task_of(header.config)
         self.folder = folder.path
         self.config: Config = dataclasses.replace(
-            header.config_of(self._members), engine=engine, out=str(folder.path)
+            header.config_of(self._members),
+            lang=lang or header.config.lang,
+            model=reopening.model_for(trained, model),
+            engine=engine,
+            out=str(folder.path),
         )
+        self._task = assembly.task_of(self.config)
         self.language: Language = self._task.language
         self.columns: tuple[str, ...] = self._task.columns
         self.result: Record = header.summarize(self._members)
+        if fingerprint_of(self.config.model) != fingerprint_of(trained):
+            reopening.require_same_behaviour(self.config, self._layout, self._members, self._splits)
 
     def __repr__(self) -> str:
         return f"jflt.restore({str(self.folder)!r})"
@@ -76,7 +83,7 @@ class Run:
 
     def params(self, member: int = 0, weights: str = "selected") -> dict[str, Any]:
         """The Flax parameters, as nested dictionaries of NumPy arrays."""
-        return self._network(member, weights).tree()
+        return self._layout.to_tree(self._flat(member, weights).copy())
 
     def predict(
         self, strings: Iterable[Iterable[str]], member: int = 0, weights: str = "selected"
@@ -141,6 +148,10 @@ class Run:
         return self._members[parsing.integer("member", index, 0, len(self._members) - 1)]
 
     def _network(self, index: int, weights: str) -> Network:
+        params = self._flat(index, weights)
+        return Network(self._task, assembly.model_of(self.config), params, self.config.engine)
+
+    def _flat(self, index: int, weights: str) -> np.ndarray:
         stored = self._member(index).weights
         if stored is None:
             raise UsageError(
@@ -148,5 +159,4 @@ class Run:
                 "were dropped by --nosave_weights. Train it into another --out."
             )
         selected = choose("weights", weights, _WEIGHTS) == "selected"
-        params = stored.selected if selected else stored.latest
-        return Network(self._task, self._model, params, self.config.engine)
+        return stored.selected if selected else stored.latest

@@ -9,8 +9,8 @@ import sys
 import jax
 import numpy as np
 
-from jflt.config import POSITIONS
 from jflt.data.task import Batch
+from jflt.kernels.calls import POSITIONS
 from jflt.models.parameters import layout_of
 from jflt.models.registry import BUILDERS
 from jflt.training.engines import choose_engine

@@ -9,20 +9,9 @@ from tests.conftest import ROOT, TINY_FLAGS, finish, start_python
 
 # Each may import those before it.
 LAYERS = [
-    *("version", "errors", "cache", "recent", "parsing", "text", "memory", "languages", "config"),
-    *(
-        "member",
-        "data",
-        "models",
-        "kernels",
-        "training",
-        "runs",
-        "assembly",
-        "job",
-        "network",
-        "run",
-        "api",
-    ),
+    *("version", "errors", "cache", "recent", "parsing", "text", "memory", "importing"),
+    *("languages", "architectures", "config", "member", "data", "models", "kernels", "training"),
+    *("runs", "assembly", "job", "network", "reopening", "run", "api"),
     *("sweeps", "analysis", "cli", "main"),
 ]
 
@@ -49,7 +38,9 @@ def test_imports_run_one_way(layer):
     assert sources and imported <= set(LAYERS[: LAYERS.index(layer) + 1])
 
 
-@pytest.mark.parametrize("page", ["python.md", "tutorial.md", "analysis.md", "languages.md"])
+@pytest.mark.parametrize(
+    "page", ["python.md", "tutorial.md", "analysis.md", "languages.md", "own-models.md"]
+)
 def test_the_python_in_the_docs_runs(tmp_path, monkeypatch, page):
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from jflt.kernels import calls
+from jflt.models.positions import Lengths
 from jflt.training.engines import choose_engine
 from tests import kernel_cases
 from tests.conftest import finish, start_python
@@ -71,12 +72,12 @@ def test_bad_buffers_are_refused(field, spoil, message):
 
 def test_short_parameters_and_tables_are_refused():
     model, loss, params, batch = kernel_cases.random_case(14)
-    assert model.pos == "learned" and calls.load_failure() is None
+    assert model.max_length and calls.load_failure() is None
     with pytest.raises(Exception, match="outside the parameter vector"):
         jax.block_until_ready(calls.errors(model, loss, params[:-1], batch))
     with pytest.raises(Exception, match="longer than the learned table"):
         jax.block_until_ready(
-            calls.errors(dataclasses.replace(model, max_length=1), loss, params, batch)
+            calls.errors(dataclasses.replace(model, lengths=Lengths(1)), loss, params, batch)
         )
 
 

@@ -3,12 +3,11 @@ import numpy as np
 import pytest
 from flax.traverse_util import flatten_dict
 
-from jflt import config
+from jflt.architectures.catalogue import MODELS, POSITIONS
 from jflt.data.task import Batch
-from jflt.models import attention
+from jflt.models import softmax
 from jflt.models.parameters import initial_parameters, layout_of
-from jflt.models.positions import SCHEMES
-from jflt.models.registry import BUILDERS
+from jflt.models.registry import BUILDERS, SCHEMES
 from jflt.training import programs
 from jflt.training.engines import XlaEngine, choose_engine
 from jflt.training.optimizers import Optimizer
@@ -25,7 +24,7 @@ def noise(model):
 
 
 def test_every_choice_has_an_implementation():
-    assert set(config.MODELS) == set(BUILDERS) and set(config.POSITIONS) == set(SCHEMES)
+    assert set(MODELS) == set(BUILDERS) and set(POSITIONS) == set(SCHEMES)
 
 
 @pytest.mark.parametrize(("kind", "pos"), KINDS)
@@ -101,7 +100,7 @@ def test_initial_weights_follow_the_original(kind, pos):
 
 @pytest.mark.parametrize("pos", ["sin", "relative"])
 def test_attention_in_blocks_equals_the_kernel(pos):
-    model, time = build("transformer", pos), attention.LONGEST_AT_ONCE + 37
+    model, time = build("transformer", pos), softmax.LONGEST_AT_ONCE + 37
     rng = np.random.default_rng(0)
     tokens, targets = (
         rng.integers(3, size=(1, time), dtype=np.int32),
@@ -130,9 +129,14 @@ def test_scoring_on_xla_needs_memory_linear_in_the_length(pos):
 
 @pytest.mark.parametrize(("kind", "pos"), KINDS)
 def test_training_lowers_for_gpus_and_tpus(kind, pos):
-    model = build(kind, pos, max_length=9)
+    assert_lowers_for_accelerators(build(kind, pos, max_length=9))
+
+
+def assert_lowers_for_accelerators(model):
     params = np.stack([noise(model)] * 4)
-    states = programs.TrainState(params, {"nu": params}, params[:, 0], params[:, 0])
+    states = programs.TrainState(
+        params, {"nu": params}, params[:, 0], params[:, 0], np.uint32(range(4))
+    )
     weights = np.ones((5, 8, 9), np.float32)
     steps = Batch(
         np.int32(weights), np.int32(weights[..., 0]), np.ones((5, 8, 9, 2), np.uint8), weights

@@ -69,7 +69,7 @@ def test_outputs_gradients_and_five_steps(reference, case, engine_name):
     np.testing.assert_allclose(gradient, expected, atol=1e-6, rtol=0)
 
     state = programs.TrainState(
-        params, Optimizer().initial_state(params), np.float32(0.005), np.float32(0)
+        params, Optimizer().initial_state(params), np.float32(0.005), np.float32(0), np.uint32(0)
     )
     states, step = jax.tree.map(lambda x: x[None], (state, (batch,)))
     totals = []

@@ -42,7 +42,9 @@ class Subject:
         self.steps = len(steps.lengths)
         self._buckets = self.placement.share(bucket_steps(steps, self.engine.training_buckets))
         moments = Optimizer().initial_state(self.params)
-        state = programs.TrainState(self.params, moments, np.float32(0.001), np.float32(0))
+        state = programs.TrainState(
+            self.params, moments, np.float32(0.001), np.float32(0), np.uint32(0)
+        )
         self._states = self.placement.stack([state], members)
 
     def train(self) -> Any:

@@ -3,7 +3,7 @@
 import statistics
 from typing import Any
 
-from jflt.config import RECURRENT_MODELS
+from jflt.architectures.naming import has_setting
 from jflt.parsing import Record
 from jflt.sweeps.aggregate import (
     CONFIGURATION,
@@ -44,8 +44,8 @@ def _effects(members: list[Record]) -> list[Record]:
     """The mean selected accuracy at each value of each setting that varies, over all else."""
     effects = []
     for name in CONFIGURATION:
-        own = [member for member in members if _applies(name, member)]
-        if name == "d_ffn" and all(member[name] == 2 * member["d_model"] for member in own):
+        own = [member for member in members if has_setting(member["model"], name)]
+        if name == "d_ffn" and all(member[name] in (None, 2 * member["d_model"]) for member in own):
             continue  # it only repeats the width
         groups = grouped(own, [name])
         for group in groups if len(groups) > 1 else ():
@@ -57,10 +57,6 @@ def _effects(members: list[Record]) -> list[Record]:
                 }
             )
     return effects
-
-
-def _applies(name: str, member: Record) -> bool:
-    return name not in ("pos", "heads", "d_ffn") or member["model"] not in RECURRENT_MODELS
 
 
 def _mean_over_languages(members: list[Record], bin: int) -> float:

@@ -12,7 +12,7 @@ from jflt import parsing
 from jflt.analysis import drawing, findings, run_figures, sweep_figures
 from jflt.analysis.effects import summarize_sweep
 from jflt.api import restore
-from jflt.config import parse_setting
+from jflt.config import parse_setting, sizes_of
 from jflt.errors import UsageError
 from jflt.languages.language import Language
 from jflt.parsing import Record
@@ -32,6 +32,7 @@ def analyze(
     out: str | os.PathLike[str] | None = None,
     engine: str = "auto",
     lang: str | Language | None = None,
+    model: Any = None,
 ) -> Record:
     """Examines a run's best member by validation, or `member`; or summarises a folder of runs.
 
@@ -46,10 +47,18 @@ def analyze(
     folder = parsing.path(parse_setting("out", out) or source / "analysis")
     with drawing.style():
         if is_run:
-            run = run if isinstance(run, Run) else restore(source, engine=engine, lang=lang)
+            if not isinstance(run, Run):
+                run = restore(source, engine=engine, lang=lang, model=model)
             files.require_writable(folder)
             found = findings.examine(run, index)
-            return _write(folder, "run.html", found, _run_figures(run, found), config=run.config)
+            return _write(
+                folder,
+                "run.html",
+                found,
+                _run_figures(run, found),
+                config=run.config,
+                sizes=sizes_of(run.config),
+            )
         if index is not None:
             raise UsageError(f"member applies to one run, and {source} is not a run folder.")
         found = summarize_sweep(read_results(source))

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from jflt.analysis.drawing import panels
-from jflt.config import RECURRENT_MODELS
+from jflt.architectures.naming import has_setting
 from jflt.parsing import Record
 from jflt.sweeps.aggregate import DEFAULT_BY, grouped, labels_of
 from jflt.text import percent
@@ -18,11 +18,7 @@ def heat_map(rows: list[Record]) -> Figure:
         data = [
             f"{name}={value}" for name, value in labels_of(first).items() if name not in DEFAULT_BY
         ]
-        model = (
-            first["model"]
-            if first["model"] in RECURRENT_MODELS
-            else f"{first['model']}\n{first['pos']}"
-        )
+        model = first["model"] + f"\n{first['pos']}" * has_setting(first["model"], "pos")
         cells[" ".join([first["lang"], *data]), model] = first["selected"], group[-1]["selected"]
     languages, models = (sorted(set(names)) for names in zip(*cells, strict=True))
     size = (1.2 + 0.85 * len(models), 1.3 + 0.3 * len(languages))

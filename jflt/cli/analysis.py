@@ -4,13 +4,13 @@ from typing import Any
 
 import jflt
 from jflt.cli import output
-from jflt.cli.flags import JSON, OWN_LANGUAGE, Command, Flags, Option, setting_options
+from jflt.cli.flags import JSON, OWN_CODE, Command, Flags, Option, setting_options
 from jflt.text import percent, window
 
 
 def _analyze(flags: Flags) -> None:
     run, as_json = flags.require("run", "runs/NAME"), flags.switch("json")
-    found = jflt.analyze(run, **flags.among("member", "out", "engine", "lang"))
+    found = jflt.analyze(run, **flags.among("member", "out", "engine", *OWN_CODE))
     if as_json:
         output.print_json(found)
         return
@@ -61,7 +61,7 @@ ANALYZE = Command(
         "member": Option("which member (the best on validation)"),
         "out": Option("where the report and figures go (analysis/ in that folder)"),
         **setting_options("engine"),
-        **OWN_LANGUAGE,
+        **OWN_CODE,
         **JSON,
     },
     _analyze,

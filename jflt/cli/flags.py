@@ -54,7 +54,10 @@ class Command:
 
 
 JSON = {"json": Option("print one JSON document", False)}
-OWN_LANGUAGE = {"lang": Option("module:name, if the run's language is code")}
+OWN_CODE = {
+    "lang": Option("module:name, if the run's language is code"),
+    "model": Option("module:Class, if the run's model is your own"),
+}
 
 
 def setting_options(*names: str) -> dict[str, Option]:

@@ -8,8 +8,8 @@ import numpy as np
 
 import jflt
 from jflt.cli import output
-from jflt.cli.flags import JSON, OWN_LANGUAGE, Command, Flags, Option, setting_options
-from jflt.config import RECURRENT_MODELS, SETTINGS, Config
+from jflt.cli.flags import JSON, OWN_CODE, Command, Flags, Option, setting_options
+from jflt.config import SETTINGS, Config, sizes_of
 from jflt.data.task import Task
 from jflt.errors import UsageError
 from jflt.member import Member, bin_accuracies, epochs_left, merit
@@ -57,11 +57,9 @@ def _progress_of(members: list[Member]) -> tuple[int, int, str]:
 
 def _print_result(run: "Run") -> None:
     config, result, members = run.config, run.result, run.result["members"]
-    shape = f"d_model {config.d_model}, layers {config.layers}"
-    if config.model not in RECURRENT_MODELS:
-        shape = f"pos {config.pos}, {shape}, heads {config.heads}"
+    sizes = f" ({sizes_of(config)})" * bool(sizes_of(config))
     print(
-        f"{config.lang}: {config.model} ({shape}), {members[0]['params']:,} parameters, "
+        f"{config.lang}: {config.model}{sizes}, {members[0]['params']:,} parameters, "
         f"{result['engine']} engine\n"
     )
     tests = (split for split in result["splits"] if split["role"] == "test")
@@ -105,7 +103,7 @@ def _split_notes(splits: Iterable[dict[str, Any]]) -> list[str]:
 
 
 def _restore(flags: Flags) -> "Run":
-    return jflt.restore(flags.require("run", "runs/NAME"), **flags.among("engine", "lang"))
+    return jflt.restore(flags.require("run", "runs/NAME"), **flags.among("engine", *OWN_CODE))
 
 
 def _eval(flags: Flags) -> None:
@@ -180,7 +178,7 @@ _RESTORING = {
     "run": Option("the run folder"),
     "weights": Option("selected or final", "selected"),
     **setting_options("engine"),
-    **OWN_LANGUAGE,
+    **OWN_CODE,
     **JSON,
 }
 

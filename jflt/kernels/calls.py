@@ -10,19 +10,30 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jflt.architectures.options import Options
 from jflt.kernels import build
-from jflt.models.lstm import Lstm
+from jflt.models.attention import Attention
 from jflt.models.parameters import layout_of
-from jflt.models.positions import SCHEMES
+from jflt.models.recurrent import LstmLayer, Recurrent
+from jflt.models.registry import SCHEMES
 from jflt.models.transformer import Transformer
 
+POSITIONS = ("none", "sin", "cos", "learned", "relative")
+
 _HANDLERS = ("jflt_logits", "jflt_errors", "jflt_loss_and_gradient")
-_POSITIONS = ("none", "sin", "cos", "learned", "relative")
 _loading = threading.Lock()
 
 
 def covers(model: nn.Module) -> bool:
-    return type(model) is Lstm or (type(model) is Transformer and model.pos in _POSITIONS)
+    """The paper's models, from any initial weights."""
+    if isinstance(model, Recurrent):
+        return model.layer is LstmLayer
+    return (
+        isinstance(model, Transformer)
+        and model.mixer is Attention
+        and model.scheme in (SCHEMES[pos] for pos in POSITIONS)
+        and model.options in (Options(), Options(depth_scaled_init=True))
+    )
 
 
 def load_failure() -> str | None:
@@ -73,7 +84,7 @@ def _call(
     batch: tuple[Any, ...],
     **more: Any,
 ) -> Any:
-    describe = _describe_lstm if isinstance(model, Lstm) else _describe_transformer
+    describe = _describe_lstm if isinstance(model, Recurrent) else _describe_transformer
     sizes, tensors, table = describe(model, batch[0].shape[-1])
     offsets = [layout_of(model).offsets.get(name, -1) for name in [*tensors, *_dense("readout")]]
     return jax.ffi.ffi_call(handler, results)(
@@ -94,7 +105,7 @@ def _dense(*names: str) -> list[str]:
     return [f"{name}/{part}" for name in names for part in ("kernel", "bias")]
 
 
-def _in_each_layer(model: Lstm | Transformer, names: list[str]) -> list[str]:
+def _in_each_layer(model: Recurrent | Transformer, names: list[str]) -> list[str]:
     return [f"layer{layer}/{name}" for layer in range(model.layers) for name in names]
 
 
@@ -112,6 +123,6 @@ def _describe_transformer(model: Any, time: int) -> _Description:
     block = [f"attention/{name}" for name in attention]
     block += ["norm1/scale", "norm1/bias", *_dense("ffn1", "ffn2"), "norm2/scale", "norm2/bias"]
     tensors = [*_in_each_layer(model, block), "embed", "embed_proj/kernel", "positions/table"]
-    table = getattr(SCHEMES[model.pos], "table", None)
+    table = getattr(model.scheme, "table", None)
     empty = np.zeros((0, model.d_model), np.float32)
     return sizes, tensors, table(time, model.d_model) if table else empty

@@ -1,10 +1,7 @@
 """Every way to name or define a language, and the form in which a run stores one."""
 
 import functools
-import importlib
 import os
-import re
-import sys
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from random import Random
@@ -14,6 +11,7 @@ import numpy as np
 
 from jflt import parsing
 from jflt.errors import UsageError
+from jflt.importing import imported, is_reference
 from jflt.languages import automata, own
 from jflt.languages.att import read_att
 from jflt.languages.catalogue import from_catalogue
@@ -41,8 +39,8 @@ def language(
         found = _att(
             text, symbols, path.absolute(), path.stat().st_mtime_ns if path.is_file() else 0
         )
-    elif re.fullmatch(r"\w+(\.\w+)*:\w+", text):
-        found = _imported(*text.split(":"))
+    elif is_reference(text):
+        found = _imported(text)
     else:
         found = from_catalogue(text)
     if symbols and set(symbols) != set(found.alphabet):
@@ -62,19 +60,11 @@ def _att(path: str, alphabet: tuple[str, ...] | None, *_version: object) -> Lang
     return regular_language(Path(path).name, read_att(path, alphabet))
 
 
-def _imported(module: str, name: str) -> Language:
-    sys.path.append(
-        str(Path.cwd())
-    )  # where `python -m` would look, and the script `jflt` would not
-    try:
-        found = getattr(importlib.import_module(module), name)
-    except (ImportError, AttributeError) as error:
-        raise UsageError(f"cannot import the language {module}:{name} ({error}).") from error
-    finally:
-        sys.path.remove(str(Path.cwd()))
+def _imported(reference: str) -> Language:
+    found = imported("language", reference)
     if not isinstance(found, Language):
         raise UsageError(
-            f"{module}:{name} is not a language; make one with jflt.dfa, jflt.counter_machine or "
+            f"{reference} is not a language; make one with jflt.dfa, jflt.counter_machine or "
             "jflt.machine."
         )
     return found

@@ -1,73 +1,135 @@
-"""Causal multi-head self-attention."""
+"""Multi-head self-attention: causal, bidirectional, with roles, or over segments."""
 
+import dataclasses
 import math
+from collections.abc import Callable
+from typing import ClassVar, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array
+import numpy as np
+from jaxtyping import Array, Int
 
-from jflt.models.layers import EXACT, Dense, Features
-from jflt.models.positions import Heads, NoPositions, Scorer, Scores
+from jflt.architectures.options import Options
+from jflt.models import softmax
+from jflt.models.layers import Dense, Features
+from jflt.models.positions import NoPositions, Scores
 from jflt.models.presets import Preset
 
-# Longer inputs attend a block of queries at a time, so that scoring needs linear memory.
-LONGEST_AT_ONCE = 640
-QUERY_BLOCK = 128
 
+@dataclasses.dataclass(frozen=True)
+class Design:
+    """What the parts of one layer are built from."""
 
-class Attention(nn.Module):
     heads: int
-    scheme: type[NoPositions]
-    max_length: int
+    d_ffn: int
+    scheme: Callable[..., NoPositions]
     preset: Preset
+    options: Options
+
+
+class Mixer(nn.Module):
+    """The part of a layer that moves information between positions."""
+
+    design: Design
+
+    def __call__(self, x: Features, lengths: Int[Array, " batch"]) -> Features:
+        raise NotImplementedError
+
+
+class _Attended(NamedTuple):
+    mixed: Features
+    values: Features
+    weights: Callable[[], Scores]  # quadratic in memory, so computed only when asked for
+
+
+class Attention(Mixer):
+    """Causal scaled dot-product attention (Vaswani et al. 2017)."""
+
+    causal: ClassVar[bool] = True
 
     @nn.compact
-    def __call__(self, x: Features) -> Features:
-        width, batch, time = x.shape
-        size, bias = width // self.heads, self.preset.attention_bias
-        queries, keys, values = (
-            Dense(width, self.preset.query_key_value, bias, name=name)(x).reshape(
-                self.heads, size, batch, time
-            )
-            for name in ("query", "key", "value")
-        )
-        score = self.scheme(self.max_length, name="positions").scorer(self.heads, size, time)
-        attend = _attend if time <= LONGEST_AT_ONCE else _attend_in_blocks
-        mixed = attend(score, queries, keys, values)
-        output = Dense(width, self.preset.out, bias, name="out")(mixed.reshape(x.shape))
+    def __call__(self, x: Features, lengths: Int[Array, " batch"]) -> Features:
+        preset, attended = self.design.preset, self.attend(x, lengths)
+        output = Dense(len(x), preset.out, preset.attention_bias, name="out")(attended.mixed)
         if self.is_mutable_collection("intermediates"):
-            odds = _odds(score, queries, keys, 0)
-            self.sow("intermediates", "attention_weights", odds / odds.sum(axis=-1, keepdims=True))
-            self.sow("intermediates", "values", values.reshape(x.shape))
+            self.sow("intermediates", "attention_weights", attended.weights())
+            self.sow("intermediates", "values", attended.values)
             self.sow("intermediates", "attention_output", output)
         return output
 
+    def attend(self, x: Features, lengths: Int[Array, " batch"]) -> _Attended:
+        return self._heads(x, x, lambda queries: (0, queries + 1))
 
-def _odds(score: Scorer, queries: Heads, keys: Heads, first: Array | int) -> Scores:
-    """The softmax without its division, which is cheaper once the keys have been summed away."""
-    _, size, _, count = queries.shape
-    visible = jnp.arange(keys.shape[-1])[None] <= first + jnp.arange(count)[:, None]
-    scores = score(queries, keys, first) / math.sqrt(size)
-    scores = jnp.where(visible[None, None], scores, -jnp.inf)
-    return jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=-1, keepdims=True)))
+    def _project(self, x: Features, name: str) -> Features:
+        preset = self.design.preset
+        return Dense(len(x), preset.query_key_value, preset.attention_bias, name=name)(x)
+
+    def _heads(self, x: Features, context: Features, reach: softmax.Reach) -> _Attended:
+        """Queries come from `x`, which is the end of `context`."""
+        heads, size, time = self.design.heads, len(x) // self.design.heads, context.shape[-1]
+        queries, keys, values = (
+            self._project(source, name).reshape(heads, size, *source.shape[1:])
+            for name, source in (("query", x), ("key", context), ("value", context))
+        )
+        products = self.design.scheme(name="positions").in_attention(heads, size, time, self.causal)
+        rule = softmax.Rule(products, reach, self.design.options.log_length)
+        first = time - x.shape[-1]
+        return _Attended(
+            rule.attend(queries, keys, values, first).reshape(x.shape),
+            values[..., first:].reshape(x.shape),
+            lambda: rule.weights(queries, keys, first),
+        )
 
 
-def _attend(
-    score: Scorer, queries: Heads, keys: Heads, values: Heads, first: Array | int = 0
-) -> Heads:
-    odds = _odds(score, queries, keys, first)
-    mixed = jnp.einsum("hbqk,hebk->hebq", odds, values, precision=EXACT)
-    return mixed / odds.sum(axis=-1)[:, None]
+class BidirectionalAttention(Attention):
+    """Each position sees the whole string, as in the encoder of Vaswani et al. (2017)."""
+
+    causal: ClassVar[bool] = False
+
+    def attend(self, x: Features, lengths: Int[Array, " batch"]) -> _Attended:
+        ends = jnp.maximum(lengths, 1)[:, None, None]  # rows that only fill a batch are empty
+        return self._heads(x, x, lambda _: (0, ends))
 
 
-def _attend_in_blocks(score: Scorer, queries: Heads, keys: Heads, values: Heads) -> Heads:
-    time = queries.shape[-1]
-    padded = jnp.pad(queries, ((0, 0), (0, 0), (0, 0), (0, -time % QUERY_BLOCK)))
+class TensorProductAttention(Attention):
+    """Binds what each head reads to a role computed at its query (Schlag et al. 2019)."""
 
-    def block(first: Array) -> Heads:
-        some = jax.lax.dynamic_slice_in_dim(padded, first, QUERY_BLOCK, axis=-1)
-        return _attend(score, some, keys, values, first)
+    def attend(self, x: Features, lengths: Int[Array, " batch"]) -> _Attended:
+        attended = super().attend(x, lengths)
+        return attended._replace(mixed=attended.mixed * self._project(x, "role"))
 
-    blocks = jax.lax.map(jax.checkpoint(block), jnp.arange(0, time, QUERY_BLOCK))
-    return jnp.moveaxis(blocks, 0, -2).reshape(padded.shape)[..., :time]
+
+class SegmentAttention(Attention):
+    """Sees its own segment and a memory of the states before it (Dai et al. 2019).
+
+    No gradient enters the memory. A layer's memory is the layer below's output, so all segments
+    are computed at once, as rows of one batch.
+    """
+
+    def attend(self, x: Features, lengths: Int[Array, " batch"]) -> _Attended:
+        width, batch, time = x.shape
+        segment = min(self.design.options.segment, time)
+        starts = segment * np.arange(math.ceil(time / segment))
+        memory = min(self.design.options.memory, int(starts[-1]))
+        padded = jnp.pad(x, ((0, 0), (0, 0), (memory, -time % segment)))
+        rows = width, batch * len(starts)
+        current = padded[..., memory:].reshape(*rows, segment)
+        remembered = jax.lax.stop_gradient(padded)[..., starts[:, None] + np.arange(memory)]
+        context = jnp.concatenate([remembered.reshape(*rows, memory), current], axis=-1)
+        first_real = np.tile(np.maximum(memory - starts, 0), batch)[:, None, None]
+        attended = self._heads(current, context, lambda queries: (first_real, queries + 1))
+
+        def unfold(folded: Features) -> Features:
+            return folded.reshape(width, batch, -1)[..., :time]
+
+        def weights() -> Scores:
+            by_segment = attended.weights().reshape(self.design.heads, batch, -1, memory + segment)
+            queries = np.arange(time)[:, None]
+            keys = queries - queries % segment + np.arange(memory + segment)
+            spread = jnp.zeros((*by_segment.shape[:2], time, padded.shape[-1]))
+            spread = spread.at[..., queries, keys].set(by_segment[:, :, :time])
+            return spread[..., memory : memory + time]
+
+        return _Attended(unfold(attended.mixed), unfold(attended.values), weights)

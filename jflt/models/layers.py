@@ -28,6 +28,10 @@ def fan_in_uniform(gain: float = 1.0) -> Draw:
     return lambda key, shape, fan_in: uniform(gain / math.sqrt(fan_in))(key, shape, fan_in)
 
 
+def glorot(gain: float = 1.0) -> Draw:
+    return lambda key, shape, fan_in: uniform(gain * math.sqrt(6 / sum(shape)))(key, shape, fan_in)
+
+
 def normal(deviation: float, mean: float = 0.0) -> Draw:
     return lambda key, shape, _: mean + deviation * jax.random.normal(key, shape, jnp.float32)
 
@@ -39,6 +43,9 @@ def constant(value: float) -> Draw:
 class DenseInit(NamedTuple):
     kernel: Draw
     bias: Draw = constant(0.0)
+
+
+PYTORCH_LINEAR = DenseInit(fan_in_uniform(), fan_in_uniform())
 
 
 def per_feature(vector: Array, x: Array) -> Array:
@@ -62,6 +69,11 @@ class Dense(nn.Module):
         if self.use_bias:
             y += per_feature(self.param("bias", self.draws.bias, (self.features,), len(x)), y)
         return y
+
+
+def feed_forward(x: Features, hidden: int, draws: DenseInit) -> Features:
+    """Its two layers belong to the module that calls it."""
+    return Dense(len(x), draws, name="ffn2")(nn.relu(Dense(hidden, draws, name="ffn1")(x)))
 
 
 class LayerNorm(nn.Module):

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -20,6 +21,12 @@ class Layout:
     offsets: dict[str, int]
     size: int
 
+    @classmethod
+    def of(cls, shapes: Mapping[str, Sequence[int]]) -> "Layout":
+        ordered = {name: tuple(shapes[name]) for name in sorted(shapes)}
+        ends = np.cumsum([0, *map(math.prod, ordered.values())]).tolist()
+        return cls(ordered, dict(zip(ordered, ends[:-1], strict=True)), ends[-1])
+
     def to_tree(self, flat: Any) -> Tree:
         """Leading axes, such as members, are kept."""
         leaves = {
@@ -33,10 +40,15 @@ class Layout:
     def to_flat(self, tree: Tree) -> Any:
         leaves = flatten_dict(tree, sep="/")
         parts = [
-            leaves[name].reshape(*leaves[name].shape[: -len(shape)], -1)
+            leaves[name].reshape(*leaves[name].shape[: leaves[name].ndim - len(shape)], -1)
             for name, shape in self.shapes.items()
         ]
         return parts[0].__array_namespace__().concat(parts, axis=-1)
+
+
+def random_streams(key: jax.Array) -> dict[str, jax.Array]:
+    """For a training step. Flax serves a stream of any other name from `params`."""
+    return dict(zip(("params", "dropout"), jax.random.split(key), strict=True))
 
 
 def _initial_tree(model: nn.Module, seed: Any) -> Tree:
@@ -48,9 +60,7 @@ def _initial_tree(model: nn.Module, seed: Any) -> Tree:
 @functools.lru_cache(maxsize=256)
 def layout_of(model: nn.Module) -> Layout:
     leaves = flatten_dict(jax.eval_shape(lambda: _initial_tree(model, 0)), sep="/")
-    shapes = {name: leaves[name].shape for name in sorted(leaves)}
-    ends = np.cumsum([0, *map(math.prod, shapes.values())]).tolist()
-    return Layout(shapes, dict(zip(shapes, ends[:-1], strict=True)), ends[-1])
+    return Layout.of({name: leaf.shape for name, leaf in leaves.items()})
 
 
 @functools.partial(jax.jit, static_argnames="model")

@@ -1,50 +1,99 @@
-"""Positional schemes. Each may change the input, the attention scores, or both."""
+"""Positional schemes that change the input, and the two hooks that every scheme has."""
 
+import dataclasses
 from collections.abc import Callable
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
-from jflt.models.layers import EXACT, Dense, DenseInit, Features, normal, per_feature, uniform
+from jflt.architectures.options import Options
+from jflt.errors import ImpossibleConfigError
+from jflt.models.layers import EXACT, Features, uniform
 
 Heads = Float[Array, "heads size batch time"]
 Scores = Float[Array, "heads batch queries keys"]
-# Takes a run of queries, all the keys, and the position of the first of those queries.
-Scorer = Callable[[Heads, Heads, Array | int], Scores]
+First = Array | int  # the position of the first of a run of queries; the keys start at 0
 
 
-def dot_scores(queries: Heads, keys: Heads, first: Array | int) -> Scores:
+def dot_scores(queries: Heads, keys: Heads, first: First) -> Scores:
     return jnp.einsum("hebq,hebk->hbqk", queries, keys, precision=EXACT)
+
+
+def weighted_sum(weights: Scores, values: Heads, first: First) -> Heads:
+    return jnp.einsum("hbqk,hebk->hebq", weights, values, precision=EXACT)
+
+
+class Products(NamedTuple):
+    """Attention's two products, for a run of queries and all the keys."""
+
+    score: Callable[[Heads, Heads, First], Scores] = dot_scores
+    mix: Callable[[Scores, Heads, First], Heads] = weighted_sum
+
+
+@dataclasses.dataclass(frozen=True)
+class Lengths:
+    """In tokens. 0 where a scheme does not depend on one, so that such models compile once."""
+
+    longest: int = 0
+    training: int = 0
 
 
 class NoPositions(nn.Module):
     """Order is known only through the causal mask. Other schemes override one of the two hooks."""
 
-    max_length: int
+    lengths: Lengths
+    options: Options
 
-    def on_input(self, x: Features) -> Features:
+    @staticmethod
+    def lengths_needed(run: Lengths, options: Options) -> Lengths:
+        return Lengths()
+
+    def on_input(self, x: Features, train: bool) -> Features:
         return x
 
-    def scorer(self, heads: int, size: int, time: int) -> Scorer:
-        return dot_scores
+    def in_attention(self, heads: int, size: int, time: int, causal: bool) -> Products:
+        return Products()
 
 
-class _FixedTable(NoPositions):
+class _Absolute(NoPositions):
+    """Gives each position a row of a table.
+
+    With `max_offset`, each training string starts at a random row (Kiyono et al. 2021).
+    """
+
+    def rows(self, count: int, width: int) -> Array | np.ndarray:
+        raise NotImplementedError
+
+    @nn.compact
+    def on_input(self, x: Features, train: bool) -> Features:
+        width, batch, time = x.shape
+        most = self.options.max_offset if train else 0
+        rows = self.rows(time + most, width)
+        if not most:
+            return self.join(x, rows[:time].T[:, None])
+        offsets = jax.random.randint(self.make_rng("positions"), (batch, 1), 0, most + 1)
+        return self.join(x, jnp.asarray(rows).T[:, offsets + jnp.arange(time)[None]])
+
+    def join(self, x: Features, encoding: Array | np.ndarray) -> Features:
+        return x + encoding
+
+
+class _FixedTable(_Absolute):
     @staticmethod
     def table(time: int, width: int) -> np.ndarray:
         """[positions, width], repeated if it has fewer than `time` rows."""
         raise NotImplementedError
 
-    def on_input(self, x: Features) -> Features:
-        width, _, time = x.shape
-        return x + np.resize(self.table(time, width), (time, width)).T[:, None]
+    def rows(self, count: int, width: int) -> np.ndarray:
+        return np.resize(self.table(count, width), (count, width))
 
 
-def _angles(time: int, width: int) -> np.ndarray:
-    return np.arange(time)[:, None] * 10_000.0 ** (-np.arange(0, width, 2) / width)
+def angles(positions: np.ndarray, width: int) -> np.ndarray:
+    return positions[:, None] * 10_000.0 ** (-np.arange(0, width, 2) / width)
 
 
 class Sinusoids(_FixedTable):
@@ -52,8 +101,8 @@ class Sinusoids(_FixedTable):
 
     @staticmethod
     def table(time: int, width: int) -> np.ndarray:
-        angles = _angles(time, width)
-        waves = np.stack([np.sin(angles), np.cos(angles)], axis=-1)
+        turned = angles(np.arange(time), width)
+        waves = np.stack([np.sin(turned), np.cos(turned)], axis=-1)
         return waves.reshape(time, -1)[:, :width].astype(np.float32)
 
 
@@ -65,57 +114,51 @@ class Alternating(_FixedTable):
         return np.outer([1, -1], np.ones(width)).astype(np.float32)
 
 
-class Learned(NoPositions):
-    @nn.compact
-    def on_input(self, x: Features) -> Features:
-        width, _, time = x.shape
-        table = self.param("table", uniform(0.1), (self.max_length, width), width)
-        return x + table[:time].T[:, None]
+class Learned(_Absolute):
+    @staticmethod
+    def lengths_needed(run: Lengths, options: Options) -> Lengths:
+        return Lengths(max(run.longest, run.training + options.max_offset))
+
+    def rows(self, count: int, width: int) -> Array:
+        return self.param("table", uniform(0.1), (self.lengths.longest, width), width)
 
 
-class Relative(NoPositions):
-    """Transformer-XL's scores, (q + u) . k + (q + v) . r(distance) (Dai et al. 2019)."""
+class Scalar(_Absolute):
+    """The last feature is the position over a constant (Yao et al. 2021)."""
+
+    def rows(self, count: int, width: int) -> np.ndarray:
+        return (np.arange(count)[:, None] / self.options.denominator).astype(np.float32)
+
+    def join(self, x: Features, encoding: Array | np.ndarray) -> Features:
+        return jnp.concatenate([x[:-1], jnp.broadcast_to(encoding, x[-1:].shape)])
+
+
+class Randomized(NoPositions):
+    """Sinusoids at n sorted random positions below `max_position` (Ruoss et al. 2023).
+
+    There, n is the string's length, which would tell a causal model where the string ends. Here
+    a string takes the first of the n. In training, n is uniform between the longest training
+    string and the longest bin; otherwise it is the latter, and the draw is always the same.
+    """
 
     @staticmethod
-    def table(time: int, width: int) -> np.ndarray:
-        """[distances, width]: all the sines, then the cosines."""
-        angles = _angles(time, width)
-        return np.hstack([np.sin(angles), np.cos(angles)])[:, :width].astype(np.float32)
-
-    @nn.compact
-    def scorer(self, heads: int, size: int, time: int) -> Scorer:
-        width, draw = heads * size, normal(0.02)
-        u, v = (self.param(name, draw, (heads, size), width) for name in "uv")
-        farthest_first = jnp.asarray(self.table(time, width)[::-1].T)
-        r = Dense(width, DenseInit(draw), use_bias=False, name="distance")(farthest_first)
-
-        def score(queries: Heads, keys: Heads, first: Array | int) -> Scores:
-            batch, count = queries.shape[2:]
-            if count == time:  # distances below zero are masked, so anything may stand for them
-                window = jnp.pad(r, ((0, 0), (0, 1)))
-            else:
-                padded = jnp.pad(r, ((0, 0), (count, time + count)))
-                window = jax.lax.dynamic_slice_in_dim(padded, time - first, time + count, axis=1)
-            by_distance = jnp.einsum(
-                "hebq,hen->hbqn",
-                queries + per_feature(v, queries),
-                window.reshape(heads, size, -1),
-                precision=EXACT,
+    def lengths_needed(run: Lengths, options: Options) -> Lengths:
+        if run.longest > options.max_position:
+            raise ImpossibleConfigError(
+                f"pos random has only {options.max_position} positions to draw {run.longest} from; "
+                "raise it with --model_args=max_position=..."
             )
-            # Column n is distance first + count - 1 - n. Reading the rows back one column shorter
-            # shifts each by one more place, which lines the distances up with the keys.
-            shorter = window.shape[1] - 1
-            flat = by_distance.reshape(heads, batch, -1)[..., count - 1 :][..., : count * shorter]
-            by_key = flat.reshape(heads, batch, count, shorter)[..., :time]
-            return dot_scores(queries + per_feature(u, queries), keys, first) + by_key
+        return run
 
-        return score
+    def on_input(self, x: Features, train: bool) -> Features:
+        width, _, time = x.shape
+        table = jnp.asarray(Sinusoids.table(self.options.max_position, width))
+        return x + table[self.positions(time, train)].T[:, None]
 
-
-SCHEMES: dict[str, type[NoPositions]] = {
-    "none": NoPositions,
-    "sin": Sinusoids,
-    "cos": Alternating,
-    "learned": Learned,
-    "relative": Relative,
-}
+    def positions(self, time: int, train: bool) -> Int[Array, " time"] | np.ndarray:
+        among, longest = self.options.max_position, self.lengths.longest
+        if not train:  # NumPy never changes the stream of this older generator
+            return np.sort(np.random.RandomState(0).permutation(among)[:longest])[:time]
+        for_count, for_order = jax.random.split(self.make_rng("positions"))
+        count = jax.random.randint(for_count, (), self.lengths.training, longest + 1)
+        return jnp.flatnonzero(jax.random.permutation(for_order, among) < count, size=time)

@@ -3,9 +3,17 @@
 import dataclasses
 import math
 
-from jflt.models.layers import DenseInit, Draw, constant, fan_in_uniform, normal, uniform
+from jflt.models.layers import (
+    PYTORCH_LINEAR,
+    DenseInit,
+    Draw,
+    constant,
+    fan_in_uniform,
+    glorot,
+    normal,
+    uniform,
+)
 
-_PYTORCH_LINEAR = DenseInit(fan_in_uniform(), fan_in_uniform())
 _SMALL_NORMAL = DenseInit(normal(0.02))
 
 
@@ -24,6 +32,11 @@ class Preset:
     layers_start_equal: bool = False
     projections_start_equal: bool = False
 
+    def depth_scaled(self, depth: int) -> "Preset":
+        """For the layer at this depth, from 1: Glorot's bound over its root (Zhang et al. 2019)."""
+        draws = DenseInit(glorot(1 / math.sqrt(depth)))
+        return dataclasses.replace(self, query_key_value=draws, out=draws, ffn=draws)
+
 
 STANDARD = Preset(
     residual=True,
@@ -32,7 +45,7 @@ STANDARD = Preset(
     embed=uniform(0.1),
     query_key_value=DenseInit(fan_in_uniform(math.sqrt(6 / 4))),  # Glorot, for one [d, 3d] matrix
     out=DenseInit(fan_in_uniform()),
-    ffn=_PYTORCH_LINEAR,
+    ffn=PYTORCH_LINEAR,
     readout=DenseInit(uniform(0.1)),
     layers_start_equal=True,
 )
@@ -42,10 +55,10 @@ BARE = Preset(
     attention_bias=False,
     readout_bias=False,
     embed=normal(1.0),
-    query_key_value=_PYTORCH_LINEAR,
-    out=_PYTORCH_LINEAR,
-    ffn=_PYTORCH_LINEAR,
-    readout=_PYTORCH_LINEAR,
+    query_key_value=PYTORCH_LINEAR,
+    out=PYTORCH_LINEAR,
+    ffn=PYTORCH_LINEAR,
+    readout=PYTORCH_LINEAR,
     layers_start_equal=True,
     projections_start_equal=True,
 )
@@ -58,7 +71,9 @@ TRANSFORMER_XL = Preset(
     query_key_value=_SMALL_NORMAL,
     out=_SMALL_NORMAL,
     ffn=_SMALL_NORMAL,
-    readout=_PYTORCH_LINEAR,
+    readout=PYTORCH_LINEAR,
     norm_scale=normal(0.02, mean=1.0),
     embed_projection=DenseInit(normal(0.01)),
 )
+
+BY_SCHEME = {"relative": TRANSFORMER_XL}  # any other scheme has the standard preset

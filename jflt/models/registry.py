@@ -1,48 +1,72 @@
-"""Builds a model from its name and sizes."""
+"""Builds a built-in model from its name and sizes."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
 
-from jflt.models import presets
-from jflt.models.lstm import Lstm
+from jflt.architectures.options import Options
+from jflt.models import attention, distances, positions, presets, recurrent
+from jflt.models.average import AverageAttention
 from jflt.models.transformer import Transformer
 
-
-def _with_preset(
-    preset: presets.Preset, *, model_args: dict[str, Any], max_length: int, **sizes: Any
-) -> nn.Module:
-    # Only a learned table depends on the length; other models stay equal, and compile once.
-    rows = max_length if sizes["pos"] == "learned" else 0
-    return Transformer(preset=dataclasses.replace(preset, **model_args), max_length=rows, **sizes)
-
-
-def _transformer(**settings: Any) -> nn.Module:
-    preset = presets.TRANSFORMER_XL if settings["pos"] == "relative" else presets.STANDARD
-    return _with_preset(preset, **settings)
-
-
-def _bare(**settings: Any) -> nn.Module:
-    return _with_preset(presets.BARE, **settings)
+SCHEMES: dict[str, type[positions.NoPositions]] = {
+    "none": positions.NoPositions,
+    "sin": positions.Sinusoids,
+    "cos": positions.Alternating,
+    "learned": positions.Learned,
+    "relative": distances.Relative,
+    "shaw": distances.Shaw,
+    "rotary": distances.Rotary,
+    "alibi": distances.Alibi,
+    "scalar": positions.Scalar,
+    "random": positions.Randomized,
+}
 
 
-def _lstm(
+def _transformer(
+    mixer: type[attention.Mixer],
+    preset: presets.Preset | None = None,
     *,
-    vocabulary: int,
-    columns: int,
-    d_model: int,
-    layers: int,
+    pos: str,
+    max_length: int,
+    train_length: int = 0,
     model_args: dict[str, Any],
-    **_: Any,
+    **sizes: Any,
 ) -> nn.Module:
-    return Lstm(vocabulary, columns, d_model, layers, **model_args)
+    preset = preset or presets.BY_SCHEME.get(pos, presets.STANDARD)
+    biases = {name: value for name, value in model_args.items() if hasattr(preset, name)}
+    options = Options(**{name: model_args[name] for name in model_args.keys() - biases})
+    return Transformer(
+        mixer=mixer,
+        scheme=SCHEMES[pos],
+        lengths=SCHEMES[pos].lengths_needed(positions.Lengths(max_length, train_length), options),
+        preset=dataclasses.replace(preset, **biases),
+        options=options,
+        **sizes,
+    )
 
 
-# Each takes vocabulary, columns, max_length, pos, d_model, heads, layers, d_ffn and model_args.
+def _recurrent(
+    layer: type[recurrent.Layer], *, model_args: dict[str, Any], **sizes: Any
+) -> nn.Module:
+    own = {name: sizes[name] for name in ("vocabulary", "columns", "d_model", "layers")}
+    return recurrent.Recurrent(layer=layer, options=Options(**model_args), **own)
+
+
+# Each takes vocabulary, columns, max_length, train_length, pos, d_model, heads, layers, d_ffn and
+# model_args.
 BUILDERS: dict[str, Callable[..., nn.Module]] = {
-    "transformer": _transformer,
-    "bare": _bare,
-    "lstm": _lstm,
+    "transformer": functools.partial(_transformer, attention.Attention),
+    "bare": functools.partial(_transformer, attention.Attention, presets.BARE),
+    "xl": functools.partial(_transformer, attention.SegmentAttention),
+    "aan": functools.partial(_transformer, AverageAttention),
+    "tp": functools.partial(_transformer, attention.TensorProductAttention),
+    "encoder": functools.partial(_transformer, attention.BidirectionalAttention),
+    "lstm": functools.partial(_recurrent, recurrent.LstmLayer),
+    "gru": functools.partial(_recurrent, recurrent.GruLayer),
+    "rnn": functools.partial(_recurrent, recurrent.ElmanLayer),
+    "ssm": functools.partial(_recurrent, recurrent.DiagonalLayer),
 }

@@ -1,6 +1,8 @@
-"""The causal Transformer of Bhattamishra et al. (2020): post-norm, ReLU, no dropout."""
+"""A Transformer. By default that of Bhattamishra et al. (2020): causal, post-norm, no dropout."""
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
@@ -8,34 +10,34 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jflt.models.attention import Attention
-from jflt.models.layers import Dense, Features, LayerNorm, project
-from jflt.models.positions import SCHEMES, NoPositions
+from jflt.architectures.options import Options
+from jflt.models.attention import Design, Mixer
+from jflt.models.layers import Dense, Features, LayerNorm, feed_forward, project
+from jflt.models.positions import Lengths, NoPositions
 from jflt.models.presets import Preset
 
 
 class Block(nn.Module):
-    heads: int
-    d_ffn: int
-    scheme: type[NoPositions]
-    max_length: int
-    preset: Preset
+    mixer: type[Mixer]
+    design: Design
+    train: bool
 
     @nn.compact
-    def __call__(self, x: Features) -> Features:
-        attention = Attention(
-            self.heads, self.scheme, self.max_length, self.preset, name="attention"
-        )
-        x = self._join(x, attention(x), "norm1")
-        hidden = nn.relu(Dense(self.d_ffn, self.preset.ffn, name="ffn1")(x))
-        x = self._join(x, Dense(len(x), self.preset.ffn, name="ffn2")(hidden), "norm2")
+    def __call__(self, x: Features, lengths: Int[Array, " batch"]) -> Features:
+        design, mixer = self.design, self.mixer(self.design, name="attention")
+        x = self._apply(lambda x: mixer(x, lengths), x, "norm1")
+        x = self._apply(lambda x: feed_forward(x, design.d_ffn, design.preset.ffn), x, "norm2")
         self.sow("intermediates", "output", x)
         return x
 
-    def _join(self, x: Features, update: Features, name: str) -> Features:
-        if not self.preset.residual:
-            return update
-        return LayerNorm(self.preset.norm_scale, name=name)(x + update)
+    def _apply(self, sublayer: Callable[[Features], Features], x: Features, name: str) -> Features:
+        """Dropout is where Vaswani et al. (2017) have it; pre-norm follows Xiong et al. (2020)."""
+        preset, options = self.design.preset, self.design.options
+        drop = nn.Dropout(options.dropout, deterministic=not self.train)
+        if not preset.residual:
+            return drop(sublayer(x))
+        norm = LayerNorm(preset.norm_scale, name=name)
+        return x + drop(sublayer(norm(x))) if options.pre_norm else norm(x + drop(sublayer(x)))
 
 
 class Transformer(nn.Module):
@@ -45,32 +47,47 @@ class Transformer(nn.Module):
     heads: int
     layers: int
     d_ffn: int
-    pos: str
-    max_length: int  # rows of a learned table
+    mixer: type[Mixer]
+    scheme: type[NoPositions]
+    lengths: Lengths
     preset: Preset
+    options: Options
+
+    @property
+    def max_length(self) -> int:
+        """0 if there is no limit."""
+        return self.lengths.longest
 
     @nn.compact
     def __call__(
         self, tokens: Int[Array, "batch time"], lengths: Int[Array, " batch"], *, train: bool
     ) -> Float[Array, "batch time columns"]:
-        preset, scheme, width = self.preset, SCHEMES[self.pos], self.d_model
-        embed = math.sqrt(width) * self.param(
-            "embed", preset.embed, (self.vocabulary, width), width
-        )
-        if preset.embed_projection:
-            embed = Dense(width, preset.embed_projection, False, name="embed_proj")(embed.T).T
-        x = project(embed, jax.nn.one_hot(tokens, self.vocabulary, dtype=jnp.float32, axis=0))
-        x = scheme(self.max_length, name="positions").on_input(x)
+        preset, options = self.preset, self.options
+        scheme = functools.partial(self.scheme, self.lengths, options)
+        x = scheme(name="positions").on_input(self._embed(tokens), train)
+        x = nn.Dropout(options.dropout, deterministic=not train)(x)
         for layer in range(self.layers):
-            x = Block(
-                self.heads, self.d_ffn, scheme, self.max_length, preset, name=f"layer{layer}"
-            )(x)
+            draws = preset.depth_scaled(layer + 1) if options.depth_scaled_init else preset
+            design = Design(self.heads, self.d_ffn, scheme, draws, options)
+            x = Block(self.mixer, design, train, name=f"layer{layer}")(x, lengths)
+        if options.pre_norm:
+            x = LayerNorm(preset.norm_scale, name="norm")(x)
         logits = Dense(self.columns, preset.readout, preset.readout_bias, name="readout")(x)
         return jnp.moveaxis(logits, 0, -1)
+
+    def _embed(self, tokens: Int[Array, "batch time"]) -> Features:
+        preset, width = self.preset, self.d_model
+        embed = self.param("embed", preset.embed, (self.vocabulary, width), width)
+        embed = math.sqrt(width) * embed
+        if preset.embed_projection:
+            embed = Dense(width, preset.embed_projection, False, name="embed_proj")(embed.T).T
+        return project(embed, jax.nn.one_hot(tokens, self.vocabulary, dtype=jnp.float32, axis=0))
 
     @nn.nowrap
     def copy_initial(self, params: dict[str, Any]) -> dict[str, Any]:
         """The original deep-copies its modules, so some weights start equal and train apart."""
+        if self.options.depth_scaled_init:
+            return params
         first = params["layer0"]
         if self.preset.projections_start_equal:
             copies = dict.fromkeys(("key", "value", "out"), first["attention"]["query"])

@@ -19,8 +19,10 @@ import jax
 import numpy as np
 
 from jflt import parsing
+from jflt.architectures.own import OwnModel
 from jflt.config import Config, resolve
 from jflt.errors import UsageError
+from jflt.importing import is_reference
 from jflt.languages.definitions import from_stored
 from jflt.member import Member, Weights
 from jflt.runs import checkpoints, files
@@ -52,6 +54,7 @@ class Header:
     splits: list[dict[str, Any]]
     parameters: int
     versions: dict[str, str]
+    shapes: dict[str, Any] | None = None  # of the parameters, which open without a user's code
 
     def summarize(self, members: list[Member]) -> dict[str, Any]:
         return summarize(self.config_of(members), self.splits, self.parameters, members)
@@ -112,6 +115,8 @@ class RunFolder:
             "config": stored_settings(header.config),
             "language": header.config.language._stored,
         }
+        if isinstance(header.config.model, OwnModel):
+            document["model"] = header.config.model.stored
         files.write_document(self.path / CONFIG, document)
 
     def header(self) -> Header:
@@ -119,8 +124,16 @@ class RunFolder:
             raise UsageError(f"there is no run in {self.path}; give the folder that train wrote.")
         document = files.read_document(self.path / CONFIG)
         with files.reading(self.path / CONFIG):
-            values = {field.name: document[field.name] for field in dataclasses.fields(Header)}
-            own = {"lang": from_stored(document["language"])} if document["language"] else {}
+            names = (field.name for field in dataclasses.fields(Header))
+            values = {name: document[name] for name in names if name in document}
+            own: dict[str, Any] = {}
+            if document["language"]:
+                own["lang"] = from_stored(document["language"])
+            if "model" in document:
+                own["model"] = OwnModel.from_stored(document["model"])
+            for name in {"lang", "model"} - own.keys():
+                if is_reference(str(values["config"][name]).strip()):  # a folder never runs code
+                    raise ValueError(f"its {name} has no definition")
             values["config"] = resolve(Config(**values["config"] | own))
             return Header(**values)
 

@@ -2,9 +2,13 @@
 
 import hashlib
 import json
+import re
 from typing import Any
 
-from jflt.config import RECURRENT_MODELS, SETTINGS, Config, settings
+from jflt.architectures.naming import architecture_of, fingerprint_of
+from jflt.config import SETTINGS, Config, settings
+
+_SIZES = ("d_model", "heads", "layers")
 
 
 def identity(config: Config) -> dict[str, Any]:
@@ -15,23 +19,24 @@ def identity(config: Config) -> dict[str, Any]:
     values = settings(config, "model", "recipe") | {
         "lang": config.language._fingerprint,
         "targets": config.targets,
+        "model": fingerprint_of(config.model),
     }
     if config.task != "next":
         values["task"] = config.task
     if config.schedule != "constant":
         values["schedule_epochs"] = config.epochs
-    return _without_defaults(values)
+    return json.loads(json.dumps(_without_defaults(values)))  # tuples are lists once stored
 
 
 def folder_name(config: Config) -> str:
-    if config.model in RECURRENT_MODELS:
-        shape = f"d{config.d_model}l{config.layers}"
-    else:
-        shape = f"{config.pos}-d{config.d_model}h{config.heads}l{config.layers}"
+    fixed = architecture_of(config.model).fixed
+    sizes = "".join(f"{n[0]}{vars(config)[n]}" for n in _SIZES if n not in fixed)
+    model = re.sub(r"[^A-Za-z0-9_]", "_", str(config.model).rpartition(":")[2])[:40]
+    parts = config.language._slug, model, config.pos * ("pos" not in fixed), sizes
     data = {name: value for name, value in settings(config, "data").items() if name != "task"}
     everything = _without_defaults(data) | identity(config)
     sha = hashlib.sha256(json.dumps(everything, sort_keys=True).encode())
-    return f"{config.language._slug}-{config.model}-{shape}-{sha.hexdigest()[:10]}"
+    return "-".join([*filter(None, parts), sha.hexdigest()[:10]])
 
 
 def _without_defaults(values: dict[str, Any]) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from jflt.architectures.naming import fingerprint_of
 from jflt.config import Config, settings
 from jflt.member import Member, bin_accuracies
 from jflt.runs.files import FORMAT
@@ -23,6 +24,7 @@ def summarize(
         "format": FORMAT,
         "config": stored_settings(config),
         "language": config.language._fingerprint,
+        "model": fingerprint_of(config.model),
         "engine": "+".join(engines),
         "splits": splits,
         "members": [summarize_member(member, parameters) for member in members],

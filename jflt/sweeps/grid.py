@@ -10,9 +10,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from jflt import parsing
+from jflt.architectures.options import OPTIONS, ModelArgs
+from jflt.architectures.own import OwnModel, is_instance
 from jflt.config import SETTINGS, Config, parse_setting
 from jflt.data.files.loading import complete
-from jflt.errors import ImpossibleConfigError, UsageError, choose
+from jflt.errors import ImpossibleConfigError, UsageError, choose, normalize_name
 from jflt.member import Plan, plan_of
 from jflt.runs.identity import folder_name
 from jflt.text import parse_json_line, read_lines
@@ -72,10 +74,23 @@ def _configurations(
             and len(axes.get("lang", ())) > 1
         ):
             chosen.pop("alphabet", None)  # it was meant for the others
+        if len(axes.get("model", ())) > 1 and "model_args" in chosen:
+            chosen["model_args"] = _args_meant_for(chosen["model"], chosen["model_args"], axes)
         try:
             yield complete(Config(**chosen))
         except ImpossibleConfigError as error:
             skipped[str(error)] += 1
+
+
+def _args_meant_for(model: Any, args: ModelArgs, axes: dict[str, list[Any]]) -> ModelArgs:
+    """Without the options that only other models of the grid know. A misspelt one stays."""
+
+    def known(model: Any) -> set[str]:
+        parsed = parse_setting("model", type(model) if is_instance(model) else model)
+        return set(map(normalize_name, parsed.fields if isinstance(parsed, OwnModel) else OPTIONS))
+
+    foreign = set().union(*map(known, axes["model"])) - known(model)
+    return tuple((name, value) for name, value in args if normalize_name(name) not in foreign)
 
 
 def _add(points: dict[str, Point], config: Config) -> None:
@@ -97,7 +112,8 @@ def _axis_values(name: str, given: Any) -> list[Any]:
         raise UsageError(f"{name} is empty; give at least one value.")
     if len(alternatives) > 1 and SETTINGS[name].metadata["group"] == "machine":
         raise UsageError(f"{name} is not part of a run's identity; give each its own --out.")
-    return [parse_setting(name, value) for value in alternatives]
+    # Config reads an instance of a module, as its fields are options.
+    return [value if is_instance(value) else parse_setting(name, value) for value in alternatives]
 
 
 def _split_text(name: str, value: Any) -> list[Any]:

@@ -2,7 +2,9 @@
 
 import collections
 import dataclasses
+import json
 from pathlib import Path
+from typing import Any
 
 from jflt.errors import UsageError
 from jflt.member import validation_of
@@ -56,14 +58,13 @@ def read_results(folder: Path) -> Results:
 
 
 def _with_distinct_names(members: list[Record]) -> list[Record]:
-    """Different languages may share a name, such as that of a file."""
-    languages = collections.Counter(
-        name for name, _ in {(m["lang"], m["language"]) for m in members}
-    )
-    for member in members:
-        fingerprint = member.pop("language")
-        if languages[member["lang"]] > 1:
-            member["lang"] += f" ({fingerprint[:6]})"
+    """Different languages may share a name, such as that of a file; so do versions of a model."""
+    for setting, mark in (("lang", "language"), ("model", "model_code")):
+        kinds = collections.Counter(name for name, _ in {(m[setting], m[mark]) for m in members})
+        for member in members:
+            fingerprint = member.pop(mark).rpartition("#")[2]
+            if kinds[member[setting]] > 1:
+                member[setting] += f" ({fingerprint[:6]})"
     return members
 
 
@@ -77,6 +78,7 @@ def _members_of(point: str, path: Path) -> list[Record]:
     result = files.read_document(path)
     with files.reading(path):
         shared = {"point": point, "language": result["language"]} | _as_flag_text(result["config"])
+        shared["model_code"] = result.get("model", shared["model"])
         tests = [split for split in result["splits"] if split["role"] == "test"]
         records = []
         for index, member in enumerate(result["members"]):
@@ -111,5 +113,9 @@ def _as_flag_text(config: Record) -> Record:
     return flat | {
         "train_lengths": "{}-{}".format(*config["train_lengths"]),
         "bins": ",".join(f"{lo}-{hi}" for lo, hi in config["bins"]),
-        "model_args": ",".join(f"{n}={str(v).lower()}" for n, v in config["model_args"].items()),
+        "model_args": ",".join(f"{n}={_as_text(v)}" for n, v in config["model_args"].items()),
     }
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))

@@ -4,7 +4,7 @@ import dataclasses
 import logging
 import threading
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
@@ -14,7 +14,7 @@ import optax
 from jflt.data.task import Batch
 from jflt.errors import UsageError
 from jflt.kernels import calls
-from jflt.models.parameters import layout_of
+from jflt.models.parameters import layout_of, random_streams
 from jflt.training.devices import use_compilation_cache
 
 _log = logging.getLogger("jflt")
@@ -33,7 +33,7 @@ class XlaEngine:
     loss: str
 
     def logits(self, params: jax.Array, tokens: jax.Array, lengths: jax.Array) -> jax.Array:
-        return self._apply(layout_of(self.model).to_tree(params), tokens, lengths, train=False)
+        return self._apply(layout_of(self.model).to_tree(params), tokens, lengths)
 
     def errors(self, params: jax.Array, batch: Batch) -> jax.Array:
         """[rows, 3]: weighted sums of the loss and of wrong positions, and the wrong strings."""
@@ -44,14 +44,18 @@ class XlaEngine:
         return jnp.stack(sums, axis=-1)
 
     def loss_and_gradient(
-        self, params: jax.Array, buckets: Sequence[Batch]
+        self, params: jax.Array, buckets: Sequence[Batch], seed: Any = 0, step: Any = 0
     ) -> tuple[jax.Array, jax.Array]:
-        """Of the mean loss over the columns and weighted positions of all buckets."""
+        """Of the mean loss over the columns and weighted positions of all buckets.
+
+        Random numbers follow from the member's seed and the step, so a resumed run draws the same.
+        """
+        keys = jax.random.split(jax.random.fold_in(jax.random.key(seed), step), len(buckets))
 
         def mean_loss(tree: dict) -> jax.Array:
             total = sum(
-                self._losses(self._apply(tree, b.tokens, b.lengths, train=True), b).sum()
-                for b in buckets
+                self._losses(self._apply(tree, b.tokens, b.lengths, random_streams(key)), b).sum()
+                for b, key in zip(buckets, keys, strict=True)
             )
             entries = sum(b.weights.sum() * b.targets.shape[-1] for b in buckets)
             return jnp.divide(total, entries)
@@ -60,8 +64,10 @@ class XlaEngine:
         loss, gradient = jax.value_and_grad(mean_loss)(layout.to_tree(params))
         return loss, layout.to_flat(gradient)
 
-    def _apply(self, tree: dict, tokens: jax.Array, lengths: jax.Array, train: bool) -> jax.Array:
-        return jnp.asarray(self.model.apply({"params": tree}, tokens, lengths, train=train))
+    def _apply(self, tree: dict, tokens: Any, lengths: Any, rngs: dict | None = None) -> jax.Array:
+        """It is training if there are random streams."""
+        logits = self.model.apply({"params": tree}, tokens, lengths, train=bool(rngs), rngs=rngs)
+        return jnp.asarray(logits, jnp.float32)
 
     def _losses(self, logits: jax.Array, batch: Batch) -> jax.Array:
         # Columns first, like the models' activations, so that XLA cancels their last transpose.
@@ -93,7 +99,7 @@ class FusedEngine:
         return calls.errors(self.model, self.loss, params, batch)
 
     def loss_and_gradient(
-        self, params: jax.Array, buckets: Sequence[Batch]
+        self, params: jax.Array, buckets: Sequence[Batch], seed: Any = 0, step: Any = 0
     ) -> tuple[jax.Array, jax.Array]:
         (batch,) = buckets
         return calls.loss_and_gradient(self.model, self.loss, params, batch)

@@ -17,6 +17,7 @@ class TrainState(NamedTuple):
     optimizer: dict[str, Any]
     lr: Any
     loss_sum: Any
+    seed: Any
 
 
 @functools.partial(jax.jit, static_argnames=("engine", "optimizer"))
@@ -31,9 +32,9 @@ def train_steps(
 
     def take_step(state: TrainState, inputs: Any) -> tuple[TrainState, None]:
         buckets, step = inputs
-        loss, gradient = engine.loss_and_gradient(state.params, buckets)
+        loss, gradient = engine.loss_and_gradient(state.params, buckets, state.seed, step)
         params, moments = optimizer.update(state.params, state.optimizer, gradient, state.lr, step)
-        return TrainState(params, moments, state.lr, state.loss_sum + loss), None
+        return TrainState(params, moments, state.lr, state.loss_sum + loss, state.seed), None
 
     numbers = first_step + jnp.arange(len(steps[0].lengths))
     return _for_members(lambda state: jax.lax.scan(take_step, state, (steps, numbers))[0], states)

@@ -126,10 +126,8 @@ class Trainer:
 
 def _state_of(member: Member) -> TrainState:
     assert member.weights is not None
-    weights = member.weights
-    return TrainState(
-        weights.latest, weights.optimizer, np.float32(member.lr), np.float32(member.loss_sum)
-    )
+    numbers = np.float32(member.lr), np.float32(member.loss_sum), np.uint32(member.seed)
+    return TrainState(member.weights.latest, member.weights.optimizer, *numbers)
 
 
 def _with_states(members: list[Member], states: TrainState, step: int) -> list[Member]:

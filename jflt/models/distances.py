@@ -1,0 +1,130 @@
+"""Positional schemes that change attention, by the distance from a query to a key."""
+
+import math
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Int
+
+from jflt.models.layers import EXACT, Dense, DenseInit, glorot, normal, per_feature
+from jflt.models.positions import (
+    First,
+    Heads,
+    NoPositions,
+    Products,
+    Scores,
+    angles,
+    dot_scores,
+    weighted_sum,
+)
+
+
+def _distances(first: First, count: int, time: int) -> Int[Array, "queries keys"]:
+    """Positive for a key before its query."""
+    return first + jnp.arange(count)[:, None] - jnp.arange(time)[None]
+
+
+class Relative(NoPositions):
+    """Transformer-XL's scores, (q + u) . k + (q + v) . r(distance) (Dai et al. 2019)."""
+
+    @staticmethod
+    def table(time: int, width: int, nearest: int = 0) -> np.ndarray:
+        """[distances, width]: all the sines, then the cosines."""
+        turned = angles(np.arange(nearest, time), width)
+        return np.hstack([np.sin(turned), np.cos(turned)])[:, :width].astype(np.float32)
+
+    @nn.compact
+    def in_attention(self, heads: int, size: int, time: int, causal: bool) -> Products:
+        width, draw = heads * size, normal(0.02)
+        u, v = (self.param(name, draw, (heads, size), width) for name in "uv")
+        farthest_first = jnp.asarray(self.table(time, width, 0 if causal else 1 - time)[::-1].T)
+        r = Dense(width, DenseInit(draw), use_bias=False, name="distance")(farthest_first)
+
+        def score(queries: Heads, keys: Heads, first: First) -> Scores:
+            batch, count = queries.shape[2:]
+            if count == time:  # a causal mask hides distances below zero, whatever stands for them
+                window = jnp.pad(r, ((0, 0), (0, 1)))
+            else:
+                padded = jnp.pad(r, ((0, 0), (count, time + count)))
+                window = jax.lax.dynamic_slice_in_dim(padded, time - first, time + count, axis=1)
+            by_distance = jnp.einsum(
+                "hebq,hen->hbqn",
+                queries + per_feature(v, queries),
+                window.reshape(heads, size, -1),
+                precision=EXACT,
+            )
+            # Column n is distance first + count - 1 - n. Reading the rows back one column shorter
+            # shifts each by one more place, which lines the distances up with the keys.
+            shorter = window.shape[1] - 1
+            flat = by_distance.reshape(heads, batch, -1)[..., count - 1 :][..., : count * shorter]
+            by_key = flat.reshape(heads, batch, count, shorter)[..., :time]
+            return dot_scores(queries + per_feature(u, queries), keys, first) + by_key
+
+        return Products(score)
+
+
+class Shaw(NoPositions):
+    """A learned key and value for each clipped distance, shared by the heads (Shaw et al. 2018)."""
+
+    @nn.compact
+    def in_attention(self, heads: int, size: int, time: int, causal: bool) -> Products:
+        farthest = self.options.max_distance
+        nearest = 0 if causal else -farthest
+        shape = farthest - nearest + 1, size
+        for_keys, for_values = (
+            jnp.asarray(self.param(name, glorot(), shape, shape[0])) for name in ("key", "value")
+        )
+
+        def rows(first: First, count: int) -> Array:
+            return jnp.clip(_distances(first, count, time), nearest, farthest) - nearest
+
+        def score(queries: Heads, keys: Heads, first: First) -> Scores:
+            added = for_keys[rows(first, queries.shape[-1])]
+            by_distance = jnp.einsum("hebq,qke->hbqk", queries, added, precision=EXACT)
+            return dot_scores(queries, keys, first) + by_distance
+
+        def mix(weights: Scores, values: Heads, first: First) -> Heads:
+            added = for_values[rows(first, weights.shape[-2])]
+            by_distance = jnp.einsum("hbqk,qke->hebq", weights, added, precision=EXACT)
+            return weighted_sum(weights, values, first) + by_distance
+
+        return Products(score, mix)
+
+
+class Rotary(NoPositions):
+    """Turns neighbouring pairs of a query's or key's features by its position (Su et al. 2021).
+
+    The last feature of an odd head stays as it is.
+    """
+
+    def in_attention(self, heads: int, size: int, time: int, causal: bool) -> Products:
+        paired = size - size % 2
+        turned = angles(np.arange(time), paired).T
+        waves = jnp.asarray([np.cos(turned), np.sin(turned)], jnp.float32)
+
+        def turn(x: Heads, first: First) -> Heads:
+            # Padded queries may lie past the end, and clipping keeps them finite.
+            at = jnp.take(waves, first + jnp.arange(x.shape[-1]), axis=-1, mode="clip")
+            cos, sin = at[:, None, :, None]
+            even, odd = x[:, 0:paired:2], x[:, 1:paired:2]
+            # A product does not mind the order of the features, so the pairs are left apart.
+            parts = even * cos - odd * sin, even * sin + odd * cos, x[:, paired:]
+            return jnp.concatenate(parts, axis=1)
+
+        return Products(lambda q, k, first: dot_scores(turn(q, first), turn(k, 0), first))
+
+
+class Alibi(NoPositions):
+    """Head h of H loses 2^(-8h/H) of its scaled score with each step back (Press et al. 2022)."""
+
+    def in_attention(self, heads: int, size: int, time: int, causal: bool) -> Products:
+        slopes = 2 ** (-8 * np.arange(1, heads + 1) / heads)
+        unscaled = jnp.asarray(math.sqrt(size) * slopes, jnp.float32)[:, None, None, None]
+
+        def score(queries: Heads, keys: Heads, first: First) -> Scores:
+            distances = jnp.abs(_distances(first, queries.shape[-1], time))
+            return dot_scores(queries, keys, first) - unscaled * distances[None, None]
+
+        return Products(score)

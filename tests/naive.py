@@ -1,0 +1,168 @@
+"""Every model once more, from its paper's formulas: one string and one position at a time."""
+
+import math
+
+import numpy as np
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def dense(p, x):
+    return x @ p["kernel"] + p.get("bias", 0)
+
+
+def norm(p, x):
+    return (x - x.mean()) / math.sqrt(x.var() + 1e-5) * p["scale"] + p["bias"]
+
+
+def ffn(p, x):
+    return dense(p["ffn2"], np.maximum(dense(p["ffn1"], x), 0))
+
+
+def sinusoid(position, width):
+    waves = (math.sin, math.cos)
+    return np.array([waves[i % 2](position / 1e4 ** (i // 2 * 2 / width)) for i in range(width)])
+
+
+def rotated(x, position):
+    paired, matrix = len(x) // 2 * 2, np.eye(len(x))
+    for i in range(0, paired, 2):
+        cos, sin = (wave(position / 1e4 ** (i / paired)) for wave in (math.cos, math.sin))
+        matrix[i : i + 2, i : i + 2] = [[cos, -sin], [sin, cos]]
+    return matrix @ x
+
+
+class Transformer:
+    def __init__(self, params, kind, pos, heads, **options):
+        self.params, self.kind, self.pos, self.heads = params, kind, pos, heads
+        self.options = options
+
+    def __call__(self, tokens, positions=None):
+        p = self.params
+        xs = [self.embedded(*pair) for pair in zip(tokens, positions or range(999), strict=False)]
+        layers = [p[name] for name in sorted(p) if name.startswith("layer")]
+        xs = self.by_segment(layers, xs) if self.kind == "xl" else self.whole(layers, xs)
+        return np.array([dense(p["readout"], norm(p["norm"], x) if "norm" in p else x) for x in xs])
+
+    def embedded(self, token, position):
+        p = self.params
+        x = p["embed"][token] * math.sqrt(width := p["embed"].shape[1])
+        x = dense(p["embed_proj"], x) if "embed_proj" in p else x
+        if self.pos in ("sin", "random"):
+            return x + sinusoid(position, width)
+        if self.pos == "cos":
+            return x + math.cos(position * math.pi)
+        if self.pos == "learned":
+            return x + p["positions"]["table"][position]
+        if self.pos == "scalar":
+            return np.append(x[:-1], position / self.options["denominator"])
+        return x
+
+    def whole(self, layers, xs):
+        for layer in layers:
+            xs = self.block(layer, [], xs)
+        return xs
+
+    def by_segment(self, layers, xs):
+        size, memory = self.options["segment"], self.options["memory"]
+        past, outputs = [[] for _ in layers], []
+        for start in range(0, len(xs), size):
+            hidden = xs[start : start + size]
+            for layer, states in zip(layers, past, strict=True):
+                remembered = states[max(0, len(states) - memory) :]
+                states += hidden
+                hidden = self.block(layer, self.recall(remembered), hidden)
+            outputs += hidden
+        return outputs
+
+    def recall(self, states):
+        return states
+
+    def block(self, p, remembered, xs):
+        before = self.options.get("pre_norm")
+        context = [norm(p["norm1"], x) if before else x for x in remembered + xs]
+        mix = self.average if self.kind == "aan" else self.attention
+        outputs = []
+        for i, x in enumerate(xs, start=len(remembered)):
+            update = mix(p["attention"], context, i)
+            if self.kind == "bare":
+                outputs.append(ffn(p, update))
+            elif before:
+                outputs.append(x + update + ffn(p, norm(p["norm2"], x + update)))
+            else:
+                y = norm(p["norm1"], x + update)
+                outputs.append(norm(p["norm2"], y + ffn(p, y)))
+        return outputs
+
+    def average(self, p, xs, i):
+        g = ffn(p, sum(xs[: i + 1]) / (i + 1))
+        for_input, for_context = np.split(sigmoid(dense(p["gates"], np.append(xs[i], g))), 2)
+        return for_input * xs[i] + for_context * g
+
+    def attention(self, p, xs, i):
+        seen = range(len(xs) if self.kind == "encoder" else i + 1)
+        heads = []
+        for h in range(self.heads):
+            q = np.split(dense(p["query"], xs[i]), self.heads)[h]
+            scores, values = [], []
+            for j in seen:
+                k, v = (np.split(dense(p[n], xs[j]), self.heads)[h] for n in ("key", "value"))
+                score, value = self.pair(p.get("positions"), h, q, k, v, i, j)
+                scores.append(score * (math.log(len(seen)) if "log_length" in self.options else 1))
+                values.append(value)
+            odds = np.exp(np.array(scores) - max(scores))
+            heads.append(odds @ values / odds.sum())
+        mixed = np.concatenate(heads)
+        return dense(p["out"], mixed * dense(p["role"], xs[i]) if self.kind == "tp" else mixed)
+
+    def pair(self, p, h, q, k, v, i, j):
+        root = math.sqrt(len(q))
+        if self.pos == "relative":
+            waves = sinusoid(i - j, len(q) * self.heads)
+            r = np.split(dense(p["distance"], np.append(waves[::2], waves[1::2])), self.heads)[h]
+            return ((q + p["u"][h]) @ k + (q + p["v"][h]) @ r) / root, v
+        if self.pos == "shaw":
+            most = self.options["max_distance"]
+            row = max(-most, min(most, i - j)) + most * (self.kind == "encoder")
+            return q @ (k + p["key"][row]) / root, v + p["value"][row]
+        if self.pos == "rotary":
+            return rotated(q, i) @ rotated(k, j) / root, v
+        if self.pos == "alibi":
+            return q @ k / root - abs(i - j) * (2 ** (-8 / self.heads)) ** (h + 1), v
+        return q @ k / root, v
+
+
+def _elman(p, xs):
+    h = np.zeros(len(p["hidden_kernel"]))
+    for x in xs:
+        yield (h := np.tanh(dense(p["input"], x) + h @ p["hidden_kernel"] + p["hidden_bias"]))
+
+
+def _gru(p, xs):
+    h = np.zeros(len(p["hidden_kernel"]))
+    for x in xs:
+        xr, xz, xn = np.split(dense(p["input"], x), 3)
+        hr, hz, hn = np.split(h @ p["hidden_kernel"] + p["hidden_bias"], 3)
+        r, z = sigmoid(xr + hr), sigmoid(xz + hz)
+        yield (h := (1 - z) * np.tanh(xn + r * hn) + z * h)
+
+
+def _diagonal(p, xs, negative_eigenvalues=False):
+    h = 0
+    for x in xs:
+        step, value, gate, skip = np.split(dense(p["input"], x), 4)
+        a = math.e ** -np.log1p(np.exp(step))
+        h = (2 * a - 1 if negative_eigenvalues else a) * h + (1 - a) * value
+        yield norm(p["norm"], skip + dense(p["out"], h * gate * sigmoid(gate)))
+
+
+CELLS = {"rnn": _elman, "gru": _gru, "ssm": _diagonal}
+
+
+def recurrent(params, kind, tokens, **options):
+    xs = np.eye(len(params["layer0"]["input"]["kernel"]))[tokens]
+    for name in sorted(params.keys() - {"readout"}):
+        xs = list(CELLS[kind](params[name], xs, **options))
+    return np.array([dense(params["readout"], x) for x in xs])
