@@ -5,8 +5,10 @@ import json
 
 import pytest
 
+from experiments import store
 from experiments.benchmark import report as benchmark
-from experiments.paper import cells, claims, design, report, store
+from experiments.paper import cells, claims, design, report
+from experiments.paper.results import load
 from tests.conftest import ROOT, finish, start_python
 
 
@@ -75,7 +77,7 @@ def test_a_cell_is_the_mean_of_its_five_best_and_waits_for_four_layers():
 
 
 def test_generated_files_follow_from_the_results():
-    results = store.load(store.RESULTS)
+    results = load(store.RESULTS / "members")
     compared = cells.compare(results)
     assert (store.RESULTS / "comparison.csv").read_text() == report.comparison_csv(compared)
     assert (ROOT / "docs/reproduction.md").read_text() == report.page(compared, results)

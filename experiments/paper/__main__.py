@@ -1,27 +1,20 @@
 """Runs the paper's tables, going on from the stored results, and writes the comparison."""
 
-import argparse
 import re
 from pathlib import Path
 
-from experiments.paper import cells, heat_map, report, runner, store
-from experiments.paper.design import HERE, SIZES, TABLES
+from experiments import pool, store
+from experiments.paper import cells, heat_map, report, runner
+from experiments.paper.design import SIZES, TABLES
+from experiments.paper.results import load
 from jflt import language
-from jflt.training.devices import usable_cores
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser("python -m experiments.paper", description=__doc__)
+    parser = pool.parser("paper", __doc__)
     parser.add_argument("--table", choices=("all", *TABLES), default="all")
-    parser.add_argument("--size", choices=SIZES, default="standard")
-    parser.add_argument(
-        "--lang", type=language, action="append", default=[], help="only this language"
-    )
-    parser.add_argument("--workers", type=int, default=usable_cores())
-    parser.add_argument(
-        "--results", type=Path, help="experiments/results, or sweeps/smoke for smoke"
-    )
-    parser.add_argument("--report_only", action="store_true", help="train nothing")
+    parser.add_argument("--size", choices=SIZES, default="standard", help="smoke is kept apart")
+    parser.add_argument("--lang", type=language, action="append", default=[], help="only this one")
     flags = parser.parse_args()
 
     folder = flags.results or (Path("sweeps/smoke") if flags.size == "smoke" else store.RESULTS)
@@ -29,16 +22,14 @@ def main() -> None:
         parser.error("smoke runs are too short to be stored with the real results")
     if not flags.report_only:
         tables = TABLES if flags.table == "all" else (flags.table,)
-        runner.run_tables(
-            tables, flags.size, [lang.name for lang in flags.lang], folder, flags.workers
-        )
+        langs = [lang.name for lang in flags.lang]
+        runner.run_tables(tables, flags.size, langs, folder / "members", flags.workers)
     _write_reports(folder, flags.size)
 
 
 def _write_reports(folder: Path, size: str) -> None:
-    results = store.load(folder)
+    results, docs = load(folder / "members"), store.pages_for(folder)
     compared = cells.compare(results, ("smoke",)) if size == "smoke" else cells.compare(results)
-    docs = HERE.parents[1] / "docs" if folder.resolve() == store.RESULTS.resolve() else folder
     (folder / "comparison.csv").write_text(report.comparison_csv(compared))
     (docs / "reproduction.md").write_text(report.page(compared, results))
     heat_map.draw(compared, docs / "reproduction.png")

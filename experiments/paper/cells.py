@@ -6,8 +6,9 @@ import statistics
 from pathlib import Path
 from typing import Any
 
+from experiments.members import merit
 from experiments.paper.design import Key, runs_of
-from experiments.paper.store import Results
+from experiments.paper.results import Results
 
 PUBLISHED = Path(__file__).parents[2] / "third_party" / "bhattamishra2020" / "published.csv"
 _REAL_SIZES = ("full", "standard")
@@ -72,8 +73,7 @@ def members_of(
 
 
 def chosen_on_validation(members: list[dict[str, Any]]) -> dict[str, Any]:
-    finite = [member for member in members if member["validation_loss"] is not None]
-    return max(finite or members, key=lambda m: (m["validation"], -(m["validation_loss"] or 0)))
+    return max(members, key=lambda member: merit([member]))
 
 
 def compare(results: Results, sizes: tuple[str, ...] = _REAL_SIZES) -> list[Cell]:

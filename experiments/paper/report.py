@@ -5,14 +5,15 @@ import dataclasses
 import io
 import itertools
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+from experiments.members import by_bin, cpu_hours
 from experiments.paper import cells as comparison
 from experiments.paper.cells import Cell
 from experiments.paper.claims import CLAIMS, LEARNS, Scores
 from experiments.paper.design import HERE, TABLES, Key, runs_of
-from experiments.paper.store import Results
+from experiments.paper.results import Results
 from jflt.cli.formats import markdown
 
 MATCH, LARGE_MISS = 10, 20  # in points
@@ -46,7 +47,7 @@ def headline(cells: list[Cell], results: Results) -> str:
     matched = sum(gap <= MATCH for gap in gaps)
     verdicts = [claim.verdict(Scores(cells, "ours")) for claim in CLAIMS]
     counts = ", ".join(f"{verdict}: {verdicts.count(verdict)}" for verdict in sorted(set(verdicts)))
-    hours = sum(member["cpu_seconds"] for member in results.values()) / 3600
+    hours = cpu_hours(results.values())
     return (
         f"{len(gaps)} of the paper's {len(cells)} cells have been run, and {matched} of those are "
         f"within {MATCH} points. "
@@ -136,7 +137,7 @@ def _interleaved(results: Results) -> str:
                 [
                     _name(cell)[1],
                     *(
-                        _percents(100 * s for s in chosen[kind])
+                        by_bin(100 * s for s in chosen[kind])
                         for kind in ("selected", "interleaved")
                     ),
                 ]
@@ -144,16 +145,12 @@ def _interleaved(results: Results) -> str:
     return markdown(("model", "well nested", "interleaved"), rows) if rows else "Not run yet."
 
 
-def _percents(values: Iterable[float | None]) -> str:
-    return " / ".join("-" if value is None else f"{value:.1f}" for value in values)
-
-
 def _table(number: str, cells: Sequence[Cell]) -> str:
     rows = []
     for name, group in itertools.groupby(cells, _name):
         bins = list(group)
         figures = [
-            _percents(getattr(cell, column) for cell in bins)
+            by_bin(getattr(cell, column) for cell in bins)
             for column in ("accuracy", "ours", "ours_selected")
         ]
         rows.append([*name, *figures[:2], figures[2] + " †" * bins[0].early_stopped, bins[0].runs])

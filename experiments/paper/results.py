@@ -1,0 +1,13 @@
+"""The stored members of the reproduction, by their keys."""
+
+from pathlib import Path
+
+from experiments import store
+from experiments.paper.design import Key
+from jflt.parsing import Record
+
+Results = dict[Key, Record]
+
+
+def load(folder: Path) -> Results:
+    return {Key(*(record[name] for name in Key._fields)): record for record in store.load(folder)}

@@ -1,0 +1,90 @@
+"""Turns the search's results into its page and its flag file."""
+
+import statistics
+from pathlib import Path
+
+from experiments import members, store
+from experiments.recipe import design
+from experiments.recipe.design import Key, Results
+from jflt.cli.formats import markdown
+
+HERE = Path(__file__).parent
+_SHOWN = 10
+
+
+def load(folder: Path) -> Results:
+    return {Key(*(record[name] for name in Key._fields)): record for record in store.load(folder)}
+
+
+def flag_file(recipe: str) -> str:
+    lines = [f"--{name}={value}" for name, value in design.settings_of(recipe).items()]
+    return "\n".join(["# The best recipe of the search in docs/recipe.md.", *lines, ""])
+
+
+def page(results: Results) -> str:
+    return (
+        (HERE / "page.md")
+        .read_text()
+        .format(
+            runs=len(results),
+            hours=members.cpu_hours(results.values()),
+            recipes=len(design.grid()),
+            outcome=_outcome(results),
+            effects=_effects(results),
+            ranking=_ranking(results),
+        )
+    )
+
+
+def _outcome(results: Results) -> str:
+    if not (winner := design.winner(results)):
+        return "The search is not finished, so there is no recipe yet."
+    rows = []
+    for lang in design.CONFIRMED:
+        papers, ours = (_confirmed(lang, r, results) for r in (design.papers_recipe(), winner))
+        name = lang + " (not searched on)" * (lang not in design.SEARCHED)
+        if papers and ours:
+            gain = statistics.fmean(ours) - statistics.fmean(papers)
+            rows.append([name, members.by_bin(papers), members.by_bin(ours), f"{gain:+.1f}"])
+        else:
+            rows.append([name, "", "", "not run yet"])
+    table = markdown(("language", "the paper's recipe", "this recipe", "mean gain"), rows)
+    return (
+        f"    jflt --flagfile=experiments/recipe/best.flags --lang=shuffle-2\n\n"
+        f"That is `{winner}`. On fresh seeds and data, by bin:\n\n{table}"
+    )
+
+
+def _confirmed(lang: str, recipe: str, results: Results) -> list[float] | None:
+    keys = design.confirming(lang, recipe)
+    if not all(key in results for key in keys):
+        return None
+    pooled = [member for key in keys for member in results[key]["members"]]
+    return members.mean_selected(members.at_best_rate(pooled))
+
+
+def _effects(results: Results) -> str:
+    done = design.ranked(design.grid(), results)
+    if len(done) < len(design.grid()):
+        return f"{len(done)} of the {len(design.grid())} recipes have been run."
+    rows = []
+    for name, values in design.GRID.items():
+        for value in values:
+            scores = [design.score(r, results) for r in done if f"{name}={value}" in r.split()]
+            rows.append([name, value, f"{statistics.fmean(scores):.1f}", f"{max(scores):.1f}"])
+    return markdown(("setting", "value", "mean score", "best score"), rows)
+
+
+def _ranking(results: Results) -> str:
+    order, rows = design.ranked(design.candidates(results), results), []
+    for place, recipe in enumerate(order, start=1):
+        is_papers = design.PAPERS.items() <= design.settings_of(recipe).items()
+        if place <= _SHOWN or is_papers or recipe not in design.grid():
+            scores = (members.mean_selected(results[k]["members"]) for k in design.searched(recipe))
+            about = (
+                place,
+                recipe + " (the paper's)" * is_papers,
+                f"{design.score(recipe, results):.1f}",
+            )
+            rows.append([*about, *(members.by_bin(score, 0) for score in scores)])
+    return markdown(("place", "recipe", "score", *design.SEARCHED), rows) if rows else ""

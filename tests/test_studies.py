@@ -1,0 +1,88 @@
+"""The designs of the two studies, and their generated files against the stored results."""
+
+import pytest
+
+import jflt
+from experiments import members, store
+from experiments.recipe import design as search
+from experiments.recipe import report as search_report
+from experiments.variants import design, report
+from jflt import assembly
+from jflt.architectures.catalogue import MODELS, POSITIONS
+from jflt.cli.commands import COMMANDS
+from jflt.cli.flags import parse
+from jflt.config import resolve
+from jflt.models.parameters import layout_of
+
+
+def member(selected, validation=1.0, lr=0.01, loss=0.0):
+    return {"lr": lr, "selected": selected, "validation": validation, "validation_loss": loss}
+
+
+def test_the_study_has_every_model_at_a_similar_size():
+    configs = {
+        name: resolve(design.config_of(design.Key("parity", name))) for name in design.MODELS
+    }
+    assert {c.model for c in configs.values()} == set(MODELS) - {"bare", "encoder"}
+    assert {c.pos for c in configs.values()} == set(POSITIONS)
+    for name in configs.keys() - {"learned"}:
+        assert layout_of(assembly.model_of(configs[name])).size == pytest.approx(4_500, rel=0.2), (
+            name
+        )
+    for key in design.all_keys():
+        config = resolve(design.config_of(key))
+        assert [hi / config.train_lengths[1] for _, hi in config.bins] == [1, 2, 4]
+        assert assembly.model_of(config) and not config.early_stop
+
+
+def test_the_rate_is_chosen_without_the_test_bins():
+    lucky = [member([1, 1, 1], 0.9), member([1, 1, 1], 1.0), member([1, 1, 1], 1.0, 0.1, None)]
+    sound = [member([1, 0.5, 0], lr=0.001, loss=0.3), member([1, 0.1, 0], lr=0.001, loss=0.1)]
+    assert members.mean_selected(members.at_best_rate(lucky + sound)) == [100, 30, 0]
+
+
+@pytest.mark.parametrize(("without", "verdict"), [(0.4, "| confirmed"), (0.6, "| not confirmed")])
+def test_a_check_can_fail(without, verdict):
+    check = design.CHECKS[0]
+    results = {
+        design.Key(check.lang, name): {
+            "params": 1,
+            "cpu_seconds": 1,
+            "members": [member([1, a, 0])],
+        }
+        for name, a in ((check.passes, 0.95), (check.fails, without))
+    }
+    assert verdict in report.page(results)
+
+
+def test_the_search_refines_its_best_and_confirms_on_fresh_seeds_and_data(tmp_path):
+    def accuracy(recipe):
+        good = ("optimizer=adam", "schedule=cosine", "loss=mse", "bos=true", "lr=0.005", "clip=1")
+        return sum(setting in recipe.split() for setting in good) / 10
+
+    results = {}
+    while keys := [key for key in search.wanted(results) if key not in results]:
+        assert search_report.page(results)
+        results |= {k: {"cpu_seconds": 1, "members": [member([accuracy(k.recipe)])]} for k in keys}
+    winner = search.winner(results)
+    assert accuracy(winner) == 0.6 and search_report.page(results).count("| +50.0 |") == 7
+
+    used = {"search": set(), "confirmation": set()}
+    for key in results:
+        seeds = used["search" if key in search.searched(key.recipe) else "confirmation"]
+        seeds |= {*search.config_of(key).seeds, f"data {key.data_seed}"}
+    assert all(used.values()) and not used["search"] & used["confirmation"]
+
+    (tmp_path / "best.flags").write_text(search_report.flag_file(winner))
+    _, flags = parse([f"--flagfile={tmp_path}/best.flags"], COMMANDS)
+    shipped = jflt.Config("d-3", data_seed=1, seeds="101,201", **flags.among(*flags.given))
+    assert shipped == search.config_of(search.Key("d-3", winner, 1))
+
+
+def test_generated_files_follow_from_the_results():
+    results = report.load(store.RESULTS / "variants")
+    assert (store.DOCS / "variants.md").read_text() == report.page(results)
+    results = search_report.load(store.RESULTS / "recipe")
+    assert (store.DOCS / "recipe.md").read_text() == search_report.page(results)
+    shipped = [path.read_text() for path in search_report.HERE.glob("best.flags")]
+    assert shipped == [search_report.flag_file(w) for w in [search.winner(results)] if w]
