@@ -7,7 +7,7 @@ import pytest
 
 from experiments import store
 from experiments.benchmark import report as benchmark
-from experiments.paper import cells, claims, design, report
+from experiments.paper import cells, claims, design, misses, report
 from experiments.paper.results import load
 from tests.conftest import ROOT, finish, start_python
 
@@ -76,11 +76,29 @@ def test_a_cell_is_the_mean_of_its_five_best_and_waits_for_four_layers():
     )
 
 
+def test_a_miss_is_put_down_to_the_grid_then_to_the_strings_or_to_nothing():
+    (cell,) = (c for c in cells.published() if (c.language, c.pos, c.bin) == ("anbn", "none", 0))
+
+    def runs(*accuracies):
+        scored = zip(cell.keys("standard"), [*accuracies, *[0] * 12], strict=False)
+        return {key: key._asdict() | {"best": [a], "strings": "released"} for key, a in scored}
+
+    def cause(results, retrials):
+        return misses.cause(cells.Cell(**vars(cell) | {"ours": 17}), results, retrials)
+
+    assert cause(runs(0.85), {}) == "the smaller grid"
+    assert cause(runs(0.75, 0.1), {}) == "not retried yet"
+    assert cause(runs(0.75, 0.1), runs(1, 1, 1, 1, 0.5)) == "the strings"
+    assert cause(runs(0.75, 0.1), runs(1, 1, 1)) == "unknown"
+
+
 def test_generated_files_follow_from_the_results():
     results = load(store.RESULTS / "members")
     compared = cells.compare(results)
     assert (store.RESULTS / "comparison.csv").read_text() == report.comparison_csv(compared)
-    assert (ROOT / "docs/reproduction.md").read_text() == report.page(compared, results)
+    assert (ROOT / "docs/reproduction.md").read_text() == report.page(
+        compared, results, load(store.RESULTS / "retrials")
+    )
     assert report.headline(compared, results) in (ROOT / "README.md").read_text()
     figures = json.loads((store.RESULTS / "benchmark.json").read_text())
     del figures["format"]

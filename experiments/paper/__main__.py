@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from experiments import pool, store
-from experiments.paper import cells, heat_map, report, runner
+from experiments.paper import cells, heat_map, misses, report, runner
 from experiments.paper.design import SIZES, TABLES
 from experiments.paper.results import load
 from jflt import language
@@ -15,23 +15,34 @@ def main() -> None:
     parser.add_argument("--table", choices=("all", *TABLES), default="all")
     parser.add_argument("--size", choices=SIZES, default="standard", help="smoke is kept apart")
     parser.add_argument("--lang", type=language, action="append", default=[], help="only this one")
+    parser.add_argument(
+        "--retry_misses",
+        type=Path,
+        metavar="DIR",
+        help="in place of the tables; DIR has the authors' strings, a folder a language",
+    )
     flags = parser.parse_args()
+    if flags.retry_misses and not flags.retry_misses.is_dir():
+        parser.error(f"there is no folder {flags.retry_misses}")
 
     folder = flags.results or (Path("sweeps/smoke") if flags.size == "smoke" else store.RESULTS)
     if flags.size == "smoke" and folder.resolve() == store.RESULTS.resolve():
         parser.error("smoke runs are too short to be stored with the real results")
-    if not flags.report_only:
+    langs = [lang.name for lang in flags.lang]
+    if flags.retry_misses and not flags.report_only:
+        misses.run_retrials(folder, flags.retry_misses, langs, flags.workers)
+    elif not flags.report_only:
         tables = TABLES if flags.table == "all" else (flags.table,)
-        langs = [lang.name for lang in flags.lang]
         runner.run_tables(tables, flags.size, langs, folder / "members", flags.workers)
     _write_reports(folder, flags.size)
 
 
 def _write_reports(folder: Path, size: str) -> None:
     results, docs = load(folder / "members"), store.pages_for(folder)
+    retrials = load(folder / "retrials")
     compared = cells.compare(results, ("smoke",)) if size == "smoke" else cells.compare(results)
     (folder / "comparison.csv").write_text(report.comparison_csv(compared))
-    (docs / "reproduction.md").write_text(report.page(compared, results))
+    (docs / "reproduction.md").write_text(report.page(compared, results, retrials))
     heat_map.draw(compared, docs / "reproduction.png")
     headline = report.headline(compared, results)
     if docs != folder:

@@ -56,7 +56,7 @@ def deep_keys(cell: Cell, results: Results, size: str = "standard") -> list[Key]
         return []
     return (
         cell.keys("deep")
-        if _five_best([results[key] for key in keys], 0) < NEEDS_DEPTH_BELOW
+        if five_best([results[key] for key in keys], 0) < NEEDS_DEPTH_BELOW
         else []
     )
 
@@ -85,12 +85,12 @@ def _filled(cell: Cell, members: list[dict[str, Any]]) -> Cell:
         return cell
     return dataclasses.replace(
         cell,
-        ours=round(_five_best(members, cell.bin), 2),
+        ours=round(five_best(members, cell.bin), 2),
         ours_selected=round(100 * chosen_on_validation(members)["selected"][cell.bin], 2),
         runs=len(members),
         early_stopped=any(member["status"] == "stopped" for member in members),
     )
 
 
-def _five_best(members: list[dict[str, Any]], bin: int) -> float:
+def five_best(members: list[dict[str, Any]], bin: int) -> float:
     return 100 * statistics.fmean(sorted(member["best"][bin] for member in members)[-5:])

@@ -10,13 +10,14 @@ from typing import Any
 
 from experiments.members import by_bin, cpu_hours
 from experiments.paper import cells as comparison
+from experiments.paper import misses
 from experiments.paper.cells import Cell
 from experiments.paper.claims import CLAIMS, LEARNS, Scores
 from experiments.paper.design import HERE, TABLES, Key, runs_of
 from experiments.paper.results import Results
 from jflt.cli.formats import markdown
 
-MATCH, LARGE_MISS = 10, 20  # in points
+MATCH = 10  # in points
 
 
 def comparison_csv(cells: list[Cell]) -> str:
@@ -27,13 +28,15 @@ def comparison_csv(cells: list[Cell]) -> str:
     return text.getvalue()
 
 
-def page(cells: list[Cell], results: Results) -> str:
+def page(cells: list[Cell], results: Results, retrials: Results) -> str:
     template = (HERE / "page.md").read_text()
     return template.format(
         headline=headline(cells, results),
         learns=f"{LEARNS:.0f}",
         claims=_claims(cells),
-        misses=_misses(cells),
+        misses=_misses(cells, results, retrials),
+        retrials=len(retrials),
+        retrial_hours=cpu_hours(retrials.values()),
         interleaved=_interleaved(results),
         tables="\n\n".join(
             _table(number, list(rows))
@@ -117,13 +120,16 @@ def _name(cell: Cell) -> list[str]:
     ]
 
 
-def _misses(cells: list[Cell]) -> str:
-    rows = [
-        [cell.table, *_name(cell), cell.bin, cell.accuracy, f"{cell.ours:.1f}", cell.runs]
-        for cell in cells
-        if cell.ours is not None and abs(cell.ours - cell.accuracy) > LARGE_MISS
-    ]
-    return markdown(("table", "language", "model", "bin", "paper", "ours", "runs"), rows)
+def _misses(cells: list[Cell], results: Results, retrials: Results) -> str:
+    rows = []
+    for cell in misses.large_misses(cells):
+        retrial = misses.retrial(cell, results, retrials)
+        ours = f"{cell.ours:.1f}", cell.runs, f"{misses.best_run(cell, results):.1f}"
+        found = "{:.1f} ({})".format(*retrial) if retrial else ""
+        cause = misses.cause(cell, results, retrials)
+        rows.append([cell.table, *_name(cell), cell.bin, cell.accuracy, *ours, found, cause])
+    headings = ("table", "language", "model", "bin", "paper", "ours", "runs", "best run")
+    return markdown((*headings, "on other strings", "likely cause"), rows)
 
 
 def _interleaved(results: Results) -> str:

@@ -9,5 +9,9 @@ from jflt.parsing import Record
 Results = dict[Key, Record]
 
 
+def key_of(record: Record) -> Key:
+    return Key(*(record[name] for name in Key._fields))
+
+
 def load(folder: Path) -> Results:
-    return {Key(*(record[name] for name in Key._fields)): record for record in store.load(folder)}
+    return {key_of(record): record for record in store.load(folder)}
