@@ -143,13 +143,15 @@ class Config:
 
     def _take_from_module(self) -> None:
         """A user's module brings its default sizes, and an instance of it all its fields."""
-        model = self.model
-        if is_instance(model):
-            args = args_of_instance(model) + read_pairs("model_args", self.model_args)
+        given, model = self.model, self.model
+        if is_instance(given):
+            args = args_of_instance(given) + read_pairs("model_args", self.model_args)
             object.__setattr__(self, "model_args", args)
-            model = type(model)
+            model = type(given)
         object.__setattr__(self, "model", model := parse_model("model", model))
-        for name, size in model.default_sizes.items() if isinstance(model, OwnModel) else ():
+        if not isinstance(model, OwnModel):
+            return
+        for name, size in model.own_sizes(given if is_instance(given) else model.module).items():
             if isinstance(vars(self)[name], _NotGiven | None):
                 object.__setattr__(self, name, size)
 
@@ -209,6 +211,8 @@ def resolve(config: Config) -> Config:
     filled |= architecture.fixed
     if isinstance(architecture, OwnModel):
         filled["model"] = architecture.as_it_is_now()
+        if "d_ffn" in architecture.supplied and not architecture.requires("d_ffn"):
+            filled["d_ffn"] = config.d_ffn  # its default of None stands
     if config.optimizer != "adamw":
         filled["weight_decay"] = None
     elif config.weight_decay is None:

@@ -18,7 +18,7 @@ def normalize_name(name: str) -> str:
 
 def choose(kind: str, name: str, choices: Collection[str]) -> str:
     """The choice that `name` means, forgiving letter case and `_` for `-`."""
-    for choice in choices:
+    for choice in sorted(choices, key=lambda choice: choice != name):  # an exact match first
         if normalize_name(choice) == normalize_name(name):
             return choice
     hint = suggestion(name, choices)

@@ -23,14 +23,12 @@ def is_reference(text: str) -> bool:
 
 def imported(kind: str, reference: str) -> Any:
     module, name = reference.split(":")
-    folder = str(Path.cwd())  # where `python -m` would look, and the script `jflt` would not
-    sys.path.append(folder)
+    if "" not in sys.path:  # the working folder: `python -m` looks there, the script `jflt` not
+        sys.path.append("")
     try:
         return functools.reduce(getattr, name.split("."), importlib.import_module(module))
     except Exception as error:
         raise UsageError(f"cannot import the {kind} {reference} ({failure(error)}).") from error
-    finally:
-        del sys.path[-1 - sys.path[::-1].index(folder)]
 
 
 def is_library_file(path: str) -> bool:

@@ -120,8 +120,15 @@ class Job:
             return header, assembly.stored_dataset(self.folder, header, self.config)
         dataset = assembly.new_dataset(self.config)
         digest = splits.digest(dataset.splits)
-        about = identity(self.config), digest, dataset.records, layout.size, _versions()
-        header = Header(self.config, *about, layout.shapes)
+        header = Header(
+            config=self.config,
+            identity=identity(self.config),
+            strings_digest=digest,
+            splits=dataset.records,
+            parameters=layout.size,
+            versions=_versions(),
+            shapes=layout.shapes,
+        )
         self.folder.create(header, splits.to_arrays(dataset.splits))
         return header, dataset
 

@@ -3,6 +3,7 @@
 import json
 import sys
 import textwrap
+import threading
 
 import flax.linen as nn
 import jax
@@ -13,7 +14,9 @@ import pytest
 import jflt
 from jflt import assembly
 from jflt.config import resolve
+from jflt.models import checks
 from jflt.runs.identity import folder_name
+from jflt.sweeps.grid import expand
 from tests.conftest import ROOT, TINY, TINY_FLAGS, finish, start_python
 
 SOURCE = """
@@ -137,6 +140,57 @@ def test_any_edit_makes_a_new_run(old, new):
     assert name_of(cell(SOURCE.replace(old, new))["Mine"]) != name_of(cell()["Mine"])
 
 
+USES_K = """
+import argparse, dataclasses, functools, typing, jax, flax.linen as nn
+from absl import flags
+{}
+class Mine(nn.Module):
+    def __call__(self, tokens, lengths, *, train):
+        return used.k
+"""
+
+
+@pytest.mark.parametrize(
+    "definition",
+    [
+        "used = argparse.Namespace(k=K, f=nn.relu)",
+        "used = flags.FlagValues(); flags.DEFINE_integer('k', K, '', flag_values=used)",
+        "used = jax.random.key(K)",
+        "used = jax.custom_vjp(lambda x: x); used.defvjp(lambda x: (x, 0), lambda _, g: (K * g,))",
+        "used = nn.scan(nn.GRUCell, variable_broadcast='params', unroll=K)",
+        "def used(): pass\nused.k = K",
+        "class used(nn.Module):\n  k = functools.cached_property(lambda self: K)",
+        "class C:\n  __slots__ = ('k',)\nused = C(); used.k = K",
+        "@dataclasses.dataclass\nclass C: pass\nused = C(); used.k = K",
+        "class C(typing.NamedTuple):\n  def k(self): return K\nused = C()",
+    ],
+)
+def test_a_setting_counts_wherever_it_is_kept(definition):
+    names = [name_of(cell(USES_K.format(definition.replace("K", k)))["Mine"]) for k in "112"]
+    assert names[0] == names[1] != names[2]
+
+
+def test_a_variable_that_only_shares_an_attributes_name_does_not_count():
+    space = cell()
+    before = name_of(space["Mine"])
+    assert name_of(cell("hidden = columns = cumsum = 7", space)["Mine"]) == before
+
+
+def test_state_outside_the_identity_is_reported(monkeypatch):
+    warnings = []
+    monkeypatch.setattr(checks._log, "warning", lambda text, *a: warnings.append(text % a))
+    model = module_with("memo[x.shape] = lock.locked()", memo={}, lock=threading.Lock())
+    assembly.engine_of(resolve(jflt.Config(**TINY, model=model)))
+    assert "uses lock, whose" in warnings[0] and "changed a global" in warnings[1]
+
+
+def test_a_transformed_class_keeps_its_name_and_only_the_users_source(write_module):
+    write_module(SOURCE + "Light = nn.remat(Mine)")
+    stored = jflt.Config("parity", model="my_models:Light").model.stored
+    assert stored["name"] == "my_models:Light" and len(stored["source"]) < len(SOURCE)
+    assert "hidden: int = 4" in jflt.Config("parity", model=cell()["Mine"]).model.stored["source"]
+
+
 def test_identity_is_the_same_in_every_process_and_heeds_no_comment(write_module, tmp_path):
     code = "from tests.test_own_models import name_of; print(name_of('my_models:Mine'))"
     elsewhere = finish(start_python("-c", code, cwd=tmp_path, env={"PYTHONHASHSEED": "5"}))[0]
@@ -170,6 +224,9 @@ def test_a_sweep_gives_each_model_its_own_options(cli, write_module):
     assert (len(report["points"]), report["failed"]) == (3, 0)
     members = jflt.table("grid", members=True)
     assert {m["model_args"] for m in members} == {"", "mode=Mean", "hidden=2,mode=Mean"}
+    axes = {"model": [Sized, "lstm"], "model_args": "rate=1,layers=(8,8),(4,4),readout_bias=0"}
+    args = [dict(point.config.model_args) for point in expand({"lang": "parity"} | axes).points]
+    assert args == [{"rate": 1}, {"layers": (4, 4), "rate": 1}, {"readout_bias": False}]
     assert "Did you mean 'hidden'" in cli("sweep", *MINE, "--model_args=hiden=2", "--out=grid")[2]
 
 
@@ -180,6 +237,7 @@ class Sized(nn.Module):
     d_model: int = 64
     layers: tuple = (8, 8)
     heads: int = 3
+    d_ffn: int | None = None
     window: int | None = None
     activation: object = nn.relu
 
@@ -189,14 +247,17 @@ def test_fields_come_from_the_task_the_flags_and_the_options():
         config = resolve(jflt.Config("parity", model=model, **settings))
         return dict(assembly.model_of(config).arguments)
 
-    given = {"columns": 1, "max_length": 100, "rate": 1.0, "d_model": 64, "heads": 3}
+    given = {"columns": 1, "max_length": 100, "rate": 1.0, "d_model": 64, "heads": 3, "d_ffn": None}
     assert arguments(model_args="rate=1") == given
     assert arguments(model_args={"rate": "1", "window": "5", "layers": [4]}, d_model=16) == (
         given | {"d_model": 16, "window": 5, "layers": (4,)}
     )
-    assert arguments(Sized(1, 200, 0.5, heads=1)) == (
-        given | {"max_length": 200, "rate": 0.5, "heads": 1}
+    assert arguments(model_args="layers=(4, 5),rate=1") == given | {"layers": (4, 5)}
+    assert arguments(Sized(7, 200, 0.5, d_model=9, heads=1, d_ffn=2), d_model=8) == (
+        given | {"max_length": 200, "rate": 0.5, "heads": 1, "d_model": 8, "d_ffn": 2}
     )
+    with pytest.raises(jflt.UsageError, match="the longest bin needs 100"):
+        arguments(Sized(1, 99, 0.5))
     assert name_of(Sized, model_args="rate=1,window=none", pos="sin", layers=3) == name_of(
         Sized, model_args={"rate": 1.0}
     )
@@ -208,6 +269,7 @@ def test_fields_come_from_the_task_the_flags_and_the_options():
         ({"model": Sized}, "needs a value for rate"),
         ({"model": Sized, "model_args": "rate=fast"}, "rate must be a number"),
         ({"model": Sized(1, 9, 0.5, activation=nn.gelu)}, "a run can store only"),
+        ({"model": Sized, "model_args": "rate=1,heads=2"}, "heads is set by --heads"),
         ({"model": "json:loads"}, "loads is not a model"),
         ({"model": "no_such_module:Mine"}, "cannot import the model"),
         ({"model": "my_models:Mien"}, "has no attribute 'Mien'"),
@@ -221,7 +283,7 @@ def test_a_model_that_cannot_be_built_is_explained(write_module, settings, messa
         jflt.Config("parity", **settings)
 
 
-def module_with(line):
+def module_with(line, **more):
     source = """
     class Flawed(nn.Module):
         @nn.compact
@@ -231,11 +293,12 @@ def module_with(line):
             LINE
             return nn.Dense(1, kernel_init=nn.initializers.zeros)(x)
     """
-    space = {"__name__": "__main__", "nn": nn, "jnp": jnp, "jax": jax}
+    space = {"__name__": "__main__", "nn": nn, "jnp": jnp, "jax": jax} | more
     return cell(textwrap.dedent(source).replace("LINE", line), space)["Flawed"]
 
 
 WHOLE_STRING = "x += (x * real).sum(1, keepdims=True)"
+SMALL = "kernel_init=nn.initializers.normal(0.002)"
 
 
 @pytest.mark.parametrize(
@@ -243,6 +306,8 @@ WHOLE_STRING = "x += (x * real).sum(1, keepdims=True)"
     [
         (WHOLE_STRING, "next", "not causal: .* when the tokens after"),
         ("x = nn.Conv(4, (3,))(x)", "next", "not causal: .* when the tokens after"),
+        (f"x += nn.Dense(4, {SMALL})(nn.Conv(4, (3,), {SMALL})(x))", "next", "the tokens after"),
+        ("x += jnp.roll(x, 1, 1) * (x.shape[1] > 25)", "next", "not causal"),
         ("x = x[:, ::-1] if train else x", "next", "not causal"),
         ("x /= lengths[:, None, None]", "next", "not causal: .* when the string ends"),
         ("x += x.sum(1, keepdims=True)", "classify", "with the padding after"),
@@ -276,9 +341,19 @@ def test_a_classifier_may_see_the_whole_string_and_divide_by_its_length(tmp_path
     assert run.result["members"][0]["status"] == "done"
 
 
+def test_a_module_with_a_hidden_limit_works_up_to_it(tmp_path):
+    model = module_with("x += jnp.ones((1, 30, 4))[:, : x.shape[1]]")
+    run = jflt.train(jflt.Config(**TINY | {"epochs": 1}, model=model, out=tmp_path))
+    assert run.predict(["01" * 15])[0].shape == (30, 1)
+    with pytest.raises(jflt.UsageError, match="a field `max_length`"):
+        run.predict(["0" * 31])
+
+
 def test_flaxs_own_attention_and_recurrence_pass_the_checks():
     attention = "nn.MultiHeadAttention(2, dropout_rate=0.1, deterministic=not train)"
     line = f"x = nn.RNN(nn.GRUCell(4))({attention}(x, mask=nn.make_causal_mask(tokens)))"
+    line += "; self.sow('metrics', 'mean', x.mean())"
+    line += "; x += self.param('p', nn.with_partitioning(nn.initializers.ones, ()), ())"
     assert assembly.engine_of(resolve(jflt.Config(**TINY, model=module_with(line)))).name == "xla"
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from pathlib import Path
+from typing import Any
 
 import jflt
 from experiments import members, pool
@@ -48,7 +49,8 @@ def cause(cell: Cell, results: Results, retrials: Results) -> str:
 
 def run_retrials(folder: Path, released: Path, langs: list[str], workers: int) -> None:
     """On the authors' strings where `released` has the language, and otherwise on a second draw."""
-    results, wanted = load(folder / "members"), {}
+    results = load(folder / "members")
+    wanted: dict[Key, jflt.Config] = {}
     for cell in large_misses(cells.compare(results)):
         if not grid_explains(cell, results) and cell.language in (langs or [cell.language]):
             configs = runs_of(cell.table, "full") | runs_of(cell.table, "deep")
@@ -69,7 +71,7 @@ def _lacking(wanted: dict[Key, jflt.Config], folder: Path) -> dict[Key, jflt.Con
 def _on_other_strings(config: jflt.Config, released: Path) -> jflt.Config:
     if not (data := released / str(config.lang)).is_dir():
         return dataclasses.replace(config, data_seed=1)
-    from_files = dict.fromkeys(("train_size", "test_size", "train_lengths", "bins"))
+    from_files: dict[str, Any] = dict.fromkeys(("train_size", "test_size", "train_lengths", "bins"))
     return dataclasses.replace(config, data=str(data), labels="machine", **from_files)
 
 

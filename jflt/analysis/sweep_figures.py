@@ -18,7 +18,9 @@ def heat_map(rows: list[Record]) -> Figure:
         data = [
             f"{name}={value}" for name, value in labels_of(first).items() if name not in DEFAULT_BY
         ]
-        model = first["model"] + f"\n{first['pos']}" * has_setting(first["model"], "pos")
+        model = first["model"]
+        if has_setting(model, "pos"):
+            model += f"\n{first['pos']}"
         cells[" ".join([first["lang"], *data]), model] = first["selected"], group[-1]["selected"]
     languages, models = (sorted(set(names)) for names in zip(*cells, strict=True))
     size = (1.2 + 0.85 * len(models), 1.3 + 0.3 * len(languages))

@@ -15,7 +15,7 @@ def parse_model(name: str, value: Any) -> str | OwnModel:
     if not isinstance(value, str):
         return OwnModel.of(value)
     if is_reference(value.strip()):
-        return OwnModel.of(imported(name, value.strip()))
+        return OwnModel.of(imported(name, value.strip()), value.strip())
     try:
         return choose(name, value, MODELS)
     except UsageError as error:

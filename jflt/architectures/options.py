@@ -46,10 +46,24 @@ class Options:
 OPTIONS = {field.name: field for field in dataclasses.fields(Options)}
 
 
+def split_outside_brackets(text: str) -> list[str]:
+    """At its commas, so that `sizes=(8,8),depth=2` has two parts."""
+    parts, depth = [""], 0
+    for character in text:
+        depth += (character in "([") - (character in ")]")
+        if character == "," and depth <= 0:
+            parts.append("")
+        else:
+            parts[-1] += character
+    return [part.strip() for part in parts if part.strip()]
+
+
 def read_pairs(name: str, value: Any) -> ModelArgs:
     """Reads `a=1,b=2`, a mapping, or pairs."""
     given = value.items() if isinstance(value, Mapping) else value
     args: dict[str, Any] = {}
+    if isinstance(given, str):
+        given = split_outside_brackets(given)
     for part in parsing.items(name, given) if given else ():
         pair = part.split("=", 1) if isinstance(part, str) else part
         if not isinstance(pair, tuple | list) or len(pair) != 2:

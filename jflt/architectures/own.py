@@ -11,6 +11,7 @@ from typing import Any
 from jflt import parsing
 from jflt.architectures.code import Code
 from jflt.architectures.options import ModelArgs
+from jflt.architectures.source import source_text
 from jflt.errors import UsageError, choose
 
 # Fields with these names are filled in from the task and from the flags.
@@ -31,15 +32,14 @@ class OwnModel:
     causal = True  # or else it is refused, unless it classifies
 
     @classmethod
-    def of(cls, module: Any) -> "OwnModel":
+    def of(cls, module: Any, name: str | None = None) -> "OwnModel":
         import flax.linen as nn
 
         if not (isinstance(module, type) and issubclass(module, nn.Module)):
             shown = getattr(module, "__name__", type(module).__name__)
             raise UsageError(f"{shown} is not a model; give a subclass of flax.linen.Module.")
-        name = f"{module.__module__}:{module.__qualname__.rpartition('<locals>.')[2]}"
-        fields = _fields(module)
-        supplied = tuple(n for n in fields if n in _SUPPLIED and _is_a_size(_default(fields[n])))
+        name = name or f"{module.__module__}:{module.__qualname__.rpartition('<locals>.')[2]}"
+        fields, supplied = _fields(module), _supplied(module)
         return cls(name, f"{module.__name__}#{Code(module).digest}", (*fields,), supplied, module)
 
     @classmethod
@@ -55,14 +55,17 @@ class OwnModel:
     def stored(self) -> dict[str, Any]:
         """The source is for people to read; it is never run."""
         about = {name: value for name, value in vars(self).items() if name != "module"}
-        return about | {"source": Code(self.module).text()}
+        return about | {"source": source_text(Code(self.module).definitions)}
 
-    @property
-    def default_sizes(self) -> dict[str, int]:
-        """The module's own, for flags that are not given."""
-        fields = _fields(self.module) if self.module else {}
-        defaults = {name: _default(fields[name]) for name in _UNUSED if name in fields}
-        return {name: size for name, size in defaults.items() if type(size) is int}
+    def own_sizes(self, given: Any) -> dict[str, int]:
+        """What the class, or this instance of it, has for flags that are not given."""
+        sizes = {name: getattr(given, name, None) for name in _UNUSED if name in self.supplied}
+        return {name: size for name, size in sizes.items() if type(size) is int}
+
+    def requires(self, name: str) -> bool:
+        """Such a field has no default."""
+        field = _fields(self.module).get(name) if self.module else None
+        return field is not None and _default(field) is dataclasses.MISSING
 
     @property
     def fixed(self) -> Mapping[str, Any]:
@@ -74,7 +77,7 @@ class OwnModel:
 
     def as_it_is_now(self) -> "OwnModel":
         """A notebook may have redefined something that the class uses."""
-        return OwnModel.of(self.module) if self.module else self
+        return OwnModel.of(self.module, self.name) if self.module else self
 
     def if_imported(self) -> "OwnModel":
         """With its class, if this process already has that very code. Nothing is imported."""
@@ -90,11 +93,14 @@ class OwnModel:
         if args and not self.fields:
             raise UsageError(f"{self.name} has no fields for model_args to set.")
         named = {choose(f"option of {self.name}", name, self.fields): v for name, v in args}
+        if supplied := sorted(named.keys() & {*self.supplied} - {"max_length"}):
+            source = f"--{supplied[0]}" if supplied[0] in _UNUSED else "the task"
+            raise UsageError(f"{supplied[0]} is set by {source}, not by model_args.")
         if self.module is None:
             return tuple((name, _plain(name, named[name])) for name in sorted(named))
         fields = _fields(self.module)
-        for name, field in fields.items():
-            if name not in (*named, *self.supplied) and _default(field) is dataclasses.MISSING:
+        for name in sorted(fields.keys() - {*named, *self.supplied}):
+            if _default(fields[name]) is dataclasses.MISSING:
                 raise UsageError(f"{self.name} needs a value for {name}: --model_args={name}=...")
         parsed = {name: _parsed(fields[name], named[name]) for name in sorted(named)}
         return tuple(
@@ -113,11 +119,12 @@ def is_instance(model: Any) -> bool:
 
 
 def args_of_instance(instance: Any) -> ModelArgs:
-    """The fields that make `instance` what it is, so that its class can be built alike."""
+    """The fields that make `instance` what it is, apart from those that the task and flags set."""
+    supplied = {*_supplied(type(instance))} - {"max_length"}
     return tuple(
-        (name, getattr(instance, name))
+        (name, value)
         for name, field in _fields(type(instance)).items()
-        if name in _SUPPLIED or repr(getattr(instance, name)) != repr(_default(field))
+        if name not in supplied and repr(value := getattr(instance, name)) != repr(_default(field))
     )
 
 
@@ -131,9 +138,11 @@ def _default(field: dataclasses.Field) -> Any:
     return field.default if factory is dataclasses.MISSING else factory()
 
 
-def _is_a_size(default: Any) -> bool:
+def _supplied(module: type) -> tuple[str, ...]:
     """A field such as `layers = (32, 32)` only shares its name with a flag."""
-    return default is dataclasses.MISSING or default is None or type(default) is int
+    defaults = {name: _default(f) for name, f in _fields(module).items() if name in _SUPPLIED}
+    unset = type(None), type(dataclasses.MISSING)
+    return tuple(name for name, default in defaults.items() if type(default) in (int, *unset))
 
 
 def _parsed(field: dataclasses.Field, value: Any) -> Any:

@@ -57,7 +57,7 @@ def _progress_of(members: list[Member]) -> tuple[int, int, str]:
 
 def _print_result(run: "Run") -> None:
     config, result, members = run.config, run.result, run.result["members"]
-    sizes = f" ({sizes_of(config)})" * bool(sizes_of(config))
+    sizes = f" ({text})" if (text := sizes_of(config)) else ""
     print(
         f"{config.lang}: {config.model}{sizes}, {members[0]['params']:,} parameters, "
         f"{result['engine']} engine\n"

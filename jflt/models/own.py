@@ -11,6 +11,10 @@ from jaxtyping import Array, Float, Int
 from jflt.architectures.options import ModelArgs
 from jflt.architectures.own import OwnModel
 from jflt.errors import UsageError
+from jflt.importing import failure
+
+_SIGNATURE = "It is called as model(tokens, lengths, train=...), on batches of any size and width."
+_BEYOND_THE_BINS = "If it has a limit on the length, let it take that from a field `max_length`."
 
 
 class Adapter(nn.Module):
@@ -21,16 +25,27 @@ class Adapter(nn.Module):
     own: OwnModel  # compiled programs are cached by these fields, and a class may change in place
     columns: int
     max_length: int  # 0 if the module does not ask for it, and so has no limit
+    longest_bin: int  # in tokens; it is known to run up to here
 
     @nn.compact
     def __call__(
         self, tokens: Int[Array, "batch time"], lengths: Int[Array, " batch"], *, train: bool
     ) -> Float[Array, "batch time columns"]:
-        inner = self.module(**dict(self.arguments))
-        nn.share_scope(self, inner)
-        with jax.default_matmul_precision("highest"):
-            # Rows that only fill a batch are empty, and a module may divide by a length.
-            return inner(tokens, jnp.maximum(lengths, 1), train=train)
+        try:
+            inner = self.module(**dict(self.arguments))
+            nn.share_scope(self, inner)
+            with jax.default_matmul_precision("highest"):
+                # Rows that only fill a batch are empty, and a module may divide by a length.
+                return inner(tokens, jnp.maximum(lengths, 1), train=train)
+        except Exception as error:
+            time = tokens.shape[1]
+            remedy = _BEYOND_THE_BINS if time > self.longest_bin else _SIGNATURE
+            when = f"on {time} token{'s' if time > 1 else ''} with train={train}"
+            raise self.refusal(f"failed {when} ({failure(error)}). {remedy}") from error
+
+    @nn.nowrap
+    def refusal(self, reason: str) -> UsageError:
+        return UsageError(f"the model {self.own.name} {reason}")
 
     @nn.nowrap
     def activations(self, variables: Any, tokens: Array, lengths: Array) -> dict[str, Array]:
@@ -45,7 +60,8 @@ class Adapter(nn.Module):
         )
         found = {}
         for path, calls in flatten_dict(state.get("intermediates", {})).items():
-            name = "/".join(("model", *path)[len(path) > 1 :]).replace("__call__", "output")
+            *owner, label = path
+            name = "/".join([*(owner or ["model"]), label.replace("__call__", "output")])
             value = calls[-1] if isinstance(calls, tuple) else calls
             shape = list(getattr(value, "shape", ()))
             if len(shape) == 3 and tuple(shape[:2]) == tokens.shape:
@@ -62,5 +78,8 @@ def adapt(own: OwnModel, *, model_args: dict[str, Any], **sizes: Any) -> Adapter
             f"--model={own.name}, or jflt.restore(model=...)."
         )
     arguments = {name: sizes[name] for name in own.supplied} | model_args
-    limit = arguments.get("max_length") or 0
-    return Adapter(own.module, tuple(sorted(arguments.items())), own, sizes["columns"], limit)
+    limit = arguments["max_length"] if "max_length" in own.supplied else 0
+    if 0 < limit < sizes["max_length"]:
+        raise UsageError(f"max_length is {limit}, and the longest bin needs {sizes['max_length']}.")
+    pairs = tuple(sorted(arguments.items()))
+    return Adapter(own.module, pairs, own, sizes["columns"], limit, sizes["max_length"])

@@ -53,7 +53,8 @@ def random_streams(key: jax.Array) -> dict[str, jax.Array]:
 
 def _initial_tree(model: nn.Module, seed: Any) -> Tree:
     tokens, lengths = jnp.zeros((1, 1), jnp.int32), jnp.ones(1, jnp.int32)
-    params = model.init(jax.random.key(seed), tokens, lengths, train=False)["params"]
+    variables = model.init(jax.random.key(seed), tokens, lengths, train=False)
+    params = nn.meta.unbox(variables["params"])  # members are sharded, never a member's weights
     return model.copy_initial(params) if hasattr(model, "copy_initial") else params
 
 

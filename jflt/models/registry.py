@@ -26,6 +26,9 @@ SCHEMES: dict[str, type[positions.NoPositions]] = {
 }
 
 
+_BIASES = ("readout_bias", "attention_bias")  # the options that belong to a preset
+
+
 def _transformer(
     mixer: type[attention.Mixer],
     preset: presets.Preset | None = None,
@@ -37,7 +40,7 @@ def _transformer(
     **sizes: Any,
 ) -> nn.Module:
     preset = preset or presets.BY_SCHEME.get(pos, presets.STANDARD)
-    biases = {name: value for name, value in model_args.items() if hasattr(preset, name)}
+    biases = {name: value for name, value in model_args.items() if name in _BIASES}
     options = Options(**{name: model_args[name] for name in model_args.keys() - biases})
     return Transformer(
         mixer=mixer,

@@ -32,7 +32,7 @@ def folder_name(config: Config) -> str:
     fixed = architecture_of(config.model).fixed
     sizes = "".join(f"{n[0]}{vars(config)[n]}" for n in _SIZES if n not in fixed)
     model = re.sub(r"[^A-Za-z0-9_]", "_", str(config.model).rpartition(":")[2])[:40]
-    parts = config.language._slug, model, config.pos * ("pos" not in fixed), sizes
+    parts = config.language._slug, model, "" if "pos" in fixed else config.pos, sizes
     data = {name: value for name, value in settings(config, "data").items() if name != "task"}
     everything = _without_defaults(data) | identity(config)
     sha = hashlib.sha256(json.dumps(everything, sort_keys=True).encode())

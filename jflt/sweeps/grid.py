@@ -10,11 +10,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from jflt import parsing
-from jflt.architectures.options import OPTIONS, ModelArgs
+from jflt.architectures.catalogue import Architecture
+from jflt.architectures.naming import architecture_of
+from jflt.architectures.options import OPTIONS, ModelArgs, split_outside_brackets
 from jflt.architectures.own import OwnModel, is_instance
 from jflt.config import SETTINGS, Config, parse_setting
 from jflt.data.files.loading import complete
-from jflt.errors import ImpossibleConfigError, UsageError, choose, normalize_name
+from jflt.errors import ImpossibleConfigError, UsageError, choose
 from jflt.member import Plan, plan_of
 from jflt.runs.identity import folder_name
 from jflt.text import parse_json_line, read_lines
@@ -83,14 +85,19 @@ def _configurations(
 
 
 def _args_meant_for(model: Any, args: ModelArgs, axes: dict[str, list[Any]]) -> ModelArgs:
-    """Without the options that only other models of the grid know. A misspelt one stays."""
+    """Without the options that are meant for a user's module, or not for it. Misspelt ones stay."""
+    modules = [m for m in map(_architecture, axes["model"]) if isinstance(m, OwnModel)]
+    others = {name for module in modules for name in module.fields}
+    architecture = _architecture(model)
+    if isinstance(architecture, OwnModel):
+        foreign = {*others, *OPTIONS} - {*architecture.fields}
+    else:
+        foreign = others - {*architecture.options}
+    return tuple((name, value) for name, value in args if name not in foreign)
 
-    def known(model: Any) -> set[str]:
-        parsed = parse_setting("model", type(model) if is_instance(model) else model)
-        return set(map(normalize_name, parsed.fields if isinstance(parsed, OwnModel) else OPTIONS))
 
-    foreign = set().union(*map(known, axes["model"])) - known(model)
-    return tuple((name, value) for name, value in args if normalize_name(name) not in foreign)
+def _architecture(model: Any) -> Architecture | OwnModel:
+    return architecture_of(parse_setting("model", type(model) if is_instance(model) else model))
 
 
 def _add(points: dict[str, Point], config: Config) -> None:
@@ -136,7 +143,7 @@ def _model_args_grid(text: str) -> list[dict[str, str]]:
     """`a=1,2,b=3` and `a=1,a=2,b=3` both mean two values of `a`, each with b = 3."""
     options: dict[str, list[str]] = {}
     name = None
-    for part in parsing.items("model_args", text) if text.strip() else ():
+    for part in split_outside_brackets(text):
         if "=" in part:
             name, part = part.split("=", 1)
         elif name is None:

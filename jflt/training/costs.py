@@ -18,7 +18,7 @@ _PAIR_OVERHEAD = {"fused": 16, "xla": 30}
 
 def parameters(config: Config) -> int:
     d = config.d_model
-    if config.d_ffn is None:
+    if config.d_ffn is None:  # taken for an LSTM, which is only a guess for a user's module
         return (2 * config.layers - 1) * 4 * d * d + 24 * d
     return config.layers * (4 * d * d + 2 * d * config.d_ffn + 10 * d) + 8 * d
 
