@@ -5,6 +5,7 @@ import sys
 import textwrap
 import threading
 
+import flax
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -370,11 +371,10 @@ def test_a_folder_cannot_name_code_to_import(cli, write_module, tmp_path):
 
 def test_a_stored_run_of_an_own_model_opens():
     folder = ROOT / "tests/fixtures/format-1/own-model"
-    source = json.loads((folder / "config.json").read_text())["model"]["source"]
-    stored = json.loads((folder / "result.json").read_text())
+    header, stored = (json.loads((folder / n).read_text()) for n in ("config.json", "result.json"))
     assert jflt.restore(folder).result["members"] == stored["members"]
-    space = cell(source, {"__name__": "__main__", "nn": nn, "jnp": jnp})
-    first = jflt.restore(folder, model=space["Tiny"]).evaluate()[0]
-    assert first["loss"] == pytest.approx(
-        stored["members"][0]["scores"]["selected"]["bin0"]["loss"]
-    )
+    model = cell("import flax.linen as nn, jax.numpy as jnp\n" + header["model"]["source"])["Tiny"]
+    loss = stored["members"][0]["scores"]["selected"]["bin0"]["loss"]
+    assert jflt.restore(folder, model=model).evaluate()[0]["loss"] == pytest.approx(loss)
+    if (sys.version[:4], flax.__version__) == ("3.11", header["versions"]["flax"]):
+        assert jflt.Config("parity", model=model).model.fingerprint == stored["model"]
