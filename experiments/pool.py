@@ -49,7 +49,8 @@ def run_all(
     running: dict[futures.Future[Record], Any] = {}
     # Each process has one run at a time, which keeps its CPU seconds apart from the others'.
     context = multiprocessing.get_context("spawn")
-    with futures.ProcessPoolExecutor(workers, context, _take_a_core, (context.Value("i"),)) as pool:
+    shares = context.Value("i"), workers
+    with futures.ProcessPoolExecutor(workers, context, _take_cores, shares) as pool:
         while left := pending():
             waiting = [key for key in left if key not in running.values()]
             for key in waiting[: workers - len(running)]:
@@ -60,12 +61,12 @@ def run_all(
                 print(*key, f"{record['cpu_seconds']} s;", len(left) - 1, "left", flush=True)
 
 
-def _take_a_core(taken: Any) -> None:
-    """XLA would otherwise spread each small program over all cores, at a loss."""
+def _take_cores(taken: Any, workers: int) -> None:
+    """A share of its own, as each worker's XLA would otherwise spread over all of them."""
     if hasattr(os, "sched_setaffinity"):
         cores = sorted(os.sched_getaffinity(0))
         with taken.get_lock():
-            os.sched_setaffinity(0, {cores[taken.value % len(cores)]})
+            os.sched_setaffinity(0, cores[taken.value % len(cores) :: workers])
             taken.value += 1
 
 
