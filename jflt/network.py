@@ -57,9 +57,7 @@ class Network:
         self.require_length(longest := max(map(len, words), default=0))
         widest = self.longest + self.task.bos
         if isinstance(self.model, Adapter) and longest + self.task.bos <= self.model.longest_bin:
-            widest = (
-                self.model.longest_bin
-            )  # a user's module may have a limit that it does not tell
+            widest = self.model.longest_bin  # it may have a limit that it does not tell
         return scoring.predict(self.engine(), self.task, self.params, words, widest)
 
     def activations(self, words: Sequence[Word]) -> list[dict[str, np.ndarray]]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from jflt import assembly, parsing, reopening
 from jflt.architectures.naming import fingerprint_of
+from jflt.architectures.own import OwnModel
 from jflt.config import Config, resolve
 from jflt.data import splits
 from jflt.data.dataset import Dataset
@@ -56,8 +57,8 @@ class Run:
         self.language: Language = self._task.language
         self.columns: tuple[str, ...] = self._task.columns
         self.result: Record = header.summarize(self._members)
-        if fingerprint_of(self.config.model) != fingerprint_of(trained):
-            reopening.require_same_behaviour(self.config, self._layout, self._members, self._splits)
+        self._trusted_code = fingerprint_of(trained)
+        self._follow_code()
 
     def __repr__(self) -> str:
         return f"jflt.restore({str(self.folder)!r})"
@@ -149,7 +150,17 @@ class Run:
 
     def _network(self, index: int, weights: str) -> Network:
         params = self._flat(index, weights)
+        self._follow_code()
         return Network(self._task, assembly.model_of(self.config), params, self.config.engine)
+
+    def _follow_code(self) -> None:
+        """A user's code may differ from what trained the run, and change again while it is open."""
+        if isinstance(self.config.model, OwnModel):
+            now = self.config.model.as_it_is_now()
+            if now.fingerprint != self._trusted_code:
+                config = dataclasses.replace(self.config, model=now)
+                reopening.require_same_behaviour(config, self._layout, self._members, self._splits)
+                self.config, self._trusted_code = config, now.fingerprint
 
     def _flat(self, index: int, weights: str) -> np.ndarray:
         stored = self._member(index).weights

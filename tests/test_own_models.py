@@ -217,6 +217,8 @@ def test_a_notebook_may_redefine_a_helper_under_the_same_class(tmp_path, monkeyp
     second = jflt.train(config)
     assert first.result["members"][0]["train_loss"] != second.result["members"][0]["train_loss"]
     assert len({row["model"] for row in jflt.table("runs")}) == 2
+    with pytest.raises(jflt.UsageError, match="is not what trained this run"):
+        first.predict(["01"])
 
 
 def test_a_sweep_gives_each_model_its_own_options(cli, write_module):

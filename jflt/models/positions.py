@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jflt.architectures.options import Options
-from jflt.errors import ImpossibleConfigError
+from jflt.errors import UsageError
 from jflt.models.layers import EXACT, Features, uniform
 
 Heads = Float[Array, "heads size batch time"]
@@ -144,7 +144,7 @@ class Randomized(NoPositions):
     @staticmethod
     def lengths_needed(run: Lengths, options: Options) -> Lengths:
         if run.longest > options.max_position:
-            raise ImpossibleConfigError(
+            raise UsageError(
                 f"pos random has only {options.max_position} positions to draw {run.longest} from; "
                 "raise it with --model_args=max_position=..."
             )
