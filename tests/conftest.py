@@ -24,6 +24,8 @@ TINY = {
 TINY_FLAGS = [f"--{name}={value}" for name, value in (TINY | {"train_lengths": "2-20"}).items()]
 
 os.environ.setdefault("JFLT_CACHE", str(ROOT / ".pytest_cache" / "jflt"))
+# Most programs here run once, and compiling them unoptimised saves a third of the time.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 jax.config.update("jax_numpy_rank_promotion", "raise")
 use_compilation_cache()
 

@@ -55,10 +55,7 @@ def everything(engine, params, batch):
     return logits, engine.errors(params, batch), *engine.loss_and_gradient(params, (batch,))
 
 
-# Unoptimised programs compile several times faster, and these run only once.
-_compiled = jax.jit(
-    everything, static_argnums=0, compiler_options={"xla_backend_optimization_level": 0}
-)
+_compiled = jax.jit(everything, static_argnums=0)
 
 
 def outputs(engine_name, seed):

@@ -22,7 +22,7 @@ def test_a_wheel_trains_with_its_kernel_outside_the_checkout(tmp_path):
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(tmp_path / "site")
     code = "import jflt.main; assert 'site' in jflt.__file__; jflt.main.main()"
-    env = {"PYTHONPATH": str(tmp_path / "site")}
+    env = {"PYTHONPATH": str(tmp_path / "site"), "XLA_FLAGS": ""}  # compiled as for a user
     out, _ = finish(start_python("-c", code, *TINY_FLAGS, "--json", env=env, cwd=tmp_path))
     assert json.loads(out)["engine"] == "fused"
 

@@ -76,7 +76,7 @@ def test_a_cell_is_the_mean_of_its_five_best_and_waits_for_four_layers():
     )
 
 
-def test_a_miss_is_put_down_to_the_grid_then_to_the_strings_or_to_nothing():
+def test_a_miss_is_put_down_to_the_grid_then_to_the_data_or_to_nothing():
     (cell,) = (c for c in cells.published() if (c.language, c.pos, c.bin) == ("anbn", "none", 0))
 
     def runs(*accuracies):
@@ -88,7 +88,7 @@ def test_a_miss_is_put_down_to_the_grid_then_to_the_strings_or_to_nothing():
 
     assert cause(runs(0.85), {}) == "the smaller grid"
     assert cause(runs(0.75, 0.1), {}) == "not retried yet"
-    assert cause(runs(0.75, 0.1), runs(1, 1, 1, 1, 0.5)) == "the strings"
+    assert cause(runs(0.75, 0.1), runs(1, 1, 1, 1, 0.5)) == "the data"
     assert cause(runs(0.75, 0.1), runs(1, 1, 1)) == "unknown"
 
 

@@ -17,7 +17,6 @@ from tests import naive
 from tests.conftest import TINY, TINY_FLAGS
 from tests.test_models import assert_lowers_for_accelerators, build, noise
 
-QUICKLY = {"xla_backend_optimization_level": 0}
 TIME = 11
 TOKENS = np.random.default_rng(1).integers(3, size=(3, TIME), dtype=np.int32)
 LENGTHS = np.array([TIME, 7, 1], np.int32)
@@ -54,7 +53,7 @@ def variant(kind, pos, options, **sizes):
     return model, layout_of(model).to_tree(noise(model))
 
 
-@functools.partial(jax.jit, static_argnums=0, compiler_options=QUICKLY)
+@functools.partial(jax.jit, static_argnums=0)
 def logits(model, params, tokens=TOKENS, lengths=LENGTHS, key=None):
     streams = None if key is None else random_streams(key)
     return model.apply({"params": params}, tokens, lengths, train=bool(streams), rngs=streams)
@@ -91,7 +90,7 @@ def test_attention_in_blocks_equals_attention_at_once(kind, pos, options, monkey
     at_once = logits(model, params)
     monkeypatch.setattr(softmax, "LONGEST_AT_ONCE", 3)
     monkeypatch.setattr(softmax, "QUERY_BLOCK", 3)
-    traced_anew = jax.jit(lambda: logits.__wrapped__(model, params), compiler_options=QUICKLY)
+    traced_anew = jax.jit(lambda: logits.__wrapped__(model, params))
     np.testing.assert_allclose(traced_anew(), at_once, atol=1e-4)
 
 
@@ -121,7 +120,7 @@ def test_no_gradient_enters_the_memory_of_xl():
         for loop in (FrozenMemory, naive.Transformer)
     )
     total = jax.grad(lambda p: logits.__wrapped__(model, p)[0].sum())
-    gradient = jax.jit(total, compiler_options=QUICKLY)(params)
+    gradient = jax.jit(total)(params)
     slope = sum(jax.tree.leaves(jax.tree.map(np.vdot, gradient, direction)))
     assert slope == pytest.approx(frozen, rel=1e-3) and slope != pytest.approx(live, rel=1e-2)
 
@@ -157,7 +156,7 @@ def test_dropout_zeroes_and_rescales_the_input_and_each_sublayer():
         more = {"capture_intermediates": True, "mutable": "intermediates"}
         return model.apply({"params": params}, *one, train=True, rngs=streams, **more)
 
-    found, state = jax.jit(traced, compiler_options=QUICKLY)(jax.random.key(0))
+    found, state = jax.jit(traced)(jax.random.key(0))
     dropped = state["intermediates"]
     dropped = [dropped["Dropout_0"], dropped["layer0"]["Dropout_0"], dropped["layer0"]["Dropout_1"]]
     masks = np.array([(part["__call__"][0][:, 0].T != 0) / 0.75 for part in dropped])
@@ -200,7 +199,7 @@ def test_a_run_that_draws_random_numbers_resumes_exactly(tmp_path):
 def test_the_attention_map_of_xl_shows_its_window():
     model, params = variant("xl", "relative", {"segment": 3, "memory": 2}, layers=1)
     sown = functools.partial(model.apply, train=False, mutable="intermediates")
-    _, state = jax.jit(sown, compiler_options=QUICKLY)({"params": params}, TOKENS, LENGTHS)
+    _, state = jax.jit(sown)({"params": params}, TOKENS, LENGTHS)
     (weights,) = state["intermediates"]["layer0"]["attention"]["attention_weights"]
     seen = [[i // 3 * 3 - 2 <= j <= i for j in range(TIME)] for i in range(TIME)]
     assert ((np.asarray(weights) > 0) == seen).all()

@@ -16,7 +16,9 @@ from jflt.parsing import Record
 LARGE_MISS = 20  # in points
 
 
-def large_misses(compared: list[Cell]) -> list[Cell]:
+def large_misses(results: Results) -> list[Cell]:
+    """At the real sizes; a smoke run misses everything."""
+    compared = cells.compare(results)
     return [c for c in compared if c.ours is not None and abs(c.ours - c.accuracy) > LARGE_MISS]
 
 
@@ -44,14 +46,14 @@ def cause(cell: Cell, results: Results, retrials: Results) -> str:
         return "the smaller grid"
     if (found := retrial(cell, results, retrials)) is None:
         return "not retried yet"
-    return "the strings" if abs(found[0] - cell.accuracy) <= LARGE_MISS else "unknown"
+    return "the data" if abs(found[0] - cell.accuracy) <= LARGE_MISS else "unknown"
 
 
 def run_retrials(folder: Path, released: Path, langs: list[str], workers: int) -> None:
     """On the authors' strings where `released` has the language, and otherwise on a second draw."""
     results = load(folder / "members")
     wanted: dict[Key, jflt.Config] = {}
-    for cell in large_misses(cells.compare(results)):
+    for cell in large_misses(results):
         if not grid_explains(cell, results) and cell.language in (langs or [cell.language]):
             configs = runs_of(cell.table, "full") | runs_of(cell.table, "deep")
             wanted |= {k: _on_other_strings(configs[k], released) for k in _keys(cell, results)}
@@ -71,8 +73,10 @@ def _lacking(wanted: dict[Key, jflt.Config], folder: Path) -> dict[Key, jflt.Con
 def _on_other_strings(config: jflt.Config, released: Path) -> jflt.Config:
     if not (data := released / str(config.lang)).is_dir():
         return dataclasses.replace(config, data_seed=1)
-    from_files: dict[str, Any] = dict.fromkeys(("train_size", "test_size", "train_lengths", "bins"))
-    return dataclasses.replace(config, data=str(data), labels="machine", **from_files)
+    from_files: dict[str, Any] = dict.fromkeys(
+        ("train_size", "test_size", "train_lengths", "bins", "targets")
+    )
+    return dataclasses.replace(config, data=str(data), labels="file", **from_files)
 
 
 def _summarize(run: jflt.Run) -> Record:

@@ -34,7 +34,7 @@ def page(cells: list[Cell], results: Results, retrials: Results) -> str:
         headline=headline(cells, results),
         learns=f"{LEARNS:.0f}",
         claims=_claims(cells),
-        misses=_misses(cells, results, retrials),
+        misses=_misses(results, retrials),
         retrials=len(retrials),
         retrial_hours=cpu_hours(retrials.values()),
         interleaved=_interleaved(results),
@@ -120,16 +120,16 @@ def _name(cell: Cell) -> list[str]:
     ]
 
 
-def _misses(cells: list[Cell], results: Results, retrials: Results) -> str:
+def _misses(results: Results, retrials: Results) -> str:
     rows = []
-    for cell in misses.large_misses(cells):
+    for cell in misses.large_misses(results):
         retrial = misses.retrial(cell, results, retrials)
         ours = f"{cell.ours:.1f}", cell.runs, f"{misses.best_run(cell, results):.1f}"
         found = "{:.1f} ({})".format(*retrial) if retrial else ""
         cause = misses.cause(cell, results, retrials)
         rows.append([cell.table, *_name(cell), cell.bin, cell.accuracy, *ours, found, cause])
     headings = ("table", "language", "model", "bin", "paper", "ours", "runs", "best run")
-    return markdown((*headings, "on other strings", "likely cause"), rows)
+    return markdown((*headings, "on other data", "likely cause"), rows)
 
 
 def _interleaved(results: Results) -> str:

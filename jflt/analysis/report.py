@@ -57,7 +57,6 @@ def analyze(
                 found,
                 _run_figures(run, found),
                 config=run.config,
-                sizes=sizes_of(run.config),
             )
         if index is not None:
             raise UsageError(f"member applies to one run, and {source} is not a run folder.")
@@ -109,7 +108,7 @@ def _write(folder: Path, template: str, found: Record, figures: _Figures, **more
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters.update(percent=percent, window=window, labels=labels_of)
+    pages.filters.update(percent=percent, window=window, labels=labels_of, sizes=sizes_of)
     page = pages.get_template(template).render(found | more, images=images)
     files.write_bytes(folder / "report.html", page.encode())
     files.write_document(folder / "analysis.json", found)
