@@ -143,12 +143,11 @@ class Config:
 
     def _take_from_module(self) -> None:
         """A user's module brings its default sizes, and an instance of it all its fields."""
-        given, model = self.model, self.model
+        given = self.model
         if is_instance(given):
             args = args_of_instance(given) + read_pairs("model_args", self.model_args)
             object.__setattr__(self, "model_args", args)
-            model = type(given)
-        object.__setattr__(self, "model", model := parse_model("model", model))
+        object.__setattr__(self, "model", model := parse_model("model", given))
         if not isinstance(model, OwnModel):
             return
         for name, size in model.own_sizes(given if is_instance(given) else model.module).items():

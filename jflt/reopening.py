@@ -6,7 +6,7 @@ from typing import Any
 
 from jflt import assembly
 from jflt.architectures.naming import parse_model
-from jflt.architectures.own import OwnModel, is_instance
+from jflt.architectures.own import OwnModel
 from jflt.config import Config
 from jflt.data.dataset import Dataset
 from jflt.data.splits import Split
@@ -21,7 +21,7 @@ from jflt.training.devices import Placement
 def model_for(trained: str | OwnModel, given: Any) -> str | OwnModel:
     if given is None:
         return trained.if_imported() if isinstance(trained, OwnModel) else trained
-    model = parse_model("model", type(given) if is_instance(given) else given)
+    model = parse_model("model", given)
     if model != trained and not (isinstance(model, OwnModel) and isinstance(trained, OwnModel)):
         raise UsageError(f"this run's model is {trained}, not {model}.")
     return model

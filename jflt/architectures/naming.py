@@ -3,17 +3,17 @@
 from typing import Any
 
 from jflt.architectures.catalogue import MODELS, Architecture
-from jflt.architectures.own import OwnModel
+from jflt.architectures.own import OwnModel, is_instance
 from jflt.errors import UsageError, choose
 from jflt.importing import imported, is_reference
 
 
 def parse_model(name: str, value: Any) -> str | OwnModel:
-    """A built-in model's name, `module:Class`, or the class itself."""
+    """A built-in model's name, `module:Class`, the class itself, or an instance of it."""
     if isinstance(value, OwnModel):
         return value
     if not isinstance(value, str):
-        return OwnModel.of(value)
+        return OwnModel.of(type(value) if is_instance(value) else value)
     if is_reference(value.strip()):
         return OwnModel.of(imported(name, value.strip()), value.strip())
     try:

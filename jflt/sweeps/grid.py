@@ -97,7 +97,7 @@ def _args_meant_for(model: Any, args: ModelArgs, axes: dict[str, list[Any]]) -> 
 
 
 def _architecture(model: Any) -> Architecture | OwnModel:
-    return architecture_of(parse_setting("model", type(model) if is_instance(model) else model))
+    return architecture_of(parse_setting("model", model))
 
 
 def _add(points: dict[str, Point], config: Config) -> None:
