@@ -1,12 +1,11 @@
 """What the experiments keep of a trained member, and how they choose among members."""
 
-import math
 import statistics
 from collections.abc import Iterable
 
 import jflt
 from jflt.parsing import Record
-from jflt.sweeps.aggregate import grouped
+from jflt.sweeps.aggregate import grouped, validation_merit
 
 
 def compact(member: Record) -> Record:
@@ -26,9 +25,7 @@ def of_ensemble(run: jflt.Run) -> Record:
 
 
 def merit(members: list[Record]) -> tuple[float, float]:
-    """On validation alone: the mean accuracy, and then the mean loss."""
-    losses = [math.inf if m["validation_loss"] is None else m["validation_loss"] for m in members]
-    return statistics.fmean(m["validation"] for m in members), -statistics.fmean(losses)
+    return validation_merit(members, accuracy="validation")
 
 
 def at_best_rate(members: list[Record]) -> list[Record]:

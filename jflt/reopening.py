@@ -15,7 +15,6 @@ from jflt.member import Member
 from jflt.models.parameters import Layout, layout_of
 from jflt.runs.folder import Header
 from jflt.training import scoring
-from jflt.training.devices import Placement
 
 
 def model_for(trained: str | OwnModel, given: Any) -> str | OwnModel:
@@ -42,11 +41,9 @@ def require_same_behaviour(
     if layout_of(engine.model) != layout:
         raise UsageError(f"{changed}, and has other parameters; {remedy}")
     dataset = Dataset(assembly.task_of(config), splits[1:])
-    placement = Placement.for_engine(engine.name).on_one_device()
     for member in members:
         if member.weights and member.history:
-            params = placement.stack([member.weights.selected], 1)
-            (scores,) = scoring.score(engine, placement, dataset, params)
+            scores = scoring.score_one(engine, dataset, member.weights.selected)
             for split, stored in member.history[member.selected_epoch - 1]["scores"].items():
                 if not _agree(then := stored["loss"], now := scores[split]["loss"]):
                     raise UsageError(

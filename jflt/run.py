@@ -19,7 +19,6 @@ from jflt.network import Network
 from jflt.parsing import Record
 from jflt.runs.folder import RunFolder
 from jflt.training import scoring
-from jflt.training.devices import Placement
 
 _WEIGHTS = ("selected", "final")
 
@@ -122,18 +121,15 @@ class Run:
             raise UsageError("this run's bins are its files'; give --bins to sample new ones.")
         config = resolve(dataclasses.replace(self.config, **changes))
         kept = [index for index, member in enumerate(self._members) if member.weights] or [0]
-        networks = {index: self._network(index, weights) for index in kept}
-        networks[kept[0]].require_length(assembly.longest_length(config))
-        engine = networks[kept[0]].engine(config.loss)
+        network = self._network(kept[0], weights)
+        network.require_length(assembly.longest_length(config))
+        engine = network.engine(config.loss)
         seen, own = self._splits[:2], self._splits[2:]
         tests = splits.draw_bins(config, seen) if changes else own
         dataset, records = Dataset(self._task, tests), splits.describe([*seen, *tests])[2:]
-        placement = Placement.for_engine(engine.name).on_one_device()
         found = []
-        for index, network in networks.items():
-            (scores,) = scoring.score(
-                engine, placement, dataset, placement.stack([network.params], 1)
-            )
+        for index in kept:
+            scores = scoring.score_one(engine, dataset, self._flat(index, weights))
             for record in records:
                 about = {key: record[key] for key in ("lengths", "strings", "shared", "topped_up")}
                 labels = {**self._labels(index), "weights": weights, "split": record["name"]}

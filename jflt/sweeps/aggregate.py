@@ -79,7 +79,7 @@ def grouped(members: Iterable[Record], names: Sequence[str]) -> list[list[Record
 
 
 def _rows(group: list[Record], by: list[str]) -> list[Record]:
-    chosen = max(grouped(group, CONFIGURATION), key=_validation_merit)
+    chosen = max(grouped(group, CONFIGURATION), key=validation_merit)
     varied = [name for name in CONFIGURATION if len({member[name] for member in group}) > 1]
     by_data = grouped(chosen, ["data_seed"])
     rows = []
@@ -115,9 +115,12 @@ def _mean(members: list[Record], field: str) -> float:
     return statistics.fmean(member[field] for member in members)
 
 
-def _validation_merit(members: list[Record]) -> tuple[float, float]:
+def validation_merit(
+    members: list[Record], accuracy: str = "validation_accuracy"
+) -> tuple[float, float]:
+    """Higher is better: the mean accuracy, and then the mean loss."""
     losses = [math.inf if m["validation_loss"] is None else m["validation_loss"] for m in members]
-    return _mean(members, "validation_accuracy"), -statistics.fmean(losses)
+    return _mean(members, accuracy), -statistics.fmean(losses)
 
 
 def _interval(samples: list[float]) -> tuple[float | None, float | None]:

@@ -47,6 +47,13 @@ def score(engine: Engine, placement: Placement, dataset: Dataset, params: Any) -
     return scores
 
 
+def score_one(engine: Engine, dataset: Dataset, params: np.ndarray) -> Scores:
+    """For one member's flat parameters, on one device."""
+    placement = Placement.for_engine(engine.name).on_one_device()
+    (scores,) = score(engine, placement, dataset, placement.stack([params], 1))
+    return scores
+
+
 def predict(
     engine: Engine, task: Task, params: np.ndarray, words: Sequence[Word], widest: int
 ) -> list[np.ndarray]:
