@@ -17,6 +17,7 @@ import jax
 
 import jflt
 from experiments import store
+from experiments.store import Key
 from jflt.parsing import Record
 from jflt.training.devices import usable_cores
 
@@ -35,18 +36,24 @@ def parser(module: str, description: str | None) -> argparse.ArgumentParser:
 
 def run_all(
     folder: Path,
-    pending: Callable[[], Mapping[Any, jflt.Config]],
+    key_type: type[Key],
+    wanted: Callable[[dict[Key, Record]], Mapping[Key, jflt.Config]],
     summarize: Callable[[jflt.Run], Record],
     workers: int,
 ) -> None:
-    """`pending` gives what is still to do, first things first, under keys that are named tuples.
+    """`wanted` gives the runs that the stored results call for, first things first.
 
     It is asked again after each run, so later runs may depend on earlier results.
     """
+
+    def pending() -> dict[Key, jflt.Config]:
+        done = store.load(folder, key_type)
+        return {key: config for key, config in wanted(done).items() if key not in done}
+
     commit = subprocess.run(
         ["git", "rev-parse", "--short", "HEAD"], cwd=store.DOCS, capture_output=True, text=True
     ).stdout.strip()
-    running: dict[futures.Future[Record], Any] = {}
+    running: dict[futures.Future[Record], Key] = {}
     # Each process has one run at a time, which keeps its CPU seconds apart from the others'.
     context = multiprocessing.get_context("spawn")
     shares = context.Value("i"), workers

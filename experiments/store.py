@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 from jflt.parsing import Record
 from jflt.runs import files
@@ -9,10 +10,17 @@ from jflt.runs import files
 RESULTS = Path(__file__).parent / "results"
 DOCS = Path(__file__).parent.parent / "docs"
 
+Key = TypeVar("Key", bound=NamedTuple)  # the fields that tell one run from another
 
-def load(folder: Path) -> list[Record]:
+
+def load(folder: Path, key_type: type[Key]) -> dict[Key, Record]:
     texts = (path.read_text() for path in sorted(folder.glob("*.jsonl")))
-    return [json.loads(line) for text in texts for line in text.splitlines()]
+    records = (json.loads(line) for text in texts for line in text.splitlines())
+    return {key_of(record, key_type): record for record in records}
+
+
+def key_of(record: Record, key_type: type[Key]) -> Key:
+    return key_type._make(record[name] for name in key_type._fields)
 
 
 def add(folder: Path, record: Record) -> None:

@@ -8,7 +8,6 @@ import pytest
 from experiments import store
 from experiments.benchmark import report as benchmark
 from experiments.paper import cells, claims, design, misses, report, runner
-from experiments.paper.results import load
 from tests.conftest import ROOT, finish, start_python
 
 
@@ -92,12 +91,33 @@ def test_a_miss_is_put_down_to_the_grid_then_to_the_data_or_to_nothing():
     assert cause(runs(0.75, 0.1), runs(1, 1, 1)) == "unknown"
 
 
+def test_a_cell_with_both_sizes_shows_what_the_larger_grid_changed():
+    (cell,) = (
+        c
+        for c in cells.published()
+        if (c.table, c.language, c.pos, c.bin) == ("8", "boolexp-3", "none", 0)
+    )
+
+    def runs(keys, accuracy):
+        scores = {"best": [accuracy] * 3, "selected": [0] * 3, "validation": 0}
+        rest = {"validation_loss": 0, "status": "done", "cpu_seconds": 1}
+        return {key: key._asdict() | scores | rest for key in keys}
+
+    def page(results):
+        return report.page(cells.compare(results), results, {})
+
+    standard = runs(cell.keys("standard"), 0.1) | runs(cell.keys("standard")[:1], 0.6)
+    row = "| 20.0 / 20.0 / 20.0 | 60.0 / 60.0 / 60.0 | 90.0 / 90.0 / 90.0 |"
+    assert row in page(runs(cell.keys("full"), 0.9) | standard)
+    assert "| 60.0 / 60.0 / 60.0 |" not in page(standard)
+
+
 def test_generated_files_follow_from_the_results():
-    results = load(store.RESULTS / "members")
+    results = store.load(store.RESULTS / "members", design.Key)
     compared = cells.compare(results)
     assert (store.RESULTS / "comparison.csv").read_text() == report.comparison_csv(compared)
     assert (ROOT / "docs/reproduction.md").read_text() == report.page(
-        compared, results, load(store.RESULTS / "retrials")
+        compared, results, store.load(store.RESULTS / "retrials", design.Key)
     )
     assert report.headline(compared, results) in (ROOT / "README.md").read_text()
     figures = json.loads((store.RESULTS / "benchmark.json").read_text())
@@ -116,6 +136,6 @@ def test_a_smoke_slice_runs_and_is_not_repeated(tmp_path):
     ]
     assert finish(start_python(*command))[0].count("left") == 8
     runner.run_tables(["2"], "smoke", [], tmp_path / "members", workers=1)
-    assert len(store.load(tmp_path / "members")) == 8
+    assert (tmp_path / "members/reset-dyck-1.jsonl").read_text().count("\n") == 8
     with (tmp_path / "comparison.csv").open() as file:
         assert {row["table"] for row in csv.DictReader(file) if row["ours"]} == {"2"}

@@ -80,9 +80,9 @@ def test_the_search_refines_its_best_and_confirms_on_fresh_seeds_and_data(tmp_pa
 
 
 def test_generated_files_follow_from_the_results():
-    results = report.load(store.RESULTS / "variants")
+    results = store.load(store.RESULTS / "variants", design.Key)
     assert (store.DOCS / "variants.md").read_text() == report.page(results)
-    results = search_report.load(store.RESULTS / "recipe")
+    results = store.load(store.RESULTS / "recipe", search.Key)
     assert (store.DOCS / "recipe.md").read_text() == search_report.page(results)
     shipped = [path.read_text() for path in search_report.HERE.glob("best.flags")]
     assert shipped == [search_report.flag_file(w) for w in [search.winner(results)] if w]

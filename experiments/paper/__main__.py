@@ -5,8 +5,7 @@ from pathlib import Path
 
 from experiments import pool, store
 from experiments.paper import cells, heat_map, misses, report, runner
-from experiments.paper.design import SIZES, TABLES
-from experiments.paper.results import load
+from experiments.paper.design import SIZES, TABLES, Key
 from jflt import language
 
 
@@ -38,8 +37,8 @@ def main() -> None:
 
 
 def _write_reports(folder: Path, size: str) -> None:
-    results, docs = load(folder / "members"), store.pages_for(folder)
-    retrials = load(folder / "retrials")
+    results, docs = store.load(folder / "members", Key), store.pages_for(folder)
+    retrials = store.load(folder / "retrials", Key)
     compared = cells.compare(results, ("smoke",)) if size == "smoke" else cells.compare(results)
     (folder / "comparison.csv").write_text(report.comparison_csv(compared))
     (docs / "reproduction.md").write_text(report.page(compared, results, retrials))

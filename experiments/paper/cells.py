@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from experiments.members import merit
-from experiments.paper.design import Key, runs_of
-from experiments.paper.results import Results
+from experiments.paper.design import Key, Results, runs_of
 
 PUBLISHED = Path(__file__).parents[2] / "third_party" / "bhattamishra2020" / "published.csv"
 _REAL_SIZES = ("full", "standard")
@@ -90,6 +89,10 @@ def _filled(cell: Cell, members: list[dict[str, Any]]) -> Cell:
         runs=len(members),
         early_stopped=any(member["status"] == "stopped" for member in members),
     )
+
+
+def single_best(members: list[dict[str, Any]], bin: int) -> float:
+    return 100 * max(member["best"][bin] for member in members)
 
 
 def five_best(members: list[dict[str, Any]], bin: int) -> float:

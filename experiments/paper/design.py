@@ -8,6 +8,7 @@ from typing import NamedTuple
 from jflt import Config
 from jflt.cli.commands import COMMANDS
 from jflt.cli.flags import parse
+from jflt.parsing import Record
 from jflt.sweeps.grid import AXES, expand
 
 HERE = Path(__file__).parent
@@ -25,6 +26,9 @@ class Key(NamedTuple):
     heads: int
     layers: int
     lr: float
+
+
+Results = dict[Key, Record]
 
 
 @functools.cache

@@ -1,16 +1,14 @@
 """Looks for the cause of each cell that is far from the paper's. It never changes a cell."""
 
 import dataclasses
-import functools
 from pathlib import Path
 from typing import Any
 
 import jflt
-from experiments import members, pool
+from experiments import members, pool, store
 from experiments.paper import cells
 from experiments.paper.cells import Cell
-from experiments.paper.design import Key, runs_of
-from experiments.paper.results import Results, key_of, load
+from experiments.paper.design import Key, Results, runs_of
 from jflt.parsing import Record
 
 LARGE_MISS = 20  # in points
@@ -23,7 +21,7 @@ def large_misses(results: Results) -> list[Cell]:
 
 
 def best_run(cell: Cell, results: Results) -> float:
-    return 100 * max(member["best"][cell.bin] for member in cells.members_of(cell, results))
+    return cells.single_best(cells.members_of(cell, results), cell.bin)
 
 
 def grid_explains(cell: Cell, results: Results) -> bool:
@@ -51,23 +49,17 @@ def cause(cell: Cell, results: Results, retrials: Results) -> str:
 
 def run_retrials(folder: Path, released: Path, langs: list[str], workers: int) -> None:
     """On the authors' strings where `released` has the language, and otherwise on a second draw."""
-    results = load(folder / "members")
+    results = store.load(folder / "members", Key)
     wanted: dict[Key, jflt.Config] = {}
     for cell in large_misses(results):
         if not grid_explains(cell, results) and cell.language in (langs or [cell.language]):
             configs = runs_of(cell.table, "full") | runs_of(cell.table, "deep")
             wanted |= {k: _on_other_strings(configs[k], released) for k in _keys(cell, results)}
-    pending = functools.partial(_lacking, wanted, folder / "retrials")
-    pool.run_all(folder / "retrials", pending, _summarize, workers)
+    pool.run_all(folder / "retrials", Key, lambda _: wanted, _summarize, workers)
 
 
 def _keys(cell: Cell, results: Results) -> list[Key]:
-    return list(map(key_of, cells.members_of(cell, results)))
-
-
-def _lacking(wanted: dict[Key, jflt.Config], folder: Path) -> dict[Key, jflt.Config]:
-    done = load(folder)
-    return {key: config for key, config in wanted.items() if key not in done}
+    return [store.key_of(member, Key) for member in cells.members_of(cell, results)]
 
 
 def _on_other_strings(config: jflt.Config, released: Path) -> jflt.Config:

@@ -13,8 +13,7 @@ from experiments.paper import cells as comparison
 from experiments.paper import misses
 from experiments.paper.cells import Cell
 from experiments.paper.claims import CLAIMS, LEARNS, Scores
-from experiments.paper.design import HERE, TABLES, Key, runs_of
-from experiments.paper.results import Results
+from experiments.paper.design import HERE, TABLES, Key, Results, runs_of
 from jflt.cli.formats import markdown
 
 MATCH = 10  # in points
@@ -37,6 +36,7 @@ def page(cells: list[Cell], results: Results, retrials: Results) -> str:
         misses=_misses(results, retrials),
         retrials=len(retrials),
         retrial_hours=cpu_hours(retrials.values()),
+        larger_grid=_larger_grid(results),
         interleaved=_interleaved(results),
         tables="\n\n".join(
             _table(number, list(rows))
@@ -130,6 +130,27 @@ def _misses(results: Results, retrials: Results) -> str:
         rows.append([cell.table, *_name(cell), cell.bin, cell.accuracy, *ours, found, cause])
     headings = ("table", "language", "model", "bin", "paper", "ours", "runs", "best run")
     return markdown((*headings, "on other data", "likely cause"), rows)
+
+
+def _larger_grid(results: Results) -> str:
+    """Of the cells that have been run at both sizes."""
+    rows = []
+    counter_cells = (cell for cell in comparison.published() if cell.table == "8")
+    for name, group in itertools.groupby(counter_cells, _name):
+        bins = list(group)
+        standard, full = (
+            comparison.members_of(bins[0], results, (size,)) for size in ("standard", "full")
+        )
+        if standard and full:
+            figures = (
+                [cell.accuracy for cell in bins],
+                [comparison.five_best(standard, cell.bin) for cell in bins],
+                [comparison.single_best(standard, cell.bin) for cell in bins],
+                [comparison.five_best(full, cell.bin) for cell in bins],
+            )
+            rows.append([*name, *map(by_bin, figures)])
+    headings = ("language", "model", "paper", "standard", "its best run", "full")
+    return markdown(headings, rows) if rows else "Not run yet."
 
 
 def _interleaved(results: Results) -> str:

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import jflt
-from experiments import members, pool
+from experiments import members, pool, store
 from experiments.paper import cells
-from experiments.paper.design import Key, runs_of
-from experiments.paper.results import Results, load
+from experiments.paper.design import Key, Results, runs_of
 from jflt.parsing import Record
 
 
@@ -22,23 +21,28 @@ def run_tables(
         for key, config in runs_of(table, size).items()
         if not langs or key.lang in langs
     }
-    order = _languages_by_cost(_pending(wanted, size, load(folder)))
+    done = store.load(folder, Key)
+    left = {k: c for k, c in _with_deep_runs(wanted, size, done).items() if k not in done}
+    order = _languages_by_cost(left)
 
-    def pending() -> dict[Key, jflt.Config]:
-        runs = _pending(wanted, size, load(folder))
-        return {key: runs[key] for key in sorted(runs, key=lambda k: (order.index(k.lang), k))}
+    def in_order(results: Results) -> dict[Key, jflt.Config]:
+        runs = _with_deep_runs(wanted, size, results)
+        keys = sorted(runs)
+        return {key: runs[key] for lang in order for key in keys if key.lang == lang}
 
-    pool.run_all(folder, pending, summarize, workers)
+    pool.run_all(folder, Key, in_order, summarize, workers)
 
 
-def _pending(wanted: dict[Key, jflt.Config], size: str, results: Results) -> dict[Key, jflt.Config]:
+def _with_deep_runs(
+    wanted: dict[Key, jflt.Config], size: str, results: Results
+) -> dict[Key, jflt.Config]:
     runs = dict(wanted)
     for cell in cells.published() if size != "smoke" else ():
         if cell.bin == 0 and all(key in wanted for key in cell.keys(size)):
             runs |= {
                 key: runs_of(cell.table, "deep")[key] for key in cells.deep_keys(cell, results)
             }
-    return {key: config for key, config in runs.items() if key not in results}
+    return runs
 
 
 def _languages_by_cost(runs: dict[Key, jflt.Config]) -> list[str]:

@@ -9,13 +9,12 @@ def main() -> None:
     flags = pool.parser("recipe", __doc__).parse_args()
     folder = (flags.results or store.RESULTS) / "recipe"
 
-    def pending() -> dict[design.Key, Config]:
-        done = report.load(folder)
-        return {key: design.config_of(key) for key in design.wanted(done) if key not in done}
+    def wanted(results: design.Results) -> dict[design.Key, Config]:
+        return {key: design.config_of(key) for key in design.wanted(results)}
 
     if not flags.report_only:
-        pool.run_all(folder, pending, members.of_ensemble, flags.workers)
-    results, pages = report.load(folder), store.pages_for(folder.parent)
+        pool.run_all(folder, design.Key, wanted, members.of_ensemble, flags.workers)
+    results, pages = store.load(folder, design.Key), store.pages_for(folder.parent)
     (pages / "recipe.md").write_text(report.page(results))
     if winner := design.winner(results):
         beside = report.HERE if pages == store.DOCS else pages

@@ -3,17 +3,13 @@
 import statistics
 from pathlib import Path
 
-from experiments import members, store
+from experiments import members
 from experiments.recipe import design
-from experiments.recipe.design import Key, Results
+from experiments.recipe.design import Results
 from jflt.cli.formats import markdown
 
 HERE = Path(__file__).parent
 _SHOWN = 10
-
-
-def load(folder: Path) -> Results:
-    return {Key(*(record[name] for name in Key._fields)): record for record in store.load(folder)}
 
 
 def flag_file(recipe: str) -> str:

@@ -2,7 +2,6 @@
 
 from experiments import members, pool, store
 from experiments.variants import design, report
-from jflt import Config
 
 
 def main() -> None:
@@ -16,15 +15,10 @@ def main() -> None:
         for key in design.all_keys()
         if key.lang in (flags.lang or design.EPOCHS) and key.model in (flags.model or design.MODELS)
     }
-
-    def pending() -> dict[design.Key, Config]:
-        done = report.load(folder)
-        return {key: config for key, config in wanted.items() if key not in done}
-
     if not flags.report_only:
-        pool.run_all(folder, pending, members.of_ensemble, flags.workers)
+        pool.run_all(folder, design.Key, lambda _: wanted, members.of_ensemble, flags.workers)
     page = store.pages_for(folder.parent) / "variants.md"
-    page.write_text(report.page(report.load(folder)))
+    page.write_text(report.page(store.load(folder, design.Key)))
     print(f"Wrote {page}")
 
 

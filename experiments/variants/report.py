@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from experiments import members, store
+from experiments import members
 from experiments.variants.design import CHECKS, EPOCHS, MODELS, Check, Key, all_keys
 from jflt.cli.formats import markdown
 from jflt.parsing import Record
@@ -10,10 +10,6 @@ from jflt.parsing import Record
 Results = dict[Key, Record]
 
 _PASSES, _FAILS = 90, 50
-
-
-def load(folder: Path) -> Results:
-    return {Key(record["lang"], record["model"]): record for record in store.load(folder)}
 
 
 def page(results: Results) -> str:
