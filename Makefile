@@ -7,19 +7,27 @@ ARGS ?= --lang=parity --pos=cos
 run: $(VENV)/.has-jflt
 	$(VENV)/bin/python -m jflt.main $(ARGS)
 
-test: $(VENV)/.has-test
+test: $(VENV)/.has-dev
 	$(VENV)/bin/python -m pytest -n auto --maxprocesses 4 --dist worksteal
 
-lint: $(VENV)/.has-lint
+lint: $(VENV)/.has-dev
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 
-$(VENV)/.has-jflt: pyproject.toml
-	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/python -m pip install --quiet --editable .
+# pip compiles on one core, and compileall on all. Some packages hold files that it cannot compile.
+define install
+	$(VENV)/bin/python -m pip install --quiet --no-compile --editable ".$(EXTRAS)"
+	$(VENV)/bin/python -m compileall -qq -j 0 $(VENV)/lib || true
 	touch $@
+endef
 
-$(VENV)/.has-%: $(VENV)/.has-jflt
-	$(VENV)/bin/python -m pip install --quiet --editable ".[$*]"
-	touch $@
+$(VENV)/pyvenv.cfg:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.has-jflt: pyproject.toml | $(VENV)/pyvenv.cfg
+	$(install)
+
+$(VENV)/.has-dev: EXTRAS = [lint,test]
+$(VENV)/.has-dev: pyproject.toml | $(VENV)/pyvenv.cfg
+	$(install)
