@@ -13,14 +13,14 @@ import jflt
 from jflt.runs import files
 from tests.conftest import TINY, TINY_FLAGS, finish, results_in, start_python
 
-LONG = ["--epochs=600", "--seeds=0-1"]
-SWEEP = ["sweep", *TINY_FLAGS, *LONG, "--pos=none,sin"]
+SWEEP = ["sweep", *TINY_FLAGS, "--epochs=600", "--seeds=0-1", "--pos=none,sin"]
 
 
 def start(*arguments, save_seconds=20, largest_file=-1, **options):
     code = f"""if True:
-        import resource, signal, jflt.job, jflt.main
+        import resource, signal, jflt.cli.output, jflt.job, jflt.main
         jflt.job.SAVE_SECONDS = {save_seconds}
+        jflt.cli.output._LOG_LINE_SECONDS = 0.5
         signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         resource.setrlimit(resource.RLIMIT_FSIZE, ({largest_file}, {largest_file}))
         jflt.main.main()"""
@@ -66,10 +66,10 @@ def test_sigkill_again_and_again(tmp_path, undisturbed):
 )
 def test_a_signal_saves_what_was_done(tmp_path, undisturbed, command, number):
     name = min(undisturbed)
-    arguments = [
+    arguments = [  # without --epochs, as a sweep would train for the greater of two
         command,
-        *TINY_FLAGS,
-        *LONG,
+        *(flag for flag in TINY_FLAGS if not flag.startswith("--epochs")),
+        "--seeds=0-1",
         f"--out={tmp_path / name if command == 'train' else tmp_path}",
     ]
     endless = start(*arguments, "--epochs=100000", save_seconds=1000)
