@@ -1,5 +1,6 @@
 """Turns the results and the published cells into comparison.csv and the reproduction's page."""
 
+import collections
 import csv
 import dataclasses
 import io
@@ -17,6 +18,12 @@ from experiments.paper.design import HERE, TABLES, Key, Results, runs_of
 from jflt.cli.formats import markdown
 
 MATCH = 10  # in points
+_PLURAL = {
+    "holds": "hold",
+    "holds in part": "hold in part",
+    "fails": "fail",
+    "not judged yet": "are not judged yet",
+}
 
 
 def comparison_csv(cells: list[Cell]) -> str:
@@ -34,6 +41,7 @@ def page(cells: list[Cell], results: Results, retrials: Results) -> str:
         learns=f"{LEARNS:.0f}",
         claims=_claims(cells),
         misses=_misses(results, retrials),
+        leanings=_leanings(cells),
         retrials=len(retrials),
         retrial_hours=cpu_hours(retrials.values()),
         larger_grid=_larger_grid(results),
@@ -48,14 +56,14 @@ def page(cells: list[Cell], results: Results, retrials: Results) -> str:
 def headline(cells: list[Cell], results: Results) -> str:
     gaps = [abs(cell.ours - cell.accuracy) for cell in cells if cell.ours is not None]
     matched = sum(gap <= MATCH for gap in gaps)
-    verdicts = [claim.verdict(Scores(cells, "ours")) for claim in CLAIMS]
-    counts = ", ".join(f"{verdict}: {verdicts.count(verdict)}" for verdict in sorted(set(verdicts)))
+    unrun = f"; {len(cells) - len(gaps)} have not been run" * (len(gaps) < len(cells))
+    verdicts = collections.Counter(claim.verdict(Scores(cells, "ours")) for claim in CLAIMS)
+    counts = ", ".join(f"{count} {_PLURAL[verdict]}" for verdict, count in sorted(verdicts.items()))
     hours = cpu_hours(results.values())
     return (
-        f"{len(gaps)} of the paper's {len(cells)} cells have been run, and {matched} of those are "
-        f"within {MATCH} points. "
-        f"Of its {len(CLAIMS)} claims, {counts}. The {len(results):,} runs took {hours:.1f} CPU "
-        f"hours. {_projection(results)}"
+        f"{matched} of the paper's {len(cells)} cells ({matched / len(cells):.0%}) are matched "
+        f"within {MATCH} points{unrun}. Of its {len(CLAIMS)} claims, {counts}. "
+        f"The {len(results):,} runs took {hours:.1f} CPU hours. {_projection(results)}"
     )
 
 
@@ -118,6 +126,18 @@ def _name(cell: Cell) -> list[str]:
             )
         ),
     ]
+
+
+def _leanings(cells: list[Cell]) -> str:
+    gaps = collections.defaultdict(list)
+    for cell in cells:
+        if cell.ours is not None:
+            gaps[f"{cell.model} {cell.pos}".strip()].append(cell.ours - cell.accuracy)
+    rows = [
+        [model, len(own), sum(gap < -MATCH for gap in own), sum(gap > MATCH for gap in own)]
+        for model, own in sorted(gaps.items())
+    ]
+    return markdown(("model", "cells", "ours is lower", "ours is higher"), rows)
 
 
 def _misses(results: Results, retrials: Results) -> str:
