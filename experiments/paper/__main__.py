@@ -38,7 +38,7 @@ def main() -> None:
 
 def _write_reports(folder: Path, size: str) -> None:
     results, docs = store.load(folder / "members", Key), store.pages_for(folder)
-    retrials = store.load(folder / "retrials", Key)
+    retrials = misses.Retrials.load(folder)
     compared = cells.compare(results, ("smoke",)) if size == "smoke" else cells.compare(results)
     (folder / "comparison.csv").write_text(report.comparison_csv(compared))
     (docs / "reproduction.md").write_text(report.page(compared, results, retrials))

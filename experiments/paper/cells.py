@@ -2,6 +2,7 @@
 
 import csv
 import dataclasses
+import math
 import statistics
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,11 @@ class Cell:
     ours_selected: float | None = None
     runs: int = 0
     early_stopped: bool = False
+
+    @property
+    def gap(self) -> float:
+        """Ours less the paper's. Until the cell is run it is NaN, which passes no comparison."""
+        return math.nan if self.ours is None else self.ours - self.accuracy
 
     def keys(self, size: str) -> list[Key]:
         return [

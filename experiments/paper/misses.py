@@ -2,22 +2,34 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jflt
 from experiments import members, pool, store
 from experiments.paper import cells
 from experiments.paper.cells import Cell
 from experiments.paper.design import Key, Results, runs_of
+from experiments.paper.memories import WithMemories
 from jflt.parsing import Record
 
 LARGE_MISS = 20  # in points
+NOT_RETRIED = "not retried yet"
+
+
+class Retrials(NamedTuple):
+    """Runs trained again with one thing changed, under the keys of the first."""
+
+    other_strings: Results
+    with_memories: Results
+
+    @classmethod
+    def load(cls, folder: Path) -> "Retrials":
+        return cls(store.load(folder / "retrials", Key), store.load(folder / "memories", Key))
 
 
 def large_misses(results: Results) -> list[Cell]:
     """At the real sizes; a smoke run misses everything."""
-    compared = cells.compare(results)
-    return [c for c in compared if c.ours is not None and abs(c.ours - c.accuracy) > LARGE_MISS]
+    return [cell for cell in cells.compare(results) if abs(cell.gap) > LARGE_MISS]
 
 
 def best_run(cell: Cell, results: Results) -> float:
@@ -27,35 +39,71 @@ def best_run(cell: Cell, results: Results) -> float:
 def grid_explains(cell: Cell, results: Results) -> bool:
     """The best of 12 runs is about as far up as the five best of 54. More runs lower no score."""
     is_full = all(key in results for key in cell.keys("full"))
-    is_below = cell.ours is not None and cell.ours < cell.accuracy
-    return is_below and not is_full and best_run(cell, results) >= cell.accuracy - LARGE_MISS
+    return cell.gap < 0 and not is_full and best_run(cell, results) >= cell.accuracy - LARGE_MISS
 
 
-def retrial(cell: Cell, results: Results, retrials: Results) -> tuple[float, str] | None:
+def memory_keys(cell: Cell, results: Results) -> list[Key]:
+    """The one-layer runs that the release could have made, if they overshoot by themselves."""
+    if (cell.model, cell.pos) != ("transformer", "relative") or cell.gap < 0:
+        return []
+    keys = [key for key in cell.keys("standard") if key.layers == 1 and key.d_model % 2 == 0]
+    return keys if _best_of(keys, results, cell) > cell.accuracy + LARGE_MISS else []
+
+
+def memory_trial(cell: Cell, results: Results, retrials: Retrials) -> tuple[float, float] | None:
+    """The best of those runs without the zero memories, and with them."""
+    keys = memory_keys(cell, results)
+    if not keys or not all(key in retrials.with_memories for key in keys):
+        return None
+    return _best_of(keys, results, cell), _best_of(keys, retrials.with_memories, cell)
+
+
+def data_trial(cell: Cell, results: Results, retrials: Retrials) -> tuple[float, str] | None:
     """The cell's score from the same runs on other strings, and which strings those were."""
     keys = _keys(cell, results)
-    if not all(key in retrials for key in keys):
+    if not all(key in retrials.other_strings for key in keys):
         return None
-    return cells.five_best([retrials[key] for key in keys], cell.bin), retrials[keys[0]]["strings"]
+    runs = [retrials.other_strings[key] for key in keys]
+    return cells.five_best(runs, cell.bin), runs[0]["strings"]
 
 
-def cause(cell: Cell, results: Results, retrials: Results) -> str:
+def cause(cell: Cell, results: Results, retrials: Retrials) -> str:
     if grid_explains(cell, results):
         return "the smaller grid"
-    if (found := retrial(cell, results, retrials)) is None:
-        return "not retried yet"
-    return "the data" if abs(found[0] - cell.accuracy) <= LARGE_MISS else "unknown"
+    memories, data = memory_trial(cell, results, retrials), data_trial(cell, results, retrials)
+    if memories and abs(memories[1] - cell.accuracy) <= LARGE_MISS:
+        return "the memories"
+    if data is None or (memory_keys(cell, results) and not memories):
+        return NOT_RETRIED
+    return "the data" if abs(data[0] - cell.accuracy) <= LARGE_MISS else "unknown"
 
 
 def run_retrials(folder: Path, released: Path, langs: list[str], workers: int) -> None:
-    """On the authors' strings where `released` has the language, and otherwise on a second draw."""
+    """With the memories first. What they do not explain is tried on other strings."""
     results = store.load(folder / "members", Key)
-    wanted: dict[Key, jflt.Config] = {}
-    for cell in large_misses(results):
-        if not grid_explains(cell, results) and cell.language in (langs or [cell.language]):
-            configs = runs_of(cell.table, "full") | runs_of(cell.table, "deep")
-            wanted |= {k: _on_other_strings(configs[k], released) for k in _keys(cell, results)}
-    pool.run_all(folder / "retrials", Key, lambda _: wanted, _summarize, workers)
+    missed = [cell for cell in large_misses(results) if cell.language in (langs or [cell.language])]
+    remembering = {
+        key: dataclasses.replace(_config(cell, key), model=WithMemories, pos="none")
+        for cell in missed
+        for key in memory_keys(cell, results)
+    }
+    pool.run_all(folder / "memories", Key, lambda _: remembering, _summarize, workers)
+    retrials = Retrials.load(folder)
+    redrawn = {
+        key: _on_other_strings(_config(cell, key), released)
+        for cell in missed
+        if cause(cell, results, retrials) == NOT_RETRIED
+        for key in _keys(cell, results)
+    }
+    pool.run_all(folder / "retrials", Key, lambda _: redrawn, _summarize_strings, workers)
+
+
+def _best_of(keys: list[Key], results: Results, cell: Cell) -> float:
+    return cells.single_best([results[key] for key in keys], cell.bin)
+
+
+def _config(cell: Cell, key: Key) -> jflt.Config:
+    return (runs_of(cell.table, "full") | runs_of(cell.table, "deep"))[key]
 
 
 def _keys(cell: Cell, results: Results) -> list[Key]:
@@ -63,6 +111,7 @@ def _keys(cell: Cell, results: Results) -> list[Key]:
 
 
 def _on_other_strings(config: jflt.Config, released: Path) -> jflt.Config:
+    """The authors' where `released` has the language, and otherwise a second draw."""
     if not (data := released / str(config.lang)).is_dir():
         return dataclasses.replace(config, data_seed=1)
     from_files: dict[str, Any] = dict.fromkeys(
@@ -72,5 +121,8 @@ def _on_other_strings(config: jflt.Config, released: Path) -> jflt.Config:
 
 
 def _summarize(run: jflt.Run) -> Record:
-    strings = "released" if run.config.data else "second draw"
-    return {"strings": strings} | members.compact(run.result["members"][0])
+    return members.compact(run.result["members"][0])
+
+
+def _summarize_strings(run: jflt.Run) -> Record:
+    return {"strings": "released" if run.config.data else "second draw"} | _summarize(run)

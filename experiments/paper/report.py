@@ -18,11 +18,11 @@ from experiments.paper.design import HERE, TABLES, Key, Results, runs_of
 from jflt.cli.formats import markdown
 
 MATCH = 10  # in points
-_PLURAL = {
-    "holds": "hold",
-    "holds in part": "hold in part",
-    "fails": "fail",
-    "not judged yet": "are not judged yet",
+_SAID_OF = {  # one claim, and several
+    "holds": ("holds", "hold"),
+    "holds in part": ("holds in part", "hold in part"),
+    "fails": ("fails", "fail"),
+    "not judged yet": ("is not judged yet", "are not judged yet"),
 }
 
 
@@ -34,18 +34,20 @@ def comparison_csv(cells: list[Cell]) -> str:
     return text.getvalue()
 
 
-def page(cells: list[Cell], results: Results, retrials: Results) -> str:
+def page(cells: list[Cell], results: Results, retrials: misses.Retrials) -> str:
     template = (HERE / "page.md").read_text()
+    retried = [run for kind in retrials for run in kind.values()]
     return template.format(
         headline=headline(cells, results),
         learns=f"{LEARNS:.0f}",
         claims=_claims(cells),
         misses=_misses(results, retrials),
+        memories=_memories(results, retrials),
         leanings=_leanings(cells),
-        retrials=len(retrials),
-        retrial_hours=cpu_hours(retrials.values()),
-        larger_grid=_larger_grid(results),
-        interleaved=_interleaved(results),
+        retrials=len(retried),
+        retrial_hours=cpu_hours(retried),
+        larger_grid=_larger_grid(cells, results),
+        interleaved=_interleaved(cells, results),
         tables="\n\n".join(
             _table(number, list(rows))
             for number, rows in itertools.groupby(cells, lambda c: c.table)
@@ -54,11 +56,13 @@ def page(cells: list[Cell], results: Results, retrials: Results) -> str:
 
 
 def headline(cells: list[Cell], results: Results) -> str:
-    gaps = [abs(cell.ours - cell.accuracy) for cell in cells if cell.ours is not None]
+    gaps = [abs(cell.gap) for cell in cells if cell.ours is not None]
     matched = sum(gap <= MATCH for gap in gaps)
     unrun = f"; {len(cells) - len(gaps)} have not been run" * (len(gaps) < len(cells))
     verdicts = collections.Counter(claim.verdict(Scores(cells, "ours")) for claim in CLAIMS)
-    counts = ", ".join(f"{count} {_PLURAL[verdict]}" for verdict, count in sorted(verdicts.items()))
+    counts = ", ".join(
+        f"{count} {_SAID_OF[verdict][count > 1]}" for verdict, count in sorted(verdicts.items())
+    )
     hours = cpu_hours(results.values())
     return (
         f"{matched} of the paper's {len(cells)} cells ({matched / len(cells):.0%}) are matched "
@@ -132,7 +136,7 @@ def _leanings(cells: list[Cell]) -> str:
     gaps = collections.defaultdict(list)
     for cell in cells:
         if cell.ours is not None:
-            gaps[f"{cell.model} {cell.pos}".strip()].append(cell.ours - cell.accuracy)
+            gaps[f"{cell.model} {cell.pos}".strip()].append(cell.gap)
     rows = [
         [model, len(own), sum(gap < -MATCH for gap in own), sum(gap > MATCH for gap in own)]
         for model, own in sorted(gaps.items())
@@ -140,10 +144,10 @@ def _leanings(cells: list[Cell]) -> str:
     return markdown(("model", "cells", "ours is lower", "ours is higher"), rows)
 
 
-def _misses(results: Results, retrials: Results) -> str:
+def _misses(results: Results, retrials: misses.Retrials) -> str:
     rows = []
     for cell in misses.large_misses(results):
-        retrial = misses.retrial(cell, results, retrials)
+        retrial = misses.data_trial(cell, results, retrials)
         ours = f"{cell.ours:.1f}", cell.runs, f"{misses.best_run(cell, results):.1f}"
         found = "{:.1f} ({})".format(*retrial) if retrial else ""
         cause = misses.cause(cell, results, retrials)
@@ -152,10 +156,20 @@ def _misses(results: Results, retrials: Results) -> str:
     return markdown((*headings, "on other data", "likely cause"), rows)
 
 
-def _larger_grid(results: Results) -> str:
+def _memories(results: Results, retrials: misses.Retrials) -> str:
+    rows = [
+        [cell.language, cell.bin, cell.accuracy, *(f"{score:.1f}" for score in scores)]
+        for cell in misses.large_misses(results)
+        if (scores := misses.memory_trial(cell, results, retrials))
+    ]
+    headings = ("language", "bin", "paper", "without memories", "with them")
+    return markdown(headings, rows) if rows else "Not run yet."
+
+
+def _larger_grid(cells: list[Cell], results: Results) -> str:
     """Of the cells that have been run at both sizes."""
     rows = []
-    counter_cells = (cell for cell in comparison.published() if cell.table == "8")
+    counter_cells = (cell for cell in cells if cell.table == "8")
     for name, group in itertools.groupby(counter_cells, _name):
         bins = list(group)
         standard, full = (
@@ -173,9 +187,9 @@ def _larger_grid(results: Results) -> str:
     return markdown(headings, rows) if rows else "Not run yet."
 
 
-def _interleaved(results: Results) -> str:
+def _interleaved(cells: list[Cell], results: Results) -> str:
     rows = []
-    for cell in comparison.published():
+    for cell in cells:
         if (cell.language, cell.bin) == ("shuffle-2", 0) and (
             members := comparison.members_of(cell, results)
         ):
