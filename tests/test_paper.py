@@ -117,7 +117,7 @@ def test_an_overshoot_is_put_down_to_the_memories_only_if_they_remove_it():
 
     assert [key.d_model for key in misses.memory_keys(cell, runs(0.9))] == [4, 8, 16, 16, 32]
     assert cause(runs(0.9), {}, runs(0.6)) == "the memories"
-    assert cause(runs(0.9), {}, runs(0.8)) == "not retried yet"
+    assert cause(runs(0.9), {}, runs(0.8)) == "unknown"
     assert cause(runs(0.9), runs(0.9), {}) == "not retried yet"
     assert cause(runs(0.9), runs(0.9), runs(0.1)) == "unknown"
     assert cause(runs(0.6), runs(0.9), runs(0.6)) == "unknown"

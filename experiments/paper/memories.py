@@ -6,7 +6,6 @@ They take softmax weight through the position term alone, in which distances sto
 
 import functools
 import math
-from collections.abc import Mapping
 
 import flax.linen as nn
 import jax
@@ -16,11 +15,11 @@ from jaxtyping import Array, Float, Int
 
 from jflt.models.attention import Mixer
 from jflt.models.distances import Relative
-from jflt.models.layers import Dense, Features, per_feature, project
-from jflt.models.positions import Heads
+from jflt.models.layers import Dense, Features, project
 from jflt.models.registry import BUILDERS
 
 KEYS, FARTHEST = 1600, 1000
+_NO_ODDS = 1e-30  # e^-69; the gradient of a log of much less would overflow
 
 
 class WithMemories(nn.Module):
@@ -51,40 +50,55 @@ class WithMemories(nn.Module):
 
 
 class _Attention(Mixer):
+    """In a first layer, queries, keys and values depend on the symbol alone.
+
+    So a score is a term for two symbols plus a term for a symbol and a distance. The odds of the
+    second are summed over the keys of each symbol, and the softmax is over symbols. This is exact
+    until distances alone set two scores some 69 apart; the lower then has no weight at all.
+    """
+
     symbols: Float[Array, "batch time vocabulary"]
 
     @nn.compact
     def __call__(self, x: Features, lengths: Int[Array, " batch"]) -> Features:
         preset, heads, (width, _, time) = self.design.preset, self.design.heads, x.shape
-        size = width // heads
+        size, symbols = width // heads, self.symbols
+        of_each = x.reshape(width, -1)[:, symbols.reshape(-1, symbols.shape[-1]).argmax(axis=0)]
         queries, keys, values = (
-            Dense(width, preset.query_key_value, False, name=name)(x).reshape(heads, size, -1, time)
+            Dense(width, preset.query_key_value, False, name=name)(of_each).reshape(heads, size, -1)
             for name in ("query", "key", "value")
         )
         scheme = self.design.scheme(name="positions")
-        score, mix = scheme.in_attention(heads, size, time, True)
-        scores = score(queries, keys, 0) / math.sqrt(size)
-        scores = jnp.where(np.tri(time, dtype=bool)[None, None], scores, -jnp.inf)
-        memories = self._log_odds_of_memories(queries, scheme.variables["params"])
-        most = jax.lax.stop_gradient(jnp.maximum(scores.max(axis=-1), memories))
-        odds = jnp.exp(scores - most[..., None])
-        mixed = mix(odds, values, 0) / (odds.sum(axis=-1) + jnp.exp(memories - most))[:, None]
+        scheme.in_attention(heads, size, time, True)  # makes the parameters
+        params = scheme.variables["params"]
+        table = jnp.asarray(Relative.table(FARTHEST + 1, width).T)
+        distances = project(params["distance"]["kernel"], table).reshape(heads, size, -1)
+        by_symbol, by_distance = (
+            jnp.einsum("hes,hen->hsn", queries + params[bias][..., None], other) / math.sqrt(size)
+            for bias, other in (("u", keys), ("v", distances))
+        )
+        seen, remembered = _summed_odds(by_distance, symbols)
+        scores = jnp.einsum("hsv,bts->hvbt", by_symbol, symbols) + _log(seen)
+        weights = jax.nn.softmax(jnp.concatenate([scores, _log(remembered)[:, None]], 1), axis=1)
+        mixed = jnp.einsum("hvbt,hev->hebt", weights[:, :-1], values)
         return Dense(width, preset.out, False, name="out")(mixed.reshape(x.shape))
 
-    def _log_odds_of_memories(
-        self, queries: Heads, params: Mapping
-    ) -> Float[Array, "heads batch time"]:
-        """Once for each symbol, as a first layer's query depends on nothing else."""
-        heads, size, _, time = queries.shape
-        somewhere = self.symbols.reshape(-1, self.symbols.shape[-1]).argmax(axis=0)
-        by_symbol = queries.reshape(heads, size, -1)[..., somewhere]
-        by_symbol += per_feature(params["v"], by_symbol)
-        table = jnp.asarray(Relative.table(FARTHEST + 1, heads * size).T)
-        r = project(params["distance"]["kernel"], table).reshape(heads, size, -1)
-        scores = jnp.einsum("hes,hen->hsn", by_symbol, r) / math.sqrt(size)
-        scores = scores.at[..., FARTHEST].add(math.log(KEYS - FARTHEST))
-        beyond_all = jax.nn.logsumexp(scores[..., time:], axis=-1, keepdims=True)
-        near = jnp.concatenate([scores[..., 1:time], beyond_all], axis=-1)
-        is_beyond = np.tri(time, dtype=bool).T[None, None]
-        beyond_each = jax.nn.logsumexp(jnp.where(is_beyond, near[:, :, None], -jnp.inf), axis=-1)
-        return jnp.einsum("hst,bts->hbt", beyond_each, self.symbols)
+
+def _summed_odds(
+    scores: Float[Array, "heads vocabulary distances"],
+    symbols: Float[Array, "batch time vocabulary"],
+) -> tuple[Float[Array, "heads vocabulary batch time"], Float[Array, "heads batch time"]]:
+    """For each query: over the keys of each symbol, and over the memories."""
+    time = symbols.shape[1]
+    odds = jax.nn.softmax(scores.at[..., FARTHEST].add(math.log(KEYS - FARTHEST)))
+    beyond = odds @ np.tri(FARTHEST + 1, time, -1, dtype=np.float32)
+    # Copies of a row, read back one column shorter, each move one place: [key, query].
+    copies = jnp.tile(jnp.pad(odds[..., :time], ((0, 0), (0, 0), (0, time))), (1, 1, time))
+    by_key = copies[..., :-time].reshape(len(odds), -1, time, 2 * time - 1)[..., :time]
+    by_query = jnp.einsum("hsjt,bts->hjtb", by_key, symbols)
+    seen = jnp.einsum("bjv,hjtb->hvbt", symbols, by_query)
+    return seen, jnp.einsum("hst,bts->hbt", beyond, symbols)
+
+
+def _log(odds: Array) -> Array:
+    return jnp.where(odds > _NO_ODDS, jnp.log(jnp.maximum(odds, _NO_ODDS)), -jnp.inf)

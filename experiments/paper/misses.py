@@ -13,7 +13,6 @@ from experiments.paper.memories import WithMemories
 from jflt.parsing import Record
 
 LARGE_MISS = 20  # in points
-NOT_RETRIED = "not retried yet"
 
 
 class Retrials(NamedTuple):
@@ -70,31 +69,32 @@ def data_trial(cell: Cell, results: Results, retrials: Retrials) -> tuple[float,
 def cause(cell: Cell, results: Results, retrials: Retrials) -> str:
     if grid_explains(cell, results):
         return "the smaller grid"
-    memories, data = memory_trial(cell, results, retrials), data_trial(cell, results, retrials)
-    if memories and abs(memories[1] - cell.accuracy) <= LARGE_MISS:
-        return "the memories"
-    if data is None or (memory_keys(cell, results) and not memories):
-        return NOT_RETRIED
-    return "the data" if abs(data[0] - cell.accuracy) <= LARGE_MISS else "unknown"
+    if memory_keys(cell, results):
+        scores = memory_trial(cell, results, retrials)
+        return _judged("the memories", scores[1] if scores else None, cell)
+    data = data_trial(cell, results, retrials)
+    return _judged("the data", data[0] if data else None, cell)
+
+
+def _judged(suspect: str, score: float | None, cell: Cell) -> str:
+    if score is None:
+        return "not retried yet"
+    return suspect if abs(score - cell.accuracy) <= LARGE_MISS else "unknown"
 
 
 def run_retrials(folder: Path, released: Path, langs: list[str], workers: int) -> None:
-    """With the memories first. What they do not explain is tried on other strings."""
     results = store.load(folder / "members", Key)
-    missed = [cell for cell in large_misses(results) if cell.language in (langs or [cell.language])]
-    remembering = {
-        key: dataclasses.replace(_config(cell, key), model=WithMemories, pos="none")
-        for cell in missed
-        for key in memory_keys(cell, results)
-    }
+    remembering: dict[Key, jflt.Config] = {}
+    redrawn: dict[Key, jflt.Config] = {}
+    for cell in large_misses(results):
+        if grid_explains(cell, results) or cell.language not in (langs or [cell.language]):
+            continue
+        configs = runs_of(cell.table, "full") | runs_of(cell.table, "deep")
+        if keys := memory_keys(cell, results):
+            remembering |= {key: _with_memories(configs[key]) for key in keys}
+        else:
+            redrawn |= {k: _on_other_strings(configs[k], released) for k in _keys(cell, results)}
     pool.run_all(folder / "memories", Key, lambda _: remembering, _summarize, workers)
-    retrials = Retrials.load(folder)
-    redrawn = {
-        key: _on_other_strings(_config(cell, key), released)
-        for cell in missed
-        if cause(cell, results, retrials) == NOT_RETRIED
-        for key in _keys(cell, results)
-    }
     pool.run_all(folder / "retrials", Key, lambda _: redrawn, _summarize_strings, workers)
 
 
@@ -102,12 +102,12 @@ def _best_of(keys: list[Key], results: Results, cell: Cell) -> float:
     return cells.single_best([results[key] for key in keys], cell.bin)
 
 
-def _config(cell: Cell, key: Key) -> jflt.Config:
-    return (runs_of(cell.table, "full") | runs_of(cell.table, "deep"))[key]
-
-
 def _keys(cell: Cell, results: Results) -> list[Key]:
     return [store.key_of(member, Key) for member in cells.members_of(cell, results)]
+
+
+def _with_memories(config: jflt.Config) -> jflt.Config:
+    return dataclasses.replace(config, model=WithMemories, pos="none")
 
 
 def _on_other_strings(config: jflt.Config, released: Path) -> jflt.Config:
