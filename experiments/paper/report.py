@@ -157,13 +157,24 @@ def _misses(results: Results, retrials: misses.Retrials) -> str:
 
 
 def _memories(results: Results, retrials: misses.Retrials) -> str:
-    rows = [
-        [cell.language, cell.bin, cell.accuracy, *(f"{score:.1f}" for score in scores)]
+    tried = {
+        cell: scores
         for cell in misses.large_misses(results)
         if (scores := misses.memory_trial(cell, results, retrials))
+    }
+    if not tried:
+        return "Not run yet."
+    rows = [
+        [cell.language, cell.bin, cell.accuracy, f"{plain:.1f}", f"{remembering:.1f}"]
+        for cell, (plain, remembering) in tried.items()
     ]
-    headings = ("language", "bin", "paper", "without memories", "with them")
-    return markdown(headings, rows) if rows else "Not run yet."
+    gaps = [remembering - cell.accuracy for cell, (_, remembering) in tried.items()]
+    above, below = (sum(sign * gap > misses.LARGE_MISS for gap in gaps) for sign in (1, -1))
+    return (
+        markdown(("language", "bin", "paper", "without memories", "with them"), rows)
+        + f"\n\nWith them, {len(gaps) - above - below} of these {len(gaps)} are within "
+        f"{misses.LARGE_MISS} points of the paper, {above} above that and {below} below."
+    )
 
 
 def _larger_grid(cells: list[Cell], results: Results) -> str:
