@@ -9,33 +9,53 @@ import sys
 import jax
 import numpy as np
 
+from jflt.architectures.catalogue import MODELS, POSITIONS
 from jflt.data.task import Batch
-from jflt.kernels.calls import POSITIONS
 from jflt.models.parameters import layout_of
 from jflt.models.registry import BUILDERS
 from jflt.training.engines import choose_engine
 
-KINDS = [*itertools.product(("transformer", "bare"), POSITIONS), ("lstm", "none")]
-SEEDS = range(3 * len(KINDS))
+_PAPERS_SCHEMES = ("none", "sin", "cos", "learned", "relative")
+_PAPERS = [*itertools.product(("transformer", "bare"), _PAPERS_SCHEMES, [{}]), ("lstm", "none", {})]
+_LATER = [
+    ("transformer", "rotary", {}),
+    ("transformer", "alibi", {"log_length": True}),
+    ("transformer", "scalar", {"denominator": 7}),
+    ("transformer", "none", {"pre_norm": True}),
+    ("transformer", "relative", {"pre_norm": True}),
+    ("bare", "relative", {"log_length": True}),
+    ("tp", "cos", {}),
+    ("tp", "rotary", {"pre_norm": True, "log_length": True}),
+    ("gru", "none", {}),
+    ("rnn", "none", {}),
+    ("ssm", "none", {}),
+    ("ssm", "none", {"negative_eigenvalues": True}),
+]
+# A kind of model, and its number of strings; 0 is a random one.
+CASES = [(kind, strings) for strings in (1, 33, 0) for kind in _PAPERS]
+CASES += [(kind, strings) for strings in (33, 0) for kind in _LATER]
+SEEDS = range(len(CASES))
 
 
 def random_case(seed):
     rng = np.random.default_rng(seed)
-    kind, pos = KINDS[seed % len(KINDS)]
-    strings = [1, 33, int(rng.integers(2, 80))][seed // len(KINDS) % 3]
+    (kind, pos, options), strings = CASES[seed % len(CASES)]
+    any_number = int(rng.integers(2, 80))
+    strings = strings or any_number
     time, columns, heads = (int(rng.integers(1, most)) for most in (70, 7, 5))
     vocabulary = int(rng.choice([1, 2, 3, 5, 9, 19]))
-    switches = ["readout_bias"] + ["attention_bias"] * (kind != "lstm")
+    switches = ["readout_bias"] + ["attention_bias"] * MODELS[kind].attends
+    narrowest = POSITIONS[pos].narrowest_head
     model = BUILDERS[kind](
         vocabulary=vocabulary,
         columns=columns,
         pos=pos,
-        d_model=heads * int(rng.choice([3, 4, 5, 8, 11] if heads < 3 else [1, 2, 3, 9])),
+        d_model=heads * int(rng.choice([3, 4, 5, 8, 11] if heads < 3 else [narrowest, 2, 3, 9])),
         heads=heads,
         layers=int(rng.integers(1, 3)),
         d_ffn=int(rng.integers(1, 20)),
         max_length=time + int(rng.integers(3)),
-        model_args={name: bool(rng.integers(2)) for name in switches},
+        model_args=options | {name: bool(rng.integers(2)) for name in switches},
     )
     lengths = rng.integers(0, time + 1, strings, np.int32)
     lengths[rng.integers(strings)] = time

@@ -17,6 +17,7 @@ from tests import kernel_cases
 from tests.conftest import finish, start_python
 
 outputs = functools.cache(kernel_cases.outputs)
+SOME_SEEDS = [11, 12, 15, 21, 34, 40, 41, 42, 44]  # each family, and each path of attention
 
 
 def assert_close(found, expected):
@@ -31,7 +32,7 @@ def test_fused_equals_xla(seed):
     assert_close(outputs("fused", seed), outputs("xla", seed))
 
 
-@pytest.mark.parametrize("seed", [11, 12, 15, 21])
+@pytest.mark.parametrize("seed", SOME_SEEDS)
 def test_a_diverged_member_leaves_nothing_behind(seed):
     model, loss, params, batch = kernel_cases.random_case(seed)
     engine = choose_engine("fused", model, loss)
@@ -43,7 +44,7 @@ def test_a_diverged_member_leaves_nothing_behind(seed):
     jax.tree.map(np.testing.assert_array_equal, compute(params), before)
 
 
-@pytest.mark.parametrize("seed", [11, 12, 15, 21])
+@pytest.mark.parametrize("seed", SOME_SEEDS)
 def test_saturated_weights_stay_finite(seed):
     model, loss, params, batch = kernel_cases.random_case(seed)
     found = kernel_cases.everything(choose_engine("fused", model, loss), 300 * params, batch)

@@ -10,7 +10,7 @@ import pytest
 import jflt
 from jflt.architectures.catalogue import MODELS, POSITIONS
 from jflt.architectures.options import OPTIONS, Options
-from jflt.kernels import calls
+from jflt.kernels.descriptions import covers
 from jflt.models import positions, softmax
 from jflt.models.parameters import initial_parameters, layout_of, random_streams
 from tests import naive
@@ -74,7 +74,8 @@ def test_outputs_equal_a_naive_loop(kind, pos, options):
             loop = naive.Transformer(exact(params), kind, pos, 2, **options)
             expected = loop(tokens[:length], fixed_draw)
         np.testing.assert_allclose(found[:length], expected, atol=2e-4, rtol=1e-4)
-    assert not calls.covers(model)
+    only_xla = {"xl", "aan", "encoder", "shaw", "random", "dropout", "max_offset"}
+    assert covers(model) == only_xla.isdisjoint({kind, pos, *options})
 
 
 def test_the_cases_leave_no_choice_out():
@@ -178,7 +179,7 @@ def test_depth_scaled_weights_shrink_with_the_root_of_the_depth():
         for part in (layer["ffn1"], layer["ffn2"], *layer["attention"].values()):
             bound = math.sqrt(6 / sum(part["kernel"].shape) / depth)
             assert 0.98 * bound < np.abs(part["kernel"]).max() <= bound
-    assert calls.covers(model)
+    assert covers(model)
 
 
 @pytest.mark.parametrize(("kind", "pos", "options"), [CASES[i] for i in (0, 1, 4, 7, 11, 18, 20)])

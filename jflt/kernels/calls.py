@@ -10,30 +10,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jflt.architectures.options import Options
-from jflt.kernels import build
-from jflt.models.attention import Attention
+from jflt.kernels import build, descriptions
 from jflt.models.parameters import layout_of
-from jflt.models.recurrent import LstmLayer, Recurrent
-from jflt.models.registry import SCHEMES
-from jflt.models.transformer import Transformer
-
-POSITIONS = ("none", "sin", "cos", "learned", "relative")
 
 _HANDLERS = ("jflt_logits", "jflt_errors", "jflt_loss_and_gradient")
 _loading = threading.Lock()
-
-
-def covers(model: nn.Module) -> bool:
-    """The paper's models, from any initial weights."""
-    if isinstance(model, Recurrent):
-        return model.layer is LstmLayer
-    return (
-        isinstance(model, Transformer)
-        and model.mixer is Attention
-        and model.scheme in (SCHEMES[pos] for pos in POSITIONS)
-        and model.options in (Options(), Options(depth_scaled_init=True))
-    )
 
 
 def load_failure() -> str | None:
@@ -84,9 +65,8 @@ def _call(
     batch: tuple[Any, ...],
     **more: Any,
 ) -> Any:
-    describe = _describe_lstm if isinstance(model, Recurrent) else _describe_transformer
-    sizes, tensors, table = describe(model, batch[0].shape[-1])
-    offsets = [layout_of(model).offsets.get(name, -1) for name in [*tensors, *_dense("readout")]]
+    sizes, tensors, table = descriptions.describe(model, batch[0].shape[-1])
+    offsets = [layout_of(model).offsets.get(name, -1) for name in tensors]
     return jax.ffi.ffi_call(handler, results)(
         params,
         table,
@@ -95,34 +75,3 @@ def _call(
         offsets=np.array(offsets, np.int64),
         **more,
     )
-
-
-# The fields of `Architecture` in kernel.h; tensor names in the order the C++ reads them; the table.
-_Description = tuple[list[int], list[str], np.ndarray]
-
-
-def _dense(*names: str) -> list[str]:
-    return [f"{name}/{part}" for name in names for part in ("kernel", "bias")]
-
-
-def _in_each_layer(model: Recurrent | Transformer, names: list[str]) -> list[str]:
-    return [f"layer{layer}/{name}" for layer in range(model.layers) for name in names]
-
-
-def _describe_lstm(model: Any, time: int) -> _Description:
-    sizes = [1, model.vocabulary, model.columns, model.d_model, model.layers, 0, 0, 0]
-    tensors = _in_each_layer(model, [*_dense("input"), "hidden_kernel", "hidden_bias"])
-    return sizes, tensors, np.zeros((0, model.d_model), np.float32)
-
-
-def _describe_transformer(model: Any, time: int) -> _Description:
-    sizes = [0, model.vocabulary, model.columns, model.d_model, model.layers]
-    sizes += [model.heads, model.d_ffn, model.max_length]
-    attention = _dense("query", "key", "value", "out")
-    attention += ["positions/distance/kernel", "positions/u", "positions/v"]
-    block = [f"attention/{name}" for name in attention]
-    block += ["norm1/scale", "norm1/bias", *_dense("ffn1", "ffn2"), "norm2/scale", "norm2/bias"]
-    tensors = [*_in_each_layer(model, block), "embed", "embed_proj/kernel", "positions/table"]
-    table = getattr(model.scheme, "table", None)
-    empty = np.zeros((0, model.d_model), np.float32)
-    return sizes, tensors, table(time, model.d_model) if table else empty

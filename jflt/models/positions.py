@@ -126,8 +126,12 @@ class Learned(_Absolute):
 class Scalar(_Absolute):
     """The last feature is the position over a constant (Yao et al. 2021)."""
 
+    @staticmethod
+    def column(count: int, options: Options) -> np.ndarray:
+        return (np.arange(count)[:, None] / options.denominator).astype(np.float32)
+
     def rows(self, count: int, width: int) -> np.ndarray:
-        return (np.arange(count)[:, None] / self.options.denominator).astype(np.float32)
+        return self.column(count, self.options)
 
     def join(self, x: Features, encoding: Array | np.ndarray) -> Features:
         return jnp.concatenate([x[:-1], jnp.broadcast_to(encoding, x[-1:].shape)])

@@ -14,6 +14,7 @@ import optax
 from jflt.data.task import Batch
 from jflt.errors import UsageError
 from jflt.kernels import calls
+from jflt.kernels.descriptions import covers
 from jflt.models.parameters import layout_of, random_streams
 from jflt.training.devices import use_compilation_cache
 
@@ -111,10 +112,10 @@ Engine = XlaEngine | FusedEngine
 def choose_engine(wanted: str, model: nn.Module, loss: str) -> Engine:
     """`auto` is the fused kernel where it applies, unless there is an accelerator."""
     use_compilation_cache()
-    is_fit = calls.covers(model) and jax.default_backend() == "cpu"
+    is_fit = covers(model) and jax.default_backend() == "cpu"
     if wanted == "xla" or (wanted == "auto" and not is_fit):
         return XlaEngine(model, loss)
-    obstacle = calls.load_failure() if calls.covers(model) else "it does not cover this model"
+    obstacle = calls.load_failure() if covers(model) else "it does not cover this model"
     if obstacle is None:
         return FusedEngine(model, loss)
     if wanted == "fused":

@@ -114,4 +114,23 @@ struct Features {
   }
 };
 
+inline void copy(Features from, Features to) {
+  to.for_vectors([=](int c, int n) { store(to.at(c, n), load(from.at(c, n))); });
+}
+
+inline Features copy_of(Features x) {
+  const Features made = Features::like(x);
+  copy(x, made);
+  return made;
+}
+
+inline void add(Features from, Features to) {
+  to.for_vectors([=](int c, int n) { add_to(to.at(c, n), load(from.at(c, n))); });
+}
+
+// y = a b, entry by entry. y may be either of them.
+inline void multiply_entries(Features a, Features b, Features y) {
+  y.for_vectors([=](int c, int n) { store(y.at(c, n), load(a.at(c, n)) * load(b.at(c, n))); });
+}
+
 }  // namespace jflt

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <optional>
 
 #include "input.h"
 #include "relative.h"
@@ -11,18 +12,30 @@ namespace jflt {
 struct AttentionWeights {
   Dense query, key, value, out;
   RelativeWeights relative;
+  std::optional<Dense> role;  // what the heads read is multiplied by this projection of the input
   int heads, head_size;
   float scale;
+  bool rotary, alibi, log_length;
 
-  AttentionWeights(ParameterReader& read, int width, int heads)
-      : query(read, width, width),
-        key(read, width, width),
-        value(read, width, width),
-        out(read, width, width),
-        relative(read, width),
-        heads(heads),
-        head_size(width / heads),
-        scale(1.0f / std::sqrt(static_cast<float>(head_size))) {}
+  AttentionWeights(ParameterReader& read, const Architecture& shape)
+      : query(read, shape.width, shape.width),
+        key(read, shape.width, shape.width),
+        value(read, shape.width, shape.width),
+        out(read, shape.width, shape.width),
+        relative(read, shape.width),
+        heads(shape.heads),
+        head_size(shape.width / heads),
+        scale(1.0f / std::sqrt(static_cast<float>(head_size))),
+        rotary(shape.scheme == Scheme::kRotary),
+        alibi(shape.scheme == Scheme::kAlibi),
+        log_length(shape.log_length) {
+    if (shape.roles) role.emplace(read, shape.width, shape.width);
+  }
+
+  bool is_plain() const { return !(role || rotary || alibi || log_length); }
+
+  // What ALiBi takes from a score, before it is scaled, for each step of lag.
+  float slope(int h) const { return std::exp2(-8.0f * (h + 1) / heads) / scale; }
 
   Features head(Features x, int h) const { return x.slice(h * head_size, head_size); }
 

@@ -28,11 +28,17 @@ void require_shape(const char* name, const Buffer& buffer, std::initializer_list
   }
 }
 
+Architecture read_architecture(Numbers sizes) {
+  if (sizes.size() != 13) throw std::invalid_argument("an architecture has 13 sizes");
+  const int64_t* next = sizes.begin();  // a braced list is evaluated from left to right
+  const auto size = [&] { return static_cast<int>(*next++); };
+  const auto flag = [&] { return size() != 0; };
+  return {Family{size()}, size(),         size(), size(), size(), flag(), size(),
+          size(),         Scheme{size()}, size(), flag(), flag(), flag()};
+}
+
 Model read_model(Floats parameters, Floats table, Numbers sizes, Numbers offsets) {
-  if (sizes.size() != 8) throw std::invalid_argument("an architecture has eight sizes");
-  const auto size = [&](int index) { return static_cast<int>(sizes[index]); };
-  const Architecture shape{size(0) != 0, size(1), size(2), size(3),
-                           size(4),      size(5), size(6), size(7)};
+  const Architecture shape = read_architecture(sizes);
   require_shape("parameters", parameters, {kAny});
   require_shape("the table of positions", table, {kAny, shape.width});
   return {shape,

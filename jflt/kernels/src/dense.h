@@ -18,10 +18,14 @@ struct Dense {
     return y;
   }
 
-  // dx = the gradient of x, plus `base` if there is one.
-  void backward(Features x, Features dy, Features dx, Features base = {}) const {
+  void add_gradients(Features x, Features dy) const {
     add_outer(x, dy, kernel.grad);
     if (bias) add_row_sums(dy, bias.grad.data);
+  }
+
+  // Adds the gradients; and dx = the gradient of x, plus `base` if there is one.
+  void backward(Features x, Features dy, Features dx, Features base = {}) const {
+    add_gradients(x, dy);
     multiply(dy, kernel.value.transposed(), dx, nullptr, base);
   }
 };

@@ -10,16 +10,14 @@ namespace jflt {
 
 class Embedding {
  public:
-  // `fixed` is added to the input, and has no rows if nothing is.
-  Embedding(ParameterReader& read, const Architecture& shape, PositionTable fixed)
+  Embedding(ParameterReader& read, const Architecture& shape, PositionTable table)
       : tokens_(read.required(shape.vocabulary, shape.width)),
         projection_(read.optional(shape.width, shape.width)),
         learned_(read.optional(shape.learned_rows, shape.width)),
-        positions_(learned_ ? learned_.value
-                            : Matrix{const_cast<float*>(fixed.values), fixed.rows, shape.width,
-                                     shape.width, 1}),
+        positions_(learned_ ? learned_.value : added_by(shape, table)),
         vocabulary_(shape.vocabulary),
         width_(shape.width),
+        token_features_(width_ - (shape.scheme == Scheme::kLastFeature)),
         scale_(std::sqrt(static_cast<float>(shape.width))),
         period_(std::max(positions_.inputs, 1)),
         tabulated_(!learned_ && period_ <= 2 && vocabulary_ * period_ <= kMostKinds) {}
@@ -27,7 +25,7 @@ class Embedding {
   Input forward(const Pack& pack, const Batch& batch) {
     const int period = tabulated_ ? period_ : 1, kinds = vocabulary_ * period;
     Features table = scaled_ = Features::zeros(width_, kinds);
-    for_table(kinds, [&](int c, int kind, int token) {
+    for_table(kinds, token_features_, [&](int c, int kind, int token) {
       *table.at(c, kind) = scale_ * tokens_.value.at(token, c);
     });
     if (projection_) multiply(scaled_, projection_.value, table = Features::like(scaled_));
@@ -38,7 +36,7 @@ class Embedding {
       return {add_positions(pack, looked_up_.spread(table)), {}};
     }
     if (positions_.inputs) {
-      for_table(kinds, [&](int c, int kind, int) {
+      for_table(kinds, width_, [&](int c, int kind, int) {
         *table.at(c, kind) += positions_.at(kind / vocabulary_, c);
       });
     }
@@ -60,13 +58,19 @@ class Embedding {
       const Features d_projected = d_table;
       multiply(d_projected, projection_.value.transposed(), d_table = Features::like(scaled_));
     }
-    for_table(looked_up_.kinds.features, [&](int c, int kind, int token) {
+    for_table(looked_up_.kinds.features, token_features_, [&](int c, int kind, int token) {
       tokens_.grad.at(token, c) += scale_ * *d_table.at(c, kind);
     });
   }
 
  private:
   static constexpr int kMostKinds = 16;  // beyond this, a table costs more than it saves
+
+  // It has no rows if the table is attention's.
+  static Matrix added_by(const Architecture& shape, PositionTable table) {
+    if (shape.scheme != Scheme::kAdded && shape.scheme != Scheme::kLastFeature) return {};
+    return {const_cast<float*>(table.values), table.rows, shape.width, shape.width, 1};
+  }
 
   Features add_positions(const Pack& pack, Features x) const {
     if (!positions_.inputs) return x;
@@ -80,10 +84,10 @@ class Embedding {
   }
 
   template <class Visit>
-  void for_table(int kinds, Visit&& visit) const {
+  void for_table(int kinds, int features, Visit&& visit) const {
     for (int kind = 0; kind < kinds; ++kind) {
       const int token = kind % vocabulary_;
-      for (int c = 0; c < width_; ++c) visit(c, kind, token);
+      for (int c = 0; c < features; ++c) visit(c, kind, token);
     }
   }
 
@@ -99,6 +103,7 @@ class Embedding {
   const Tensor tokens_, projection_, learned_;
   const Matrix positions_;
   const int vocabulary_, width_;
+  const int token_features_;  // any other holds the position alone
   const float scale_;
   const int period_;
   const bool tabulated_;

@@ -3,6 +3,8 @@
 
 #include <functional>
 
+#include "cells.h"
+#include "diagonal.h"
 #include "loss.h"
 #include "lstm.h"
 #include "transformer.h"
@@ -47,10 +49,20 @@ void run_network(const Model& model, const Batch& batch, float* gradient,
   });
 }
 
+auto runner_for(Family family) {
+  switch (family) {
+    case Family::kTransformer: return run_network<Transformer>;
+    case Family::kLstm: return run_network<Recurrent<LstmLayer>>;
+    case Family::kGru: return run_network<Recurrent<CellLayer<GruCell>>>;
+    case Family::kElman: return run_network<Recurrent<CellLayer<ElmanCell>>>;
+    case Family::kDiagonal: return run_network<Recurrent<DiagonalLayer>>;
+  }
+  throw std::invalid_argument("an unknown family of models");
+}
+
 void run(const Model& model, const Batch& batch, float* gradient, const OnLogits& on_logits) {
   [[maybe_unused]] FlushDenormals flush;
-  const auto runner = model.architecture.recurrent ? run_network<Lstm> : run_network<Transformer>;
-  runner(model, batch, gradient, on_logits);
+  runner_for(model.architecture.family)(model, batch, gradient, on_logits);
 }
 
 }  // namespace

@@ -6,10 +6,19 @@
 
 namespace jflt {
 
+// calls.py numbers the values of these two in the same order.
+enum class Family { kTransformer, kLstm, kGru, kElman, kDiagonal };
+enum class Scheme { kAdded, kLastFeature, kRelative, kRotary, kAlibi };
+
 struct Architecture {
-  bool recurrent;  // the LSTM; otherwise the Transformer
-  int vocabulary, columns, width, layers, heads, ffn_width;
+  Family family;
+  int vocabulary, columns, width, layers;
+  bool negative_eigenvalues;  // of the diagonal recurrence; the rest is a Transformer's
+  int heads, ffn_width;
+  Scheme scheme;
   int learned_rows;  // of the learned table of positions, if there is one
+  bool pre_norm, log_length;
+  bool roles;  // tensor-product attention
 };
 
 // Where each tensor starts in `values`, in the order that the model reads them; -1 if absent.
@@ -20,8 +29,8 @@ struct Parameters {
   size_t tensors;
 };
 
-// [rows, width] constants: the encoding of each distance for relative attention, and otherwise
-// what is added to the input at each position, repeating.
+// [rows, width] constants: what is added to the input at each position, repeating; or what
+// relative or rotary attention needs for each distance or position.
 struct PositionTable {
   const float* values;
   int rows;

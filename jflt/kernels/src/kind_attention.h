@@ -12,7 +12,8 @@ class KindAttention {
  public:
   // The bound is where the two cost about the same for each pair of positions.
   static bool beats_pairs(const AttentionWeights& w, const Input& input) {
-    return input.kinds && (!w.relative || input.kinds.features <= 2 * w.head_size + 2);
+    return input.kinds && w.is_plain() &&
+           (!w.relative || input.kinds.features <= 2 * w.head_size + 2);
   }
 
   Features forward(const AttentionWeights& w, const Pack& pack, const Input& input,
@@ -75,10 +76,7 @@ class KindAttention {
       relative_.start_backward();
       relative_shares_.backward(w, pack, relative_, input.kinds, d_shares);
     }
-    const Features shares = shares_;
-    shares.for_vectors([=](int c, int n) {
-      store(d_shares.at(c, n), load(d_shares.at(c, n)) * load(shares.at(c, n)));
-    });
+    multiply_entries(d_shares, shares_, d_shares);
     const Features d_scores = input.gather(d_shares);
     const Features d_queries = Features::like(keys_), d_keys = Features::zeros_like(keys_);
     for (int h = 0; h < w.heads; ++h) {

@@ -102,7 +102,7 @@ JFLT_INLINE void mix_by_lag(const Vec* weights, Other other, int lags, Vec scale
 }
 
 // Turns scores into softmax odds, 0 beyond each row's reach. Returns 1 / their sum.
-JFLT_INLINE Vec exponentiate(Vec* scores, int lags, Vec reach, float scale) {
+JFLT_INLINE Vec exponentiate(Vec* scores, int lags, Vec reach, Vec scale) {
   Vec greatest[2] = {scores[0], scores[0]};
   for (int lag = 0; lag < lags; lag += kLagStep, reach -= kLagStep) {
     JFLT_UNROLL for (int i = 0; i < kLagStep; ++i) {

@@ -1,15 +1,17 @@
-// The LSTM. Each lane is one string, and a step covers only the strings that have not ended.
+// The LSTM layer.
 #pragma once
 
-#include "dense.h"
-#include "pack.h"
+#include "recurrent.h"
 
 namespace jflt {
 
 class LstmLayer {
  public:
-  LstmLayer(ParameterReader& read, int inputs, int width)
-      : input_(read, inputs, 4 * width), hidden_(read, width, 4 * width), width_(width) {
+  LstmLayer(ParameterReader& read, int inputs, const Architecture& shape)
+      : input_(read, inputs, 4 * shape.width),
+        hidden_(read, shape.width, 4 * shape.width),
+        width_(shape.width) {
+    const int width = width_;
     require(input_.bias && hidden_.bias, "an LSTM layer needs both of its biases");
     // Stacked, the two kernels and the two biases take one product in each step.
     kernel_ = {Scratch::take(static_cast<size_t>(inputs + width) * 4 * width), inputs + width,
@@ -54,7 +56,6 @@ class LstmLayer {
     return y;
   }
 
-  // Turns the gradient of the output into that of the input, in place, if that is wanted.
   void backward(const Pack& pack, Features grad, bool wants_input_gradient) const {
     Scratch scratch;
     const int d = width_;
@@ -98,14 +99,6 @@ class LstmLayer {
           show(load(gates.at(gates.features / 4 * 3 + c, n))) {}
   };
 
-  static Features step(const Pack& pack, Features x, int t) {
-    return x.slice_rows(pack.offsets[t], pack.offsets[t + 1] - pack.offsets[t]);
-  }
-
-  static void copy(Features from, Features to) {
-    to.for_vectors([=](int c, int n) { store(to.at(c, n), load(from.at(c, n))); });
-  }
-
   template <class Function>
   static JFLT_INLINE void apply(Features x, Function&& function) {
     x.for_vectors([=](int c, int n) { store(x.at(c, n), function(load(x.at(c, n)))); });
@@ -117,34 +110,6 @@ class LstmLayer {
   float* bias_;
   Features seen_;  // the input, then the output of the step before
   Features gates_, cells_, squashed_;
-};
-
-class Lstm {
- public:
-  Lstm(ParameterReader& read, const Model& model) : vocabulary_(model.architecture.vocabulary) {
-    const int width = model.architecture.width;
-    for (int layer = 0; layer < model.architecture.layers; ++layer) {
-      layers_.emplace_back(read, layer ? width : vocabulary_, width);
-    }
-  }
-
-  static bool is_full(int strings, int) { return strings >= 32; }
-
-  Features forward(Pack& pack, const Batch& batch, bool /*training*/) {
-    pack.place_side_by_side();
-    Features x = one_hot(pack, batch, vocabulary_);
-    for (LstmLayer& layer : layers_) x = layer.forward(pack, x);
-    return x;
-  }
-
-  void backward(const Pack& pack, Features grad) const {
-    for (size_t layer = layers_.size(); layer-- > 0;)
-      layers_[layer].backward(pack, grad, layer > 0);
-  }
-
- private:
-  const int vocabulary_;
-  std::vector<LstmLayer> layers_;
 };
 
 }  // namespace jflt

@@ -2,21 +2,28 @@
 #pragma once
 
 #include "attention.h"
+#include "rotary.h"
 
 namespace jflt {
 
 class PairAttention {
  public:
   Features forward(const AttentionWeights& w, const Pack& pack, const Input& input,
-                   Features residual, PositionTable distances, bool training) {
+                   Features residual, PositionTable table, bool training) {
     queries_ = input.spread(w.query.forward(input.values));
     keys_ = input.spread(w.key.forward(input.values));
     values_ = input.spread(w.value.forward(input.values));
     if (w.relative) {
-      relative_.forward(w.relative, distances, pack, queries_);
+      relative_.forward(w.relative, table, pack, queries_);
       queries_ = relative_.content_queries;
     }
+    if (w.rotary) {
+      rotation_ = Rotation(table, pack, w.heads, w.head_size);
+      rotation_.forward(queries_);
+      rotation_.forward(keys_);
+    }
     back_ = Reach::back(pack);
+    if (w.log_length) scales_ = log_length_scales(pack, w.scale);
     mixed_ = Features::like(values_);
     normalizers_ = Features::uninitialized(w.heads, pack.rows);
     // Scoring keeps only one vector of rows' odds, so its memory is linear in the length.
@@ -25,6 +32,7 @@ class PairAttention {
     for (int h = 0; h < w.heads; ++h) {
       const Features queries = w.head(queries_, h), keys = w.head(keys_, h);
       const Features values = w.head(values_, h), mixed = w.head(mixed_, h);
+      const float slope = w.alibi ? w.slope(h) : 0.0f;
       for (int row = 0; row < pack.rows; row += kLanes) {
         const int lags = back_.lags[row / kLanes];
         dot_by_lag(queries, row, Earlier{keys, row}, lags, odds, false);
@@ -32,13 +40,21 @@ class PairAttention {
           dot_by_lag(w.head(relative_.distance_queries, h), row, ByLag{w.head(relative_.r, h)},
                      lags, odds, true);
         }
-        const Vec normalizer = exponentiate(odds, lags, load(back_.rows + row), w.scale);
+        if (w.alibi) {
+          for (int lag = 0; lag < lags; ++lag) odds[lag] -= slope * lag;
+        }
+        const Vec normalizer = exponentiate(odds, lags, load(back_.rows + row), scale_at(w, row));
         store(normalizers_.at(h, row), normalizer);
         mix_by_lag(odds, Earlier{values, row}, lags, normalizer, mixed, row);
         if (training) odds += lags;
       }
     }
-    return w.out.forward(mixed_, residual);
+    read_ = mixed_;
+    if (w.role) {
+      roles_ = input.spread(w.role->forward(input.values));
+      multiply_entries(mixed_, roles_, read_ = Features::like(mixed_));
+    }
+    return w.out.forward(read_, residual);
   }
 
   // dx = the gradient of the input's values, plus `base` if there is one. dx may be dy.
@@ -52,7 +68,12 @@ class PairAttention {
                       Features::uninitialized(most_lags(pack), pack.rows),
                       Features::uninitialized(most_lags(pack), pack.rows),
                       take_vectors(most_lags(pack))};
-    w.out.backward(mixed_, dy, d.mixed);
+    w.out.backward(read_, dy, d.mixed);
+    Features d_roles;
+    if (w.role) {
+      multiply_entries(d.mixed, mixed_, d_roles = Features::like(dy));
+      multiply_entries(d.mixed, roles_, d.mixed);
+    }
     ahead_ = Reach::ahead(pack);
     if (w.relative) {
       relative_.start_backward();
@@ -63,8 +84,13 @@ class PairAttention {
       backward_by_key(w, h, d);
     }
     if (w.relative) relative_.finish_backward(w.relative, d.queries);
+    if (w.rotary) {
+      rotation_.backward(d.queries);
+      rotation_.backward(d.keys);
+    }
     w.projections_backward(input.values, input.gather(d.queries), input.gather(d.keys),
                            input.gather(d.values), dx, base);
+    if (w.role) w.role->backward(input.values, input.gather(d_roles), dx, dx);
   }
 
  private:
@@ -74,10 +100,24 @@ class PairAttention {
     Vec* by_lag;              // working space
   };
 
+  // For each row, `scale` times the log of the number of keys that it sees. A lone key gets all the
+  // weight at any scale, and log 1 = 0 would turn the mask into NaN, so such rows keep `scale`.
+  static Features log_length_scales(const Pack& pack, float scale) {
+    const Features scales = Features::uninitialized(1, pack.rows);
+    std::fill_n(scales.data, pack.rows, scale);
+    float* const longest = scales.at(0, pack.strings.front().first_row);
+    for (int t = 1; t < pack.longest(); ++t) longest[t] = scale * std::log(t + 1.0f);
+    pack.for_positions(0, [=](int row, int t, size_t) { *scales.at(0, row) = longest[t]; });
+    return scales;
+  }
+
+  Vec scale_at(const AttentionWeights& w, int row) const {
+    return w.log_length ? load(scales_.at(0, row)) : splat(w.scale);
+  }
+
   void backward_by_query(const AttentionWeights& w, int h, const Gradients d) const {
     const Features keys = w.head(keys_, h), values = w.head(values_, h), mixed = w.head(mixed_, h);
     const Features d_mixed = w.head(d.mixed, h), d_queries = w.head(d.queries, h);
-    const float scale = w.scale;
     const Vec* odds = odds_ + h * back_.total;
     for (int row = 0; row < mixed.rows; row += kLanes) {
       const int lags = back_.lags[row / kLanes];
@@ -85,7 +125,7 @@ class PairAttention {
       Vec mean = {};
       for (int c = 0; c < mixed.features; ++c)
         mean += load(d_mixed.at(c, row)) * load(mixed.at(c, row));
-      const Vec normalizer = load(normalizers_.at(h, row));
+      const Vec normalizer = load(normalizers_.at(h, row)), scale = scale_at(w, row);
       for (int step = 0; step < lags; step += kLagStep) {
         JFLT_UNROLL for (int i = 0; i < kLagStep; ++i) {
           const int lag = step + i;
@@ -118,10 +158,12 @@ class PairAttention {
     pass_back(d.shares, w.head(d.mixed, h), w.head(d.values, h));
   }
 
-  Features queries_, keys_, values_, mixed_, normalizers_;
+  Features queries_, keys_, values_, mixed_, normalizers_, scales_, roles_;
+  Features read_;        // `mixed_`, times the roles if there are any
   Vec* odds_ = nullptr;  // [head][vector of rows][lag], not yet normalised
   Reach back_, ahead_;
   Relative relative_;
+  Rotation rotation_;
   SumsByLag d_r_;
 };
 

@@ -52,8 +52,7 @@ class Relative {
     add_outer(encodings_, d_r, weights.distance.grad);
     add_row_sums(d_queries, weights.u.grad.data);
     add_row_sums(d_other, weights.v.grad.data);
-    d_queries.for_vectors(
-        [=](int c, int n) { add_to(d_queries.at(c, n), load(d_other.at(c, n))); });
+    add(d_other, d_queries);
   }
 
  private:

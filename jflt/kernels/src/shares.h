@@ -65,7 +65,7 @@ class RelativeShares {
         const int lags = back_.lags[row / kLanes];
         dot_by_lag(head, row, Earlier{kinds, row}, lags, odds, false);
         dot_by_lag(kinds, row, ByLag{by_lag}, lags, odds, true);
-        const Vec normalizer = exponentiate(odds, lags, load(back_.rows + row), w.scale);
+        const Vec normalizer = exponentiate(odds, lags, load(back_.rows + row), splat(w.scale));
         store(normalizers_.at(h, row), normalizer);
         mix_by_lag(odds, Earlier{kinds, row}, lags, normalizer, head, row);
         if (training) odds += lags;

@@ -11,55 +11,74 @@ namespace jflt {
 class Block {
  public:
   Block(ParameterReader& read, const Architecture& shape)
-      : weights_(read, shape.width, shape.heads),
+      : weights_(read, shape),
         norm1_(read, shape.width),
         ffn_(read, shape.width, shape.ffn_width),
-        norm2_(read, shape.width) {}
+        norm2_(read, shape.width),
+        pre_norm_(shape.pre_norm) {}
 
-  bool is_relative() const { return static_cast<bool>(weights_.relative); }
-
-  Features forward(const Pack& pack, const Input& input, PositionTable distances, bool training) {
-    input_ = input;
+  Features forward(const Pack& pack, const Input& input, PositionTable table, bool training) {
     const Features skip = has_residuals() ? input.spread(input.values) : Features{};
-    const Features x = norm1_.forward(
-        by_kind() ? kinds_.forward(weights_, pack, input, skip, distances, training)
-                  : pairs_.forward(weights_, pack, input, skip, distances, training));
+    // A norm overwrites its input, which under pre-norm the residual connection still needs.
+    attended_ = pre_norm_ ? Input{norm1_.forward(copy_of(input.values)), input.kinds} : input;
+    Features x = by_kind() ? kinds_.forward(weights_, pack, attended_, skip, table, training)
+                           : pairs_.forward(weights_, pack, attended_, skip, table, training);
+    if (pre_norm_) return ffn_.forward(norm2_.forward(copy_of(x)), x);
+    x = norm1_.forward(x);
     return norm2_.forward(ffn_.forward(x, has_residuals() ? x : Features{}));
   }
 
   // Overwrites `grad`, and returns the gradient of the input's values.
   Features backward(const Pack& pack, Features grad) {
+    if (pre_norm_) return pre_norm_backward(pack, grad);
     norm2_.backward(grad);
     ffn_.backward(grad, has_residuals());
     norm1_.backward(grad);
-    const Features dx = input_.gather(grad), skip = has_residuals() ? dx : Features{};
-    if (by_kind()) {
-      kinds_.backward(weights_, pack, input_, grad, dx, skip);
-    } else {
-      pairs_.backward(weights_, pack, input_, grad, dx, skip);
-    }
+    const Features dx = attended_.gather(grad);
+    attention_backward(pack, grad, dx, has_residuals() ? dx : Features{});
     return dx;
   }
 
  private:
   bool has_residuals() const { return static_cast<bool>(norm1_); }
-  bool by_kind() const { return KindAttention::beats_pairs(weights_, input_); }
+  bool by_kind() const { return KindAttention::beats_pairs(weights_, attended_); }
+
+  Features pre_norm_backward(const Pack& pack, Features grad) {
+    const Features through_ffn = copy_of(grad);
+    ffn_.backward(through_ffn, false);
+    norm2_.backward(through_ffn);
+    add(through_ffn, grad);
+    const Features dx = attended_.gather(grad), through_attention = Features::like(dx);
+    attention_backward(pack, grad, through_attention, {});
+    norm1_.backward(through_attention);
+    add(through_attention, dx);
+    return dx;
+  }
+
+  void attention_backward(const Pack& pack, Features dy, Features dx, Features base) {
+    if (by_kind()) {
+      kinds_.backward(weights_, pack, attended_, dy, dx, base);
+    } else {
+      pairs_.backward(weights_, pack, attended_, dy, dx, base);
+    }
+  }
 
   const AttentionWeights weights_;
   Norm norm1_;
   FeedForward ffn_;
   Norm norm2_;
+  const bool pre_norm_;
   PairAttention pairs_;
   KindAttention kinds_;
-  Input input_;
+  Input attended_;
 };
 
 class Transformer {
  public:
   Transformer(ParameterReader& read, const Model& model)
       : blocks_(read_blocks(read, model.architecture)),
-        embedding_(read, model.architecture,
-                   blocks_[0].is_relative() ? PositionTable{} : model.table),
+        embedding_(read, model.architecture, model.table),
+        last_norm_(read, model.architecture.width),
         table_(model.table) {}
 
   static bool is_full(int, int positions) { return positions >= 1024; }
@@ -68,10 +87,11 @@ class Transformer {
     pack.place_end_to_end();
     Input input = embedding_.forward(pack, batch);
     for (Block& block : blocks_) input = {block.forward(pack, input, table_, training), {}};
-    return input.values;
+    return last_norm_.forward(input.values);
   }
 
   void backward(const Pack& pack, Features grad) {
+    last_norm_.backward(grad);
     for (auto block = blocks_.rbegin(); block != blocks_.rend(); ++block) {
       grad = block->backward(pack, grad);
     }
@@ -90,6 +110,7 @@ class Transformer {
 
   std::vector<Block> blocks_;
   Embedding embedding_;
+  Norm last_norm_;  // only under pre-norm
   const PositionTable table_;
 };
 

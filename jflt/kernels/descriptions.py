@@ -1,0 +1,142 @@
+"""Which models the kernel covers, and how each is described to it."""
+
+import enum
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import numpy as np
+
+from jflt.architectures.options import Options
+from jflt.models import distances, positions, recurrent
+from jflt.models.attention import Attention, TensorProductAttention
+from jflt.models.transformer import Transformer
+
+_Family = enum.IntEnum("_Family", "TRANSFORMER LSTM GRU ELMAN DIAGONAL", start=0)
+_Scheme = enum.IntEnum("_Scheme", "ADDED LAST_FEATURE RELATIVE ROTARY ALIBI", start=0)
+
+
+class _Sizes(NamedTuple):
+    """`Architecture` in kernel.h."""
+
+    family: _Family
+    vocabulary: int
+    columns: int
+    width: int
+    layers: int
+    negative_eigenvalues: bool = False
+    heads: int = 0
+    ffn_width: int = 0
+    scheme: _Scheme = _Scheme.ADDED
+    learned_rows: int = 0
+    pre_norm: bool = False
+    log_length: bool = False
+    roles: bool = False
+
+
+class Description(NamedTuple):
+    sizes: _Sizes
+    tensors: list[str]  # in the order that the C++ reads them; a model may lack some
+    table: np.ndarray  # `PositionTable` in kernel.h
+
+
+def _dense(*names: str) -> list[str]:
+    return [f"{name}/{part}" for name in names for part in ("kernel", "bias")]
+
+
+def _norm(name: str) -> list[str]:
+    return [f"{name}/scale", f"{name}/bias"]
+
+
+def _no_table(model: Any, time: int) -> np.ndarray:
+    return np.zeros((0, model.d_model), np.float32)
+
+
+def _own_table(model: Any, time: int) -> np.ndarray:
+    return model.scheme.table(time, model.d_model)
+
+
+def _scalars(model: Any, time: int) -> np.ndarray:
+    column = positions.Scalar.column(time, model.options)
+    return np.pad(column, ((0, 0), (model.d_model - 1, 0)))
+
+
+def _rotations(model: Any, time: int) -> np.ndarray:
+    paired = model.d_model // model.heads // 2 * 2
+    return np.pad(positions.Sinusoids.table(time, paired), ((0, 0), (0, model.d_model - paired)))
+
+
+_SCHEMES: dict[type, tuple[_Scheme, Callable[[Any, int], np.ndarray]]] = {
+    positions.NoPositions: (_Scheme.ADDED, _no_table),
+    positions.Sinusoids: (_Scheme.ADDED, _own_table),
+    positions.Alternating: (_Scheme.ADDED, _own_table),
+    positions.Learned: (_Scheme.ADDED, _no_table),
+    positions.Scalar: (_Scheme.LAST_FEATURE, _scalars),
+    distances.Relative: (_Scheme.RELATIVE, _own_table),
+    distances.Rotary: (_Scheme.ROTARY, _rotations),
+    distances.Alibi: (_Scheme.ALIBI, _no_table),
+}
+_STEPPED = [*_dense("input"), "hidden_kernel", "hidden_bias"]
+_LAYERS: dict[type, tuple[_Family, list[str]]] = {
+    recurrent.LstmLayer: (_Family.LSTM, _STEPPED),
+    recurrent.GruLayer: (_Family.GRU, _STEPPED),
+    recurrent.ElmanLayer: (_Family.ELMAN, _STEPPED),
+    recurrent.DiagonalLayer: (_Family.DIAGONAL, [*_dense("input", "out"), *_norm("norm")]),
+}
+# Any other option, a new one included, leaves a Transformer to XLA.
+_OPTIONS = ("pre_norm", "log_length", "depth_scaled_init", "denominator")
+
+
+def covers(model: nn.Module) -> bool:
+    if isinstance(model, recurrent.Recurrent):
+        return model.layer in _LAYERS
+    return (
+        isinstance(model, Transformer)
+        and model.mixer in (Attention, TensorProductAttention)
+        and model.scheme in _SCHEMES
+        and model.options == Options(**{name: getattr(model.options, name) for name in _OPTIONS})
+    )
+
+
+def describe(model: Any, time: int) -> Description:
+    """A covered model, for strings of up to `time` tokens."""
+    if isinstance(model, recurrent.Recurrent):
+        return _describe_recurrent(model, time)
+    return _describe_transformer(model, time)
+
+
+def _in_each_layer(model: Any, names: list[str]) -> list[str]:
+    return [f"layer{layer}/{name}" for layer in range(model.layers) for name in names]
+
+
+def _sizes(family: _Family, model: Any, **own: Any) -> _Sizes:
+    return _Sizes(family, model.vocabulary, model.columns, model.d_model, model.layers, **own)
+
+
+def _describe_recurrent(model: recurrent.Recurrent, time: int) -> Description:
+    family, layer = _LAYERS[model.layer]
+    sizes = _sizes(family, model, negative_eigenvalues=model.options.negative_eigenvalues)
+    tensors = [*_in_each_layer(model, layer), *_dense("readout")]
+    return Description(sizes, tensors, _no_table(model, time))
+
+
+def _describe_transformer(model: Transformer, time: int) -> Description:
+    scheme, table = _SCHEMES[model.scheme]
+    sizes = _sizes(
+        _Family.TRANSFORMER,
+        model,
+        heads=model.heads,
+        ffn_width=model.d_ffn,
+        scheme=scheme,
+        learned_rows=model.max_length,
+        pre_norm=model.options.pre_norm,
+        log_length=model.options.log_length,
+        roles=model.mixer is TensorProductAttention,
+    )
+    attention = _dense("query", "key", "value", "out")
+    attention += ["positions/distance/kernel", "positions/u", "positions/v"]
+    attention += _dense("role") if sizes.roles else []
+    block = [f"attention/{name}" for name in attention]
+    block += [*_norm("norm1"), *_dense("ffn1", "ffn2"), *_norm("norm2")]
+    tensors = [*_in_each_layer(model, block), "embed", "embed_proj/kernel", "positions/table"]
+    return Description(sizes, [*tensors, *_norm("norm"), *_dense("readout")], table(model, time))

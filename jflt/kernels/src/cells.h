@@ -1,0 +1,121 @@
+// The GRU and the Elman layer, whose only state is their output.
+#pragma once
+
+#include "recurrent.h"
+
+namespace jflt {
+
+// One step's rows. `drive` is linear in the input and `feedback` in the last output. A cell may
+// keep what it likes in these two, and on the way back overwrites them with their gradients.
+struct CellStep {
+  Features drive, feedback, last;
+};
+
+struct ElmanCell {
+  static constexpr int kGates = 1;
+
+  static JFLT_INLINE Vec forward(CellStep s, int c, int n) {
+    const Vec y = tanh(load(s.drive.at(c, n)) + load(s.feedback.at(c, n)));
+    store(s.drive.at(c, n), y);
+    return y;
+  }
+
+  // Returns the part of the last output's gradient that does not pass through `feedback`.
+  static JFLT_INLINE Vec backward(CellStep s, int c, int n, Vec dy) {
+    const Vec y = load(s.drive.at(c, n)), d_sum = dy * (1.0f - y * y);
+    store(s.drive.at(c, n), d_sum);
+    store(s.feedback.at(c, n), d_sum);
+    return Vec{};
+  }
+};
+
+struct GruCell {
+  static constexpr int kGates = 3;
+
+  static JFLT_INLINE Vec forward(CellStep s, int c, int n) {
+    const Gates drive(s.drive, c, n), feedback(s.feedback, c, n);
+    const Vec reset = sigmoid(drive.reset + feedback.reset);
+    const Vec keep = sigmoid(drive.keep + feedback.keep);
+    const Vec candidate = tanh(drive.candidate + reset * feedback.candidate);
+    Gates(reset, keep, candidate).put(s.drive, c, n);
+    return keep * load(s.last.at(c, n)) + (1.0f - keep) * candidate;
+  }
+
+  static JFLT_INLINE Vec backward(CellStep s, int c, int n, Vec dy) {
+    const Gates g(s.drive, c, n), feedback(s.feedback, c, n);
+    const Vec d_candidate = dy * (1.0f - g.keep) * (1.0f - g.candidate * g.candidate);
+    const Vec d_keep = dy * (load(s.last.at(c, n)) - g.candidate) * g.keep * (1.0f - g.keep);
+    const Vec d_reset = d_candidate * feedback.candidate * g.reset * (1.0f - g.reset);
+    Gates(d_reset, d_keep, d_candidate).put(s.drive, c, n);
+    Gates(d_reset, d_keep, d_candidate * g.reset).put(s.feedback, c, n);
+    return dy * g.keep;
+  }
+
+ private:
+  struct Gates {
+    Vec reset, keep, candidate;
+
+    JFLT_INLINE Gates(Vec reset, Vec keep, Vec candidate)
+        : reset(reset), keep(keep), candidate(candidate) {}
+    JFLT_INLINE Gates(Features from, int c, int n)
+        : Gates(load(from.at(c, n)), load(from.at(from.features / kGates + c, n)),
+                load(from.at(from.features / kGates * 2 + c, n))) {}
+
+    JFLT_INLINE void put(Features to, int c, int n) const {
+      store(to.at(c, n), reset);
+      store(to.at(to.features / kGates + c, n), keep);
+      store(to.at(to.features / kGates * 2 + c, n), candidate);
+    }
+  };
+};
+
+template <class Cell>
+class CellLayer {
+ public:
+  CellLayer(ParameterReader& read, int inputs, const Architecture& shape)
+      : input_(read, inputs, Cell::kGates * shape.width),
+        hidden_(read, shape.width, Cell::kGates * shape.width) {}
+
+  Features forward(const Pack& pack, Features x) {
+    x_ = x;
+    drive_ = input_.forward(x);
+    feedback_ = Features::like(drive_);
+    const Features y = Features::uninitialized(hidden_.kernel.value.inputs, pack.rows);
+    last_ = Features::like(y);
+    const Features none = Features::zeros_like(step(pack, y, 0));
+    for (int t = 0; t < pack.longest(); ++t) {
+      const CellStep now = at(pack, t);
+      const Features out = step(pack, y, t);
+      copy(t ? step(pack, y, t - 1) : none, now.last);
+      multiply(now.last, hidden_.kernel.value, now.feedback, hidden_.bias.value.data);
+      out.for_vectors([=](int c, int n) { store(out.at(c, n), Cell::forward(now, c, n)); });
+    }
+    return y;
+  }
+
+  void backward(const Pack& pack, Features grad, bool wants_input_gradient) const {
+    Scratch scratch;
+    const Features unused = Features::zeros_like(step(pack, grad, 0));
+    for (int t = pack.longest() - 1; t >= 0; --t) {
+      const CellStep now = at(pack, t);
+      const Features d_out = step(pack, grad, t), d_last = t ? step(pack, grad, t - 1) : unused;
+      d_out.for_vectors([=](int c, int n) {
+        add_to(d_last.at(c, n), Cell::backward(now, c, n, load(d_out.at(c, n))));
+      });
+      multiply(now.feedback, hidden_.kernel.value.transposed(), d_last, nullptr, d_last);
+    }
+    hidden_.add_gradients(last_, feedback_);
+    input_.add_gradients(x_, drive_);
+    if (wants_input_gradient) multiply(drive_, input_.kernel.value.transposed(), grad);
+  }
+
+ private:
+  CellStep at(const Pack& pack, int t) const {
+    return {step(pack, drive_, t), step(pack, feedback_, t), step(pack, last_, t)};
+  }
+
+  const Dense input_, hidden_;
+  Features x_, drive_, feedback_, last_;
+};
+
+}  // namespace jflt
