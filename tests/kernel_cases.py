@@ -16,7 +16,7 @@ from jflt.models.registry import BUILDERS
 from jflt.training.engines import choose_engine
 
 _PAPERS_SCHEMES = ("none", "sin", "cos", "learned", "relative")
-_PAPERS = [*itertools.product(("transformer", "bare"), _PAPERS_SCHEMES, [{}]), ("lstm", "none", {})]
+PAPERS_KINDS = [*itertools.product(("transformer", "bare"), _PAPERS_SCHEMES), ("lstm", "none")]
 _LATER = [
     ("transformer", "rotary", {}),
     ("transformer", "alibi", {"log_length": True}),
@@ -30,10 +30,18 @@ _LATER = [
     ("rnn", "none", {}),
     ("ssm", "none", {}),
     ("ssm", "none", {"negative_eigenvalues": True}),
+    ("transformer", "shaw", {"max_distance": 5}),
+    ("transformer", "random", {"max_position": 200}),
+    ("transformer", "sin", {"max_offset": 30}),
 ]
 # A kind of model, and its number of strings; 0 is a random one.
-CASES = [(kind, strings) for strings in (1, 33, 0) for kind in _PAPERS]
+CASES = [((*kind, {}), strings) for strings in (1, 33, 0) for kind in PAPERS_KINDS]
 CASES += [(kind, strings) for strings in (33, 0) for kind in _LATER]
+CASES += [
+    (("tp", "shaw", {"max_distance": 100, "log_length": True}), 1),
+    (("bare", "cos", {"max_offset": 3}), 0),
+    (("transformer", "scalar", {"max_offset": 9, "denominator": 20}), 0),
+]
 SEEDS = range(len(CASES))
 
 
@@ -55,6 +63,7 @@ def random_case(seed):
         layers=int(rng.integers(1, 3)),
         d_ffn=int(rng.integers(1, 20)),
         max_length=time + int(rng.integers(3)),
+        train_length=time,
         model_args=options | {name: bool(rng.integers(2)) for name in switches},
     )
     lengths = rng.integers(0, time + 1, strings, np.int32)
@@ -72,7 +81,7 @@ def random_case(seed):
 
 def everything(engine, params, batch):
     logits = engine.logits(params, batch.tokens, batch.lengths) * (batch.weights > 0)[..., None]
-    return logits, engine.errors(params, batch), *engine.loss_and_gradient(params, (batch,))
+    return logits, engine.errors(params, batch), *engine.loss_and_gradient(params, (batch,), 5, 7)
 
 
 _compiled = jax.jit(everything, static_argnums=0)

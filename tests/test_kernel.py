@@ -17,7 +17,7 @@ from tests import kernel_cases
 from tests.conftest import finish, start_python
 
 outputs = functools.cache(kernel_cases.outputs)
-SOME_SEEDS = [11, 12, 15, 21, 34, 40, 41, 42, 44]  # each family, and each path of attention
+SOME_SEEDS = [11, 12, 15, 21, 34, 40, 41, 42, 44, 45]  # each family, and each path of attention
 
 
 def assert_close(found, expected):

@@ -11,7 +11,7 @@ from jflt.models.registry import BUILDERS, SCHEMES
 from jflt.training import programs
 from jflt.training.engines import XlaEngine, choose_engine
 from jflt.training.optimizers import Optimizer
-from tests.kernel_cases import KINDS
+from tests.kernel_cases import PAPERS_KINDS
 
 
 def build(kind, pos="none", **sizes):
@@ -27,7 +27,7 @@ def test_every_choice_has_an_implementation():
     assert set(MODELS) == set(BUILDERS) and set(POSITIONS) == set(SCHEMES)
 
 
-@pytest.mark.parametrize(("kind", "pos"), KINDS)
+@pytest.mark.parametrize(("kind", "pos"), PAPERS_KINDS)
 def test_outputs_depend_on_the_prefix_alone(kind, pos):
     model = build(kind, pos)
     tokens = np.array([[0, 1, 2, 1, 0, 0, 1], [0, 1, 2, 1, 2, 2, 0]], np.int32)
@@ -127,7 +127,7 @@ def test_scoring_on_xla_needs_memory_linear_in_the_length(pos):
     assert temporary_bytes(10_000) < min(12 * temporary_bytes(1_000), 500e6)
 
 
-@pytest.mark.parametrize(("kind", "pos"), KINDS)
+@pytest.mark.parametrize(("kind", "pos"), PAPERS_KINDS)
 def test_training_lowers_for_gpus_and_tpus(kind, pos):
     assert_lowers_for_accelerators(build(kind, pos, max_length=9))
 

@@ -105,8 +105,8 @@ def test_an_overshoot_is_put_down_to_the_memories_only_if_they_remove_it():
         if (c.language, c.pos, c.bin, c.accuracy) == ("shuffle-2", "relative", 1, 51.6)
     )
 
-    def runs(one_layer, two_layers=0.9):
-        scores = {1: [1, one_layer], 2: [1, two_layers]}
+    def runs(one_layer):
+        scores = {1: [1, one_layer], 2: [1, 0.9]}
         return {
             key: key._asdict() | {"best": scores[key.layers], "strings": "released"}
             for key in cell.keys("standard")

@@ -74,7 +74,7 @@ def test_outputs_equal_a_naive_loop(kind, pos, options):
             loop = naive.Transformer(exact(params), kind, pos, 2, **options)
             expected = loop(tokens[:length], fixed_draw)
         np.testing.assert_allclose(found[:length], expected, atol=2e-4, rtol=1e-4)
-    only_xla = {"xl", "aan", "encoder", "shaw", "random", "dropout", "max_offset"}
+    only_xla = {"xl", "aan", "encoder", "dropout"}
     assert covers(model) == only_xla.isdisjoint({kind, pos, *options})
 
 
@@ -130,6 +130,7 @@ def test_no_gradient_enters_the_memory_of_xl():
 def test_each_training_string_is_offset_by_a_draw_of_its_own(pos):
     options = {"max_offset": 3, "denominator": 7} if pos == "scalar" else {"max_offset": 3}
     model, params = variant("transformer", pos, options, layers=1, max_length=TIME)
+    assert covers(model) == (pos != "learned")
     loop = naive.Transformer(exact(params), "transformer", pos, 2, **options)
     shifted = np.array([loop(TOKENS[0], range(k, k + TIME)) for k in range(4)])
     copies = np.tile(TOKENS[:1], (40, 1)), np.full(40, TIME, np.int32)
@@ -187,12 +188,18 @@ def test_variants_lower_for_gpus_and_tpus(kind, pos, options):
     assert_lowers_for_accelerators(variant(kind, pos, options, layers=1)[0])
 
 
-def test_a_run_that_draws_random_numbers_resumes_exactly(tmp_path):
-    settings = TINY | {"pos": "random", "model_args": "dropout=0.2", "seeds": "0-1", "threads": 1}
+@pytest.mark.parametrize(("engine", "dropout"), [("xla", 0.2), ("fused", 0)])
+def test_a_run_that_draws_random_numbers_resumes_exactly(tmp_path, engine, dropout):
+    settings = TINY | {
+        "pos": "random",
+        "model_args": f"dropout={dropout}",
+        "seeds": "0-1",
+        "threads": 1,
+    }
     whole = jflt.train(jflt.Config(**settings, out=tmp_path / "whole"))
     jflt.train(jflt.Config(**settings | {"epochs": 1}, out=tmp_path / "parts"))
     parts = jflt.train(jflt.Config(**settings, out=tmp_path / "parts"))
-    assert parts.result["members"] == whole.result["members"] and whole.result["engine"] == "xla"
+    assert parts.result["members"] == whole.result["members"] and whole.result["engine"] == engine
     with pytest.raises(jflt.UsageError, match="up to 30 symbols"):
         whole.predict(["0" * 31])
 

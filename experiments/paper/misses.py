@@ -13,6 +13,7 @@ from experiments.paper.memories import WithMemories
 from jflt.parsing import Record
 
 LARGE_MISS = 20  # in points
+_OTHER_STRINGS, _WITH_MEMORIES = "retrials", "memories"  # folders of results
 
 
 class Retrials(NamedTuple):
@@ -23,7 +24,7 @@ class Retrials(NamedTuple):
 
     @classmethod
     def load(cls, folder: Path) -> "Retrials":
-        return cls(store.load(folder / "retrials", Key), store.load(folder / "memories", Key))
+        return cls(*(store.load(folder / name, Key) for name in (_OTHER_STRINGS, _WITH_MEMORIES)))
 
 
 def large_misses(results: Results) -> list[Cell]:
@@ -94,8 +95,8 @@ def run_retrials(folder: Path, released: Path, langs: list[str], workers: int) -
             remembering |= {key: _with_memories(configs[key]) for key in keys}
         else:
             redrawn |= {k: _on_other_strings(configs[k], released) for k in _keys(cell, results)}
-    pool.run_all(folder / "memories", Key, lambda _: remembering, _summarize, workers)
-    pool.run_all(folder / "retrials", Key, lambda _: redrawn, _summarize_strings, workers)
+    pool.run_all(folder / _WITH_MEMORIES, Key, lambda _: remembering, _summarize, workers)
+    pool.run_all(folder / _OTHER_STRINGS, Key, lambda _: redrawn, _summarize_strings, workers)
 
 
 def _best_of(keys: list[Key], results: Results, cell: Cell) -> float:

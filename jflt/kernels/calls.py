@@ -45,11 +45,11 @@ def errors(model: nn.Module, loss: str, params: jax.Array, batch: tuple[Any, ...
 
 
 def loss_and_gradient(
-    model: nn.Module, loss: str, params: jax.Array, batch: tuple[Any, ...]
+    model: nn.Module, loss: str, params: jax.Array, batch: tuple[Any, ...], rngs: dict | None = None
 ) -> tuple[jax.Array, jax.Array]:
     results = (_floats(), _floats(*params.shape))
     return _call(
-        "jflt_loss_and_gradient", results, model, params, batch, cross_entropy=loss != "mse"
+        "jflt_loss_and_gradient", results, model, params, batch, rngs, cross_entropy=loss != "mse"
     )
 
 
@@ -63,9 +63,10 @@ def _call(
     model: nn.Module,
     params: jax.Array,
     batch: tuple[Any, ...],
+    rngs: dict | None = None,
     **more: Any,
 ) -> Any:
-    sizes, tensors, table = descriptions.describe(model, batch[0].shape[-1])
+    sizes, tensors, table = descriptions.describe(model, batch[0].shape, rngs)
     offsets = [layout_of(model).offsets.get(name, -1) for name in tensors]
     return jax.ffi.ffi_call(handler, results)(
         params,

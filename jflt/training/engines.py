@@ -22,6 +22,12 @@ _log = logging.getLogger("jflt")
 _first_fallback = threading.Lock()  # never released, so that one thread says it, once
 
 
+def _streams(seed: Any, step: Any, buckets: int) -> list[dict[str, jax.Array]]:
+    """They follow from the member's seed and the step, so a resumed run draws the same."""
+    keys = jax.random.split(jax.random.fold_in(jax.random.key(seed), step), buckets)
+    return [random_streams(key) for key in keys]
+
+
 @dataclasses.dataclass(frozen=True)
 class XlaEngine:
     """Runs the Flax module, which is the definition of the model, on any device."""
@@ -47,16 +53,13 @@ class XlaEngine:
     def loss_and_gradient(
         self, params: jax.Array, buckets: Sequence[Batch], seed: Any = 0, step: Any = 0
     ) -> tuple[jax.Array, jax.Array]:
-        """Of the mean loss over the columns and weighted positions of all buckets.
-
-        Random numbers follow from the member's seed and the step, so a resumed run draws the same.
-        """
-        keys = jax.random.split(jax.random.fold_in(jax.random.key(seed), step), len(buckets))
+        """Of the mean loss over the columns and weighted positions of all buckets."""
+        streams = _streams(seed, step, len(buckets))
 
         def mean_loss(tree: dict) -> jax.Array:
             total = sum(
-                self._losses(self._apply(tree, b.tokens, b.lengths, random_streams(key)), b).sum()
-                for b, key in zip(buckets, keys, strict=True)
+                self._losses(self._apply(tree, b.tokens, b.lengths, rngs), b).sum()
+                for b, rngs in zip(buckets, streams, strict=True)
             )
             entries = sum(b.weights.sum() * b.targets.shape[-1] for b in buckets)
             return jnp.divide(total, entries)
@@ -102,8 +105,8 @@ class FusedEngine:
     def loss_and_gradient(
         self, params: jax.Array, buckets: Sequence[Batch], seed: Any = 0, step: Any = 0
     ) -> tuple[jax.Array, jax.Array]:
-        (batch,) = buckets
-        return calls.loss_and_gradient(self.model, self.loss, params, batch)
+        (batch,), (rngs,) = buckets, _streams(seed, step, 1)
+        return calls.loss_and_gradient(self.model, self.loss, params, batch, rngs)
 
 
 Engine = XlaEngine | FusedEngine

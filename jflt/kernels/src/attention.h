@@ -12,10 +12,11 @@ namespace jflt {
 struct AttentionWeights {
   Dense query, key, value, out;
   RelativeWeights relative;
+  Tensor shaw_keys, shaw_values;
   std::optional<Dense> role;  // what the heads read is multiplied by this projection of the input
   int heads, head_size;
   float scale;
-  bool rotary, alibi, log_length;
+  bool shaw, rotary, alibi, log_length;
 
   AttentionWeights(ParameterReader& read, const Architecture& shape)
       : query(read, shape.width, shape.width),
@@ -26,13 +27,19 @@ struct AttentionWeights {
         heads(shape.heads),
         head_size(shape.width / heads),
         scale(1.0f / std::sqrt(static_cast<float>(head_size))),
+        shaw(shape.scheme == Scheme::kShaw),
         rotary(shape.scheme == Scheme::kRotary),
         alibi(shape.scheme == Scheme::kAlibi),
         log_length(shape.log_length) {
+    if (shaw) {
+      require(shape.learned_rows > 0, "Shaw's tables have no rows");
+      shaw_keys = read.required(shape.learned_rows, head_size);
+      shaw_values = read.required(shape.learned_rows, head_size);
+    }
     if (shape.roles) role.emplace(read, shape.width, shape.width);
   }
 
-  bool is_plain() const { return !(role || rotary || alibi || log_length); }
+  bool is_plain() const { return !(role || shaw || rotary || alibi || log_length); }
 
   // What ALiBi takes from a score, before it is scaled, for each step of lag.
   float slope(int h) const { return std::exp2(-8.0f * (h + 1) / heads) / scale; }

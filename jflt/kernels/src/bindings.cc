@@ -29,12 +29,12 @@ void require_shape(const char* name, const Buffer& buffer, std::initializer_list
 }
 
 Architecture read_architecture(Numbers sizes) {
-  if (sizes.size() != 13) throw std::invalid_argument("an architecture has 13 sizes");
+  if (sizes.size() != 14) throw std::invalid_argument("an architecture has 14 sizes");
   const int64_t* next = sizes.begin();  // a braced list is evaluated from left to right
   const auto size = [&] { return static_cast<int>(*next++); };
   const auto flag = [&] { return size() != 0; };
   return {Family{size()}, size(),         size(), size(), size(), flag(), size(),
-          size(),         Scheme{size()}, size(), flag(), flag(), flag()};
+          size(),         Scheme{size()}, size(), flag(), flag(), flag(), flag()};
 }
 
 Model read_model(Floats parameters, Floats table, Numbers sizes, Numbers offsets) {

@@ -20,7 +20,8 @@ class Embedding {
         token_features_(width_ - (shape.scheme == Scheme::kLastFeature)),
         scale_(std::sqrt(static_cast<float>(shape.width))),
         period_(std::max(positions_.inputs, 1)),
-        tabulated_(!learned_ && period_ <= 2 && vocabulary_ * period_ <= kMostKinds) {}
+        drawn_(shape.drawn),
+        tabulated_(!learned_ && !drawn_ && period_ <= 2 && vocabulary_ * period_ <= kMostKinds) {}
 
   Input forward(const Pack& pack, const Batch& batch) {
     const int period = tabulated_ ? period_ : 1, kinds = vocabulary_ * period;
@@ -31,6 +32,7 @@ class Embedding {
     if (projection_) multiply(scaled_, projection_.value, table = Features::like(scaled_));
     looked_up_ = {table, one_hot(pack, batch, vocabulary_, period)};
 
+    if (drawn_) return {add_drawn_positions(pack, batch, looked_up_.spread(table)), {}};
     if (!tabulated_) {
       require(!learned_ || pack.longest() <= period_, "a string is longer than the learned table");
       return {add_positions(pack, looked_up_.spread(table)), {}};
@@ -83,6 +85,16 @@ class Embedding {
     return x;
   }
 
+  Features add_drawn_positions(const Pack& pack, const Batch& batch, Features x) const {
+    require(positions_.inputs == int64_t{batch.strings} * batch.time,
+            "the drawn positions do not fit the batch");
+    pack.for_positions(batch.time, [&](int row, int, size_t place) {
+      const float* position = positions_.data + place * width_;
+      for (int c = 0; c < width_; ++c) *x.at(c, row) += position[c];
+    });
+    return x;
+  }
+
   template <class Visit>
   void for_table(int kinds, int features, Visit&& visit) const {
     for (int kind = 0; kind < kinds; ++kind) {
@@ -106,7 +118,7 @@ class Embedding {
   const int token_features_;  // any other holds the position alone
   const float scale_;
   const int period_;
-  const bool tabulated_;
+  const bool drawn_, tabulated_;
   Features scaled_;
   Input looked_up_;
 };

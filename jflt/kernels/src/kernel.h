@@ -8,7 +8,7 @@ namespace jflt {
 
 // calls.py numbers the values of these two in the same order.
 enum class Family { kTransformer, kLstm, kGru, kElman, kDiagonal };
-enum class Scheme { kAdded, kLastFeature, kRelative, kRotary, kAlibi };
+enum class Scheme { kAdded, kLastFeature, kRelative, kRotary, kAlibi, kShaw };
 
 struct Architecture {
   Family family;
@@ -16,7 +16,8 @@ struct Architecture {
   bool negative_eigenvalues;  // of the diagonal recurrence; the rest is a Transformer's
   int heads, ffn_width;
   Scheme scheme;
-  int learned_rows;  // of the learned table of positions, if there is one
+  int learned_rows;  // of the learned table of positions or distances, if there is one
+  bool drawn;        // the table has a row for each place in the batch
   bool pre_norm, log_length;
   bool roles;  // tensor-product attention
 };
@@ -29,7 +30,7 @@ struct Parameters {
   size_t tensors;
 };
 
-// [rows, width] constants: what is added to the input at each position, repeating; or what
+// [rows, width], not trained: what is added to the input at each position, repeating; or what
 // relative or rotary attention needs for each distance or position.
 struct PositionTable {
   const float* values;

@@ -3,6 +3,7 @@
 
 #include "attention.h"
 #include "rotary.h"
+#include "shaw.h"
 
 namespace jflt {
 
@@ -22,6 +23,10 @@ class PairAttention {
       rotation_.forward(queries_);
       rotation_.forward(keys_);
     }
+    if (w.shaw) {
+      shaw_keys_ = ClippedTable(w.shaw_keys, pack, training);
+      shaw_values_ = ClippedTable(w.shaw_values, pack, training);
+    }
     back_ = Reach::back(pack);
     if (w.log_length) scales_ = log_length_scales(pack, w.scale);
     mixed_ = Features::like(values_);
@@ -40,12 +45,14 @@ class PairAttention {
           dot_by_lag(w.head(relative_.distance_queries, h), row, ByLag{w.head(relative_.r, h)},
                      lags, odds, true);
         }
+        if (w.shaw) shaw_keys_.add_dots(queries, row, lags, odds);
         if (w.alibi) {
           for (int lag = 0; lag < lags; ++lag) odds[lag] -= slope * lag;
         }
         const Vec normalizer = exponentiate(odds, lags, load(back_.rows + row), scale_at(w, row));
         store(normalizers_.at(h, row), normalizer);
         mix_by_lag(odds, Earlier{values, row}, lags, normalizer, mixed, row);
+        if (w.shaw) shaw_values_.add_mixture(odds, lags, normalizer, mixed, row);
         if (training) odds += lags;
       }
     }
@@ -84,6 +91,10 @@ class PairAttention {
       backward_by_key(w, h, d);
     }
     if (w.relative) relative_.finish_backward(w.relative, d.queries);
+    if (w.shaw) {
+      shaw_keys_.finish_backward();
+      shaw_values_.finish_backward();
+    }
     if (w.rotary) {
       rotation_.backward(d.queries);
       rotation_.backward(d.keys);
@@ -122,6 +133,7 @@ class PairAttention {
     for (int row = 0; row < mixed.rows; row += kLanes) {
       const int lags = back_.lags[row / kLanes];
       dot_by_lag(d_mixed, row, Earlier{values, row}, lags, d.by_lag, false);
+      if (w.shaw) shaw_values_.add_dots(d_mixed, row, lags, d.by_lag);
       Vec mean = {};
       for (int c = 0; c < mixed.features; ++c)
         mean += load(d_mixed.at(c, row)) * load(mixed.at(c, row));
@@ -140,6 +152,11 @@ class PairAttention {
         mix_by_lag(d.by_lag, ByLag{w.head(relative_.r, h)}, lags, splat(1.0f),
                    w.head(relative_.d_distance_queries, h), row);
         d_r_.add(w.head(relative_.distance_queries, h), row, d.by_lag, lags);
+      }
+      if (w.shaw) {
+        shaw_keys_.add_mixture(d.by_lag, lags, splat(1.0f), d_queries, row);
+        shaw_keys_.add_gradient(d.by_lag, lags, splat(1.0f), w.head(queries_, h), row);
+        shaw_values_.add_gradient(odds, lags, normalizer, d_mixed, row);
       }
       odds += lags;
     }
@@ -164,6 +181,7 @@ class PairAttention {
   Reach back_, ahead_;
   Relative relative_;
   Rotation rotation_;
+  ClippedTable shaw_keys_, shaw_values_;
   SumsByLag d_r_;
 };
 

@@ -1,0 +1,63 @@
+// Shaw's terms: a learned vector for each clipped lag is added to the key, and one to the value.
+#pragma once
+
+#include "lags.h"
+#include "parameters.h"
+
+namespace jflt {
+
+// One of the two tables, which all heads share. Each product is for the vector of rows at `row`.
+class ClippedTable {
+ public:
+  ClippedTable() = default;
+
+  ClippedTable(Tensor table, const Pack& pack, bool training)
+      : table_(table),
+        by_lag_(Features::zeros(table.value.outputs, most_lags(pack))),
+        part_(Features::uninitialized(by_lag_.features, kLanes)),
+        sums_(training ? SumsByLag(by_lag_) : SumsByLag()) {
+    for_entries(
+        [&](int c, int lag, int clipped) { *by_lag_.at(c, lag) = table.value.at(clipped, c); });
+  }
+
+  // dots[lag] += x . table[lag]
+  JFLT_INLINE void add_dots(Features x, int row, int lags, Vec* dots) const {
+    dot_by_lag(x, row, ByLag{by_lag_}, lags, dots, true);
+  }
+
+  // y += scale * the sum over lags of weights[lag] * table[lag]
+  JFLT_INLINE void add_mixture(const Vec* weights, int lags, Vec scale, Features y, int row) const {
+    mix_by_lag(weights, ByLag{by_lag_}, lags, scale, part_, 0);
+    add(part_, y.slice_rows(row, kLanes));
+  }
+
+  // The gradient of table[lag] gains scale * weights[lag] * x.
+  JFLT_INLINE void add_gradient(const Vec* weights, int lags, Vec scale, Features x,
+                                int row) const {
+    for (int c = 0; c < x.features; ++c) store(part_.at(c), scale * load(x.at(c, row)));
+    sums_.add(part_, 0, weights, lags);
+  }
+
+  void finish_backward() const {
+    const Features d_by_lag = Features::like(by_lag_);
+    sums_.drain_into(d_by_lag);
+    for_entries(
+        [&](int c, int lag, int clipped) { table_.grad.at(clipped, c) += *d_by_lag.at(c, lag); });
+  }
+
+ private:
+  template <class Visit>
+  void for_entries(Visit&& visit) const {
+    for (int c = 0; c < by_lag_.features; ++c) {
+      for (int lag = 0; lag < by_lag_.rows; ++lag)
+        visit(c, lag, std::min(lag, table_.value.inputs - 1));
+    }
+  }
+
+  Tensor table_;
+  Features by_lag_;
+  Features part_;  // working space
+  SumsByLag sums_;
+};
+
+}  // namespace jflt
