@@ -1,3 +1,5 @@
+import collections
+
 import jax
 import numpy as np
 import pytest
@@ -6,9 +8,11 @@ import jflt
 from jflt import assembly
 from jflt.config import resolve
 from jflt.data.buckets import bucket_steps
-from jflt.data.splits import describe, digest, draw_splits
+from jflt.data.dataset import Dataset
+from jflt.data.splits import Split, describe, digest, draw_splits
 from jflt.data.task import Batch, Task
 from jflt.languages.catalogue import PAPER
+from jflt.languages.definitions import file_language
 from jflt.models.parameters import initial_parameters
 
 
@@ -87,6 +91,26 @@ def test_shared_prefixes_and_buckets_keep_the_loss_and_gradient(lang, rows):
         buckets = jax.tree.map(lambda array, step=step: array[step], bucket_steps(steps, 3))
         for ours, theirs in zip(compute(params, buckets), compute(params, (padded,)), strict=True):
             np.testing.assert_allclose(ours, theirs, atol=1e-6)
+
+
+@pytest.mark.parametrize("bos", [False, True])
+def test_a_files_prefixes_are_shared_only_where_their_labels_agree(bos):
+    def labelled(batch):
+        """How many strings end a prefix with each history of symbols and labels."""
+        counts = collections.Counter()
+        for tokens, length, targets, weights in zip(*batch, strict=True):
+            for end in range(1, length + 1):
+                counts[tokens[:end].tobytes(), targets[:end].tobytes()] += weights[end - 1]
+        return counts
+
+    rng = np.random.default_rng(0)
+    words = [tuple(rng.integers(2, size=rng.integers(1, 5))) for _ in range(200)]
+    given = (rng.random((sum(map(len, words)), 9)) < 0.02).astype(np.uint8)
+    task = Task(file_language("file", ("a", "b"), tuple("123456789")), "given", bos)
+    dataset = Dataset(task, [Split.of("train", "train", (1, 4), words, targets=given)])
+    merged = Batch(*(array[0] for array in dataset.steps(len(words))))
+    assert labelled(merged) == labelled(task.batch(words, given))
+    assert 2**4 < len(merged.lengths) < len(words) / 2
 
 
 def test_buckets_hold_less_padding():

@@ -77,8 +77,7 @@ def test_disagreeing_labels_stop_training_until_one_side_is_chosen(cli):
         json.loads(cli("--data=odd", "--task=next", *more, *QUICK)[1])
         for more in ([], ["--lang=regex:0*1(0*10*1)*0*"])
     )
-    # Only a machine's targets let prefixes be shared, so these two differ in their rounding.
-    assert own["members"][0]["train_loss"] == pytest.approx(theirs["members"][0]["train_loss"])
+    assert own["members"][0]["train_loss"] == theirs["members"][0]["train_loss"]
     assert len(jflt.table("runs")) == 5
 
 

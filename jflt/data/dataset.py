@@ -76,8 +76,8 @@ class Dataset:
         return self.task.batch(words, np.concatenate(given) if given else None)
 
     def _hosts(self, batch: Batch) -> np.ndarray:
-        """Rows can be merged only where a prefix has the same targets in every string."""
-        if self.task.classifies or self.task.targets == "given":
+        """A classifier scores whole strings, and may look ahead, so its rows are never merged."""
+        if self.task.classifies:
             return np.arange(len(batch.lengths))
         return prefixes.find_hosts(batch)
 

@@ -13,7 +13,10 @@ from jflt.data.task import Batch
 
 def find_hosts(batch: Batch) -> np.ndarray:
     """For each row, a row that starts with it and that is itself the prefix of no longer row."""
-    keys = [row[:length].tobytes() for row, length in zip(batch.tokens, batch.lengths, strict=True)]
+    # Targets are part of a row, as a file may label one prefix in two ways.
+    tokens = batch.tokens[..., None].view(np.uint8)
+    positions = np.concatenate([tokens, np.packbits(batch.targets, axis=-1)], axis=-1)
+    keys = [row[:length].tobytes() for row, length in zip(positions, batch.lengths, strict=True)]
     hosts = np.arange(len(keys))
     # In sorted order, a string that is a prefix of any other is a prefix of the next.
     order = sorted(range(len(keys)), key=keys.__getitem__, reverse=True)
