@@ -13,6 +13,7 @@ _ROOT = Path(__file__).parents[2]
 _FIGURES, _PAGE = _ROOT / "experiments/results/benchmark.json", _ROOT / "docs/benchmark.md"
 _SECTIONS = (
     "speed",
+    "models",
     "prefixes",
     "growth",
     "cores",
@@ -21,7 +22,7 @@ _SECTIONS = (
     "languages",
     "accelerator",
 )
-_ON_ONE_CORE = ("speed", "prefixes", "growth", "sweeps", "languages")
+_ON_ONE_CORE = ("speed", "models", "prefixes", "growth", "sweeps", "languages")
 
 
 def main() -> None:
