@@ -56,13 +56,19 @@ def forward_seconds(config: Config, engine: str, lengths: np.ndarray) -> float:
     positions = float(lengths.sum())
     work = positions * (parameters(config) + config.layers * _POSITION_OVERHEAD[engine])
     if architecture_of(config.model).attends:
-        # The kernel does such a first layer in linear time.
-        counted = engine == "fused" and config.pos in ("none", "cos")
+        counted = engine == "fused" and _first_layer_is_linear(config)
         squares = float(lengths @ np.minimum(lengths, _most_keys(config), dtype=float))
         pairs = squares * (0.7 if engine == "fused" else 1.5) * (config.layers - counted)
         products = 3 if config.pos == "relative" else 2
         work += pairs * (products * config.d_model + config.heads * _PAIR_OVERHEAD[engine])
     return work / _RATE[engine]
+
+
+def _first_layer_is_linear(config: Config) -> bool:
+    """In the length, as the kernel then attends over running counts."""
+    options = Options(**dict(config.model_args))
+    plain = config.model != "tp" and not options.log_length and not options.max_offset
+    return plain and config.pos in ("none", "cos")
 
 
 def _most_keys(config: Config) -> int:
