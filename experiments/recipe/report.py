@@ -7,6 +7,7 @@ from experiments import members
 from experiments.recipe import design
 from experiments.recipe.design import Results
 from jflt.cli.formats import markdown
+from jflt.parsing import Record
 
 HERE = Path(__file__).parent
 _SHOWN = 10
@@ -40,23 +41,30 @@ def _outcome(results: Results) -> str:
         papers, ours = (_confirmed(lang, r, results) for r in (design.papers_recipe(), winner))
         name = lang + " (not searched on)" * (lang not in design.SEARCHED)
         if papers and ours:
-            gain = statistics.fmean(ours) - statistics.fmean(papers)
-            rows.append([name, members.by_bin(papers), members.by_bin(ours), f"{gain:+.1f}"])
+            before, after = members.mean_selected(papers), members.mean_selected(ours)
+            gain = f"{statistics.fmean(after) - statistics.fmean(before):+.1f}"
+            failed = f"{_failed(papers)} → {_failed(ours)} of {len(ours)}"
+            rows.append([name, members.by_bin(before), members.by_bin(after), gain, failed])
         else:
-            rows.append([name, "", "", "not run yet"])
-    table = markdown(("language", "the paper's recipe", "this recipe", "mean gain"), rows)
+            rows.append([name, "", "", "not run yet", ""])
+    columns = ("language", "the paper's recipe", "this recipe", "mean gain", "members that fail")
+    table = markdown(columns, rows)
     return (
         f"    jflt --flagfile=experiments/recipe/best.flags --lang=shuffle-2\n\n"
         f"That is `{winner}`. On fresh seeds and data, by bin:\n\n{table}"
     )
 
 
-def _confirmed(lang: str, recipe: str, results: Results) -> list[float] | None:
+def _confirmed(lang: str, recipe: str, results: Results) -> list[Record] | None:
     keys = design.confirming(lang, recipe)
     if not all(key in results for key in keys):
         return None
     pooled = [member for key in keys for member in results[key]["members"]]
-    return members.mean_selected(members.at_best_rate(pooled))
+    return members.at_best_rate(pooled)
+
+
+def _failed(trained: list[Record]) -> int:
+    return sum(member["validation"] < 0.5 for member in trained)
 
 
 def _effects(results: Results) -> str:
