@@ -52,7 +52,20 @@ def test_a_check_can_fail(without, verdict):
         }
         for name, a in ((check.passes, 0.95), (check.fails, without))
     }
-    assert verdict in report.page(results)
+    assert verdict in report.page(results, {})
+
+
+def test_validation_alone_decides_which_runs_go_on_longer():
+    def run(*own):
+        return {"members": list(own)}
+
+    results = {
+        design.Key("parity", "sin"): run(member([1, 1, 1], 0.8)),
+        design.Key("parity", "cos"): run(member([0, 0, 0], 0.95), member([0, 0, 0], 0.1, lr=0.1)),
+        design.Key("parity", "xl"): run(member([0, 0, 0], 0.0)),
+    }
+    (key,) = design.unlearnt(results)
+    assert key.model == "sin" and design.config_of(key, design.LONGER).epochs == 100
 
 
 def test_the_search_refines_its_best_and_confirms_on_fresh_seeds_and_data(tmp_path):
@@ -80,8 +93,8 @@ def test_the_search_refines_its_best_and_confirms_on_fresh_seeds_and_data(tmp_pa
 
 
 def test_generated_files_follow_from_the_results():
-    results = store.load(store.RESULTS / "variants", design.Key)
-    assert (store.DOCS / "variants.md").read_text() == report.page(results)
+    stages = (store.load(store.RESULTS / name, design.Key) for name in design.FOLDERS)
+    assert (store.DOCS / "variants.md").read_text() == report.page(*stages)
     results = store.load(store.RESULTS / "recipe", search.Key)
     assert (store.DOCS / "recipe.md").read_text() == search_report.page(results)
     shipped = [path.read_text() for path in search_report.HERE.glob("best.flags")]

@@ -1,5 +1,7 @@
 """Runs the study of model variants, going on from the stored results, and writes its page."""
 
+from pathlib import Path
+
 from experiments import members, pool, store
 from experiments.variants import design, report
 
@@ -9,16 +11,23 @@ def main() -> None:
     parser.add_argument("--lang", choices=design.EPOCHS, action="append", help="only this one")
     parser.add_argument("--model", choices=design.MODELS, action="append", help="only this one")
     flags = parser.parse_args()
-    folder = (flags.results or store.RESULTS) / "variants"
-    wanted = {
-        key: design.config_of(key)
-        for key in design.all_keys()
-        if key.lang in (flags.lang or design.EPOCHS) and key.model in (flags.model or design.MODELS)
-    }
-    if not flags.report_only:
+    root = flags.results or store.RESULTS
+    first, longer = (root / name for name in design.FOLDERS)
+
+    def train(folder: Path, keys: list[design.Key], times: int) -> None:
+        wanted = {
+            key: design.config_of(key, times)
+            for key in keys
+            if key.lang in (flags.lang or design.EPOCHS)
+            and key.model in (flags.model or design.MODELS)
+        }
         pool.run_all(folder, design.Key, lambda _: wanted, members.of_ensemble, flags.workers)
-    page = store.pages_for(folder.parent) / "variants.md"
-    page.write_text(report.page(store.load(folder, design.Key)))
+
+    if not flags.report_only:
+        train(first, design.all_keys(), 1)
+        train(longer, design.unlearnt(store.load(first, design.Key)), design.LONGER)
+    page = store.pages_for(root) / "variants.md"
+    page.write_text(report.page(store.load(first, design.Key), store.load(longer, design.Key)))
     print(f"Wrote {page}")
 
 

@@ -1,12 +1,20 @@
-"""The models, languages and recipe of the study, and its two checks. All were fixed beforehand."""
+"""The models, languages and recipe of the study, its two checks, and which runs go on longer."""
 
+import statistics
 from typing import Any, NamedTuple
 
+from experiments import members
 from jflt import Config, language
+from jflt.parsing import Record
 
 # An epoch of aa-star is only 32 steps.
 EPOCHS = {"parity": 20, "tomita-4": 20, "d-3": 20, "012-02": 20, "aa-star": 60, "shuffle-2": 20}
 RECIPE: dict[str, Any] = {"layers": 2, "lr": "0.005,0.001", "seeds": "0-2", "test_size": 500}
+
+PASSES = 90  # percent
+LONGER = 5  # times the epochs, for a run that has not learnt its training lengths
+TOO_SLOW = ("xl", "aan", "none, dropout")  # for that, as they run on XLA
+FOLDERS = ("variants", "variants-longer")  # of results
 
 _SCHEMES = ("none", "sin", "cos", "learned", "relative", "shaw", "rotary", "alibi", "scalar")
 
@@ -36,6 +44,9 @@ class Key(NamedTuple):
     model: str
 
 
+Results = dict[Key, Record]
+
+
 class Check(NamedTuple):
     """A known result: one of two models generalises, and the other does not."""
 
@@ -57,13 +68,26 @@ CHECKS = (
 )
 
 
-def config_of(key: Key) -> Config:
+def config_of(key: Key, times: int = 1) -> Config:
     shortest, longest = language(key.lang)._defaults.train_lengths
     bins = (shortest, longest), (longest + 1, 2 * longest), (3 * longest + 1, 4 * longest)
-    return Config(key.lang, bins=bins, epochs=EPOCHS[key.lang], **RECIPE | MODELS[key.model])
+    return Config(
+        key.lang, bins=bins, epochs=times * EPOCHS[key.lang], **RECIPE | MODELS[key.model]
+    )
 
 
 def all_keys() -> list[Key]:
     """The checks come first, as the rest means little if they fail."""
     checked = [Key(check.lang, name) for check in CHECKS for name in (check.passes, check.fails)]
     return list(dict.fromkeys([*checked, *(Key(lang, name) for lang in EPOCHS for name in MODELS)]))
+
+
+def unlearnt(results: Results) -> list[Key]:
+    """The runs to train for longer, chosen on validation alone."""
+
+    def validation(key: Key) -> float:
+        chosen = members.at_best_rate(results[key]["members"])
+        return 100 * statistics.fmean(member["validation"] for member in chosen)
+
+    keys = (Key(lang, name) for lang in EPOCHS for name in MODELS if name not in TOO_SLOW)
+    return [key for key in keys if key in results and validation(key) < PASSES]

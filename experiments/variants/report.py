@@ -3,22 +3,21 @@
 from pathlib import Path
 
 from experiments import members
-from experiments.variants.design import CHECKS, EPOCHS, MODELS, Check, Key, all_keys
+from experiments.variants import design
+from experiments.variants.design import CHECKS, EPOCHS, MODELS, PASSES, Check, Key, Results
 from jflt.cli.formats import markdown
 from jflt.parsing import Record
 
-Results = dict[Key, Record]
-
-_PASSES, _FAILS = 90, 50
+_FAILS = 50
 
 
-def page(results: Results) -> str:
+def page(results: Results, longer: Results) -> str:
     return (
         (Path(__file__).parent / "page.md")
         .read_text()
         .format(
             done=len(results),
-            runs=len(all_keys()),
+            runs=len(design.all_keys()),
             hours=members.cpu_hours(results.values()),
             epochs=", ".join(f"`{lang}` {epochs}" for lang, epochs in EPOCHS.items()),
             checks=markdown(
@@ -27,6 +26,12 @@ def page(results: Results) -> str:
             ),
             scores=_scores(results),
             solved=markdown(("language", "models"), [_solved(lang, results) for lang in EPOCHS]),
+            unlearnt=len(design.unlearnt(results)),
+            longer_done=len(longer),
+            longer_hours=members.cpu_hours(longer.values()),
+            learnt=sum(_score(record)[0] >= PASSES for record in longer.values()),
+            generalised=sum(min(_score(record)) >= PASSES for record in longer.values()),
+            longer=_scores(longer),
         )
     )
 
@@ -40,7 +45,7 @@ def _judged(check: Check, results: Results) -> list[str]:
     if not all(key in results for key in pair):
         return [check.text, check.lang, "", "", "not run yet"]
     passing, failing = (_score(results[key]) for key in pair)
-    verdict = "confirmed" if passing[1] >= _PASSES and failing[1] < _FAILS else "not confirmed"
+    verdict = "confirmed" if passing[1] >= PASSES and failing[1] < _FAILS else "not confirmed"
     return [check.text, check.lang, members.by_bin(passing), members.by_bin(failing), verdict]
 
 
@@ -56,6 +61,6 @@ def _scores(results: Results) -> str:
 
 def _solved(lang: str, results: Results) -> list[str]:
     run = [name for name in MODELS if Key(lang, name) in results]
-    names = [name for name in run if min(_score(results[Key(lang, name)])) >= _PASSES]
+    names = [name for name in run if min(_score(results[Key(lang, name)])) >= PASSES]
     part = f" ({len(run)} of {len(MODELS)} run)" * (len(run) < len(MODELS))
     return [lang + part, "; ".join(names) or "-"]
