@@ -1,5 +1,7 @@
 """The designs of the two studies, and their generated files against the stored results."""
 
+import jax
+import numpy as np
 import pytest
 
 import jflt
@@ -12,6 +14,7 @@ from jflt.architectures.catalogue import MODELS, POSITIONS
 from jflt.cli.commands import COMMANDS
 from jflt.cli.flags import parse
 from jflt.config import resolve
+from jflt.data.splits import draw_splits
 from jflt.models.parameters import layout_of
 
 
@@ -66,6 +69,24 @@ def test_validation_alone_decides_which_runs_go_on_longer():
     }
     (key,) = design.unlearnt(results)
     assert key.model == "sin" and design.config_of(key, design.LONGER).epochs == 100
+
+
+@pytest.mark.parametrize("name", ["none", "relative", "rotary", "alibi", "xl", "shaw"])
+def test_only_positions_in_the_values_tell_a_repeated_symbol_apart(name):
+    engine = assembly.engine_of(resolve(design.config_of(design.Key("tomita-4", name))))
+    params = np.random.default_rng(0).normal(0, 0.25, layout_of(engine.model).size)
+    tokens, lengths = np.zeros((1, 40), np.int32), np.array([40], np.int32)
+    logits = jax.jit(engine.logits)(params.astype(np.float32), tokens, lengths)
+    assert (np.ptp(logits[0], axis=0).max() > 1e-4) == (name == "shaw")
+
+
+def test_the_plateau_on_tomita_4_is_the_strings_that_start_with_00():
+    results = store.load(store.RESULTS / "variants", design.Key)
+    for key in (design.Key("tomita-4", name) for name in ("relative", "xl")):
+        bins = draw_splits(resolve(design.config_of(key)))[2:]
+        ceiling = [100 * np.mean([word[:2] != (0, 0) for word in split.words]) for split in bins]
+        reached = members.mean_selected(members.at_best_rate(results[key]["members"]))
+        assert reached == pytest.approx(ceiling)
 
 
 def test_the_search_refines_its_best_and_confirms_on_fresh_seeds_and_data(tmp_path):
