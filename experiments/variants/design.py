@@ -1,6 +1,5 @@
 """The models, languages and recipe of the study, its two checks, and which runs go on longer."""
 
-import statistics
 from typing import Any, NamedTuple
 
 from experiments import members
@@ -86,8 +85,8 @@ def unlearnt(results: Results) -> list[Key]:
     """The runs to train for longer, chosen on validation alone."""
 
     def validation(key: Key) -> float:
-        chosen = members.at_best_rate(results[key]["members"])
-        return 100 * statistics.fmean(member["validation"] for member in chosen)
+        accuracy, _ = members.merit(members.at_best_rate(results[key]["members"]))
+        return 100 * accuracy
 
     keys = (Key(lang, name) for lang in EPOCHS for name in MODELS if name not in TOO_SLOW)
     return [key for key in keys if key in results and validation(key) < PASSES]
