@@ -6,7 +6,7 @@
 
 namespace jflt {
 
-// calls.py numbers the values of these two in the same order.
+// descriptions.py numbers the values of these two in the same order.
 enum class Family { kTransformer, kLstm, kGru, kElman, kDiagonal };
 enum class Scheme { kAdded, kLastFeature, kRelative, kRotary, kAlibi, kShaw };
 
