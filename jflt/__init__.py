@@ -13,6 +13,8 @@ from jflt.languages.description import describe
 from jflt.languages.language import Language
 from jflt.languages.spec import END
 from jflt.languages.stateless import StatelessMachine
+from jflt.languages.transduction import Transduction
+from jflt.languages.user_transductions import transduction
 from jflt.runs.config import Config
 from jflt.version import __version__
 
@@ -33,6 +35,7 @@ __all__ = [
     "Language",
     "Run",
     "StatelessMachine",
+    "Transduction",
     "UsageError",
     "__version__",
     "analyze",
@@ -49,6 +52,7 @@ __all__ = [
     "sweep",
     "table",
     "train",
+    "transduction",
 ]
 
 # Imported on first use, as JAX takes seconds to load.

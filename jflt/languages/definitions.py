@@ -16,6 +16,7 @@ from jflt.languages.language import Language, regular_language, spec_of
 from jflt.languages.machine import Machine, checked_alphabet
 from jflt.languages.proposals import Proposal
 from jflt.languages.spec import Defaults
+from jflt.languages.transduction import stored_transduction
 from jflt.languages.written import is_written, written_language
 
 _Alphabet = str | Sequence[str]
@@ -75,8 +76,8 @@ def _imported(reference: str) -> Language:
     found = imported("language", reference)
     if not isinstance(found, Language):
         raise UsageError(
-            f"{reference} is not a language; make one with jflt.dfa, jflt.counter_machine or "
-            "jflt.machine."
+            f"{reference} is not a language; make one with jflt.dfa, jflt.counter_machine, "
+            "jflt.machine or jflt.transduction."
         )
     return found
 
@@ -214,6 +215,9 @@ def from_stored(stored: Mapping[str, Any]) -> Language:
         return regular_language(
             name, automata.Table(alphabet, np.array(stored["arcs"]), np.array(stored["accepting"]))
         )
+    definition = {key: value for key, value in stored.items() if key not in ("name", "alphabet")}
+    if "output_alphabet" in stored:
+        return stored_transduction(name, alphabet, definition)
     found: Machine
     if kind == "counters":
         found = user_machines.CounterMachine(
@@ -228,5 +232,4 @@ def from_stored(stored: Mapping[str, Any]) -> Language:
     else:
         why = f"{name} was labelled by its files, so there is no machine to label other strings."
         found = user_machines.UnknownMachine(alphabet, why, stored["columns"])
-    definition = {key: value for key, value in stored.items() if key not in ("name", "alphabet")}
     return Language(name, kind, found, Defaults(), definition=definition)

@@ -1,5 +1,6 @@
 """Draws members from a window of lengths, distinct for as long as the language allows."""
 
+import abc
 import collections
 import dataclasses
 import itertools
@@ -30,7 +31,27 @@ class Sample:
     topped_up: int = 0  # drawn uniformly, because the paper's sampler found no more
 
 
-class Sampler:
+class Sampler(abc.ABC):
+    """Draws strings whose lengths lie in its window."""
+
+    window: Window
+
+    @abc.abstractmethod
+    def independent(self, count: int, rng: Random) -> list[Word]:
+        """Gives `count` independent draws, so that strings of a length with few recur."""
+
+    @abc.abstractmethod
+    def with_repeats_if_few(
+        self, count: int, rng: Random, avoid: Set[Word] = frozenset()
+    ) -> Sample:
+        """Gives `count` strings, which are distinct if there are enough."""
+
+    @abc.abstractmethod
+    def distinct(self, count: int, rng: Random, avoid: Set[Word] = frozenset()) -> Sample:
+        """Gives at most `count` distinct strings. Those in `avoid` are a last resort."""
+
+
+class MemberSampler(Sampler):
     """Samples by `proposal`, or with none uniformly: a length with members, then a member."""
 
     def __init__(
@@ -47,16 +68,22 @@ class Sampler:
                 "finite or empty."
             )
 
+    def independent(self, count: int, rng: Random) -> list[Word]:
+        words = list(itertools.islice(self._proposed(rng, None), count))
+        if len(words) < count:
+            census = self._counted()
+            lengths = [n for n in self._lengths if census.has_more_than(n, 0)]
+            words += (census.draw(n, rng) for n in rng.choices(lengths, k=count - len(words)))
+        return words
+
     def with_repeats_if_few(
         self, count: int, rng: Random, avoid: Set[Word] = frozenset()
     ) -> Sample:
-        """Gives `count` members: distinct if there are enough, otherwise uniform draws."""
         if self._has_more_than(count - 1):
             return self.distinct(count, rng, avoid)
         return Sample(rng.choices(self._every_member(), k=count))
 
     def distinct(self, count: int, rng: Random, avoid: Set[Word] = frozenset()) -> Sample:
-        """Gives at most `count` distinct members. Those in `avoid` are a last resort."""
         taken = {word for word in avoid if len(word) in self._lengths}
         if not self._has_more_than(count + len(taken)):
             members = self._every_member()
@@ -94,7 +121,8 @@ class Sampler:
         census = self._counted()
         return [census.member(n, rank) for n in self._lengths for rank in range(census.count(n))]
 
-    def _proposed(self, rng: Random, taken: set[Word]) -> Iterator[Word]:
+    def _proposed(self, rng: Random, taken: set[Word] | None) -> Iterator[Word]:
+        """Yields words that are not `taken`, and adds them to it. With None, words may repeat."""
         repeats = misses = 0
         budget = _SYMBOLS_FOR_EACH if self.window[1] > LONG else math.inf
         while self._proposal and repeats < _MAX_REPEATS and misses < _MAX_MISSES and budget > 0:
@@ -102,14 +130,15 @@ class Sampler:
             budget -= self.window[1] if proposed is None else len(proposed)
             if proposed is None or len(proposed) not in self._lengths:
                 misses += 1
-            elif (word := tuple(proposed)) in taken:
+            elif (word := tuple(proposed)) in (taken or ()):
                 repeats += 1
             elif not self._machine.is_member(word):
                 misses += 1
             else:
                 repeats = misses = 0
                 budget += _SYMBOLS_FOR_EACH
-                taken.add(word)
+                if taken is not None:
+                    taken.add(word)
                 yield word
 
     def _uniform(self, rng: Random, taken: set[Word]) -> Iterator[Word]:

@@ -14,7 +14,7 @@ from jflt._base.parsing import Window
 from jflt.languages import automata
 from jflt.languages.machine import Dfa, Machine, State, Word
 from jflt.languages.proposals import FLIP_FLOP_SAMPLERS, Proposal
-from jflt.languages.sampling import Sampler
+from jflt.languages.sampling import MemberSampler, Sampler
 from jflt.languages.stacks import BoundedStack
 from jflt.languages.user_machines import CodeMachine, UnknownMachine
 
@@ -40,6 +40,8 @@ class Defaults:
     further_bins: tuple[Window, ...] = ((51, 100), (101, 150))
     train_size: int = 10_000
     test_size: int = 2_000
+    bos: bool = False  # If set, every run has a start symbol.
+    one_length_a_batch: bool = False  # This holds for fresh batches.
 
     def bins_for(self, window: Window) -> tuple[Window, ...]:
         """Moves the further bins so that they start where this training window ends."""
@@ -144,7 +146,7 @@ class LanguageSpec:
         return own[sampler]
 
     def sampler(self, window: Window, kind: str) -> Sampler:
-        return Sampler(self.name, self.machine, window, self.proposal_of(kind))
+        return MemberSampler(self.name, self.machine, window, self.proposal_of(kind))
 
     def encode(self, string: Iterable[str]) -> Word:
         symbols = string.split() if self.is_spaced and isinstance(string, str) else list(string)

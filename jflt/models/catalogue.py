@@ -47,7 +47,7 @@ MODELS: Registry[BuiltIn] = Registry(
         "encoder",
         "jflt.models.attention:BidirectionalAttention",
         _TRANSFORMER,
-        offers={Needs.WHOLE_INPUT},
+        offers={Needs.WHOLE_INPUT, Needs.SLOTS},
     ),
     RecurrentSpec("lstm", "jflt.models.recurrent:LstmLayer", (_READOUT,)),
     RecurrentSpec("gru", "jflt.models.recurrent:GruLayer", (_READOUT,)),

@@ -1,14 +1,23 @@
 """What every model's Flax module has, and how one holds its interchangeable parts."""
 
 import dataclasses
-from collections.abc import Mapping
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import flax.linen as nn
 from flax.traverse_util import flatten_dict
 from jaxtyping import Array, Float, Int
 
 _Module = TypeVar("_Module", bound=nn.Module, covariant=True)
+
+
+class Stepper(NamedTuple):
+    """Runs a model one position at a time, from a state that holds all that it has read."""
+
+    first: Int[Array, " batch"]  # Each row's first step reads the token at this position.
+    state: Any
+    # It takes the state and each row's next token, and gives the state and [batch, columns] logits.
+    step: Callable[[Any, Int[Array, " batch"]], tuple[Any, Array]]
 
 
 class Model(nn.Module):
@@ -32,6 +41,14 @@ class Model(nn.Module):
     def padding_limit(self, tokens: int) -> int:
         """Says how far an input of this many tokens may be padded; 0 is no limit."""
         return self.max_length
+
+    @nn.nowrap
+    def stepper(self, variables: Any, tokens: Array) -> Stepper | None:
+        """Begins to decode rows that end at their separator, and are padded to their full width.
+
+        A model without a cache gives None, and is run on whole rows again and again.
+        """
+        return None
 
     @nn.nowrap
     def tie_initial(self, params: dict[str, Any]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jflt._base.errors import UsageError
 from jflt.models.options import ModelArgs, Option
+from jflt.tasks.answering import Answering
 from jflt.tasks.task import Needs
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ class Shape(NamedTuple):
     vocabulary: int
     columns: int
     lengths: Lengths
+    answering: Answering | None = None  # Only a transduction has it.
 
 
 class PairWork(NamedTuple):
@@ -41,7 +43,7 @@ class ModelSpec(abc.ABC):
     name: str
     fingerprint: str  # It stands for the model in a run's identity.
     fixed: Mapping[str, Any]  # These settings have these values, whatever the flags say.
-    offers: Set[Needs] = frozenset({Needs.CAUSAL, Needs.WHOLE_INPUT})
+    offers: Set[Needs] = frozenset(Needs)
     shares_options = False  # The built-in models do, so a sweep offers each of them all of theirs.
 
     def __str__(self) -> str:

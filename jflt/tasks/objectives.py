@@ -31,7 +31,7 @@ class Objective(abc.ABC):
 
     @abc.abstractmethod
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
-        """Says which columns are on. Targets are their own decision."""
+        """Says which columns are on."""
 
     @abc.abstractmethod
     def is_right(self, probabilities: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -93,3 +93,41 @@ class Sigmoids(Objective):
         import jax.numpy as jnp
 
         return jnp.where(targets > 0, logits >= 0, logits < 0).all(axis=-1)
+
+
+@dataclasses.dataclass(frozen=True)
+class Softmax(Objective):
+    """One column is right at each position. A target is its number, in an axis of size one."""
+
+    smoothing: float = 0.0  # This share of each target is spread evenly over all the columns.
+
+    def losses(self, logits: Array, targets: Array) -> Array:
+        import jax
+        import jax.numpy as jnp
+
+        logits = jnp.moveaxis(logits, -1, 0).astype(jnp.float32)
+        wanted = jax.nn.one_hot(targets[..., 0], len(logits), dtype=jnp.float32, axis=0)
+        wanted = (1 - self.smoothing) * wanted + self.smoothing / len(logits)
+        return -(wanted * jax.nn.log_softmax(logits, axis=0)).sum(axis=0)
+
+    def terms(self, columns: int) -> int:
+        return 1
+
+    def probabilities(self, logits: Array) -> Array:
+        import jax
+
+        return jax.nn.softmax(logits)
+
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+        columns = np.indices(probabilities.shape, sparse=True)[-1]
+        return columns == probabilities.argmax(axis=-1, keepdims=True)
+
+    def is_right(self, probabilities: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        agrees = probabilities.argmax(axis=-1) == targets[..., 0]
+        return agrees & ~np.isnan(probabilities).any(axis=-1)
+
+    def logits_are_right(self, logits: Array, targets: Array) -> Array:
+        """Of equal logits, the first is chosen."""
+        import jax.numpy as jnp
+
+        return (logits.argmax(axis=-1) == targets[..., 0]) & ~jnp.isnan(logits).any(axis=-1)

@@ -23,7 +23,7 @@ class Batch(NamedTuple):
 
     tokens: Any  # int32 [rows, time]
     lengths: Any  # int32 [rows]
-    targets: Any  # uint8 [rows, time, columns]
+    targets: Any  # uint8 [rows, time, columns], or for a softmax int32 [rows, time, 1]
     weights: Any  # float32 [rows, time]: how many strings each position stands for
 
 
@@ -32,6 +32,8 @@ class Needs(enum.Enum):
 
     CAUSAL = enum.auto()  # Each output sees only its prefix, as what follows gives the answer away.
     WHOLE_INPUT = enum.auto()  # The outputs that count see the whole input.
+    GENERATION = enum.auto()  # Each output of an answer sees the input, and no later answer token.
+    SLOTS = enum.auto()  # The outputs at the placeholders see the whole input.
 
 
 class FileLabels(enum.Enum):
