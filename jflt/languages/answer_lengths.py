@@ -54,7 +54,8 @@ class AnswerLength:
     def most(self, symbols: Any) -> Any:
         """Takes a length, or an array of them."""
         rate = self.per_symbol
-        return -(-rate.numerator * symbols // rate.denominator) + self.extra
+        bound = -(-rate.numerator * symbols // rate.denominator) + self.extra
+        return bound * (bound > 0)
 
     def allows(self, symbols: int, answer: int) -> bool:
         return answer == self.most(symbols) if self.is_exact else answer <= self.most(symbols)

@@ -7,7 +7,7 @@ from functools import partial
 
 from jflt._base.errors import UsageError, choose, normalize_name
 from jflt._base.registry import Registry
-from jflt.languages import benchmarks, counters, groups, proposals, regular, stacks
+from jflt.languages import benchmarks, chomsky, counters, groups, huang, proposals, regular, stacks
 from jflt.languages.brackets import sample_brackets
 from jflt.languages.language import Language
 from jflt.languages.machine import Machine
@@ -184,6 +184,7 @@ _LATER = (
     _group("s-5", "S5", groups.permutation_group(5, even_only=False)),
 )
 CATALOGUE = Registry(*_PAPER, *_LATER)
+TRANSDUCTIONS = Registry(*chomsky.TASKS, *huang.TASKS)
 
 # By the stem of the name and how many numbers follow it: the builder, and each number's range.
 FAMILIES: dict[tuple[str, int], tuple[Callable[..., Language], range]] = {
@@ -201,7 +202,8 @@ def from_catalogue(name: str) -> Language:
     stem, *numbers = spelled.split("-")
     if (stem, len(numbers)) in FAMILIES and all(re.fullmatch("[0-9]{1,9}", n) for n in numbers):
         return _family_member(stem, *map(int, numbers))
-    return CATALOGUE.get(spelled) or CATALOGUE[choose("language", name, CATALOGUE)]
+    named: dict[str, Language] = {**CATALOGUE, **TRANSDUCTIONS}
+    return named.get(spelled) or named[choose("language", name, named)]
 
 
 @functools.cache

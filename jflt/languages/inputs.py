@@ -2,7 +2,9 @@
 
 import collections
 import dataclasses
-from collections.abc import Callable, Set
+import itertools
+import struct
+from collections.abc import Callable, Mapping, Sequence, Set
 from random import Random
 
 import numpy as np
@@ -15,6 +17,8 @@ from jflt.languages.sampling import EmptyWindowError, Sample, Sampler
 Inputs = Callable[[Random, int, Window], list[Word]]
 # It gives so many independent inputs of one length. NumPy never changes this generator's stream.
 InputsOfLength = Callable[[np.random.RandomState, int, int], list[Word]]
+# It gives an input for each of these lengths, one after the other in a vector of bytes.
+InputsOfLengths = Callable[[np.random.RandomState, np.ndarray], np.ndarray]
 
 _MAX_REPEATS = 2_000  # After so many draws in a row with nothing new, a window is taken as spent.
 
@@ -27,17 +31,52 @@ class ByLength:
     has_length: Callable[[int], bool] = bool
 
     def __call__(self, rng: Random, count: int, window: Window) -> list[Word]:
-        if not (possible := list(filter(self.has_length, range(window[0], window[1] + 1)))):
-            return []
-        lengths = rng.choices(possible, k=count)
-        state = np.random.RandomState(np.random.PCG64(rng.getrandbits(64)))
+        lengths, state = _lengths(rng, count, window, self.has_length)
         counts = collections.Counter(lengths)
         drawn = {length: iter(self.draw(state, n, length)) for length, n in counts.items()}
         return [next(drawn[length]) for length in lengths]
 
 
+@dataclasses.dataclass(frozen=True)
+class AllAtOnce:
+    """Does as `ByLength` in one call, for draws that take too many steps to repeat each length."""
+
+    draw: InputsOfLengths
+    has_length: Callable[[int], bool] = bool
+    # At a length too short for `draw`, these are the inputs, all equally likely.
+    stand_ins: Mapping[int, Sequence[Word]] = dataclasses.field(default_factory=dict)
+
+    def __call__(self, rng: Random, count: int, window: Window) -> list[Word]:
+        lengths, state = _lengths(rng, count, window, self.has_length)
+        short = self.stand_ins
+        proper = [n for n in lengths if n not in short]
+        symbols = tuple(self.draw(state, np.array(proper)).tobytes()) if proper else ()
+        spans = itertools.pairwise(itertools.accumulate(proper, initial=0))
+        drawn = iter([symbols[start:stop] for start, stop in spans])
+        return [rng.choice(short[n]) if n in short else next(drawn) for n in lengths]
+
+
+def _lengths(
+    rng: Random, count: int, window: Window, has_length: Callable[[int], bool]
+) -> tuple[list[int], np.random.RandomState]:
+    state = np.random.RandomState(np.random.PCG64(rng.getrandbits(64)))
+    possible = np.array(list(filter(has_length, range(window[0], window[1] + 1))))
+    return state.choice(possible, count).tolist() if possible.size else [], state
+
+
+def starts_of(lengths: np.ndarray) -> np.ndarray:
+    return np.cumsum(lengths) - lengths
+
+
+def digits(state: np.random.RandomState, base: int, shape: int | tuple[int, ...]) -> np.ndarray:
+    return state.randint(base, size=shape, dtype=np.uint8)
+
+
 def words_of(rows: np.ndarray) -> list[Word]:
-    return list(map(tuple, rows.tolist()))
+    count, length = rows.shape
+    if not length:
+        return [()] * count
+    return list(struct.iter_unpack(f"{length}H", rows.astype(np.uint16).tobytes()))
 
 
 def uniform(symbols: int) -> InputsOfLength:

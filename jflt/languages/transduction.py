@@ -38,6 +38,7 @@ class TransductionSpec(LanguageSpec):
     output_alphabet: tuple[str, ...]
     answer_length: AnswerLength
     rule: Rule | None  # That of a file's pairs is unknown, as is that of a stored run's code.
+    level: str | None = None  # It is the place in the Chomsky hierarchy that its authors give it.
 
     @property
     def is_known(self) -> bool:
@@ -48,7 +49,15 @@ class TransductionSpec(LanguageSpec):
         return self.rule is not None and self.definition is not None
 
     def answers(self, words: Sequence[Word]) -> list[Word]:
-        return list(map(self._known_rule().answer, words))
+        answer, found = self._known_rule().answer, []
+        try:
+            for word in words:
+                found.append(answer(word))
+        except NoAnswerError as error:
+            text = self.text(word)
+            shown = text[:80] + "..." * (len(text) > 80)
+            raise NoAnswerError(f"{shown!r} is not an input of {self}: {error}") from None
+        return found
 
     def proposal_of(self, sampler: str) -> None:
         if sampler != "paper":
@@ -99,6 +108,7 @@ class Transduction(Language):
         rule: Rule | None,
         defaults: Defaults = DEFAULTS,
         definition: dict[str, Any] | None = None,
+        level: str | None = None,
     ) -> None:
         why = "this needs a language, and a transduction has answers in place of members."
         super().__init__(name, description, UnknownMachine(alphabet, why), defaults)
@@ -112,6 +122,7 @@ class Transduction(Language):
             output_alphabet=self.output_alphabet,
             answer_length=answer_length,
             rule=rule,
+            level=level,
         )
 
     def answer(self, string: Iterable[str]) -> tuple[str, ...]:
