@@ -13,7 +13,7 @@ from jflt.engines.choice import choose_engine
 from jflt.models.catalogue import MODELS
 from jflt.models.parameters import layout_of
 from jflt.models.schemes import POSITIONS
-from jflt.tasks.objectives import Sigmoids
+from jflt.tasks.objectives import Sigmoids, Softmax
 from jflt.tasks.task import Batch
 from tests.building import build
 
@@ -44,6 +44,14 @@ CASES += [
     (("bare", "cos", {"max_offset": 3}), 0),
     (("transformer", "scalar", {"max_offset": 9, "denominator": 20}), 0),
 ]
+FIRST_SOFTMAX = len(CASES)  # The cases from here on are scored by a softmax.
+CASES += [
+    (("transformer", "sin", {}), 70),
+    (("transformer", "none", {"pre_norm": True}), 33),
+    (("bare", "relative", {}), 1),
+    (("lstm", "none", {}), 70),
+    (("ssm", "none", {}), 0),
+]
 SEEDS = range(len(CASES))
 
 
@@ -54,6 +62,9 @@ def random_case(seed):
     strings = strings or any_number
     time, columns, heads = (int(rng.integers(1, most)) for most in (70, 7, 5))
     vocabulary = int(rng.choice([1, 2, 3, 5, 9, 19]))
+    is_softmax = seed % len(CASES) >= FIRST_SOFTMAX
+    if is_softmax:
+        columns = int(rng.choice([2, 5, 150]))
     switches = ["readout_bias"] + ["attention_bias"] * ("heads" not in MODELS[kind].fixed)
     narrowest = POSITIONS[pos].narrowest_head
     model = build(
@@ -79,7 +90,18 @@ def random_case(seed):
         weights.astype(np.float32),
     )
     params = rng.normal(0, model.d_model**-0.5, layout_of(model).size).astype(np.float32)
+    if is_softmax:
+        return model, Softmax((0.0, 0.1)[seed % 2]), params, with_answers(batch, columns, rng)
     return model, Sigmoids(("mse", "cross_entropy")[seed % 2]), params, batch
+
+
+def with_answers(batch, columns, rng):
+    """Only the end of a row counts, with a few gaps. A short row may not count at all."""
+    strings, time = batch.tokens.shape
+    counts = np.arange(time) >= rng.integers(time, size=(strings, 1))
+    counts &= (rng.random((strings, time)) < 0.9) | (np.arange(time) == time - 1)
+    classes = rng.integers(columns, size=(strings, time, 1), dtype=np.int32)
+    return batch._replace(targets=classes, weights=batch.weights * counts)
 
 
 def everything(engine, params, batch):

@@ -11,11 +11,14 @@ import numpy as np
 import pytest
 
 from jflt.engines.choice import choose_engine
+from jflt.models.parameters import layout_of
 from tests import kernel_cases
 from tests.conftest import finish, start_python
 
 outputs = functools.cache(kernel_cases.outputs)
-SOME_SEEDS = [11, 12, 15, 21, 34, 40, 41, 42, 44, 45]  # each family, and each path of attention
+SOFTMAX = kernel_cases.FIRST_SOFTMAX
+# They have each family, each path of attention and each objective.
+SOME_SEEDS = [11, 12, 15, 21, 34, 40, 41, 42, 44, 45, SOFTMAX]
 
 
 def assert_close(found, expected):
@@ -68,6 +71,34 @@ def test_bad_buffers_are_refused(field, spoil, message):
         jax.block_until_ready(
             choose_engine("fused", model, loss).loss_and_gradient(params, (spoiled,))
         )
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda a: a.astype(np.uint8), "wrong type for targets"),
+        (lambda a: a.repeat(2, axis=-1), "wrong shape for targets"),
+        (lambda a: a + 150, "outside the columns"),
+        (lambda a: a - 150, "outside the columns"),
+    ],
+)
+def test_bad_classes_are_refused(spoil, message):
+    model, loss, params, batch = kernel_cases.random_case(SOFTMAX)
+    spoiled = batch._replace(targets=spoil(batch.targets))
+    with pytest.raises(Exception, match=message):
+        jax.block_until_ready(choose_engine("fused", model, loss).errors(params, spoiled))
+
+
+def test_a_softmax_chooses_the_first_of_equals_and_never_a_nan():
+    model, loss, params, batch = kernel_cases.random_case(SOFTMAX)
+    errors = jax.jit(choose_engine("fused", model, loss).errors)
+    params, layout = np.zeros_like(params), layout_of(model)
+    wrong = (batch.weights * (batch.targets[..., 0] != 0)).sum(axis=1)
+    np.testing.assert_array_equal(errors(params, batch)[:, 1], wrong)
+    params[layout.offsets["readout/kernel"] + 1] = np.nan  # Only the second column is spoiled.
+    firsts = batch._replace(targets=np.zeros_like(batch.targets))
+    np.testing.assert_array_equal(errors(params, firsts)[:, 1], batch.weights.sum(axis=1))
+    assert not errors(params, batch._replace(weights=0 * batch.weights)).any()
 
 
 def test_short_parameters_and_tables_are_refused():

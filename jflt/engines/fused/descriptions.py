@@ -13,9 +13,9 @@ from jflt.models import distances, positions, recurrent
 from jflt.models.attention import CausalAttention, TensorProductAttention
 from jflt.models.model import Model
 from jflt.models.transformer import Transformer
-from jflt.tasks.objectives import Objective, Sigmoids
+from jflt.tasks.objectives import Objective, Sigmoids, Softmax
 
-LOSSES: dict[Objective, str] = {
+_SIGMOIDS: dict[Objective, str] = {
     Sigmoids("mse"): "squared_error",
     Sigmoids("cross_entropy"): "cross_entropy",
 }
@@ -114,8 +114,15 @@ _KNOWN_FIELDS = {
 }
 
 
+def describe_objective(objective: Objective) -> dict[str, Any] | None:
+    """Gives the fields of `Objective` in kernel.h, or None if the kernel lacks this one."""
+    if type(objective) is Softmax:
+        return {"loss": "softmax", "smoothing": float(objective.smoothing)}
+    return {"loss": _SIGMOIDS[objective], "smoothing": 0.0} if objective in _SIGMOIDS else None
+
+
 def covers(model: Model, objective: Objective) -> bool:
-    if objective not in LOSSES:
+    if describe_objective(objective) is None:
         return False
     if type(model) is recurrent.Recurrent:
         return model.layer.module in _LAYERS and _knows(type(model), model.layer.module)

@@ -51,15 +51,19 @@ class FusedEngine(Engine):
         return self._call("jflt_logits", result, params, (tokens, lengths))
 
     def errors(self, params: jax.Array, batch: Batch) -> jax.Array:
-        result, loss = _floats(len(batch.tokens), 3), descriptions.LOSSES[self.objective]
-        return self._call("jflt_errors", result, params, batch, loss=loss)
+        result, goal = (
+            _floats(len(batch.tokens), 3),
+            descriptions.describe_objective(self.objective),
+        )
+        return self._call("jflt_errors", result, params, batch, objective=goal)
 
     def loss_and_gradient(
         self, params: jax.Array, buckets: Sequence[Batch], seed: Any = 0, step: Any = 0
     ) -> tuple[jax.Array, jax.Array]:
         (batch,), (rngs,) = buckets, step_streams(seed, step, 1)
-        results, loss = (_floats(), _floats(*params.shape)), descriptions.LOSSES[self.objective]
-        return self._call("jflt_loss_and_gradient", results, params, batch, rngs, loss=loss)
+        results = _floats(), _floats(*params.shape)
+        goal = descriptions.describe_objective(self.objective)
+        return self._call("jflt_loss_and_gradient", results, params, batch, rngs, objective=goal)
 
     def activation_floats(self, bound: BoundModel, rows: int, time: int, training: bool) -> int:
         attends = bound.spec.pair_work(bound) is not None

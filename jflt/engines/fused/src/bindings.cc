@@ -16,7 +16,7 @@ namespace {
 namespace ffi = xla::ffi;
 using Floats = ffi::Buffer<ffi::F32>;
 using Ints = ffi::Buffer<ffi::S32>;
-using Bytes = ffi::Buffer<ffi::U8>;
+using Targets = ffi::AnyBuffer;  // their type depends on the objective
 using Numbers = ffi::Span<const int64_t>;
 
 constexpr int64_t kAny = -1;
@@ -62,9 +62,12 @@ Scheme read_scheme(std::string_view name) {
                               {"shaw", Scheme::kShaw}});
 }
 
-Loss read_loss(std::string_view name) {
-  return named<Loss>(
-      name, {{"squared_error", Loss::kSquaredError}, {"cross_entropy", Loss::kCrossEntropy}});
+Objective read_objective(const ffi::Dictionary& fields) {
+  const Loss loss = named<Loss>(read_field<std::string_view>(fields, "loss"),
+                                {{"squared_error", Loss::kSquaredError},
+                                 {"cross_entropy", Loss::kCrossEntropy},
+                                 {"softmax", Loss::kSoftmax}});
+  return {loss, static_cast<float>(read_field<double>(fields, "smoothing"))};
 }
 
 Architecture read_architecture(const ffi::Dictionary& fields) {
@@ -106,14 +109,24 @@ Batch read_inputs(Ints tokens, Ints lengths) {
   const int strings = static_cast<int>(tokens.dimensions()[0]);
   require_shape("lengths", lengths, {strings});
   const int time = static_cast<int>(tokens.dimensions()[1]);
-  return {strings, time, tokens.typed_data(), lengths.typed_data(), nullptr, nullptr};
+  return {strings, time, tokens.typed_data(), lengths.typed_data()};
 }
 
-Batch read_batch(const Model& model, Ints tokens, Ints lengths, Bytes targets, Floats weights) {
+Batch read_batch(const Model& model, Loss loss, Ints tokens, Ints lengths, Targets targets,
+                 Floats weights) {
   Batch batch = read_inputs(tokens, lengths);
-  require_shape("targets", targets, {batch.strings, batch.time, model.architecture.columns});
+  const bool is_softmax = loss == Loss::kSoftmax;
+  if (targets.element_type() != (is_softmax ? ffi::S32 : ffi::U8)) {
+    throw std::invalid_argument("wrong type for targets");
+  }
+  const int columns = is_softmax ? 1 : model.architecture.columns;
+  require_shape("targets", targets, {batch.strings, batch.time, columns});
   require_shape("weights", weights, {batch.strings, batch.time});
-  batch.targets = targets.typed_data();
+  if (is_softmax) {
+    batch.classes = targets.typed_data<int32_t>();
+  } else {
+    batch.targets = targets.typed_data<uint8_t>();
+  }
   batch.weights = weights.typed_data();
   return batch;
 }
@@ -141,28 +154,29 @@ ffi::Error logits(Floats parameters, Floats table, ffi::Dictionary architecture,
 }
 
 ffi::Error errors(Floats parameters, Floats table, ffi::Dictionary architecture, Numbers offsets,
-                  Ints tokens, Ints lengths, Bytes targets, Floats weights,
-                  std::string_view loss_name, ffi::Result<Floats> out) {
+                  Ints tokens, Ints lengths, Targets targets, Floats weights, ffi::Dictionary goal,
+                  ffi::Result<Floats> out) {
   return guarded([&] {
     const Model model = read_model(parameters, table, architecture, offsets);
-    const Batch batch = read_batch(model, tokens, lengths, targets, weights);
+    const Objective objective = read_objective(goal);
+    const Batch batch = read_batch(model, objective.loss, tokens, lengths, targets, weights);
     require_shape("errors", *out, {batch.strings, sizeof(Errors) / sizeof(float)});
-    compute_errors(model, batch, read_loss(loss_name),
-                   reinterpret_cast<Errors*>(out->typed_data()));
+    compute_errors(model, batch, objective, reinterpret_cast<Errors*>(out->typed_data()));
   });
 }
 
 ffi::Error loss_and_gradient(Floats parameters, Floats table, ffi::Dictionary architecture,
-                             Numbers offsets, Ints tokens, Ints lengths, Bytes targets,
-                             Floats weights, std::string_view loss_name, ffi::Result<Floats> loss,
+                             Numbers offsets, Ints tokens, Ints lengths, Targets targets,
+                             Floats weights, ffi::Dictionary goal, ffi::Result<Floats> loss,
                              ffi::Result<Floats> gradient) {
   return guarded([&] {
     const Model model = read_model(parameters, table, architecture, offsets);
-    const Batch batch = read_batch(model, tokens, lengths, targets, weights);
+    const Objective objective = read_objective(goal);
+    const Batch batch = read_batch(model, objective.loss, tokens, lengths, targets, weights);
     require_shape("the loss", *loss, {});
     require_shape("the gradient", *gradient, {parameters.dimensions()[0]});
     *loss->typed_data() =
-        compute_loss_and_gradient(model, batch, read_loss(loss_name), gradient->typed_data());
+        compute_loss_and_gradient(model, batch, objective, gradient->typed_data());
   });
 }
 
@@ -177,7 +191,7 @@ auto bind_inputs() {
 }
 
 auto bind_batch() {
-  return bind_inputs().Arg<Bytes>().Arg<Floats>().Attr<std::string_view>("loss");
+  return bind_inputs().Arg<Targets>().Arg<Floats>().Attr<ffi::Dictionary>("objective");
 }
 
 }  // namespace

@@ -5,8 +5,9 @@
 
 #include "cells.h"
 #include "diagonal.h"
-#include "loss.h"
 #include "lstm.h"
+#include "sigmoids.h"
+#include "softmax.h"
 #include "transformer.h"
 
 namespace jflt {
@@ -27,8 +28,8 @@ void check(const Architecture& shape, const Batch& batch) {
   }
 }
 
-// Takes each pack's logits. In training it must turn them into their gradient.
-using OnLogits = std::function<void(const Pack&, Features)>;
+// Takes the logits of each pack's selected rows. In training it must turn them into their gradient.
+using OnLogits = std::function<void(const Pack&, const Selection&, Features)>;
 
 template <class Network>
 void run_network(const Model& model, const Batch& batch, float* gradient,
@@ -39,12 +40,16 @@ void run_network(const Model& model, const Batch& batch, float* gradient,
   const Dense readout(read, model.architecture.width, model.architecture.columns);
   read.finish();
   for_packs(batch, Network::is_full, [&](Pack& pack) {
-    const Features x = network.forward(pack, batch, gradient != nullptr);
+    Network::place(pack);
+    // A softmax scores answers, and the input before them has no weight.
+    const Selection selection = batch.classes ? Selection(pack, batch) : Selection();
+    if (selection.is_empty()) return;
+    const Features x = network.forward(pack, batch, selection, gradient != nullptr);
     const Features logits = readout.forward(x);
-    on_logits(pack, logits);
+    on_logits(pack, selection, logits);
     if (gradient) {
       readout.backward(x, logits, x);  // x is not needed again, so it takes its own gradient
-      network.backward(pack, x);
+      network.backward(pack, selection, x);
     }
   });
 }
@@ -71,22 +76,26 @@ void compute_logits(const Model& model, const Batch& batch, float* out) {
   check(model.architecture, batch);
   const int columns = model.architecture.columns;
   std::fill_n(out, static_cast<size_t>(batch.strings) * batch.time * columns, 0.0f);
-  run(model, batch, nullptr, [&](const Pack& pack, Features logits) {
+  run(model, batch, nullptr, [&](const Pack& pack, const Selection&, Features logits) {
     pack.for_positions(batch.time, [&](int row, int, size_t place) {
       for (int c = 0; c < columns; ++c) out[place * columns + c] = *logits.at(c, row);
     });
   });
 }
 
-void compute_errors(const Model& model, const Batch& batch, Loss loss, Errors* errors) {
+void compute_errors(const Model& model, const Batch& batch, Objective objective, Errors* errors) {
   check(model.architecture, batch);
   std::fill_n(errors, batch.strings, Errors{});
-  run(model, batch, nullptr, [&](const Pack& pack, Features logits) {
-    Comparison(pack, batch, logits.features, loss).count_errors(pack, logits, errors);
+  run(model, batch, nullptr, [&](const Pack& pack, const Selection& selection, Features logits) {
+    if (objective.loss == Loss::kSoftmax) {
+      Softmax(selection, batch, logits, objective.smoothing).count_errors(errors);
+    } else {
+      Sigmoids(pack, batch, logits.features, objective.loss).count_errors(pack, logits, errors);
+    }
   });
 }
 
-float compute_loss_and_gradient(const Model& model, const Batch& batch, Loss loss,
+float compute_loss_and_gradient(const Model& model, const Batch& batch, Objective objective,
                                 float* gradient) {
   check(model.architecture, batch);
   std::fill_n(gradient, model.parameters.size, 0.0f);
@@ -95,10 +104,14 @@ float compute_loss_and_gradient(const Model& model, const Batch& batch, Loss los
     const float* weights = batch.weights + static_cast<size_t>(s) * batch.time;
     weight += std::accumulate(weights, weights + batch.lengths[s], 0.0f);
   }
-  const float scale = static_cast<float>(1.0 / (weight * model.architecture.columns));
-  run(model, batch, gradient, [&](const Pack& pack, Features logits) {
+  const bool is_softmax = objective.loss == Loss::kSoftmax;
+  const int terms = is_softmax ? 1 : model.architecture.columns;
+  const float scale = static_cast<float>(1.0 / (weight * terms));
+  run(model, batch, gradient, [&](const Pack& pack, const Selection& selection, Features logits) {
     Scratch scratch;
-    total += Comparison(pack, batch, logits.features, loss).backward(logits, scale);
+    total += is_softmax
+                 ? Softmax(selection, batch, logits, objective.smoothing).backward(scale)
+                 : Sigmoids(pack, batch, logits.features, objective.loss).backward(logits, scale);
   });
   return static_cast<float>(total * scale);
 }

@@ -47,26 +47,41 @@ struct Batch {
   int strings, time;
   const int32_t* tokens;   // [strings, time]
   const int32_t* lengths;  // [strings]
-  const uint8_t* targets;  // [strings, time, columns]; not needed for logits
-  const float* weights;    // [strings, time]; likewise
+  // Logits need none of the rest.
+  const uint8_t* targets = nullptr;  // [strings, time, columns], for sigmoids
+  const int32_t* classes = nullptr;  // [strings, time], for a softmax
+  const float* weights = nullptr;    // [strings, time]
 };
 
-enum class Loss { kSquaredError, kCrossEntropy };
+// The first two are of a sigmoid in each column.
+enum class Loss { kSquaredError, kCrossEntropy, kSoftmax };
+
+struct Objective {
+  Loss loss;
+  float smoothing;  // the share of a softmax's target that is spread over all columns
+};
 
 // Sums over one string's positions, each counted by its weight.
 struct Errors {
   float loss;
   float wrong_positions;
   float wrong_strings;  // the greatest weight of a wrong position
+
+  void add(float position_loss, float weight_if_wrong) {
+    loss += position_loss;
+    wrong_positions += weight_if_wrong;
+    if (weight_if_wrong > wrong_strings) wrong_strings = weight_if_wrong;
+  }
 };
 
 // [strings, time, columns], with zeros past each length.
 void compute_logits(const Model& model, const Batch& batch, float* logits);
 
 // One Errors for each string.
-void compute_errors(const Model& model, const Batch& batch, Loss loss, Errors* errors);
+void compute_errors(const Model& model, const Batch& batch, Objective objective, Errors* errors);
 
-// The weighted mean loss over positions and columns.
-float compute_loss_and_gradient(const Model& model, const Batch& batch, Loss loss, float* gradient);
+// The weighted mean loss over positions and, for sigmoids, columns.
+float compute_loss_and_gradient(const Model& model, const Batch& batch, Objective objective,
+                                float* gradient);
 
 }  // namespace jflt

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "dense.h"
-#include "pack.h"
+#include "selection.h"
 
 namespace jflt {
 
@@ -26,15 +26,17 @@ class Recurrent {
   }
 
   static bool is_full(int strings, int) { return strings >= 32; }
+  static void place(Pack& pack) { pack.place_side_by_side(); }
 
-  Features forward(Pack& pack, const Batch& batch, bool /*training*/) {
-    pack.place_side_by_side();
+  Features forward(const Pack& pack, const Batch& batch, const Selection& selection,
+                   bool /*training*/) {
     Features x = one_hot(pack, batch, vocabulary_);
     for (Layer& layer : layers_) x = layer.forward(pack, x);
-    return x;
+    return selection.take(x);
   }
 
-  void backward(const Pack& pack, Features grad) const {
+  void backward(const Pack& pack, const Selection& selection, Features grad) const {
+    grad = selection.put_back(grad);
     for (size_t layer = layers_.size(); layer-- > 0;)
       layers_[layer].backward(pack, grad, layer > 0);
   }

@@ -5,6 +5,7 @@
 #include "kind_attention.h"
 #include "norm.h"
 #include "pair_attention.h"
+#include "selection.h"
 
 namespace jflt {
 
@@ -17,23 +18,27 @@ class Block {
         norm2_(read, shape.width),
         pre_norm_(shape.pre_norm) {}
 
-  Features forward(const Pack& pack, const Input& input, PositionTable table, bool training) {
+  // Gives the selected rows of the output.
+  Features forward(const Pack& pack, const Input& input, PositionTable table,
+                   const Selection& selection, bool training) {
     const Features skip = has_residuals() ? input.spread(input.values) : Features{};
     // A norm overwrites its input, which under pre-norm the residual connection still needs.
     attended_ = pre_norm_ ? Input{norm1_.forward(copy_of(input.values)), input.kinds} : input;
     Features x = by_kind() ? kinds_.forward(weights_, pack, attended_, skip, table, training)
                            : pairs_.forward(weights_, pack, attended_, skip, table, training);
+    x = selection.take(x);
     if (pre_norm_) return ffn_.forward(norm2_.forward(copy_of(x)), x);
     x = norm1_.forward(x);
     return norm2_.forward(ffn_.forward(x, has_residuals() ? x : Features{}));
   }
 
   // Overwrites `grad`, and returns the gradient of the input's values.
-  Features backward(const Pack& pack, Features grad) {
-    if (pre_norm_) return pre_norm_backward(pack, grad);
+  Features backward(const Pack& pack, const Selection& selection, Features grad) {
+    if (pre_norm_) return pre_norm_backward(pack, selection, grad);
     norm2_.backward(grad);
     ffn_.backward(grad, has_residuals());
     norm1_.backward(grad);
+    grad = selection.put_back(grad);
     const Features dx = attended_.gather(grad);
     attention_backward(pack, grad, dx, has_residuals() ? dx : Features{});
     return dx;
@@ -43,11 +48,12 @@ class Block {
   bool has_residuals() const { return static_cast<bool>(norm1_); }
   bool by_kind() const { return KindAttention::beats_pairs(weights_, attended_); }
 
-  Features pre_norm_backward(const Pack& pack, Features grad) {
+  Features pre_norm_backward(const Pack& pack, const Selection& selection, Features grad) {
     const Features through_ffn = copy_of(grad);
     ffn_.backward(through_ffn, false);
     norm2_.backward(through_ffn);
     add(through_ffn, grad);
+    grad = selection.put_back(grad);
     const Features dx = attended_.gather(grad), through_attention = Features::like(dx);
     attention_backward(pack, grad, through_attention, {});
     norm1_.backward(through_attention);
@@ -82,18 +88,21 @@ class Transformer {
         table_(model.table) {}
 
   static bool is_full(int, int positions) { return positions >= 1024; }
+  static void place(Pack& pack) { pack.place_end_to_end(); }
 
-  Features forward(Pack& pack, const Batch& batch, bool training) {
-    pack.place_end_to_end();
+  Features forward(const Pack& pack, const Batch& batch, const Selection& selection,
+                   bool training) {
     Input input = embedding_.forward(pack, batch);
-    for (Block& block : blocks_) input = {block.forward(pack, input, table_, training), {}};
+    for (Block& block : blocks_) {
+      input = {block.forward(pack, input, table_, wanted_of(block, selection), training), {}};
+    }
     return last_norm_.forward(input.values);
   }
 
-  void backward(const Pack& pack, Features grad) {
+  void backward(const Pack& pack, const Selection& selection, Features grad) {
     last_norm_.backward(grad);
     for (auto block = blocks_.rbegin(); block != blocks_.rend(); ++block) {
-      grad = block->backward(pack, grad);
+      grad = block->backward(pack, wanted_of(*block, selection), grad);
     }
     embedding_.backward(pack, grad);
   }
@@ -108,6 +117,11 @@ class Transformer {
     return blocks;
   }
 
+  const Selection& wanted_of(const Block& block, const Selection& of_last) const {
+    return &block == &blocks_.back() ? of_last : everything_;
+  }
+
+  const Selection everything_;
   std::vector<Block> blocks_;
   Embedding embedding_;
   Norm last_norm_;  // only under pre-norm

@@ -1,13 +1,13 @@
-// Compares logits with targets: the loss, its gradient, and which rows are wrong.
+// Compares logits with a yes or no for each column, at every position.
 #pragma once
 
 #include "pack.h"
 
 namespace jflt {
 
-class Comparison {
+class Sigmoids {
  public:
-  Comparison(const Pack& pack, const Batch& batch, int columns, Loss loss)
+  Sigmoids(const Pack& pack, const Batch& batch, int columns, Loss loss)
       : loss_(loss),
         targets_(Features::uninitialized(columns, pack.rows)),
         weights_(Features::zeros(1, pack.rows).data) {
@@ -57,11 +57,8 @@ class Comparison {
     }
     for (const Pack::String string : pack.strings) {
       Errors sums = {};
-      pack.for_positions(string, 0, [&](int row, int, size_t) {
-        sums.loss += losses[row];
-        sums.wrong_positions += wrong[row];
-        sums.wrong_strings = std::max(sums.wrong_strings, wrong[row]);
-      });
+      pack.for_positions(string, 0,
+                         [&](int row, int, size_t) { sums.add(losses[row], wrong[row]); });
       errors[string.index] = sums;
     }
   }
