@@ -18,7 +18,9 @@ def spec(lang):
     return spec_of(jflt.language(lang))
 
 
-def build(kind, pos="none", *, model_args=(), max_length=10_000, train_length=0, **given):
+def build(
+    kind, pos="none", *, model_args=(), max_length=10_000, train_length=0, answering=None, **given
+):
     sizes = {
         "vocabulary": 3,
         "columns": 2,
@@ -27,7 +29,8 @@ def build(kind, pos="none", *, model_args=(), max_length=10_000, train_length=0,
         "layers": 2,
         "d_ffn": 5,
     } | given
-    shape = Shape(sizes.pop("vocabulary"), sizes.pop("columns"), Lengths(max_length, train_length))
+    lengths = Lengths(max_length, train_length)
+    shape = Shape(sizes.pop("vocabulary"), sizes.pop("columns"), lengths, answering)
     return MODELS[kind].bind(tuple(dict(model_args).items()), pos=pos, **sizes).build(shape)
 
 

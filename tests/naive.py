@@ -24,8 +24,16 @@ def norm(p, x):
     return (x - x.mean()) / math.sqrt(x.var() + 1e-5) * p["scale"] + p["bias"]
 
 
-def ffn(p, x):
-    return dense(p["ffn2"], np.maximum(dense(p["ffn1"], x), 0))
+def relu(z):
+    return np.maximum(z, 0)
+
+
+def gelu(z):
+    return z / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (z + 0.044715 * z**3)))
+
+
+def ffn(p, x, activation=relu):
+    return dense(p["ffn2"], activation(dense(p["ffn1"], x)))
 
 
 def sinusoid(position, width):
@@ -55,7 +63,8 @@ class Transformer:
 
     def embedded(self, token, position):
         p = self.params
-        x = p["embed"][token] * math.sqrt(width := p["embed"].shape[1])
+        width = p["embed"].shape[1]
+        x = p["embed"][token] * (1 if self.kind == "gpt2" else math.sqrt(width))
         x = dense(p["embed_proj"], x) if "embed_proj" in p else x
         if self.pos in ("sin", "random"):
             return x + sinusoid(position, width)
@@ -88,7 +97,8 @@ class Transformer:
         return states
 
     def block(self, p, remembered, xs):
-        before = self.options.get("pre_norm")
+        before = self.options.get("pre_norm") or self.kind == "gpt2"
+        activation = gelu if self.kind == "gpt2" else relu
         context = [norm(p["norm1"], x) if before else x for x in remembered + xs]
         mix = self.average if self.kind == "aan" else self.attention
         outputs = []
@@ -97,7 +107,7 @@ class Transformer:
             if self.kind == "bare":
                 outputs.append(ffn(p, update))
             elif before:
-                outputs.append(x + update + ffn(p, norm(p["norm2"], x + update)))
+                outputs.append(x + update + ffn(p, norm(p["norm2"], x + update), activation))
             else:
                 y = norm(p["norm1"], x + update)
                 outputs.append(norm(p["norm2"], y + ffn(p, y)))

@@ -53,6 +53,13 @@ INITIAL = {
         "layer0/ffn2/bias": (UNIFORM, F**-0.5),
         "readout/kernel": (UNIFORM, 0.1),
     },
+    ("gpt2", "learned"): {
+        "embed": (NORMAL, 0.02),
+        "positions/table": (NORMAL, 0.01),
+        "layer0/attention/out/kernel": (NORMAL, 0.02),
+        "layer0/ffn2/kernel": (NORMAL, 0.02),
+        "layer0/ffn2/bias": (UNIFORM, 0),
+    },
     ("bare", "none"): {
         "embed": (NORMAL, 1),
         "layer0/attention/value/kernel": (UNIFORM, D**-0.5),
@@ -88,7 +95,8 @@ def test_initial_weights_follow_the_original(kind, pos):
         assert (np.abs(params[name]).max() <= scale) == (shape == UNIFORM), name
     if kind != "lstm":
         query = params["layer0/attention/query/kernel"]
-        assert (query == params["layer1/attention/query/kernel"]).all() == (pos != "relative")
+        are_copies = pos != "relative" and kind != "gpt2"
+        assert (query == params["layer1/attention/query/kernel"]).all() == are_copies
         assert (query == params["layer0/attention/out/kernel"]).all() == (kind == "bare")
     assert (initial_parameters(model, 1) != initial_parameters(model, 2)).any()
 

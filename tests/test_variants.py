@@ -50,6 +50,7 @@ CASES = [
     ("ssm", "none", {}),
     ("ssm", "none", {"negative_eigenvalues": True}),
     ("transformer", "alibi", {"released_slopes": True}),
+    ("gpt2", "learned", {}),
 ]
 
 
@@ -80,13 +81,13 @@ def test_outputs_equal_a_naive_loop(kind, pos, options):
             loop = naive.Transformer(exact(params), kind, pos, 2, **options)
             expected = loop(tokens[:length], fixed_draw)
         np.testing.assert_allclose(found[:length], expected, atol=2e-4, rtol=1e-4)
-    only_xla = {"xl", "aan", "encoder", "dropout"}
+    only_xla = {"xl", "aan", "encoder", "gpt2", "dropout"}
     assert covers(model, Sigmoids()) == only_xla.isdisjoint({kind, pos, *options})
 
 
 def test_the_cases_leave_no_choice_out():
     kinds, schemes, options = zip(*CASES, strict=True)
-    assert set(MODELS) == set(kinds) and set(POSITIONS) - set(schemes) == {"learned"}
+    assert set(MODELS) == set(kinds) and set(POSITIONS) == set(schemes)
     elsewhere = {"readout_bias", "attention_bias", "glorot_init", "depth_scaled_init"}
     assert set(all_options()) - set().union(*options) == elsewhere
 

@@ -16,7 +16,7 @@ class AverageAttention(Mixer):
         width, _, time = x.shape
         preset = self.design.preset
         mean = jnp.cumsum(x, axis=-1) / jnp.arange(1, time + 1)[None, None]
-        context = feed_forward(mean, self.design.d_ffn, preset.ffn)
+        context = feed_forward(mean, self.design.d_ffn, preset.ffn, preset.activation)
         gates = Dense(2 * width, preset.ffn, name="gates")(jnp.concatenate([x, context]))
         for_input, for_context = jnp.split(nn.sigmoid(gates), 2)
         output = for_input * x + for_context * context

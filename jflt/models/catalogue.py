@@ -49,6 +49,13 @@ MODELS: Registry[BuiltIn] = Registry(
         _TRANSFORMER,
         offers={Needs.WHOLE_INPUT, Needs.SLOTS},
     ),
+    TransformerSpec(
+        "gpt2",
+        "jflt.models.attention:CausalAttention",
+        (*_STACK, *_ATTENTION),
+        preset="jflt.models.presets:GPT2",
+        widening=4,
+    ),
     RecurrentSpec("lstm", "jflt.models.recurrent:LstmLayer", (_READOUT,)),
     RecurrentSpec("gru", "jflt.models.recurrent:GruLayer", (_READOUT,)),
     RecurrentSpec("rnn", "jflt.models.recurrent:ElmanLayer", (_READOUT,)),

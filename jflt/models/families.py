@@ -120,13 +120,22 @@ class TransformerSpec(BuiltIn):
 
     preset: str | None = None  # None leaves it to the positional scheme.
     span: tuple[str, ...] = ()  # A query sees at most the sum of these options, if there are any.
+    widening: int = 2  # The FFN is this many times as wide as the model, unless a flag sets it.
+
+    def default_ffn_width(self, d_model: int) -> int:
+        return self.widening * d_model
 
     def build(self, shape: Shape, bound: BoundModel) -> "Model":
         switches = dict.fromkeys(("pre_norm", "dropout", "glorot_init", "depth_scaled_init"), False)
         values, spec = switches | self._values(shape, bound), self._scheme(bound.pos)
-        scheme = _part(spec.module, values | resolve_name(spec.module).derived_fields(values))
         preset = resolve_name(self.preset or spec.preset)
+        values["table_init"] = preset.position_table
+        scheme = _part(spec.module, values | resolve_name(spec.module).derived_fields(values))
         values |= {
+            "pre_norm": values["pre_norm"] or preset.always_pre_norm,
+            "tied_tokens": shape.answering.tokens
+            if shape.answering and preset.ties_readout
+            else (),
             "mixer": _part(self.module, values),
             "scheme": scheme,
             "max_length": scheme(parent=None).max_length,

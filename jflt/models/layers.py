@@ -17,6 +17,7 @@ Features = Float[Array, "features batch time"]
 Initializer = Callable[[Array, tuple[int, ...], int], Array]  # It takes a key, shape and fan-in.
 
 EXACT = jax.lax.Precision.HIGHEST  # GPUs and TPUs would otherwise multiply with fewer bits
+ACTIVATIONS = {"relu": nn.relu, "gelu": nn.gelu}  # Flax's GELU is the form with tanh.
 
 
 def uniform(bound: float) -> Initializer:
@@ -75,10 +76,23 @@ class Dense(nn.Module):
         return y
 
 
-def feed_forward(x: Features, hidden: int, initializers: DenseInit) -> Features:
+class TiedDense(nn.Module):
+    """A dense layer whose kernel belongs to another."""
+
+    use_bias: bool
+
+    @nn.compact
+    def __call__(self, kernel: Float[Array, "in out"], x: Features) -> Features:
+        y = project(kernel, x)
+        if self.use_bias:
+            y += per_feature(self.param("bias", constant(0.0), (len(y),), len(x)), y)
+        return y
+
+
+def feed_forward(x: Features, hidden: int, initializers: DenseInit, activation: str) -> Features:
     """Its two layers belong to the module that calls it."""
     return Dense(len(x), initializers, name="ffn2")(
-        nn.relu(Dense(hidden, initializers, name="ffn1")(x))
+        ACTIVATIONS[activation](Dense(hidden, initializers, name="ffn1")(x))
     )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jflt._base.errors import UsageError
-from jflt.models.layers import EXACT, Features, uniform
+from jflt.models.layers import EXACT, Features, Initializer
 from jflt.models.spec import Lengths
 
 Heads = Float[Array, "heads size batch time"]
@@ -119,6 +119,7 @@ class Alternating(_FixedTable):
 
 class Learned(_Absolute):
     table_rows: int
+    table_init: Initializer
 
     @staticmethod
     def derived_fields(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -130,7 +131,7 @@ class Learned(_Absolute):
         return self.table_rows
 
     def rows(self, count: int, width: int) -> Array:
-        return self.param("table", uniform(0.1), (self.max_length, width), width)
+        return self.param("table", self.table_init, (self.max_length, width), width)
 
 
 class Scalar(_Absolute):

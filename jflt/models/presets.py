@@ -1,4 +1,4 @@
-"""The paper's three Transformers, which differ in wiring, biases and initial weights."""
+"""Published Transformers, which differ in wiring, biases and initial weights."""
 
 import dataclasses
 import math
@@ -31,6 +31,11 @@ class Preset:
     embed_projection: DenseInit | None = None
     layers_start_equal: bool = False
     projections_start_equal: bool = False
+    position_table: Initializer = uniform(0.1)  # noqa: RUF009
+    activation: str = "relu"  # It is a key of `layers.ACTIVATIONS`.
+    scales_embedding: bool = True  # by the root of the width
+    always_pre_norm: bool = False
+    ties_readout: bool = False  # This holds where the columns are tokens, as in a transduction.
 
     def with_biases(self, readout: bool | None, attention: bool | None) -> "Preset":
         """None leaves a bias as it is."""
@@ -82,4 +87,20 @@ TRANSFORMER_XL = Preset(
     readout=PYTORCH_LINEAR,
     norm_scale=normal(0.02, mean=1.0),
     embed_projection=DenseInit(normal(0.01)),
+)
+
+GPT2 = Preset(
+    residual=True,
+    attention_bias=True,
+    readout_bias=False,
+    embed=normal(0.02),
+    query_key_value=_SMALL_NORMAL,
+    out=_SMALL_NORMAL,
+    ffn=_SMALL_NORMAL,
+    readout=_SMALL_NORMAL,
+    position_table=normal(0.01),
+    activation="gelu",
+    scales_embedding=False,
+    always_pre_norm=True,
+    ties_readout=True,
 )

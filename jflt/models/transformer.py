@@ -7,10 +7,11 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jflt.models.attention import Design, Mixer
-from jflt.models.layers import Dense, Features, LayerNorm, feed_forward, project
+from jflt.models.layers import Dense, Features, LayerNorm, TiedDense, feed_forward, project
 from jflt.models.model import Model, Part
 from jflt.models.positions import Scheme
 from jflt.models.presets import Preset
@@ -27,7 +28,8 @@ class Block(nn.Module):
     def __call__(self, x: Features, lengths: Int[Array, " batch"]) -> Features:
         design, mixer = self.design, self.mixer(design=self.design, name="attention")
         x = self._apply(lambda x: mixer(x, lengths), x, "norm1")
-        x = self._apply(lambda x: feed_forward(x, design.d_ffn, design.preset.ffn), x, "norm2")
+        ffn = design.d_ffn, design.preset.ffn, design.preset.activation
+        x = self._apply(lambda x: feed_forward(x, *ffn), x, "norm2")
         self.sow("intermediates", "output", x)
         return x
 
@@ -53,6 +55,7 @@ class Transformer(Model):
     dropout: float
     glorot_init: bool
     depth_scaled_init: bool
+    tied_tokens: tuple[int, ...]  # If there are any, their embeddings are the readout's columns.
 
     @property
     def attention_maps(self) -> int:
@@ -73,8 +76,14 @@ class Transformer(Model):
             x = block(x, lengths)
         if self.pre_norm:
             x = LayerNorm(preset.norm_scale, name="norm")(x)
-        logits = Dense(self.columns, preset.readout, preset.readout_bias, name="readout")(x)
-        return jnp.moveaxis(logits, 0, -1)
+        return jnp.moveaxis(self._read_out(x), 0, -1)
+
+    def _read_out(self, x: Features) -> Features:
+        preset = self.preset
+        if self.tied_tokens:
+            kernel = self.get_variable("params", "embed")[np.array(self.tied_tokens)].T
+            return TiedDense(preset.readout_bias, name="readout")(kernel, x)
+        return Dense(self.columns, preset.readout, preset.readout_bias, name="readout")(x)
 
     def _preset_at(self, depth: int) -> Preset:
         """Depth scaling divides Glorot's bound by the root of the depth (Zhang et al. 2019)."""
@@ -85,7 +94,8 @@ class Transformer(Model):
     def _embed(self, tokens: Int[Array, "batch time"]) -> Features:
         preset, width = self.preset, self.d_model
         embed = self.param("embed", preset.embed, (self.vocabulary, width), width)
-        embed = math.sqrt(width) * embed
+        if preset.scales_embedding:
+            embed = math.sqrt(width) * embed
         if preset.embed_projection:
             embed = Dense(width, preset.embed_projection, False, name="embed_proj")(embed.T).T
         return project(embed, jax.nn.one_hot(tokens, self.vocabulary, dtype=jnp.float32, axis=0))

@@ -111,6 +111,7 @@ _KNOWN_FIELDS = {
     *("heads", "d_ffn", "mixer", "scheme", "preset", "pre_norm", "dropout"),
     *("depth_scaled_init", "glorot_init", "design", "log_length", "lengths", "table_rows"),
     *("denominator", "max_offset", "max_distance", "max_position", "released_slopes"),
+    *("table_init", "tied_tokens"),
 }
 
 
@@ -132,6 +133,8 @@ def covers(model: Model, objective: Objective) -> bool:
         and model.scheme.module in _SCHEMES
         and _knows(type(model), model.mixer.module, model.scheme.module)
         and not model.dropout
+        and (model.preset.activation, model.preset.scales_embedding) == ("relu", True)
+        and not model.tied_tokens
         and not (model.scheme.module is positions.Learned and _options(model).get("max_offset"))
     )
 
