@@ -44,6 +44,14 @@ CASES += [
     (("bare", "cos", {"max_offset": 3}), 0),
     (("transformer", "scalar", {"max_offset": 9, "denominator": 20}), 0),
 ]
+CASES += [
+    (("encoder", "none", {}), 33),
+    (("encoder", "relative", {"pre_norm": True}), 33),
+    (("encoder", "relative", {"log_length": True}), 0),
+    (("encoder", "shaw", {"max_distance": 5}), 33),
+    (("encoder", "alibi", {}), 0),
+    (("encoder", "rotary", {}), 0),
+]
 FIRST_SOFTMAX = len(CASES)  # The cases from here on are scored by a softmax.
 CASES += [
     (("transformer", "sin", {}), 70),
@@ -51,6 +59,9 @@ CASES += [
     (("bare", "relative", {}), 1),
     (("lstm", "none", {}), 70),
     (("ssm", "none", {}), 0),
+    (("encoder", "sin", {}), 70),
+    (("encoder", "cos", {}), 0),
+    (("encoder", "shaw", {"max_distance": 100, "log_length": True}), 1),
 ]
 SEEDS = range(len(CASES))
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jflt.models import distances, positions, recurrent
-from jflt.models.attention import CausalAttention, TensorProductAttention
+from jflt.models.attention import BidirectionalAttention, CausalAttention, TensorProductAttention
 from jflt.models.model import Model
 from jflt.models.transformer import Transformer
 from jflt.tasks.objectives import Objective, Sigmoids, Softmax
@@ -35,6 +35,7 @@ class Architecture(NamedTuple):
     scheme: str = "added"
     learned_rows: int = 0
     drawn: bool = False
+    causal: bool = True
     pre_norm: bool = False
     log_length: bool = False
     roles: bool = False
@@ -61,6 +62,12 @@ def _no_table(model: Any, time: int) -> np.ndarray:
 
 def _own_table(model: Any, time: int) -> np.ndarray:
     return model.scheme.module.table(time, model.d_model)
+
+
+def _distances(model: Any, time: int) -> np.ndarray:
+    return distances.Relative.table(
+        time, model.d_model, 0 if model.mixer.module.causal else 1 - time
+    )
 
 
 def _scalars(model: Any, time: int) -> np.ndarray:
@@ -93,10 +100,11 @@ _SCHEMES: dict[type, tuple[str, Callable[[Any, int], np.ndarray]]] = {
     positions.Scalar: ("last_feature", _scalars),
     positions.Randomized: ("added", _no_table),
     distances.Shaw: ("shaw", _no_table),
-    distances.Relative: ("relative", _own_table),
+    distances.Relative: ("relative", _distances),
     distances.Rotary: ("rotary", _rotations),
     distances.Alibi: ("alibi", _no_table),
 }
+_MIXERS = (CausalAttention, BidirectionalAttention, TensorProductAttention)
 _STEPPED = [*_dense("input"), "hidden_kernel", "hidden_bias"]
 _LAYERS: dict[type, tuple[str, list[str]]] = {
     recurrent.LstmLayer: ("lstm", _STEPPED),
@@ -129,7 +137,7 @@ def covers(model: Model, objective: Objective) -> bool:
         return model.layer.module in _LAYERS and _knows(type(model), model.layer.module)
     return (
         type(model) is Transformer
-        and model.mixer.module in (CausalAttention, TensorProductAttention)
+        and model.mixer.module in _MIXERS
         and model.scheme.module in _SCHEMES
         and _knows(type(model), model.mixer.module, model.scheme.module)
         and not model.dropout
@@ -154,7 +162,7 @@ def attends_by_counts(model: Model) -> bool:
     options = _options(model)
     is_plain = not options["log_length"] and not options.get("max_offset")
     has_few_inputs = model.scheme.module in (positions.NoPositions, positions.Alternating)
-    return is_plain and has_few_inputs and model.mixer.module is CausalAttention
+    return is_plain and has_few_inputs and model.mixer.module is not TensorProductAttention
 
 
 def describe(model: Any, shape: tuple[int, ...], rngs: dict | None) -> Description:
@@ -179,20 +187,21 @@ def _describe_recurrent(model: recurrent.Recurrent) -> Description:
     return Description(architecture, tensors, _no_table(model, 0))
 
 
-def _describe_transformer(
-    model: Transformer, shape: tuple[int, ...], rngs: dict | None
-) -> Description:
+def _describe_transformer(model: Any, shape: tuple[int, ...], rngs: dict | None) -> Description:
     scheme, fixed_table = _SCHEMES[model.scheme.module]
     options, is_shaw = _options(model), scheme == "shaw"
     drawn = model.scheme.module is positions.Randomized or bool(rngs and options.get("max_offset"))
+    causal = model.mixer.module.causal
+    clipped_distances = options.get("max_distance", 0) * (1 if causal else 2) + 1
     architecture = _architecture(
         "transformer",
         model,
         heads=model.heads,
         ffn_width=model.d_ffn,
         scheme=scheme,
-        learned_rows=options["max_distance"] + 1 if is_shaw else model.max_length,
+        learned_rows=clipped_distances if is_shaw else model.max_length,
         drawn=drawn,
+        causal=causal,
         pre_norm=model.pre_norm,
         log_length=options["log_length"],
         released_slopes=options.get("released_slopes", False),

@@ -16,7 +16,7 @@ struct AttentionWeights {
   std::optional<Dense> role;  // what the heads read is multiplied by this projection of the input
   int heads, head_size;
   float scale;
-  bool shaw, rotary, alibi, log_length;
+  bool causal, shaw, rotary, alibi, log_length;
   int regular_heads;  // ALiBi gives any others the slopes half way between theirs
 
   AttentionWeights(ParameterReader& read, const Architecture& shape)
@@ -28,6 +28,7 @@ struct AttentionWeights {
         heads(shape.heads),
         head_size(shape.width / heads),
         scale(1.0f / std::sqrt(static_cast<float>(head_size))),
+        causal(shape.causal),
         shaw(shape.scheme == Scheme::kShaw),
         rotary(shape.scheme == Scheme::kRotary),
         alibi(shape.scheme == Scheme::kAlibi),

@@ -88,6 +88,7 @@ Architecture read_architecture(const ffi::Dictionary& fields) {
   shape.scheme = read_scheme(text("scheme"));
   shape.learned_rows = size("learned_rows");
   shape.drawn = flag("drawn");
+  shape.causal = flag("causal");
   shape.pre_norm = flag("pre_norm");
   shape.log_length = flag("log_length");
   shape.roles = flag("roles");

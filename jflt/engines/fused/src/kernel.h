@@ -17,7 +17,7 @@ struct Architecture {
   Scheme scheme;
   int learned_rows;  // of the learned table of positions or distances, if there is one
   bool drawn;        // the table has a row for each place in the batch
-  bool pre_norm, log_length;
+  bool causal, pre_norm, log_length;
   bool roles;            // tensor-product attention
   bool released_slopes;  // of ALiBi
 };
@@ -31,7 +31,8 @@ struct Parameters {
 };
 
 // [rows, width], not trained: what is added to the input at each position, repeating; or what
-// relative or rotary attention needs for each distance or position.
+// relative or rotary attention needs for each distance or position. Without the causal mask,
+// distance 0 is in the middle row, as it is in Shaw's tables.
 struct PositionTable {
   const float* values;
   int rows;

@@ -23,7 +23,7 @@ class KindAttention {
     keys_ = w.key.forward(input.values);
     const Features values = w.value.forward(input.values);
     if (w.relative) {
-      relative_.forward(w.relative, distances, pack, queries_);
+      relative_.forward(w.relative, distances, pack, w.causal, queries_);
       queries_ = relative_.content_queries;
     }
 
@@ -36,7 +36,8 @@ class KindAttention {
     if (w.relative) {
       relative_shares_.forward(w, pack, relative_, input.kinds, shares_, training);
     } else {
-      const Features counts = running_counts(pack, input.kinds);
+      const Features counts =
+          w.causal ? running_counts(pack, input.kinds) : total_counts(pack, input.kinds);
       for (int h = 0; h < w.heads; ++h)
         share_by_counts(shares_.slice(h * kinds, kinds), counts, w.scale);
     }
@@ -53,8 +54,8 @@ class KindAttention {
   }
 
   // dx = the gradient of the input's table, plus `base` if there is one.
-  void backward(const AttentionWeights& w, const Pack& pack, const Input& input, Features dy,
-                Features dx, Features base) {
+  void backward(const AttentionWeights& w, const Input& input, Features dy, Features dx,
+                Features base) {
     Scratch scratch;
     const int kinds = input.kinds.features;
     if (w.out.bias) add_row_sums(dy, w.out.bias.grad.data);
@@ -74,7 +75,7 @@ class KindAttention {
     }
     if (w.relative) {
       relative_.start_backward();
-      relative_shares_.backward(w, pack, relative_, input.kinds, d_shares);
+      relative_shares_.backward(w, relative_, input.kinds, d_shares);
     }
     multiply_entries(d_shares, shares_, d_shares);
     const Features d_scores = input.gather(d_shares);

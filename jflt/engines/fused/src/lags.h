@@ -1,4 +1,5 @@
-// Attention's products, indexed by lag: the distance from a query back to its key.
+// Attention's products, indexed by lag: the distance from a query back to its key, which is
+// negative for a later key.
 //
 // With strings laid end to end, the keys at one lag from a vector of queries are again a vector,
 // loaded `lag` rows earlier. So no product needs a sum across lanes or a transpose.
@@ -10,39 +11,18 @@ namespace jflt {
 
 constexpr int kLagStep = 4;  // loops over lags go in steps of this; the excess is masked
 
-// How far each row may look, towards the start or the end of its string.
-struct Reach {
-  float* rows = nullptr;
-  std::vector<int> lags;  // for each vector of rows, how many lags cover them all
-  size_t total = 0;
+// The lags that occur in a pack. A table by lag has `count` rows, and starts at lag `first`.
+struct Lags {
+  int first = 0, count = 0;
 
-  static Reach back(const Pack& pack) {
-    return Reach(pack, [](int t, int) { return t; });
-  }
-  static Reach ahead(const Pack& pack) {
-    return Reach(pack, [](int t, int length) { return length - 1 - t; });
-  }
-
-  Reach() = default;
-
-  template <class Distance>
-  Reach(const Pack& pack, Distance&& distance) {
-    float* const reach = rows = Features::zeros(1, pack.rows).data;
-    for (const Pack::String string : pack.strings) {
-      for (int t = 0; t < string.length; ++t) {
-        reach[string.first_row + t] = static_cast<float>(distance(t, string.length));
-      }
-    }
-    lags.reserve(pack.rows / kLanes);
-    for (int n = 0; n < pack.rows; n += kLanes) {
-      const float farthest = *std::max_element(reach + n, reach + n + kLanes);
-      lags.push_back(round_up(static_cast<int>(farthest) + 1, kLagStep));
-      total += lags.back();
-    }
-  }
+  Lags() = default;
+  // Both are the farthest that any row looks.
+  Lags(int ahead, int back)
+      : first(-round_up(ahead, kLagStep)), count(round_up(back + 1, kLagStep) - first) {}
+  Lags(const Pack& pack, bool causal) : Lags(causal ? 0 : pack.longest() - 1, pack.longest() - 1) {}
 };
 
-// The three things that a lag may index, for the vector of rows that starts at `row`.
+// The three things that a lag may index.
 struct Earlier {
   Features x;
   int row;
@@ -58,9 +38,67 @@ struct ByLag {
   JFLT_INLINE Vec operator()(int c, int lag) const { return splat(*x.at(c, lag)); }
 };
 
+// The lags that one vector of rows goes through. Arrays for a window start at its first lag, and
+// the products below count lags from there.
+struct Window : Lags {
+  int row;
+  int table_row;  // of its first lag, in a table by lag
+
+  Earlier earlier(Features x) const { return {x, row - first}; }
+  Later later(Features x) const { return {x, row + first}; }
+  ByLag within(Features table) const { return {table.slice_rows(table_row, count)}; }
+};
+
+// The least and the greatest lag of each row, at which the other end is still in its string.
+struct Reach {
+  Lags lags;
+  float *least = nullptr, *greatest = nullptr;
+  std::vector<Window> windows;
+  size_t total = 0;  // of the windows' counts
+
+  static Reach of_queries(const Pack& pack, bool causal) { return Reach(pack, causal, false); }
+  static Reach of_keys(const Pack& pack, bool causal) { return Reach(pack, causal, true); }
+
+  Reach() = default;
+
+  // Calls visit(i, mask) for each lag of a window, with the rows that reach that far.
+  template <class Visit>
+  JFLT_INLINE void for_masks(Window window, Visit&& visit) const {
+    Vec from = load(least + window.row) - static_cast<float>(window.first);
+    Vec to = load(greatest + window.row) - static_cast<float>(window.first);
+    for (int step = 0; step < window.count; step += kLagStep, from -= kLagStep, to -= kLagStep) {
+      JFLT_UNROLL for (int i = 0; i < kLagStep; ++i) {
+        visit(step, i, (from <= static_cast<float>(i)) & (to >= static_cast<float>(i)));
+      }
+    }
+  }
+
+ private:
+  Reach(const Pack& pack, bool causal, bool of_keys)
+      : lags(pack, causal),
+        least(Features::zeros(1, pack.rows).data),
+        greatest(Features::zeros(1, pack.rows).data) {
+    for (const Pack::String string : pack.strings) {
+      for (int t = 0; t < string.length; ++t) {
+        const int after = string.length - 1 - t;
+        least[string.first_row + t] = static_cast<float>(causal ? 0 : of_keys ? -t : -after);
+        greatest[string.first_row + t] = static_cast<float>(of_keys ? after : t);
+      }
+    }
+    windows.reserve(pack.rows / kLanes);
+    for (int n = 0; n < pack.rows; n += kLanes) {
+      const Lags own(-static_cast<int>(*std::min_element(least + n, least + n + kLanes)),
+                     static_cast<int>(*std::max_element(greatest + n, greatest + n + kLanes)));
+      windows.push_back({own, n, own.first - lags.first});
+      total += own.count;
+    }
+  }
+};
+
 // dots[lag] = the sum over c of x[c] * other(c, lag), added to what is there if `add`.
 template <class Other>
-JFLT_INLINE void dot_by_lag(Features x, int row, Other other, int lags, Vec* dots, bool add) {
+JFLT_INLINE void dot_by_lag(Features x, Other other, Window window, Vec* dots, bool add) {
+  const int row = window.row, lags = window.count;
   for_tiles<8>(x.features, [=](auto size, int first) {
     constexpr int kSize = decltype(size)::value;
     Vec own[kSize];
@@ -102,14 +140,13 @@ JFLT_INLINE void mix_by_lag(const Vec* weights, Other other, int lags, Vec scale
 }
 
 // Turns scores into their exponentials, 0 beyond each row's reach. Returns 1 / their sum.
-JFLT_INLINE Vec exponentiate(Vec* scores, int lags, Vec reach, Vec scale) {
-  Vec greatest[2] = {scores[0], scores[0]};
-  for (int lag = 0; lag < lags; lag += kLagStep, reach -= kLagStep) {
-    JFLT_UNROLL for (int i = 0; i < kLagStep; ++i) {
-      scores[lag + i] = reach >= static_cast<float>(i) ? scores[lag + i] : splat(-kInfinity);
-      greatest[i % 2] = max(greatest[i % 2], scores[lag + i]);
-    }
-  }
+JFLT_INLINE Vec exponentiate(Vec* scores, const Reach& reach, Window window, Vec scale) {
+  const int lags = window.count;
+  Vec greatest[2] = {scores[-window.first], scores[-window.first]};  // every row sees itself
+  reach.for_masks(window, [&](int step, int i, IntVec seen) JFLT_INLINE_LAMBDA {
+    scores[step + i] = seen ? scores[step + i] : splat(-kInfinity);
+    greatest[i % 2] = max(greatest[i % 2], scores[step + i]);
+  });
   const Vec top = max(greatest[0], greatest[1]);
   Vec total = {};
   for (int lag = 0; lag < lags; lag += kLagStep) {
@@ -122,14 +159,13 @@ JFLT_INLINE Vec exponentiate(Vec* scores, int lags, Vec reach, Vec scale) {
   return 1.0f / total;
 }
 
-// From a [lag, query] matrix, the entries of the queries that see the keys at `row`.
-JFLT_INLINE void gather_by_key(Features by_query, int row, int lags, Vec reach, Vec* by_key) {
-  for (int lag = 0; lag < lags; lag += kLagStep, reach -= kLagStep) {
-    JFLT_UNROLL for (int i = 0; i < kLagStep; ++i) {
-      const Vec entry = load(by_query.at(lag + i, row + lag + i));
-      by_key[lag + i] = reach >= static_cast<float>(i) ? entry : Vec{};
-    }
-  }
+// From a [lag, query] matrix, the entries of the queries that see a window's keys.
+JFLT_INLINE void gather_by_key(Features by_query, const Reach& reach, Window window, Vec* by_key) {
+  const float* const diagonal = by_query.at(window.table_row, window.row + window.first);
+  reach.for_masks(window, [=](int step, int i, IntVec seen) JFLT_INLINE_LAMBDA {
+    const Vec entry = load(diagonal + (step + i) * (by_query.stride + 1));
+    by_key[step + i] = seen ? entry : Vec{};
+  });
 }
 
 // Sums over all rows of x[c] * weights[lag]: the gradient of a ByLag table.
@@ -138,8 +174,9 @@ class SumsByLag {
   SumsByLag() = default;
   explicit SumsByLag(Features like) : lanes_(Features::zeros(like.features, like.rows * kLanes)) {}
 
-  JFLT_INLINE void add(Features x, int row, const Vec* weights, int lags) const {
-    const Features lanes = lanes_;
+  JFLT_INLINE void add(Features x, int row, const Vec* weights, Window window) const {
+    const int lags = window.count;
+    const Features lanes = lanes_.slice_rows(window.table_row * kLanes, lags * kLanes);
     for_tiles<4>(x.features, [=](auto size, int first) {
       constexpr int kSize = decltype(size)::value;
       Vec own[kSize];
@@ -163,8 +200,6 @@ class SumsByLag {
  private:
   Features lanes_;  // each lane's share is kept apart until the end
 };
-
-inline int most_lags(const Pack& pack) { return round_up(pack.longest(), kLagStep); }
 
 inline Vec* take_vectors(size_t count) {
   return reinterpret_cast<Vec*>(Scratch::take(count * kLanes));

@@ -1,4 +1,4 @@
-// Causal multi-head attention between every pair of positions in a string.
+// Multi-head attention between every pair of positions in a string.
 #pragma once
 
 #include "attention.h"
@@ -15,7 +15,7 @@ class PairAttention {
     keys_ = input.spread(w.key.forward(input.values));
     values_ = input.spread(w.value.forward(input.values));
     if (w.relative) {
-      relative_.forward(w.relative, table, pack, queries_);
+      relative_.forward(w.relative, table, pack, w.causal, queries_);
       queries_ = relative_.content_queries;
     }
     if (w.rotary) {
@@ -23,36 +23,36 @@ class PairAttention {
       rotation_.forward(queries_);
       rotation_.forward(keys_);
     }
+    reach_ = Reach::of_queries(pack, w.causal);
     if (w.shaw) {
-      shaw_keys_ = ClippedTable(w.shaw_keys, pack, training);
-      shaw_values_ = ClippedTable(w.shaw_values, pack, training);
+      shaw_keys_ = ClippedTable(w.shaw_keys, reach_.lags, w.causal, training);
+      shaw_values_ = ClippedTable(w.shaw_values, reach_.lags, w.causal, training);
     }
-    back_ = Reach::back(pack);
-    if (w.log_length) scales_ = log_length_scales(pack, w.scale);
+    if (w.log_length) scales_ = log_length_scales(pack, reach_, w.scale);
     mixed_ = Features::like(values_);
     normalizers_ = Features::uninitialized(w.heads, pack.rows);
     // Scoring keeps only one vector of rows at a time, so its memory is linear in the length.
-    Vec* exps = exps_ = take_vectors(training ? w.heads * back_.total : most_lags(pack));
+    Vec* exps = exps_ = take_vectors(training ? w.heads * reach_.total : reach_.lags.count);
 
     for (int h = 0; h < w.heads; ++h) {
       const Features queries = w.head(queries_, h), keys = w.head(keys_, h);
       const Features values = w.head(values_, h), mixed = w.head(mixed_, h);
       const float slope = w.alibi ? w.slope(h) : 0.0f;
-      for (int row = 0; row < pack.rows; row += kLanes) {
-        const int lags = back_.lags[row / kLanes];
-        dot_by_lag(queries, row, Earlier{keys, row}, lags, exps, false);
+      for (const Window window : reach_.windows) {
+        const int row = window.row, lags = window.count;
+        dot_by_lag(queries, window.earlier(keys), window, exps, false);
         if (w.relative) {
-          dot_by_lag(w.head(relative_.distance_queries, h), row, ByLag{w.head(relative_.r, h)},
-                     lags, exps, true);
+          dot_by_lag(w.head(relative_.distance_queries, h), window.within(w.head(relative_.r, h)),
+                     window, exps, true);
         }
-        if (w.shaw) shaw_keys_.add_dots(queries, row, lags, exps);
+        if (w.shaw) shaw_keys_.add_dots(queries, window, exps);
         if (w.alibi) {
-          for (int lag = 0; lag < lags; ++lag) exps[lag] -= slope * lag;
+          for (int lag = 0; lag < lags; ++lag) exps[lag] -= slope * std::abs(window.first + lag);
         }
-        const Vec normalizer = exponentiate(exps, lags, load(back_.rows + row), scale_at(w, row));
+        const Vec normalizer = exponentiate(exps, reach_, window, scale_at(w, row));
         store(normalizers_.at(h, row), normalizer);
-        mix_by_lag(exps, Earlier{values, row}, lags, normalizer, mixed, row);
-        if (w.shaw) shaw_values_.add_mixture(exps, lags, normalizer, mixed, row);
+        mix_by_lag(exps, window.earlier(values), lags, normalizer, mixed, row);
+        if (w.shaw) shaw_values_.add_mixture(exps, window, normalizer, mixed);
         if (training) exps += lags;
       }
     }
@@ -72,16 +72,16 @@ class PairAttention {
                       Features::like(dy),
                       Features::like(dy),
                       Features::like(dy),
-                      Features::uninitialized(most_lags(pack), pack.rows),
-                      Features::uninitialized(most_lags(pack), pack.rows),
-                      take_vectors(most_lags(pack))};
+                      Features::uninitialized(reach_.lags.count, pack.rows),
+                      Features::uninitialized(reach_.lags.count, pack.rows),
+                      take_vectors(reach_.lags.count)};
     w.out.backward(read_, dy, d.mixed);
     Features d_roles;
     if (w.role) {
       multiply_entries(d.mixed, mixed_, d_roles = Features::like(dy));
       multiply_entries(d.mixed, roles_, d.mixed);
     }
-    ahead_ = Reach::ahead(pack);
+    keys_reach_ = Reach::of_keys(pack, w.causal);
     if (w.relative) {
       relative_.start_backward();
       d_r_ = SumsByLag(w.head(relative_.r, 0));
@@ -113,12 +113,14 @@ class PairAttention {
 
   // For each row, `scale` times the log of the number of keys that it sees. A lone key gets all the
   // weight at any scale, and log 1 = 0 would turn the mask into NaN, so such rows keep `scale`.
-  static Features log_length_scales(const Pack& pack, float scale) {
+  static Features log_length_scales(const Pack& pack, const Reach& reach, float scale) {
+    std::vector<float> by_others(pack.longest(), scale);
+    for (int others = 1; others < pack.longest(); ++others)
+      by_others[others] *= std::log(others + 1.0f);
     const Features scales = Features::uninitialized(1, pack.rows);
-    std::fill_n(scales.data, pack.rows, scale);
-    float* const longest = scales.at(0, pack.strings.front().first_row);
-    for (int t = 1; t < pack.longest(); ++t) longest[t] = scale * std::log(t + 1.0f);
-    pack.for_positions(0, [=](int row, int t, size_t) { *scales.at(0, row) = longest[t]; });
+    for (int row = 0; row < pack.rows; ++row) {
+      *scales.at(0, row) = by_others[static_cast<int>(reach.greatest[row] - reach.least[row])];
+    }
     return scales;
   }
 
@@ -129,11 +131,11 @@ class PairAttention {
   void backward_by_query(const AttentionWeights& w, int h, const Gradients d) const {
     const Features keys = w.head(keys_, h), values = w.head(values_, h), mixed = w.head(mixed_, h);
     const Features d_mixed = w.head(d.mixed, h), d_queries = w.head(d.queries, h);
-    const Vec* exps = exps_ + h * back_.total;
-    for (int row = 0; row < mixed.rows; row += kLanes) {
-      const int lags = back_.lags[row / kLanes];
-      dot_by_lag(d_mixed, row, Earlier{values, row}, lags, d.by_lag, false);
-      if (w.shaw) shaw_values_.add_dots(d_mixed, row, lags, d.by_lag);
+    const Vec* exps = exps_ + h * reach_.total;
+    for (const Window window : reach_.windows) {
+      const int row = window.row, lags = window.count;
+      dot_by_lag(d_mixed, window.earlier(values), window, d.by_lag, false);
+      if (w.shaw) shaw_values_.add_dots(d_mixed, window, d.by_lag);
       Vec mean = {};
       for (int c = 0; c < mixed.features; ++c)
         mean += load(d_mixed.at(c, row)) * load(mixed.at(c, row));
@@ -143,20 +145,20 @@ class PairAttention {
           const int lag = step + i;
           const Vec share = exps[lag] * normalizer;
           const Vec d_score = d.by_lag[lag] = share * (d.by_lag[lag] - mean) * scale;
-          store(d.shares.at(lag, row), share);
-          store(d.scores.at(lag, row), d_score);
+          store(d.shares.at(window.table_row + lag, row), share);
+          store(d.scores.at(window.table_row + lag, row), d_score);
         }
       }
-      mix_by_lag(d.by_lag, Earlier{keys, row}, lags, splat(1.0f), d_queries, row);
+      mix_by_lag(d.by_lag, window.earlier(keys), lags, splat(1.0f), d_queries, row);
       if (w.relative) {
-        mix_by_lag(d.by_lag, ByLag{w.head(relative_.r, h)}, lags, splat(1.0f),
+        mix_by_lag(d.by_lag, window.within(w.head(relative_.r, h)), lags, splat(1.0f),
                    w.head(relative_.d_distance_queries, h), row);
-        d_r_.add(w.head(relative_.distance_queries, h), row, d.by_lag, lags);
+        d_r_.add(w.head(relative_.distance_queries, h), row, d.by_lag, window);
       }
       if (w.shaw) {
-        shaw_keys_.add_mixture(d.by_lag, lags, splat(1.0f), d_queries, row);
-        shaw_keys_.add_gradient(d.by_lag, lags, splat(1.0f), w.head(queries_, h), row);
-        shaw_values_.add_gradient(exps, lags, normalizer, d_mixed, row);
+        shaw_keys_.add_mixture(d.by_lag, window, splat(1.0f), d_queries);
+        shaw_keys_.add_gradient(d.by_lag, window, splat(1.0f), w.head(queries_, h));
+        shaw_values_.add_gradient(exps, window, normalizer, d_mixed);
       }
       exps += lags;
     }
@@ -165,10 +167,9 @@ class PairAttention {
 
   void backward_by_key(const AttentionWeights& w, int h, const Gradients d) const {
     auto pass_back = [&](Features by_query, Features from, Features to) {
-      for (int row = 0; row < to.rows; row += kLanes) {
-        const int lags = ahead_.lags[row / kLanes];
-        gather_by_key(by_query, row, lags, load(ahead_.rows + row), d.by_lag);
-        mix_by_lag(d.by_lag, Later{from, row}, lags, splat(1.0f), to, row);
+      for (const Window window : keys_reach_.windows) {
+        gather_by_key(by_query, keys_reach_, window, d.by_lag);
+        mix_by_lag(d.by_lag, window.later(from), window.count, splat(1.0f), to, window.row);
       }
     };
     pass_back(d.scores, w.head(queries_, h), w.head(d.keys, h));
@@ -178,7 +179,7 @@ class PairAttention {
   Features queries_, keys_, values_, mixed_, normalizers_, scales_, roles_;
   Features read_;        // `mixed_`, times the roles if there are any
   Vec* exps_ = nullptr;  // [head][vector of rows][lag], not yet normalised
-  Reach back_, ahead_;
+  Reach reach_, keys_reach_;
   Relative relative_;
   Rotation rotation_;
   ClippedTable shaw_keys_, shaw_values_;

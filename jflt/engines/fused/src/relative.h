@@ -26,15 +26,16 @@ class Relative {
   Features r;                        // [width, lags]
   Features d_distance_queries, d_r;  // for attention to fill in, on the way back
 
-  void forward(const RelativeWeights& weights, PositionTable table, const Pack& pack,
+  void forward(const RelativeWeights& weights, PositionTable table, const Pack& pack, bool causal,
                Features queries) {
-    const int longest = pack.longest();
-    require(longest <= table.rows, "a string is longer than the table of distances");
+    const int longest = pack.longest(), at_zero = causal ? 0 : table.rows / 2;
+    require(at_zero + longest <= table.rows, "a string is longer than the table of distances");
     const int width = queries.features;
-    encodings_ = Features::zeros(width, most_lags(pack));
-    for (int lag = 0; lag < longest; ++lag) {
-      const float* encoding = table.values + static_cast<size_t>(lag) * width;
-      for (int c = 0; c < width; ++c) *encodings_.at(c, lag) = encoding[c];
+    const Lags lags(pack, causal);
+    encodings_ = Features::zeros(width, lags.count);
+    for (int lag = causal ? 0 : 1 - longest; lag < longest; ++lag) {
+      const float* encoding = table.values + static_cast<size_t>(at_zero + lag) * width;
+      for (int c = 0; c < width; ++c) *encodings_.at(c, lag - lags.first) = encoding[c];
     }
     multiply(encodings_, weights.distance.value, r = Features::like(encodings_));
     content_queries = shifted(queries, weights.u.value.data);

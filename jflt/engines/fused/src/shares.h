@@ -25,6 +25,18 @@ inline Features running_counts(const Pack& pack, Features kinds) {
   return counts;
 }
 
+// Likewise for the whole string.
+inline Features total_counts(const Pack& pack, Features kinds) {
+  const Features counts = running_counts(pack, kinds);
+  for (int kind = 0; kind < kinds.features; ++kind) {
+    for (const Pack::String string : pack.strings) {
+      float* const own = counts.at(kind, string.first_row);
+      std::fill_n(own, string.length - 1, own[string.length - 1]);
+    }
+  }
+  return counts;
+}
+
 // Turns scores into shares, in place. Keys of one kind all have the same score, so the softmax
 // over positions is one over kinds, each weighted by its count: linear in the length, and exact.
 inline void share_by_counts(Features x, Features counts, float scale) {
@@ -53,43 +65,42 @@ class RelativeShares {
   void forward(const AttentionWeights& w, const Pack& pack, const Relative& relative,
                Features kinds, Features scores, bool training) {
     const int count = kinds.features;
-    back_ = Reach::back(pack);
+    reach_ = Reach::of_queries(pack, w.causal);
     normalizers_ = Features::uninitialized(w.heads, pack.rows);
-    Vec* exps = exps_ = take_vectors(training ? w.heads * back_.total : most_lags(pack));
+    Vec* exps = exps_ = take_vectors(training ? w.heads * reach_.total : reach_.lags.count);
     const Features by_lag = Features::uninitialized(count, relative.r.rows);
     for (int h = 0; h < w.heads; ++h) {
       multiply(w.head(relative.r, h),
                rows_of(w.head(relative.distance_queries, h), count).transposed(), by_lag);
       const Features head = scores.slice(h * count, count);
-      for (int row = 0; row < pack.rows; row += kLanes) {
-        const int lags = back_.lags[row / kLanes];
-        dot_by_lag(head, row, Earlier{kinds, row}, lags, exps, false);
-        dot_by_lag(kinds, row, ByLag{by_lag}, lags, exps, true);
-        const Vec normalizer = exponentiate(exps, lags, load(back_.rows + row), splat(w.scale));
+      for (const Window window : reach_.windows) {
+        const int row = window.row, lags = window.count;
+        dot_by_lag(head, window.earlier(kinds), window, exps, false);
+        dot_by_lag(kinds, window.within(by_lag), window, exps, true);
+        const Vec normalizer = exponentiate(exps, reach_, window, splat(w.scale));
         store(normalizers_.at(h, row), normalizer);
-        mix_by_lag(exps, Earlier{kinds, row}, lags, normalizer, head, row);
+        mix_by_lag(exps, window.earlier(kinds), lags, normalizer, head, row);
         if (training) exps += lags;
       }
     }
   }
 
   // Fills in the gradients of `relative`. `centred` is that of the shares, less its mean, scaled.
-  void backward(const AttentionWeights& w, const Pack& pack, const Relative& relative,
-                Features kinds, Features centred) const {
+  void backward(const AttentionWeights& w, const Relative& relative, Features kinds,
+                Features centred) const {
     Scratch scratch;
     const int count = kinds.features;
     const Features d_by_lag = Features::uninitialized(count, relative.r.rows);
     const SumsByLag sums(d_by_lag);
-    Vec* const d_scores = take_vectors(most_lags(pack));
+    Vec* const d_scores = take_vectors(reach_.lags.count);
     const Vec* exps = exps_;
     for (int h = 0; h < w.heads; ++h) {
-      for (int row = 0; row < pack.rows; row += kLanes) {
-        const int lags = back_.lags[row / kLanes];
-        dot_by_lag(centred.slice(h * count, count), row, Earlier{kinds, row}, lags, d_scores,
-                   false);
+      for (const Window window : reach_.windows) {
+        const int row = window.row, lags = window.count;
+        dot_by_lag(centred.slice(h * count, count), window.earlier(kinds), window, d_scores, false);
         const Vec normalizer = load(normalizers_.at(h, row));
         for (int lag = 0; lag < lags; ++lag) d_scores[lag] *= exps[lag] * normalizer;
-        sums.add(kinds, row, d_scores, lags);
+        sums.add(kinds, row, d_scores, window);
         exps += lags;
       }
       sums.drain_into(d_by_lag);
@@ -101,7 +112,7 @@ class RelativeShares {
   }
 
  private:
-  Reach back_;
+  Reach reach_;
   Features normalizers_;
   Vec* exps_ = nullptr;  // [head][vector of rows][lag], not yet normalised
 };

@@ -6,14 +6,15 @@
 
 namespace jflt {
 
-// One of the two tables, which all heads share. Each product is for the vector of rows at `row`.
+// One of the two tables, which all heads share. Each product is for one window's rows.
 class ClippedTable {
  public:
   ClippedTable() = default;
 
-  ClippedTable(Tensor table, const Pack& pack, bool training)
+  ClippedTable(Tensor table, Lags lags, bool causal, bool training)
       : table_(table),
-        by_lag_(Features::zeros(table.value.outputs, most_lags(pack))),
+        first_(lags.first + (causal ? 0 : table.value.inputs / 2)),
+        by_lag_(Features::zeros(table.value.outputs, lags.count)),
         part_(Features::uninitialized(by_lag_.features, kLanes)),
         sums_(training ? SumsByLag(by_lag_) : SumsByLag()) {
     for_entries(
@@ -21,21 +22,20 @@ class ClippedTable {
   }
 
   // dots[lag] += x . table[lag]
-  JFLT_INLINE void add_dots(Features x, int row, int lags, Vec* dots) const {
-    dot_by_lag(x, row, ByLag{by_lag_}, lags, dots, true);
+  JFLT_INLINE void add_dots(Features x, Window window, Vec* dots) const {
+    dot_by_lag(x, window.within(by_lag_), window, dots, true);
   }
 
   // y += scale * the sum over lags of weights[lag] * table[lag]
-  JFLT_INLINE void add_mixture(const Vec* weights, int lags, Vec scale, Features y, int row) const {
-    mix_by_lag(weights, ByLag{by_lag_}, lags, scale, part_, 0);
-    add(part_, y.slice_rows(row, kLanes));
+  JFLT_INLINE void add_mixture(const Vec* weights, Window window, Vec scale, Features y) const {
+    mix_by_lag(weights, window.within(by_lag_), window.count, scale, part_, 0);
+    add(part_, y.slice_rows(window.row, kLanes));
   }
 
   // The gradient of table[lag] gains scale * weights[lag] * x.
-  JFLT_INLINE void add_gradient(const Vec* weights, int lags, Vec scale, Features x,
-                                int row) const {
-    for (int c = 0; c < x.features; ++c) store(part_.at(c), scale * load(x.at(c, row)));
-    sums_.add(part_, 0, weights, lags);
+  JFLT_INLINE void add_gradient(const Vec* weights, Window window, Vec scale, Features x) const {
+    for (int c = 0; c < x.features; ++c) store(part_.at(c), scale * load(x.at(c, window.row)));
+    sums_.add(part_, 0, weights, window);
   }
 
   void finish_backward() const {
@@ -50,11 +50,12 @@ class ClippedTable {
   void for_entries(Visit&& visit) const {
     for (int c = 0; c < by_lag_.features; ++c) {
       for (int lag = 0; lag < by_lag_.rows; ++lag)
-        visit(c, lag, std::min(lag, table_.value.inputs - 1));
+        visit(c, lag, std::clamp(first_ + lag, 0, table_.value.inputs - 1));
     }
   }
 
   Tensor table_;
+  int first_ = 0;  // the row of `table_` for the first lag, before clipping
   Features by_lag_;
   Features part_;  // working space
   SumsByLag sums_;

@@ -63,7 +63,7 @@ class Block {
 
   void attention_backward(const Pack& pack, Features dy, Features dx, Features base) {
     if (by_kind()) {
-      kinds_.backward(weights_, pack, attended_, dy, dx, base);
+      kinds_.backward(weights_, attended_, dy, dx, base);
     } else {
       pairs_.backward(weights_, pack, attended_, dy, dx, base);
     }
