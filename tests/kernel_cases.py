@@ -3,6 +3,7 @@
 Run as a script, it saves the outputs of whatever build the environment asks for.
 """
 
+import dataclasses
 import itertools
 import sys
 
@@ -62,6 +63,9 @@ CASES += [
     (("encoder", "sin", {}), 70),
     (("encoder", "cos", {}), 0),
     (("encoder", "shaw", {"max_distance": 100, "log_length": True}), 1),
+    (("gpt2", "learned", {"max_offset": 40}), 70),
+    (("gpt2", "none", {}), 33),
+    (("encoder", "learned", {"max_offset": 2}), 0),
 ]
 SEEDS = range(len(CASES))
 
@@ -91,6 +95,9 @@ def random_case(seed):
         train_length=time,
         model_args=options | {name: bool(rng.integers(2)) for name in switches},
     )
+    if is_softmax and kind == "gpt2":
+        tied = tuple(rng.integers(vocabulary, size=columns).tolist())
+        model = dataclasses.replace(model, tied_tokens=tied)
     lengths = rng.integers(0, time + 1, strings, np.int32)
     lengths[rng.integers(strings)] = time
     weights = rng.integers(1, 4, (strings, time)) * (np.arange(time) < lengths[:, None])

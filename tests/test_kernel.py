@@ -18,7 +18,7 @@ from tests.conftest import finish, start_python
 outputs = functools.cache(kernel_cases.outputs)
 SOFTMAX = kernel_cases.FIRST_SOFTMAX
 # They have each family, each path of attention and each objective.
-SOME_SEEDS = [11, 12, 15, 21, 34, 40, 41, 42, 44, 45, 67, SOFTMAX]
+SOME_SEEDS = [11, 12, 15, 21, 34, 40, 41, 42, 44, 45, 67, SOFTMAX, SOFTMAX + 8]
 
 
 def assert_close(found, expected):

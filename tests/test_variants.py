@@ -81,7 +81,7 @@ def test_outputs_equal_a_naive_loop(kind, pos, options):
             loop = naive.Transformer(exact(params), kind, pos, 2, **options)
             expected = loop(tokens[:length], fixed_draw)
         np.testing.assert_allclose(found[:length], expected, atol=2e-4, rtol=1e-4)
-    only_xla = {"xl", "aan", "gpt2", "dropout"}
+    only_xla = {"xl", "aan", "dropout"}
     assert covers(model, Sigmoids()) == only_xla.isdisjoint({kind, pos, *options})
 
 
@@ -150,7 +150,7 @@ def test_no_gradient_enters_the_memory_of_xl():
 def test_each_training_string_is_offset_by_a_draw_of_its_own(pos):
     options = {"max_offset": 3, "denominator": 7} if pos == "scalar" else {"max_offset": 3}
     model, params = variant("transformer", pos, options, layers=1, max_length=TIME)
-    assert covers(model, Sigmoids()) == (pos != "learned")
+    assert covers(model, Sigmoids())
     loop = naive.Transformer(exact(params), "transformer", pos, 2, **options)
     shifted = np.array([loop(TOKENS[0], range(k, k + TIME)) for k in range(4)])
     copies = np.tile(TOKENS[:1], (40, 1)), np.full(40, TIME, np.int32)

@@ -1,6 +1,8 @@
 """Which models the kernel covers, and how each is described to it."""
 
 import dataclasses
+import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,7 +13,7 @@ import numpy as np
 
 from jflt.models import distances, positions, recurrent
 from jflt.models.attention import BidirectionalAttention, CausalAttention, TensorProductAttention
-from jflt.models.model import Model
+from jflt.models.model import Model, Part
 from jflt.models.transformer import Transformer
 from jflt.tasks.objectives import Objective, Sigmoids, Softmax
 
@@ -34,18 +36,21 @@ class Architecture(NamedTuple):
     ffn_width: int = 0
     scheme: str = "added"
     learned_rows: int = 0
-    drawn: bool = False
     causal: bool = True
     pre_norm: bool = False
     log_length: bool = False
+    gelu: bool = False
+    scales_embedding: bool = True
     roles: bool = False
     released_slopes: bool = False
+    tied_tokens: tuple[int, ...] = ()
 
 
 class Description(NamedTuple):
     architecture: Architecture
     tensors: list[str]  # in the order that the C++ reads them; a model may lack some
-    table: np.ndarray | jax.Array  # `PositionTable` in kernel.h
+    table: np.ndarray | jax.Array  # With `drawn`, it is `PositionTable` of kernel.h.
+    drawn: np.ndarray | jax.Array = np.zeros(0, np.int32)
 
 
 def _dense(*names: str) -> list[str]:
@@ -83,13 +88,23 @@ def _rotations(model: Any, time: int) -> np.ndarray:
 class _Drawn(nn.Module):
     """What the model's scheme adds at each place of a batch. Flax's draws depend on its name."""
 
-    model: Transformer
+    scheme: Part[positions.Scheme]
 
     @nn.compact
-    def __call__(self, shape: tuple[int, ...], train: bool) -> jax.Array:
-        model = self.model
-        added = model.scheme(name="positions").on_input(jnp.zeros((model.d_model, *shape)), train)
-        return added.reshape(model.d_model, -1).T
+    def __call__(self, width: int, shape: tuple[int, ...], train: bool) -> jax.Array:
+        added = self.scheme(name="positions").on_input(jnp.zeros((width, *shape)), train)
+        return added.reshape(width, -1).T
+
+
+def _draw(model: Any, shape: tuple[int, ...], rngs: dict | None) -> tuple[Any, Any]:
+    """Gives a table, and the row of it or of the learned one for each place of a batch."""
+    draw = functools.partial(_Drawn(model.scheme).apply, shape=shape, train=bool(rngs), rngs=rngs)
+    if model.scheme.module is not positions.Learned:
+        return draw({}, model.d_model), np.arange(math.prod(shape), dtype=np.int32)
+    # If each row of the learned table holds its own number, the scheme adds the numbers it drew.
+    numbered = {"table": jnp.arange(model.max_length, dtype=jnp.float32)[:, None]}
+    rows = draw({"params": {"positions": numbered}}, 1)
+    return _no_table(model, 0), jnp.asarray(rows, jnp.int32).ravel()
 
 
 _SCHEMES: dict[type, tuple[str, Callable[[Any, int], np.ndarray]]] = {
@@ -141,9 +156,7 @@ def covers(model: Model, objective: Objective) -> bool:
         and model.scheme.module in _SCHEMES
         and _knows(type(model), model.mixer.module, model.scheme.module)
         and not model.dropout
-        and (model.preset.activation, model.preset.scales_embedding) == ("relu", True)
-        and not model.tied_tokens
-        and not (model.scheme.module is positions.Learned and _options(model).get("max_offset"))
+        and model.preset.activation in ("relu", "gelu")
     )
 
 
@@ -200,10 +213,12 @@ def _describe_transformer(model: Any, shape: tuple[int, ...], rngs: dict | None)
         ffn_width=model.d_ffn,
         scheme=scheme,
         learned_rows=clipped_distances if is_shaw else model.max_length,
-        drawn=drawn,
         causal=causal,
         pre_norm=model.pre_norm,
         log_length=options["log_length"],
+        gelu=model.preset.activation == "gelu",
+        scales_embedding=model.preset.scales_embedding,
+        tied_tokens=model.tied_tokens,
         released_slopes=options.get("released_slopes", False),
         roles=model.mixer.module is TensorProductAttention,
     )
@@ -214,8 +229,7 @@ def _describe_transformer(model: Any, shape: tuple[int, ...], rngs: dict | None)
     block = [f"attention/{name}" for name in attention]
     block += [*_norm("norm1"), *_dense("ffn1", "ffn2"), *_norm("norm2")]
     tensors = [*_in_each_layer(model, block), "embed", "embed_proj/kernel", "positions/table"]
-    tensors += [*_norm("norm"), *_dense("readout")]
+    tensors += [*_norm("norm"), "embed" if model.tied_tokens else "readout/kernel", "readout/bias"]
     if drawn:
-        table = _Drawn(model).apply({}, shape, bool(rngs), rngs=rngs)
-        return Description(architecture, tensors, jnp.asarray(table))
+        return Description(architecture, tensors, *_draw(model, shape, rngs))
     return Description(architecture, tensors, fixed_table(model, shape[-1]))

@@ -83,13 +83,16 @@ class FusedEngine(Engine):
         rngs: dict | None = None,
         **attributes: Any,
     ) -> Any:
-        architecture, tensors, table = descriptions.describe(self.model, arrays[0].shape, rngs)
+        architecture, tensors, *positions = descriptions.describe(self.model, arrays[0].shape, rngs)
         offsets = np.array([layout_of(self.model).offsets.get(n, -1) for n in tensors], np.int64)
+        fields = architecture._asdict()
+        tied_tokens = np.array(fields.pop("tied_tokens"), np.int64)  # JAX nests no arrays.
         return jax.ffi.ffi_call(handler, results)(
             params,
-            table,
+            *positions,
             *arrays,
-            architecture=architecture._asdict(),
+            architecture=fields,
+            tied_tokens=tied_tokens,
             offsets=offsets,
             **attributes,
         )

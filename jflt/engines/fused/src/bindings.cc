@@ -62,7 +62,8 @@ Scheme read_scheme(std::string_view name) {
                               {"shaw", Scheme::kShaw}});
 }
 
-Objective read_objective(const ffi::Dictionary& fields) {
+Objective read_objective(const ffi::Dictionary& attributes) {
+  const auto fields = read_field<ffi::Dictionary>(attributes, "objective");
   const Loss loss = named<Loss>(read_field<std::string_view>(fields, "loss"),
                                 {{"squared_error", Loss::kSquaredError},
                                  {"cross_entropy", Loss::kCrossEntropy},
@@ -70,7 +71,8 @@ Objective read_objective(const ffi::Dictionary& fields) {
   return {loss, static_cast<float>(read_field<double>(fields, "smoothing"))};
 }
 
-Architecture read_architecture(const ffi::Dictionary& fields) {
+Architecture read_architecture(const ffi::Dictionary& attributes) {
+  const auto fields = read_field<ffi::Dictionary>(attributes, "architecture");
   const auto text = [&](const char* name) { return read_field<std::string_view>(fields, name); };
   const auto flag = [&](const char* name) { return read_field<bool>(fields, name); };
   const auto size = [&](const char* name) {
@@ -87,22 +89,32 @@ Architecture read_architecture(const ffi::Dictionary& fields) {
   shape.ffn_width = size("ffn_width");
   shape.scheme = read_scheme(text("scheme"));
   shape.learned_rows = size("learned_rows");
-  shape.drawn = flag("drawn");
   shape.causal = flag("causal");
   shape.pre_norm = flag("pre_norm");
   shape.log_length = flag("log_length");
+  shape.gelu = flag("gelu");
+  shape.scales_embedding = flag("scales_embedding");
   shape.roles = flag("roles");
   shape.released_slopes = flag("released_slopes");
+  const auto tied_tokens = read_field<Numbers>(attributes, "tied_tokens");
+  shape.tied_tokens.assign(tied_tokens.begin(), tied_tokens.end());
   return shape;
 }
 
-Model read_model(Floats parameters, Floats table, ffi::Dictionary architecture, Numbers offsets) {
-  const Architecture shape = read_architecture(architecture);
+Model read_model(Floats parameters, Floats table, Ints drawn, ffi::Dictionary attributes,
+                 Ints tokens) {
+  const Architecture shape = read_architecture(attributes);
+  const auto offsets = read_field<Numbers>(attributes, "offsets");
   require_shape("parameters", parameters, {kAny});
   require_shape("the table of positions", table, {kAny, shape.width});
+  const bool is_drawn = drawn.element_count() > 0;
+  if (is_drawn && drawn.element_count() != tokens.element_count()) {
+    throw std::invalid_argument("the drawn positions do not fit the batch");
+  }
   return {shape,
           {parameters.typed_data(), parameters.element_count(), offsets.begin(), offsets.size()},
-          {table.typed_data(), static_cast<int>(table.dimensions()[0])}};
+          {table.typed_data(), static_cast<int>(table.dimensions()[0]),
+           is_drawn ? drawn.typed_data() : nullptr}};
 }
 
 Batch read_inputs(Ints tokens, Ints lengths) {
@@ -144,35 +156,35 @@ ffi::Error guarded(Work&& work) {
   }
 }
 
-ffi::Error logits(Floats parameters, Floats table, ffi::Dictionary architecture, Numbers offsets,
+ffi::Error logits(Floats parameters, Floats table, Ints drawn, ffi::Dictionary attributes,
                   Ints tokens, Ints lengths, ffi::Result<Floats> out) {
   return guarded([&] {
-    const Model model = read_model(parameters, table, architecture, offsets);
+    const Model model = read_model(parameters, table, drawn, attributes, tokens);
     const Batch batch = read_inputs(tokens, lengths);
     require_shape("logits", *out, {batch.strings, batch.time, model.architecture.columns});
     compute_logits(model, batch, out->typed_data());
   });
 }
 
-ffi::Error errors(Floats parameters, Floats table, ffi::Dictionary architecture, Numbers offsets,
-                  Ints tokens, Ints lengths, Targets targets, Floats weights, ffi::Dictionary goal,
+ffi::Error errors(Floats parameters, Floats table, Ints drawn, ffi::Dictionary attributes,
+                  Ints tokens, Ints lengths, Targets targets, Floats weights,
                   ffi::Result<Floats> out) {
   return guarded([&] {
-    const Model model = read_model(parameters, table, architecture, offsets);
-    const Objective objective = read_objective(goal);
+    const Model model = read_model(parameters, table, drawn, attributes, tokens);
+    const Objective objective = read_objective(attributes);
     const Batch batch = read_batch(model, objective.loss, tokens, lengths, targets, weights);
     require_shape("errors", *out, {batch.strings, sizeof(Errors) / sizeof(float)});
     compute_errors(model, batch, objective, reinterpret_cast<Errors*>(out->typed_data()));
   });
 }
 
-ffi::Error loss_and_gradient(Floats parameters, Floats table, ffi::Dictionary architecture,
-                             Numbers offsets, Ints tokens, Ints lengths, Targets targets,
-                             Floats weights, ffi::Dictionary goal, ffi::Result<Floats> loss,
+ffi::Error loss_and_gradient(Floats parameters, Floats table, Ints drawn,
+                             ffi::Dictionary attributes, Ints tokens, Ints lengths, Targets targets,
+                             Floats weights, ffi::Result<Floats> loss,
                              ffi::Result<Floats> gradient) {
   return guarded([&] {
-    const Model model = read_model(parameters, table, architecture, offsets);
-    const Objective objective = read_objective(goal);
+    const Model model = read_model(parameters, table, drawn, attributes, tokens);
+    const Objective objective = read_objective(attributes);
     const Batch batch = read_batch(model, objective.loss, tokens, lengths, targets, weights);
     require_shape("the loss", *loss, {});
     require_shape("the gradient", *gradient, {parameters.dimensions()[0]});
@@ -182,18 +194,10 @@ ffi::Error loss_and_gradient(Floats parameters, Floats table, ffi::Dictionary ar
 }
 
 auto bind_inputs() {
-  return ffi::Ffi::Bind()
-      .Arg<Floats>()
-      .Arg<Floats>()
-      .Attr<ffi::Dictionary>("architecture")
-      .Attr<Numbers>("offsets")
-      .Arg<Ints>()
-      .Arg<Ints>();
+  return ffi::Ffi::Bind().Arg<Floats>().Arg<Floats>().Arg<Ints>().Attrs().Arg<Ints>().Arg<Ints>();
 }
 
-auto bind_batch() {
-  return bind_inputs().Arg<Targets>().Arg<Floats>().Attr<ffi::Dictionary>("objective");
-}
+auto bind_batch() { return bind_inputs().Arg<Targets>().Arg<Floats>(); }
 
 }  // namespace
 }  // namespace jflt

@@ -8,6 +8,7 @@ namespace jflt {
 struct Dense {
   Tensor kernel, bias;
 
+  Dense() = default;
   Dense(ParameterReader& read, int inputs, int outputs)
       : kernel(read.required(inputs, outputs)), bias(read.optional(1, outputs)) {}
 
@@ -32,14 +33,20 @@ struct Dense {
 
 class FeedForward {
  public:
-  FeedForward(ParameterReader& read, int width, int ffn_width)
-      : expand_(read, width, ffn_width), contract_(read, ffn_width, width) {}
+  FeedForward(ParameterReader& read, const Architecture& shape)
+      : expand_(read, shape.width, shape.ffn_width),
+        contract_(read, shape.ffn_width, shape.width),
+        gelu_(shape.gelu) {}
 
   Features forward(Features x, Features residual) {
     x_ = x;
     const Features hidden = hidden_ = expand_.forward(x);
-    hidden.for_vectors(
-        [=](int c, int n) { store(hidden.at(c, n), max(Vec{}, load(hidden.at(c, n)))); });
+    if (gelu_) {
+      apply_gelu(hidden, slopes_ = Features::like(hidden));
+    } else {
+      hidden.for_vectors(
+          [=](int c, int n) { store(hidden.at(c, n), max(Vec{}, load(hidden.at(c, n)))); });
+    }
     return contract_.forward(hidden, residual);
   }
 
@@ -48,15 +55,31 @@ class FeedForward {
     Scratch scratch;
     const Features hidden = hidden_, d_hidden = Features::like(hidden);
     contract_.backward(hidden, grad, d_hidden);
-    hidden.for_vectors([=](int c, int n) {
-      store(d_hidden.at(c, n), load(hidden.at(c, n)) > 0.0f ? load(d_hidden.at(c, n)) : Vec{});
-    });
+    if (gelu_) {
+      multiply_entries(d_hidden, slopes_, d_hidden);
+    } else {
+      hidden.for_vectors([=](int c, int n) {
+        store(d_hidden.at(c, n), load(hidden.at(c, n)) > 0.0f ? load(d_hidden.at(c, n)) : Vec{});
+      });
+    }
     expand_.backward(x_, d_hidden, grad, residual ? grad : Features{});
   }
 
  private:
+  // In place. This is the form with tanh, as (1 + tanh u) / 2 is sigmoid(2u).
+  static void apply_gelu(Features x, Features slopes) {
+    constexpr float kLinear = 1.59576912f, kCubic = kLinear * 0.044715f;  // 2 sqrt(2 / pi)
+    x.for_vectors([=](int c, int n) {
+      const Vec z = load(x.at(c, n)), square = z * z;
+      const Vec open = sigmoid(z * (kLinear + kCubic * square)), y = z * open;
+      store(x.at(c, n), y);
+      store(slopes.at(c, n), open + y * (1.0f - open) * (kLinear + 3 * kCubic * square));
+    });
+  }
+
   const Dense expand_, contract_;
-  Features x_, hidden_;
+  const bool gelu_;  // otherwise ReLU
+  Features x_, hidden_, slopes_;
 };
 
 }  // namespace jflt

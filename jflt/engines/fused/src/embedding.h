@@ -18,9 +18,9 @@ class Embedding {
         vocabulary_(shape.vocabulary),
         width_(shape.width),
         token_features_(width_ - (shape.scheme == Scheme::kLastFeature)),
-        scale_(std::sqrt(static_cast<float>(shape.width))),
+        scale_(shape.scales_embedding ? std::sqrt(static_cast<float>(shape.width)) : 1.0f),
         period_(std::max(positions_.inputs, 1)),
-        drawn_(shape.drawn),
+        drawn_(table.drawn),
         tabulated_(!learned_ && !drawn_ && period_ <= 2 && vocabulary_ * period_ <= kMostKinds) {}
 
   Input forward(const Pack& pack, const Batch& batch) {
@@ -46,8 +46,13 @@ class Embedding {
   }
 
   // Takes the gradient of the `values` that `forward` gave.
-  void backward(const Pack& pack, Features grad) const {
-    if (learned_) {
+  void backward(const Pack& pack, const Batch& batch, Features grad) const {
+    if (learned_ && drawn_) {
+      pack.for_positions(batch.time, [&](int row, int, size_t place) {
+        float* const d_position = &learned_.grad.at(drawn_[place], 0);
+        for (int c = 0; c < width_; ++c) d_position[c] += *grad.at(c, row);
+      });
+    } else if (learned_) {
       const Features sums = Features::zeros(width_, pack.longest());
       for_runs(pack, [=](int c, int row, int t) { *sums.at(c, t) += *grad.at(c, row); });
       for (int t = 0; t < pack.longest(); ++t) {
@@ -86,10 +91,10 @@ class Embedding {
   }
 
   Features add_drawn_positions(const Pack& pack, const Batch& batch, Features x) const {
-    require(positions_.inputs == int64_t{batch.strings} * batch.time,
-            "the drawn positions do not fit the batch");
     pack.for_positions(batch.time, [&](int row, int, size_t place) {
-      const float* position = positions_.data + place * width_;
+      require(drawn_[place] >= 0 && drawn_[place] < positions_.inputs,
+              "a drawn position lies outside its table");
+      const float* position = &positions_.at(drawn_[place], 0);
       for (int c = 0; c < width_; ++c) *x.at(c, row) += position[c];
     });
     return x;
@@ -118,7 +123,8 @@ class Embedding {
   const int token_features_;  // any other holds the position alone
   const float scale_;
   const int period_;
-  const bool drawn_, tabulated_;
+  const int32_t* const drawn_;
+  const bool tabulated_;
   Features scaled_;
   Input looked_up_;
 };

@@ -6,6 +6,7 @@
 #include "cells.h"
 #include "diagonal.h"
 #include "lstm.h"
+#include "readout.h"
 #include "sigmoids.h"
 #include "softmax.h"
 #include "transformer.h"
@@ -37,7 +38,7 @@ void run_network(const Model& model, const Batch& batch, float* gradient,
   Scratch scratch;
   ParameterReader read(model.parameters, gradient);
   Network network(read, model);
-  const Dense readout(read, model.architecture.width, model.architecture.columns);
+  const Readout readout(read, model.architecture);
   read.finish();
   for_packs(batch, Network::is_full, [&](Pack& pack) {
     Network::place(pack);
@@ -49,9 +50,10 @@ void run_network(const Model& model, const Batch& batch, float* gradient,
     on_logits(pack, selection, logits);
     if (gradient) {
       readout.backward(x, logits, x);  // x is not needed again, so it takes its own gradient
-      network.backward(pack, selection, x);
+      network.backward(pack, batch, selection, x);
     }
   });
+  if (gradient) readout.finish_backward();
 }
 
 auto runner_for(Family family) {

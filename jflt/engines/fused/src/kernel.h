@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 namespace jflt {
 
@@ -16,10 +17,11 @@ struct Architecture {
   int heads, ffn_width;
   Scheme scheme;
   int learned_rows;  // of the learned table of positions or distances, if there is one
-  bool drawn;        // the table has a row for each place in the batch
-  bool causal, pre_norm, log_length;
-  bool roles;            // tensor-product attention
-  bool released_slopes;  // of ALiBi
+  bool causal, pre_norm, log_length, gelu;
+  bool scales_embedding;             // by the root of the width
+  bool roles;                        // tensor-product attention
+  bool released_slopes;              // of ALiBi
+  std::vector<int64_t> tied_tokens;  // if there are any, their embeddings are the readout's columns
 };
 
 // Where each tensor starts in `values`, in the order that the model reads them; -1 if absent.
@@ -36,6 +38,8 @@ struct Parameters {
 struct PositionTable {
   const float* values;
   int rows;
+  const int32_t*
+      drawn;  // [strings, time] or null: which row, of this or the learned table, is added
 };
 
 struct Model {

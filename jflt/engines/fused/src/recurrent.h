@@ -35,7 +35,7 @@ class Recurrent {
     return selection.take(x);
   }
 
-  void backward(const Pack& pack, const Selection& selection, Features grad) const {
+  void backward(const Pack& pack, const Batch&, const Selection& selection, Features grad) const {
     grad = selection.put_back(grad);
     for (size_t layer = layers_.size(); layer-- > 0;)
       layers_[layer].backward(pack, grad, layer > 0);

@@ -14,7 +14,7 @@ class Block {
   Block(ParameterReader& read, const Architecture& shape)
       : weights_(read, shape),
         norm1_(read, shape.width),
-        ffn_(read, shape.width, shape.ffn_width),
+        ffn_(read, shape),
         norm2_(read, shape.width),
         pre_norm_(shape.pre_norm) {}
 
@@ -99,12 +99,12 @@ class Transformer {
     return last_norm_.forward(input.values);
   }
 
-  void backward(const Pack& pack, const Selection& selection, Features grad) {
+  void backward(const Pack& pack, const Batch& batch, const Selection& selection, Features grad) {
     last_norm_.backward(grad);
     for (auto block = blocks_.rbegin(); block != blocks_.rend(); ++block) {
       grad = block->backward(pack, wanted_of(*block, selection), grad);
     }
-    embedding_.backward(pack, grad);
+    embedding_.backward(pack, batch, grad);
   }
 
  private:
