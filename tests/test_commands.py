@@ -64,7 +64,7 @@ def test_flag_files(cli, encoding):
 
 
 def test_languages_and_sample(cli):
-    assert len(json.loads(cli("languages", "--json")[1])["languages"]) == 28 + 14
+    assert len(json.loads(cli("languages", "--json")[1])["languages"]) == 28 + 14 + 18
     assert "[ab]*d[bc]*" in cli("languages")[1]
     _, out, _ = cli("sample", "--lang=anbn", "--lengths=2-2", "--count=1")
     assert out == "ab\n  a  ->  a b\n  b  ->  END\n"

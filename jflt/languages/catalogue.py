@@ -9,6 +9,7 @@ from jflt._base.errors import UsageError, choose, normalize_name
 from jflt._base.registry import Registry
 from jflt.languages import benchmarks, chomsky, counters, groups, huang, proposals, regular, stacks
 from jflt.languages.brackets import sample_brackets
+from jflt.languages.flare.catalogue import FLARE
 from jflt.languages.language import Language
 from jflt.languages.machine import Machine
 from jflt.languages.spec import Defaults
@@ -183,7 +184,7 @@ _LATER = (
     _group("a-5", "A5", groups.permutation_group(5, even_only=True)),
     _group("s-5", "S5", groups.permutation_group(5, even_only=False)),
 )
-CATALOGUE = Registry(*_PAPER, *_LATER)
+CATALOGUE = Registry(*_PAPER, *_LATER, *FLARE)
 TRANSDUCTIONS = Registry(*chomsky.TASKS, *huang.TASKS)
 
 # By the stem of the name and how many numbers follow it: the builder, and each number's range.

@@ -42,6 +42,7 @@ class Defaults:
     test_size: int = 2_000
     bos: bool = False  # If set, every run has a start symbol.
     one_length_a_batch: bool = False  # This holds for fresh batches.
+    task: str | None = None  # If set, it names the task of a run that names none.
 
     def bins_for(self, window: Window) -> tuple[Window, ...]:
         """Moves the further bins so that they start where this training window ends."""
