@@ -45,6 +45,7 @@ def score(
             such a length.
     """
     spec = spec_of(language(lang))
+    spec.machine.is_member(())  # A transduction refuses this, before the user's model runs.
     window = parsing.window("train_lengths", train_lengths or spec.defaults.train_lengths)
     longest = parsing.integer(
         "max_length", max_length or reach(window), window[0], parsing.MAX_LENGTH

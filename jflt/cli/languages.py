@@ -1,6 +1,7 @@
 """The commands `languages`, `sample` and `describe`."""
 
 import logging
+from collections.abc import Sequence
 from typing import Any
 
 from jflt._base.errors import UsageError
@@ -8,10 +9,12 @@ from jflt._base.text import window
 from jflt.cli import output
 from jflt.cli.flags import JSON, Command, Flags, Option, setting_options
 from jflt.data.files.export import FORMATS, export, format_for
-from jflt.languages.catalogue import CATALOGUE, FAMILIES
+from jflt.languages.catalogue import CATALOGUE, FAMILIES, TRANSDUCTIONS
 from jflt.languages.definitions import language
 from jflt.languages.description import describe
 from jflt.languages.language import Language, spec_of
+from jflt.languages.spec import LanguageSpec
+from jflt.languages.transduction import Transduction, TransductionSpec
 from jflt.runs.config import Config
 from jflt.runs.experiment import resolve
 from jflt.tasks.next_symbols import NextSymbols
@@ -24,8 +27,9 @@ def _languages(flags: Flags) -> None:
         record = {"name": name, "description": lang.description, "alphabet": lang.alphabet}
         defaults = ("targets", "train_lengths", "bins", "train_size", "test_size")
         records.append(record | {key: getattr(config, key) for key in defaults})
+    transductions = list(map(_transduction_record, TRANSDUCTIONS.values()))
     if flags.switch("json"):
-        output.print_json({"languages": records})
+        output.print_json({"languages": records, "transductions": transductions})
         return
     rows = [
         (
@@ -38,11 +42,38 @@ def _languages(flags: Flags) -> None:
         for r in records
     ]
     output.print_table(("name", "members", "alphabet", "targets", "bins"), rows, left=5)
+    print()
+    output.print_table(
+        ("transduction", "answer", "alphabet", "output alphabet", "bins"),
+        map(_transduction_row, transductions),
+        left=5,
+    )
     families = (stem + "-k" * (numbers - 1) + "-n" for stem, numbers in FAMILIES)
     print(f"\nTraining lengths are those of the first bin. Families: {', '.join(families)}.")
 
 
-def _shortened(alphabet: tuple[str, ...]) -> str:
+def _transduction_record(task: Transduction) -> dict[str, Any]:
+    spec = spec_of(task)
+    assert isinstance(spec, TransductionSpec)
+    defaults = spec.defaults
+    return {
+        "name": task.name,
+        "description": task.description,
+        "alphabet": task.alphabet,
+        **spec.facts,
+        "train_lengths": defaults.train_lengths,
+        "bins": defaults.bins_for(defaults.train_lengths),
+        "train_size": defaults.train_size,
+        "test_size": defaults.test_size,
+    }
+
+
+def _transduction_row(record: dict[str, Any]) -> tuple[str, ...]:
+    alphabets = (_shortened(record[key]) for key in ("alphabet", "output_alphabet"))
+    return record["name"], record["description"], *alphabets, " ".join(map(window, record["bins"]))
+
+
+def _shortened(alphabet: Sequence[str]) -> str:
     text = (" " * any(len(symbol) > 1 for symbol in alphabet)).join(alphabet)
     return text if len(text) < 24 else f"{len(alphabet)} tokens"
 
@@ -55,7 +86,9 @@ def _export(flags: Flags, lang: Language) -> None:
     renamed = {"train_size": "count", "train_lengths": "lengths", "data_seed": "seed"}
     settings = {name: flags.get(flag) for name, flag in renamed.items() if flag in flags.given}
     format = format_for(out := flags.get("out"), flags.get("format"))
-    settings |= {"task": format.default_task.name} | flags.among("sampler", *_FOR_FILES)
+    if not isinstance(lang, Transduction):
+        settings["task"] = format.default_task.name
+    settings |= flags.among("sampler", *_FOR_FILES)
     experiment = resolve(Config(lang, **settings))
     paths = list(map(str, export(experiment.task, experiment.data, out, format)))
     if flags.switch("json"):
@@ -78,15 +111,37 @@ def _sample(flags: Flags) -> None:
         **flags.among("sampler"),
     )
     if len(set(strings)) < len(strings):
-        logging.getLogger("jflt").warning("Too few members have these lengths, so some repeat.")
-    task = NextSymbols(spec_of(lang))
+        logging.getLogger("jflt").warning(
+            "Too few %s have these lengths, so some repeat.",
+            "inputs" if isinstance(lang, Transduction) else "members",
+        )
+    if isinstance(spec := spec_of(lang), TransductionSpec):
+        _print_answers(flags, spec, strings)
+    else:
+        _print_next_symbols(flags, spec, strings)
+
+
+def _print_answers(flags: Flags, spec: TransductionSpec, strings: list[Any]) -> None:
+    words = list(map(spec.encode, strings))
+    answers = spec.answers(words)
+    if flags.switch("json"):
+        pairs = zip(strings, map(spec.decode_answer, answers), strict=True)
+        samples = [{"string": string, "answer": answer} for string, answer in pairs]
+        output.print_json({"lang": spec.name, "samples": samples})
+        return
+    for word, answer in zip(words, answers, strict=True):
+        print(f"{spec.text(word) or _EMPTY}  ->  {spec.answer_text(answer) or _EMPTY}")
+
+
+def _print_next_symbols(flags: Flags, lang: LanguageSpec, strings: list[Any]) -> None:
+    task = NextSymbols(lang)
     legal = [list(map(task.named, task.targets_of([task.language.encode(s)]))) for s in strings]
     samples = [{"string": s, "next": sets} for s, sets in zip(strings, legal, strict=True)]
     if flags.switch("json"):
         output.print_json({"lang": lang.name, "samples": samples})
         return
     for string, sets in zip(strings, legal, strict=True):
-        print(task.language.text(task.language.encode(string)) or "(the empty string)")
+        print(task.language.text(task.language.encode(string)) or _EMPTY)
         for symbol, following in zip(string, sets, strict=True):
             print(f"  {symbol}  ->  {' '.join(following)}")
 
@@ -105,6 +160,9 @@ def _describe(flags: Flags) -> None:
         words = {True: "yes", False: "no", None: "not computed"}
         facts = {key: value for key, value in found.items() if key not in ("automaton", "graphviz")}
         facts["alphabet"] = " ".join(found["alphabet"])
+        if "output_alphabet" in facts:  # What is not computed for a transduction does not apply.
+            facts["output_alphabet"] = " ".join(found["output_alphabet"])
+            facts = {key: value for key, value in facts.items() if value is not None}
         for key, value in facts.items():
             shown = words[value] if value is None or isinstance(value, bool) else value
             print(f"{key.replace('_', ' '):<20} {shown}")
@@ -119,6 +177,7 @@ def _describe(flags: Flags) -> None:
 
 
 _COUNT = 3
+_EMPTY = "(the empty string)"
 _ARCS_SHOWN = 60
 _FOR_FILES = ("task", "targets", "test_size", "bins")
 
@@ -131,11 +190,11 @@ DESCRIBE = Command(
     _describe,
 )
 
-LANGUAGES = Command("languages", "List the catalogue of languages.", JSON, _languages)
+LANGUAGES = Command("languages", "List the languages and transductions.", JSON, _languages)
 
 SAMPLE = Command(
     "sample",
-    "Print members of a language, with what may follow each symbol.",
+    "Print members with what may follow each symbol, or inputs with their answers.",
     {
         **setting_options("lang", "alphabet", "sampler"),
         "count": Option("how many strings; with --out, the training size by default", _COUNT),

@@ -33,19 +33,55 @@ class AnswerLength:
 
     @classmethod
     def covering(cls, lengths: Iterable[tuple[int, int]]) -> "AnswerLength":
-        """Fits a bound to the lengths of some inputs and their answers. One symbol is a label."""
-        pairs = sorted(set(lengths))
+        """Fits the bound that is lowest, on average, to the lengths of all inputs and answers."""
+        pairs = list(lengths)
         if {answer for _, answer in pairs} == {1}:
             return LABEL
-        half = pairs[-1][0] // 2
-        short = max((answer for n, answer in pairs if n <= half), default=0)
-        rates = [math.ceil(answer / n) for n, answer in pairs if n > half and answer > short]
-        rate = max(rates, default=0)
-        return cls(rate, max(0, *(answer - rate * n for n, answer in pairs)))
+        longest, total = dict(sorted(set(pairs))), sum(n for n, _ in pairs)
+        best = cls._at_rate(0, longest)
+        while best.extra and total:
+            steeper = cls._at_rate(best.per_symbol + 1, longest)
+            if (best.extra - steeper.extra) * len(pairs) < total:
+                break
+            best = steeper
+        return best
+
+    @classmethod
+    def extrapolating(cls, lengths: Iterable[tuple[int, int]]) -> "AnswerLength":
+        """Fits a bound to some trials that should hold for other inputs, and longer ones, too.
+
+        Short inputs show the worst case, which long random ones never reach. So the bound grows
+        as fast as any answer does from the shortest input on, unless the answers level off.
+        """
+        pairs = sorted(lengths)
+        if {answer for _, answer in pairs} == {1}:
+            return LABEL
+        longest, middle = dict(pairs), pairs[len(pairs) // 2][0]
+        most, first = max(longest.values()), pairs[0][0]
+        if 10 * sum(answer == most and n <= middle for n, answer in pairs) >= len(pairs):
+            return cls(0, most)
+        rates = (
+            math.ceil(min(answer / n, (answer - longest[first]) / (n - first)))
+            for n, answer in longest.items()
+            if n > first
+        )
+        return cls._at_rate(max([1, *rates]), longest)
+
+    @classmethod
+    def _at_rate(cls, rate: Fraction | int, longest: dict[int, int]) -> "AnswerLength":
+        return cls(rate, max(0, *(int(answer - rate * n) for n, answer in longest.items())))
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> "AnswerLength":
         return cls(**stored)
+
+    def __str__(self) -> str:
+        rate, bound = self.per_symbol, str(self.extra)
+        if rate:
+            times = f"{rate.numerator}n".removeprefix("1" * (rate.numerator == 1))
+            bound = times if rate.denominator == 1 else f"ceil({times}/{rate.denominator})"
+            bound += f" {'+-'[self.extra < 0]} {abs(self.extra)}" * bool(self.extra)
+        return "at most " * (not self.is_exact) + bound + ", then END" * self.ends
 
     @property
     def stored(self) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from jflt.languages.machine import Dfa, Machine
 from jflt.languages.monoids import Monoid
 from jflt.languages.regular import BoundedDyck
 from jflt.languages.stacks import BoundedStack
+from jflt.languages.transduction import TransductionSpec
 
 _ALGEBRA = ("monoid", "star_free", "dot_depth_at_most_1", "solvable")
 _PAPER = "Bhattamishra et al. (2020)"
@@ -33,6 +34,8 @@ def describe(lang: str | Language) -> dict[str, Any]:
     about = {"lang": spec.name, "description": spec.description, "alphabet": list(spec.alphabet)}
     found: dict[str, Any] = dict.fromkeys(("regular", "states", "empty", "finite", *_ALGEBRA))
     found |= dict.fromkeys(("automaton", "graphviz"))
+    if isinstance(spec, TransductionSpec):
+        return about | found | dict.fromkeys(("prediction", "since")) | spec.facts
     if isinstance(spec.machine, Dfa):
         found |= _automaton(spec.minimal)
         if monoid := Monoid.of(spec.table):

@@ -85,15 +85,16 @@ def uniform(symbols: int) -> InputsOfLength:
 
 class InputSampler(Sampler):
     def __init__(self, name: str, inputs: Inputs, window: Window) -> None:
-        self.window, self._inputs = window, inputs
-        if not inputs(Random(0), 1, window):
-            raise EmptyWindowError(
-                f"{name} has no input with a length in {window[0]}-{window[1]}; choose other "
-                "lengths with --train_lengths and --bins."
-            )
+        self.window, self._name, self._inputs = window, name, inputs
+        self.independent(1, Random(0))  # An empty window is refused at once.
 
     def independent(self, count: int, rng: Random) -> list[Word]:
-        return self._inputs(rng, count, self.window)
+        if len(words := self._inputs(rng, count, self.window)) < count:
+            raise EmptyWindowError(
+                f"{self._name} has no input with a length in {self.window[0]}-{self.window[1]}; "
+                "choose other lengths with --train_lengths and --bins."
+            )
+        return words
 
     def with_repeats_if_few(
         self, count: int, rng: Random, avoid: Set[Word] = frozenset()

@@ -1,6 +1,7 @@
 """A transduction gives each input string one answer: a string, or a label of one symbol."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -48,6 +49,15 @@ class TransductionSpec(LanguageSpec):
     def is_code(self) -> bool:
         return self.rule is not None and self.definition is not None
 
+    @property
+    def facts(self) -> dict[str, Any]:
+        """Gives what `describe` says of a transduction alone."""
+        return {
+            "output_alphabet": list(self.output_alphabet),
+            "answer_length": str(self.answer_length),
+            "level": self.level,
+        }
+
     def answers(self, words: Sequence[Word]) -> list[Word]:
         answer, found = self._known_rule().answer, []
         try:
@@ -71,8 +81,15 @@ class TransductionSpec(LanguageSpec):
         return tuple(self.output_alphabet[symbol] for symbol in answer)
 
     def answer_text(self, answer: Word) -> str:
-        is_spaced = any(len(symbol) > 1 for symbol in self.output_alphabet)
-        return (" " * is_spaced).join(self.answer_symbols(answer))
+        return (" " * self.is_answer_spaced).join(self.answer_symbols(answer))
+
+    def decode_answer(self, answer: Word) -> Any:
+        """Gives a `str`, or a tuple of tokens if the output alphabet is spaced."""
+        return self.answer_symbols(answer) if self.is_answer_spaced else self.answer_text(answer)
+
+    @functools.cached_property
+    def is_answer_spaced(self) -> bool:
+        return any(len(symbol) > 1 for symbol in self.output_alphabet)
 
     def _known_rule(self) -> Rule:
         if self.rule is not None:
@@ -110,7 +127,7 @@ class Transduction(Language):
         definition: dict[str, Any] | None = None,
         level: str | None = None,
     ) -> None:
-        why = "this needs a language, and a transduction has answers in place of members."
+        why = f"this needs a language, and {name} is a transduction: it has answers, not members."
         super().__init__(name, description, UnknownMachine(alphabet, why), defaults)
         self.output_alphabet = tuple(output_alphabet)
         self._spec = TransductionSpec(
