@@ -52,14 +52,17 @@ def rotated(x, position):
 class Transformer:
     def __init__(self, params, kind, pos, heads, **options):
         self.params, self.kind, self.pos, self.heads = params, kind, pos, heads
-        self.options = options
+        self.options, self.positions = options, range(999)
 
     def __call__(self, tokens, positions=None):
-        p = self.params
-        xs = [self.embedded(*pair) for pair in zip(tokens, positions or range(999), strict=False)]
+        return np.array([dense(self.params["readout"], x) for x in self.states(tokens, positions)])
+
+    def states(self, tokens, positions=None):
+        p, self.positions = self.params, positions or range(999)
+        xs = [self.embedded(*pair) for pair in zip(tokens, self.positions, strict=False)]
         layers = [p[name] for name in sorted(p) if name.startswith("layer")]
         xs = self.by_segment(layers, xs) if self.kind == "xl" else self.whole(layers, xs)
-        return np.array([dense(p["readout"], norm(p["norm"], x) if "norm" in p else x) for x in xs])
+        return [norm(p["norm"], x) if "norm" in p else x for x in xs]
 
     def embedded(self, token, position):
         p = self.params
@@ -135,9 +138,10 @@ class Transformer:
         return dense(p["out"], mixed * dense(p["role"], xs[i]) if self.kind == "tp" else mixed)
 
     def pair(self, p, h, q, k, v, i, j):
-        root = math.sqrt(len(q))
+        root, at = math.sqrt(len(q)), self.positions
+        distance = math.copysign(at[abs(i - j)] - at[0], i - j)
         if self.pos == "relative":
-            waves = sinusoid(i - j, len(q) * self.heads)
+            waves = sinusoid(distance, len(q) * self.heads)
             r = np.split(dense(p["distance"], np.append(waves[::2], waves[1::2])), self.heads)[h]
             return ((q + p["u"][h]) @ k + (q + p["v"][h]) @ r) / root, v
         if self.pos == "shaw":
@@ -145,11 +149,11 @@ class Transformer:
             row = max(-most, min(most, i - j)) + most * (self.kind == "encoder")
             return q @ (k + p["key"][row]) / root, v + p["value"][row]
         if self.pos == "rotary":
-            return rotated(q, i) @ rotated(k, j) / root, v
+            return rotated(q, at[i]) @ rotated(k, at[j]) / root, v
         if self.pos == "alibi":
             released = RELEASED_SLOPES[self.heads] if "released_slopes" in self.options else None
             slope = released[h] if released else (2 ** (-8 / self.heads)) ** (h + 1)
-            return q @ k / root - abs(i - j) * slope, v
+            return q @ k / root - abs(distance) * slope, v
         return q @ k / root, v
 
 

@@ -25,6 +25,8 @@ TIME = 11
 TOKENS = np.random.default_rng(1).integers(3, size=(3, TIME), dtype=np.int32)
 LENGTHS = np.array([TIME, 7, 1], np.int32)
 
+FIXED_DRAW = sorted(np.random.RandomState(0).permutation(50)[:20])
+RANDOMIZED = {"randomized": True, "max_position": 50}
 CASES = [
     ("transformer", "shaw", {"max_distance": 3}),
     ("transformer", "rotary", {}),
@@ -51,6 +53,11 @@ CASES = [
     ("ssm", "none", {"negative_eigenvalues": True}),
     ("transformer", "alibi", {"released_slopes": True}),
     ("gpt2", "learned", {}),
+    ("transformer", "learned", RANDOMIZED),
+    ("transformer", "rotary", RANDOMIZED),
+    ("xl", "relative", {"segment": 4, "memory": 3} | RANDOMIZED),
+    ("encoder", "relative", RANDOMIZED),
+    ("encoder", "alibi", RANDOMIZED),
 ]
 
 
@@ -73,7 +80,7 @@ def exact(params):
 @pytest.mark.parametrize(("kind", "pos", "options"), CASES, ids=str)
 def test_outputs_equal_a_naive_loop(kind, pos, options):
     model, params = variant(kind, pos, options)
-    fixed_draw = sorted(np.random.RandomState(0).permutation(50)[:20]) if pos == "random" else None
+    fixed_draw = FIXED_DRAW if "max_position" in options else None
     for found, tokens, length in zip(logits(model, params), TOKENS, LENGTHS, strict=True):
         if kind in naive.CELLS:
             expected = naive.recurrent(exact(params), kind, tokens[:length], **options)
@@ -81,7 +88,7 @@ def test_outputs_equal_a_naive_loop(kind, pos, options):
             loop = naive.Transformer(exact(params), kind, pos, 2, **options)
             expected = loop(tokens[:length], fixed_draw)
         np.testing.assert_allclose(found[:length], expected, atol=2e-4, rtol=1e-4)
-    only_xla = {"xl", "aan", "dropout"}
+    only_xla = {"xl", "aan", "dropout", "randomized"}
     assert covers(model, Sigmoids()) == only_xla.isdisjoint({kind, pos, *options})
 
 
@@ -169,6 +176,24 @@ def test_random_positions_rise_and_cover_the_range_at_every_density():
     assert drawn[:, -1].mean() == pytest.approx(expected, rel=0.04)
 
 
+@pytest.mark.parametrize("pos", ["learned", "rotary", "relative"])
+def test_all_layers_of_a_training_pass_share_one_draw(pos):
+    model, params = variant("transformer", pos, RANDOMIZED)
+
+    @jax.jit
+    def traced(key):
+        more = {"capture_intermediates": lambda _, method: method == "positions"}
+        streams = random_streams(key)
+        return model.apply({"params": params}, TOKENS, LENGTHS, train=True, rngs=streams, **more)
+
+    loop, draws = naive.Transformer(exact(params), "transformer", pos, 2), []
+    for found, state in map(traced, jax.random.split(jax.random.key(0))):
+        (drawn,) = state["intermediates"]["positions"]["positions"]
+        draws.append(drawn[:TIME].tolist())
+        np.testing.assert_allclose(found[0], loop(TOKENS[0], draws[-1]), atol=2e-4, rtol=1e-4)
+    assert draws[0] != draws[1]
+
+
 def test_dropout_zeroes_and_rescales_the_input_and_each_sublayer():
     model, params = variant("bare", "none", {"dropout": 0.25}, layers=1)
     one = TOKENS[:1], LENGTHS[:1]
@@ -253,6 +278,8 @@ def test_the_encoder_classifies_and_is_refused_otherwise(cli):
         ("--model_args=dropout=1", "below 1"),
         ("--model=xl --model_args=segment=0", "segment must lie between 1"),
         ("--pos=random --model_args=max_position=10", "only 10 positions to draw 30"),
+        ("--pos=alibi --model_args=max_position=99", "needs randomized=true"),
+        ("--pos=learned --model_args=randomized=true,max_offset=3", "take no max_offset"),
         ("--model_args=prenorm=true", "Did you mean 'pre_norm'"),
     ],
 )

@@ -11,10 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int
 
-from jflt.models import softmax
+from jflt.models import caching, softmax
 from jflt.models.layers import Dense, Features
 from jflt.models.model import Part
-from jflt.models.positions import Scheme, Scores
+from jflt.models.positions import Heads, Scheme, Scores, as_they_are
 from jflt.models.presets import Preset
 
 
@@ -35,6 +35,7 @@ class Mixer(nn.Module):
     """
 
     design: Design
+    steps: ClassVar[bool] = False  # It keeps its past through `caching`, so it can decode by steps.
 
     def __call__(self, x: Features, lengths: Int[Array, " batch"]) -> Features:
         raise NotImplementedError
@@ -55,15 +56,16 @@ class Attention(Mixer):
 
     log_length: bool
     causal: ClassVar[bool] = True
+    prefix: ClassVar[str] = ""  # of the names that it sows
 
     @nn.compact
     def __call__(self, x: Features, lengths: Int[Array, " batch"]) -> Features:
         preset, attended = self.design.preset, self.attend(x, lengths)
         output = Dense(len(x), preset.out, preset.attention_bias, name="out")(attended.mixed)
         if self.is_mutable_collection("intermediates"):
-            self.sow("intermediates", "attention_weights", attended.weights())
-            self.sow("intermediates", "values", attended.values)
-            self.sow("intermediates", "attention_output", output)
+            self.sow("intermediates", f"{self.prefix}attention_weights", attended.weights())
+            self.sow("intermediates", f"{self.prefix}values", attended.values)
+            self.sow("intermediates", f"{self.prefix}attention_output", output)
         return output
 
     def attend(self, x: Features, lengths: Int[Array, " batch"]) -> Attended:
@@ -73,25 +75,37 @@ class Attention(Mixer):
         preset = self.design.preset
         return Dense(len(x), preset.query_key_value, preset.attention_bias, name=name)(x)
 
+    def _split(self, x: Features) -> Heads:
+        return x.reshape(self.design.heads, -1, *x.shape[1:])
+
     def _heads(self, x: Features, context: Features, reach: softmax.Reach) -> Attended:
         """Queries come from `x`, which is the end of `context`."""
-        heads, size, time = self.design.heads, len(x) // self.design.heads, context.shape[-1]
+        step = caching.current_step(self)
+        heads, time = self.design.heads, step.width if step else context.shape[-1]
         queries, keys, values = (
-            self._project(source, name).reshape(heads, size, *source.shape[1:])
+            self._split(self._project(source, name))
             for name, source in (("query", x), ("key", context), ("value", context))
         )
-        products = self.design.scheme(name="positions").in_attention(heads, size, time, self.causal)
+        scheme = self.design.scheme(name="positions")
+        products = scheme.in_attention(heads, len(x) // heads, time, self.causal)
+        first = step.position if step else time - x.shape[-1]
+        own_values = values[..., -x.shape[-1] :].reshape(x.shape)
+        if step:
+            keys = caching.so_far(self, "keys", products.place(keys, first), step)
+            values = caching.so_far(self, "values", values, step)
+            products = products._replace(place=as_they_are)
         rule = softmax.Rule(products, reach, self.log_length)
-        first = time - x.shape[-1]
         return Attended(
             rule.attend(queries, keys, values, first).reshape(x.shape),
-            values[..., first:].reshape(x.shape),
+            own_values,
             lambda: rule.weights(queries, keys, first),
         )
 
 
 class CausalAttention(Attention):
     """Each position sees itself and those before it (Vaswani et al. 2017)."""
+
+    steps: ClassVar[bool] = True
 
     def attend(self, x: Features, lengths: Int[Array, " batch"]) -> Attended:
         return self._heads(x, x, _up_to_itself)
@@ -110,6 +124,8 @@ class BidirectionalAttention(Attention):
 class TensorProductAttention(Attention):
     """Binds what each head reads to a role computed at its query (Schlag et al. 2019)."""
 
+    steps: ClassVar[bool] = True
+
     def attend(self, x: Features, lengths: Int[Array, " batch"]) -> Attended:
         attended = self._heads(x, x, _up_to_itself)
         return attended._replace(mixed=attended.mixed * self._project(x, "role"))
@@ -124,8 +140,14 @@ class SegmentAttention(Attention):
 
     segment: int
     memory: int
+    steps: ClassVar[bool] = True
+
+    def _window(self, queries: Array) -> tuple[Array, Array]:
+        return jnp.maximum(queries - queries % self.segment - self.memory, 0), queries + 1
 
     def attend(self, x: Features, lengths: Int[Array, " batch"]) -> Attended:
+        if caching.current_step(self):
+            return self._heads(x, x, self._window)
         width, batch, time = x.shape
         segment = min(self.segment, time)
         starts = segment * np.arange(math.ceil(time / segment))

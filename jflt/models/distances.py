@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Int
+from jaxtyping import Array, Float, Int
 
 from jflt.models.layers import EXACT, Dense, DenseInit, glorot, normal, per_feature
 from jflt.models.positions import (
@@ -35,11 +35,14 @@ class Relative(Scheme):
         turned = angles(np.arange(nearest, time), width)
         return np.hstack([np.sin(turned), np.cos(turned)])[:, :width].astype(np.float32)
 
+    def encodings(self, time: int, width: int, nearest: int) -> Array | np.ndarray:
+        return self.table(time, width, nearest)
+
     @nn.compact
     def in_attention(self, heads: int, size: int, time: int, causal: bool) -> Products:
         width, init = heads * size, normal(0.02)
         u, v = (self.param(name, init, (heads, size), width) for name in "uv")
-        farthest_first = jnp.asarray(self.table(time, width, 0 if causal else 1 - time)[::-1].T)
+        farthest_first = jnp.asarray(self.encodings(time, width, 0 if causal else 1 - time)[::-1].T)
         r = Dense(width, DenseInit(init), use_bias=False, name="distance")(farthest_first)
 
         def score(queries: Heads, keys: Heads, first: First) -> Scores:
@@ -101,10 +104,13 @@ class Rotary(Scheme):
     The last feature of an odd head stays as it is.
     """
 
+    def waves(self, time: int, paired: int) -> Float[Array, "2 pairs time"]:
+        turned = angles(np.arange(time), paired).T
+        return jnp.asarray([np.cos(turned), np.sin(turned)], jnp.float32)
+
     def in_attention(self, heads: int, size: int, time: int, causal: bool) -> Products:
         paired = size - size % 2
-        turned = angles(np.arange(time), paired).T
-        waves = jnp.asarray([np.cos(turned), np.sin(turned)], jnp.float32)
+        waves = self.waves(time, paired)
 
         def turn(x: Heads, first: First) -> Heads:
             # Padded queries may lie past the end, and clipping keeps them finite.
@@ -115,7 +121,7 @@ class Rotary(Scheme):
             parts = even * cos - odd * sin, even * sin + odd * cos, x[:, paired:]
             return jnp.concatenate(parts, axis=1)
 
-        return Products(lambda q, k, first: dot_scores(turn(q, first), turn(k, 0), first))
+        return Products(lambda q, k, first: dot_scores(turn(q, first), k, first), place=turn)
 
 
 class Alibi(Scheme):
@@ -127,6 +133,9 @@ class Alibi(Scheme):
 
     released_slopes: bool
 
+    def distance(self, steps: Array) -> Array:
+        return steps
+
     def in_attention(self, heads: int, size: int, time: int, causal: bool) -> Products:
         regular = 2 ** (heads.bit_length() - 1) if self.released_slopes else heads
         steps = np.append(np.arange(1, regular + 1), np.arange(heads - regular) + 0.5)
@@ -134,7 +143,7 @@ class Alibi(Scheme):
         unscaled = jnp.asarray(math.sqrt(size) * slopes, jnp.float32)[:, None, None, None]
 
         def score(queries: Heads, keys: Heads, first: First) -> Scores:
-            distances = jnp.abs(_distances(first, queries.shape[-1], time))
+            distances = self.distance(jnp.abs(_distances(first, queries.shape[-1], time)))
             return dot_scores(queries, keys, first) - unscaled * distances[None, None]
 
         return Products(score)

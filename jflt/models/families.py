@@ -59,6 +59,7 @@ class BuiltIn(ModelSpec):
             hint = f"; it belongs to pos {', '.join(others)}" if others else ""
             with_pos = "" if "pos" in self.fixed or pos == "none" else f" with pos {pos}"
             raise ImpossibleConfigError(f"{self.name}{with_pos} has no option {name}{hint}.")
+        scheme.check_options(changed)
         return tuple(sorted(changed.items()))
 
     def check_sizes(self, pos: str, d_model: int, heads: int) -> None:
@@ -130,7 +131,8 @@ class TransformerSpec(BuiltIn):
         values, spec = switches | self._values(shape, bound), self._scheme(bound.pos)
         preset = resolve_name(self.preset or spec.preset)
         values["table_init"] = preset.position_table
-        scheme = _part(spec.module, values | resolve_name(spec.module).derived_fields(values))
+        module = spec.module_for(values)
+        scheme = _part(module, values | resolve_name(module).derived_fields(values))
         values |= {
             "pre_norm": values["pre_norm"] or preset.always_pre_norm,
             "tied_tokens": shape.answering.tokens

@@ -76,5 +76,8 @@ class Part(Generic[_Module]):
         names = (field.name for field in dataclasses.fields(module))
         return cls(module, tuple((name, values[name]) for name in names if name in values))
 
+    def having(self, **more: Any) -> "Part[_Module]":
+        return Part(self.module, (*self.fields, *more.items()))
+
     def __call__(self, **more: Any) -> _Module:
         return self.module(**dict(self.fields), **more)

@@ -26,11 +26,16 @@ def weighted_sum(weights: Scores, values: Heads, first: First) -> Heads:
     return jnp.einsum("hbqk,hebk->hebq", weights, values, precision=EXACT)
 
 
+def as_they_are(keys: Heads, first: First) -> Heads:
+    return keys
+
+
 class Products(NamedTuple):
     """Attention's two products, for a run of queries and all the keys."""
 
     score: Callable[[Heads, Heads, First], Scores] = dot_scores
     mix: Callable[[Scores, Heads, First], Heads] = weighted_sum
+    place: Callable[[Heads, First], Heads] = as_they_are  # Keys go through it before `score`.
 
 
 class Scheme(nn.Module):
@@ -48,6 +53,10 @@ class Scheme(nn.Module):
     def max_length(self) -> int:
         """Gives the most tokens that it has positions for, or 0 if there is no limit."""
         return 0
+
+    def shared_by_layers(self, train: bool) -> Mapping[str, Any]:
+        """Gives further fields for the schemes of all the layers, in this one pass."""
+        return {}
 
     def on_input(self, x: Features, train: bool) -> Features:
         return x
@@ -146,8 +155,8 @@ class Scalar(_Absolute):
         return jnp.concatenate([x[:-1], jnp.broadcast_to(encoding, x[-1:].shape)])
 
 
-class Randomized(Scheme):
-    """Sinusoids at n sorted random positions below `max_position` (Ruoss et al. 2023).
+class Drawing(Scheme):
+    """Draws n sorted random positions below `max_position` (Ruoss et al. 2023).
 
     There, n is the string's length, which would tell a causal model where the string ends. Here
     a string takes the first of the n. In training, n is uniform between the longest training
@@ -160,19 +169,14 @@ class Randomized(Scheme):
     def __post_init__(self) -> None:
         if self.lengths.longest > self.max_position:
             raise UsageError(
-                f"pos random has only {self.max_position} positions to draw {self.lengths.longest} "
-                "from; raise it with --model_args=max_position=..."
+                f"there are only {self.max_position} positions to draw {self.lengths.longest} "
+                "from; give more with --model_args=max_position=..."
             )
         super().__post_init__()
 
     @property
     def max_length(self) -> int:
         return self.lengths.longest
-
-    def on_input(self, x: Features, train: bool) -> Features:
-        width, _, time = x.shape
-        table = jnp.asarray(Sinusoids.table(self.max_position, width))
-        return x + table[self.positions(time, train)].T[:, None]
 
     def positions(self, time: int, train: bool) -> Int[Array, " time"] | np.ndarray:
         among, longest = self.max_position, self.lengths.longest
@@ -181,3 +185,12 @@ class Randomized(Scheme):
         for_count, for_order = jax.random.split(self.make_rng("positions"))
         count = jax.random.randint(for_count, (), self.lengths.training, longest + 1)
         return jnp.flatnonzero(jax.random.permutation(for_order, among) < count, size=time)
+
+
+class Randomized(Drawing):
+    """Sinusoids at the drawn positions."""
+
+    def on_input(self, x: Features, train: bool) -> Features:
+        width, _, time = x.shape
+        table = jnp.asarray(Sinusoids.table(self.max_position, width))
+        return x + table[self.positions(time, train)].T[:, None]

@@ -1,32 +1,64 @@
 """Recurrent models over one-hot tokens. The LSTM, GRU and Elman layers are PyTorch's."""
 
 import math
-from typing import ClassVar
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from jflt.models import caching
 from jflt.models.layers import (
     PYTORCH_LINEAR,
     Dense,
     DenseInit,
     Features,
+    Initializer,
     LayerNorm,
     constant,
     project,
     uniform,
 )
-from jflt.models.model import Model, Part
+from jflt.models.model import Model, Part, Stepper
 
-_States = tuple[Array, ...]  # each [width, batch]; the first is the output
+States = tuple[Array, ...]  # each [width, batch]; the first is the output
+
+
+def unroll(
+    module: nn.Module,
+    step: Callable[[States, Array], States],
+    initial: States,
+    x: Features,
+    back_from: Int[Array, " batch"] | None = None,
+) -> States:
+    """Gives the states after each position, along a last axis.
+
+    Given the rows' lengths, it runs from each row's end to its start.
+    """
+    if caching.current_step(module):
+        states = caching.advance(module, "states", lambda: initial, lambda s: step(s, x[..., 0]))
+        return tuple(state[..., None] for state in states)
+
+    def scanned(states: States, at: tuple[Array, Array]) -> tuple[States, States]:
+        drive, position = at
+        after = step(states, drive)
+        if back_from is not None:
+            is_real = (position < back_from)[None]
+            after = tuple(jnp.where(is_real, *pair) for pair in zip(after, states, strict=True))
+        return after, after
+
+    by_time = jnp.moveaxis(x, -1, 0), jnp.arange(x.shape[-1])
+    _, tracks = jax.lax.scan(scanned, initial, by_time, reverse=back_from is not None)
+    return tuple(jnp.moveaxis(track, 0, -1) for track in tracks)
 
 
 class Layer(nn.Module):
     """Its further fields are filled in by name from the model's options."""
 
     width: int
+    steps: ClassVar[bool] = False  # It keeps its past through `caching`, so it can decode by steps.
 
     def __call__(self, x: Features) -> Features:
         raise NotImplementedError
@@ -35,9 +67,14 @@ class Layer(nn.Module):
 class _Stepped(Layer):
     gates: ClassVar[int]
     states: ClassVar[tuple[str, ...]] = ("hidden",)
+    steps: ClassVar[bool] = True
+
+    @property
+    def initializer(self) -> Initializer:
+        return uniform(1 / math.sqrt(self.width))
 
     @staticmethod
-    def step(states: _States, drive: Array, feedback: Array) -> _States:
+    def step(states: States, drive: Array, feedback: Array) -> States:
         """`drive` is linear in the input and `feedback` in the last output."""
         raise NotImplementedError
 
@@ -45,9 +82,15 @@ class _Stepped(Layer):
         """Shares the bias out. Where the gates add input and feedback, it leaves the loop."""
         return driven + bias[:, None, None], 0.0
 
-    @nn.compact
     def __call__(self, x: Features) -> Features:
-        width, init = self.width, uniform(1 / math.sqrt(self.width))
+        return self.tracks(x)[0]
+
+    @nn.compact
+    def tracks(
+        self, x: Features, initial: States = (), back_from: Int[Array, " batch"] | None = None
+    ) -> States:
+        """Gives each of its states at every position. They start at 0 unless they are given."""
+        width, init = self.width, self.initializer
         driven = Dense(self.gates * width, DenseInit(init, init), name="input")(x)
         kernel = self.param("hidden_kernel", init, (width, len(driven)), width)
         # Often redundant, but an adaptive optimiser moves two biases twice as far as one.
@@ -55,16 +98,14 @@ class _Stepped(Layer):
             driven, self.param("hidden_bias", init, (len(driven),), width)
         )
 
-        def step(states: _States, drive: Array) -> tuple[_States, _States]:
-            states = self.step(states, drive, project(kernel, states[0]) + bias)
-            return states, states
+        def step(states: States, drive: Array) -> States:
+            return self.step(states, drive, project(kernel, states[0]) + bias)
 
         zeros = (jnp.zeros((width, x.shape[1]), x.dtype),) * len(self.states)
-        _, by_time = jax.lax.scan(step, zeros, jnp.moveaxis(driven, -1, 0))
-        tracks = [jnp.moveaxis(track, 0, -1) for track in by_time]
+        tracks = unroll(self, step, initial or zeros, driven, back_from)
         for name, track in zip(self.states, tracks, strict=True):
             self.sow("intermediates", name, track)
-        return tracks[0]
+        return tracks
 
 
 class LstmLayer(_Stepped):
@@ -74,7 +115,7 @@ class LstmLayer(_Stepped):
     states: ClassVar[tuple[str, ...]] = ("hidden", "cell")
 
     @staticmethod
-    def step(states: _States, drive: Array, feedback: Array) -> _States:
+    def step(states: States, drive: Array, feedback: Array) -> States:
         write, keep, candidate, show = jnp.split(drive + feedback, 4)
         cell = nn.sigmoid(keep) * states[1] + nn.sigmoid(write) * jnp.tanh(candidate)
         return nn.sigmoid(show) * jnp.tanh(cell), cell
@@ -89,7 +130,7 @@ class GruLayer(_Stepped):
         return driven, bias[:, None]
 
     @staticmethod
-    def step(states: _States, drive: Array, feedback: Array) -> _States:
+    def step(states: States, drive: Array, feedback: Array) -> States:
         inputs, hidden = jnp.split(drive, 3), jnp.split(feedback, 3)
         reset, keep = (nn.sigmoid(inputs[gate] + hidden[gate]) for gate in range(2))
         return (keep * states[0] + (1 - keep) * jnp.tanh(inputs[2] + reset * hidden[2]),)
@@ -101,7 +142,7 @@ class ElmanLayer(_Stepped):
     gates: ClassVar[int] = 1
 
     @staticmethod
-    def step(states: _States, drive: Array, feedback: Array) -> _States:
+    def step(states: States, drive: Array, feedback: Array) -> States:
         return (jnp.tanh(drive + feedback),)
 
 
@@ -112,6 +153,7 @@ class DiagonalLayer(Layer):
     """
 
     negative_eigenvalues: bool
+    steps: ClassVar[bool] = True
 
     @nn.compact
     def __call__(self, x: Features) -> Features:
@@ -120,11 +162,16 @@ class DiagonalLayer(Layer):
         step = nn.softplus(step)
         kept = jnp.exp(-step)
         eigenvalues = 2 * kept - 1 if self.negative_eigenvalues else kept
-        _, hidden = jax.lax.associative_scan(_compose, (eigenvalues, (1 - kept) * value), axis=2)
+        hidden = self._accumulate(eigenvalues, (1 - kept) * value)
         self.sow("intermediates", "eigenvalues", eigenvalues)
         self.sow("intermediates", "hidden", hidden)
         read = Dense(self.width, PYTORCH_LINEAR, name="out")(hidden * nn.silu(gate))
         return LayerNorm(constant(1.0), name="norm")(skip + read)
+
+    def _accumulate(self, a: Features, b: Features) -> Features:
+        if caching.current_step(self):
+            return caching.advance(self, "hidden", lambda: jnp.zeros_like(b), lambda h: a * h + b)
+        return jax.lax.associative_scan(_compose, (a, b), axis=2)[1]
 
 
 def _compose(earlier: tuple[Array, Array], later: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -148,3 +195,8 @@ class Recurrent(Model):
         has_bias = self.readout_bias is not False
         logits = Dense(self.columns, DenseInit(uniform(0.1)), has_bias, name="readout")(x)
         return jnp.moveaxis(logits, 0, -1)
+
+    @nn.nowrap
+    def stepper(self, variables: Any, tokens: Array) -> Stepper | None:
+        steps = self.layer.module.steps
+        return caching.stepper_of(self, variables, *tokens.shape) if steps else None

@@ -1,7 +1,10 @@
 """Every positional scheme that `--pos` may name. Its module is imported only when it is built."""
 
 import dataclasses
+from collections.abc import Mapping
+from typing import Any
 
+from jflt._base.errors import ImpossibleConfigError
 from jflt._base.registry import Registry
 from jflt.models import options
 from jflt.models.options import Option
@@ -16,21 +19,41 @@ class SchemeSpec:
     narrowest_head: int = 1
     products: int = 2  # See `PairWork`.
     preset: str = "jflt.models.presets:STANDARD"  # It serves a model that has none of its own.
+    randomized: str | None = None  # It takes the place of `module` under `randomized=true`.
+
+    def module_for(self, values: Mapping[str, Any]) -> str:
+        return self.randomized if self.randomized and values["randomized"] else self.module
+
+    def check_options(self, changed: Mapping[str, Any]) -> None:
+        """Refuses an option that the others leave without effect."""
+        if self.randomized and "max_position" in changed and "randomized" not in changed:
+            raise ImpossibleConfigError(f"max_position needs randomized=true with pos {self.name}.")
+        if {"randomized", "max_offset"} <= changed.keys():
+            raise ImpossibleConfigError("randomized positions take no max_offset; drop one.")
 
 
 _OFFSET = options.length("max_offset", 0, least=0)
+_MAX_POSITION = options.length("max_position", 2048)
+_RANDOMIZED = (Option("randomized", False), _MAX_POSITION)
 
 POSITIONS = Registry(
     SchemeSpec("none", "jflt.models.positions:NoPositions"),
     SchemeSpec("sin", "jflt.models.positions:Sinusoids", (_OFFSET,)),
     SchemeSpec("cos", "jflt.models.positions:Alternating", (_OFFSET,)),
-    SchemeSpec("learned", "jflt.models.positions:Learned", (_OFFSET,)),
+    SchemeSpec(
+        "learned",
+        "jflt.models.positions:Learned",
+        (_OFFSET, *_RANDOMIZED),
+        randomized="jflt.models.randomized:RandomizedLearned",
+    ),
     SchemeSpec(
         "relative",
         "jflt.models.distances:Relative",
+        _RANDOMIZED,
         in_attention=True,
         products=3,
         preset="jflt.models.presets:TRANSFORMER_XL",
+        randomized="jflt.models.randomized:RandomizedRelative",
     ),
     SchemeSpec(
         "shaw",
@@ -38,17 +61,23 @@ POSITIONS = Registry(
         (options.length("max_distance", 16),),
         in_attention=True,
     ),
-    SchemeSpec("rotary", "jflt.models.distances:Rotary", in_attention=True, narrowest_head=2),
+    SchemeSpec(
+        "rotary",
+        "jflt.models.distances:Rotary",
+        _RANDOMIZED,
+        in_attention=True,
+        narrowest_head=2,
+        randomized="jflt.models.randomized:RandomizedRotary",
+    ),
     SchemeSpec(
         "alibi",
         "jflt.models.distances:Alibi",
-        (Option("released_slopes", False),),
+        (Option("released_slopes", False), *_RANDOMIZED),
         in_attention=True,
+        randomized="jflt.models.randomized:RandomizedAlibi",
     ),
     SchemeSpec(
         "scalar", "jflt.models.positions:Scalar", (_OFFSET, options.length("denominator", 100))
     ),
-    SchemeSpec(
-        "random", "jflt.models.positions:Randomized", (options.length("max_position", 2048),)
-    ),
+    SchemeSpec("random", "jflt.models.positions:Randomized", (_MAX_POSITION,)),
 )

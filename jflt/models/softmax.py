@@ -30,7 +30,7 @@ class Rule:
         exps = self._exponentials(queries, keys, first)
         return exps / exps.sum(axis=-1, keepdims=True)
 
-    def attend(self, queries: Heads, keys: Heads, values: Heads, first: int) -> Heads:
+    def attend(self, queries: Heads, keys: Heads, values: Heads, first: First) -> Heads:
         count = queries.shape[-1]
         if count <= LONGEST_AT_ONCE:
             return self._attend_at_once(queries, keys, values, first)
@@ -52,7 +52,8 @@ class Rule:
         _, size, _, count = queries.shape
         start, stop = self.reach(first + jnp.arange(count)[None, :, None])
         places = jnp.arange(keys.shape[-1])[None, None]
-        scores = self.products.score(queries, keys, first) / math.sqrt(size)
+        scores = self.products.score(queries, self.products.place(keys, 0), first)
+        scores /= math.sqrt(size)
         if self.log_length:
             scores *= jnp.log(stop - start)[None]
         scores = jnp.where(((start <= places) & (places < stop))[None], scores, -jnp.inf)

@@ -10,9 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from jflt.models import caching
 from jflt.models.attention import Design, Mixer
 from jflt.models.layers import Dense, Features, LayerNorm, TiedDense, feed_forward, project
-from jflt.models.model import Model, Part
+from jflt.models.model import Model, Part, Stepper
 from jflt.models.positions import Scheme
 from jflt.models.presets import Preset
 
@@ -23,11 +24,15 @@ class Block(nn.Module):
     pre_norm: bool
     dropout: float
     train: bool
+    cross: Part[Mixer] | None  # A decoder's layer reads the source with it.
 
     @nn.compact
     def __call__(self, x: Features, lengths: Int[Array, " batch"]) -> Features:
         design, mixer = self.design, self.mixer(design=self.design, name="attention")
         x = self._apply(lambda x: mixer(x, lengths), x, "norm1")
+        if self.cross:
+            cross = self.cross(design=design, name="cross_attention")
+            x = self._apply(lambda x: cross(x, lengths), x, "cross_norm")
         ffn = design.d_ffn, design.preset.ffn, design.preset.activation
         x = self._apply(lambda x: feed_forward(x, *ffn), x, "norm2")
         self.sow("intermediates", "output", x)
@@ -65,25 +70,36 @@ class Transformer(Model):
     def __call__(
         self, tokens: Int[Array, "batch time"], lengths: Int[Array, " batch"], *, train: bool
     ) -> Float[Array, "batch time columns"]:
-        preset = self.preset
-        x = self.scheme(name="positions").on_input(self._embed(tokens), train)
+        return self._read_out(self._states(tokens, lengths, train))
+
+    @nn.nowrap
+    def stepper(self, variables: Any, tokens: Array) -> Stepper | None:
+        steps = self.mixer.module.steps
+        return caching.stepper_of(self, variables, *tokens.shape) if steps else None
+
+    def _states(
+        self, tokens: Array, lengths: Array, train: bool, cross: Part[Mixer] | None = None
+    ) -> Features:
+        scheme = self.scheme(name="positions")
+        in_layers = self.scheme.having(**scheme.shared_by_layers(train))
+        x = caching.by_position(self, lambda x: scheme.on_input(x, train), self._embed(tokens))
         x = nn.Dropout(self.dropout, deterministic=not train)(x)
         for layer in range(self.layers):
-            design = Design(self.heads, self.d_ffn, self.scheme, self._preset_at(layer + 1))
+            design = Design(self.heads, self.d_ffn, in_layers, self._preset_at(layer + 1))
             block = Block(
-                self.mixer, design, self.pre_norm, self.dropout, train, name=f"layer{layer}"
+                self.mixer, design, self.pre_norm, self.dropout, train, cross, name=f"layer{layer}"
             )
             x = block(x, lengths)
-        if self.pre_norm:
-            x = LayerNorm(preset.norm_scale, name="norm")(x)
-        return jnp.moveaxis(self._read_out(x), 0, -1)
+        return LayerNorm(self.preset.norm_scale, name="norm")(x) if self.pre_norm else x
 
-    def _read_out(self, x: Features) -> Features:
+    def _read_out(self, x: Features) -> Float[Array, "batch time columns"]:
         preset = self.preset
         if self.tied_tokens:
             kernel = self.get_variable("params", "embed")[np.array(self.tied_tokens)].T
-            return TiedDense(preset.readout_bias, name="readout")(kernel, x)
-        return Dense(self.columns, preset.readout, preset.readout_bias, name="readout")(x)
+            logits = TiedDense(preset.readout_bias, name="readout")(kernel, x)
+        else:
+            logits = Dense(self.columns, preset.readout, preset.readout_bias, name="readout")(x)
+        return jnp.moveaxis(logits, 0, -1)
 
     def _preset_at(self, depth: int) -> Preset:
         """Depth scaling divides Glorot's bound by the root of the depth (Zhang et al. 2019)."""
