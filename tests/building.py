@@ -3,11 +3,16 @@
 import numpy as np
 
 import jflt
+from jflt.languages.answer_lengths import AnswerLength
 from jflt.languages.language import spec_of
 from jflt.models.catalogue import MODELS
 from jflt.models.parameters import layout_of
 from jflt.models.spec import Lengths, Shape
 from jflt.runs.experiment import resolve
+from jflt.tasks.answering import Answering
+
+# Tokens 0 and 1 are the symbols, and an answer is as long as its input.
+COPYING = Answering(2, (0, 1), AnswerLength.told(per_symbol=1), is_fed_back=True, bos=False)
 
 
 def experiment(lang=None, **settings):

@@ -132,8 +132,7 @@ class Transformer:
                 score, value = self.pair(p.get("positions"), h, q, k, v, i, j)
                 scores.append(score * (math.log(len(seen)) if "log_length" in self.options else 1))
                 values.append(value)
-            odds = np.exp(np.array(scores) - max(scores))
-            heads.append(odds @ values / odds.sum())
+            heads.append(softmax(scores) @ values)
         mixed = np.concatenate(heads)
         return dense(p["out"], mixed * dense(p["role"], xs[i]) if self.kind == "tp" else mixed)
 
@@ -163,12 +162,16 @@ def _elman(p, xs):
         yield (h := np.tanh(dense(p["input"], x) + h @ p["hidden_kernel"] + p["hidden_bias"]))
 
 
-def _lstm(p, xs):
-    h = c = np.zeros(len(p["hidden_kernel"]))
+def _lstm_states(p, xs, h=None, c=0):
+    h = np.zeros(len(p["hidden_kernel"])) if h is None else h
     for x in xs:
         i, f, g, o = np.split(dense(p["input"], x) + h @ p["hidden_kernel"] + p["hidden_bias"], 4)
         c = sigmoid(f) * c + sigmoid(i) * np.tanh(g)
-        yield (h := sigmoid(o) * np.tanh(c))
+        yield (h := sigmoid(o) * np.tanh(c)), c
+
+
+def _lstm(p, xs):
+    return (h for h, _ in _lstm_states(p, xs))
 
 
 def _gru(p, xs):
@@ -197,3 +200,90 @@ def recurrent(params, kind, tokens, **options):
     for name in sorted(params.keys() - {"readout"}):
         xs = list(CELLS[kind](params[name], xs, **options))
     return np.array([dense(params["readout"], x) for x in xs])
+
+
+def softmax(scores):
+    odds = np.exp(np.array(scores) - max(scores))
+    return odds / odds.sum()
+
+
+class Decoder(Transformer):
+    """`maps` gathers each layer's weights on the source, by position and head."""
+
+    def __init__(self, params, pos, heads, source, **options):
+        super().__init__(params, "transformer", pos, heads, **options)
+        self.source, self.maps = source, []
+
+    def block(self, p, remembered, xs):
+        def add(sublayer, name):
+            if self.options.get("pre_norm"):
+                normed = [norm(p[name], x) for x in xs]
+                return [x + sublayer(normed, i) for i, x in enumerate(xs)]
+            return [norm(p[name], x + sublayer(xs, i)) for i, x in enumerate(xs)]
+
+        self.maps.append([])
+        if self.options.get("merged_attention"):
+            xs = add(lambda ys, i: self.cross(p["attention"], ys[i], ys[: i + 1]), "norm1")
+        else:
+            xs = add(lambda ys, i: self.attention(p["attention"], ys, i), "norm1")
+            xs = add(lambda ys, i: self.cross(p["cross_attention"], ys[i]), "cross_norm")
+        return add(lambda ys, i: ffn(p, ys[i]), "norm2")
+
+    def cross(self, p, y, averaged=()):
+        factor = math.log(len(self.source)) if "log_length" in self.options else 1
+        heads, weights = [], []
+        for h, q in enumerate(np.split(dense(p["query"], y), self.heads)):
+            keys, values = (
+                [np.split(dense(p[name], x), self.heads)[h] for x in self.source]
+                for name in ("key", "value")
+            )
+            weights.append(softmax([factor * q @ k / math.sqrt(len(q)) for k in keys]))
+            heads.append(weights[-1] @ values)
+        self.maps[-1].append(weights)
+        mean = sum(dense(p["value"], x) / len(averaged) for x in averaged)
+        return dense(p["out"], np.concatenate(heads) + mean)
+
+
+def sutskever(params, source, answer):
+    encoder, decoder = params["encoder"], params["decoder"]
+    one_hot = np.eye(len(encoder["layer0"]["input"]["kernel"]))
+    xs, ys = one_hot[source[::-1]], one_hot[answer]
+    for name in sorted(encoder):
+        xs, cells = zip(*_lstm_states(encoder[name], xs), strict=True)
+        ys = [h for h, _ in _lstm_states(decoder[name], ys, xs[-1], cells[-1])]
+    return np.array([dense(decoder["readout"], y) for y in ys])
+
+
+def _cho_gru(p, h, drive):
+    (xr, xz, xn), (ur, uz, un) = np.split(drive, 3), np.split(p["hidden_kernel"], 3, axis=1)
+    r, z = sigmoid(xr + h @ ur), sigmoid(xz + h @ uz)
+    return z * h + (1 - z) * np.tanh(xn + (r * h) @ un)
+
+
+def bahdanau(params, source, answer):
+    """Gives the logits, and the weights on the source."""
+
+    def run(p, xs):
+        h = np.zeros(len(p["hidden_kernel"]))
+        return [(h := _cho_gru(p, h, dense(p["input"], x))) for x in xs]
+
+    encoder, decoder, p = params["encoder"], params["decoder"], params["decoder"]["layer0"]
+    hs = encoder["embed"][source]
+    for number in range(len(encoder) // 2):
+        backward = run(encoder[f"backward{number}"], hs[::-1])[::-1]
+        hs = np.hstack([run(encoder[f"forward{number}"], hs), backward])
+    s, ys, logits, maps = (
+        np.tanh(dense(p["initial"], backward[0])),
+        decoder["embed"][answer],
+        [],
+        [],
+    )
+    for i, y in enumerate(ys):
+        pairs = [np.tanh(s @ p["query_kernel"] + dense(p["key"], h)) for h in hs]
+        maps.append(softmax([pair @ p["score_kernel"][:, 0] for pair in pairs]))
+        c = maps[-1] @ hs
+        pieces = dense(decoder["maxout"], np.concatenate([s, y, c])).reshape(2, -1)
+        logits.append(dense(decoder["readout"], pieces.max(axis=0)))
+        if i + 1 < len(ys):
+            s = _cho_gru(p, s, dense(p["input"], ys[i + 1]) + c @ p["context_kernel"])
+    return np.array(logits), np.array(maps)

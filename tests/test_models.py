@@ -13,13 +13,13 @@ from jflt.tasks.objectives import Sigmoids
 from jflt.tasks.task import Batch
 from jflt.training import programs
 from jflt.training.optimizers import Optimizer
-from tests.building import build, noise
+from tests.building import COPYING, build, noise
 from tests.kernel_cases import PAPERS_KINDS
 
 
 def test_every_choice_can_be_built():
     for kind, pos in [*((kind, "none") for kind in MODELS), *(("bare", pos) for pos in POSITIONS)]:
-        assert layout_of(build(kind, pos, max_length=9)).size
+        assert layout_of(build(kind, pos, max_length=9, answering=COPYING)).size
 
 
 @pytest.mark.parametrize(("kind", "pos"), PAPERS_KINDS)

@@ -59,6 +59,15 @@ CASES = [
     ("encoder", "relative", RANDOMIZED),
     ("encoder", "alibi", RANDOMIZED),
 ]
+# test_transducers.py tries these, which take only an input and its answer.
+TWO_PARTS = [
+    ("encoder-decoder", "sin", {}),
+    ("encoder-decoder", "relative", {"pre_norm": True, "log_length": True}),
+    ("encoder-decoder", "learned", {"merged_attention": True}),
+    ("encoder-decoder", "rotary", RANDOMIZED),
+    ("seq2seq", "none", {}),
+    ("seq2seq", "none", {"attention": True}),
+]
 
 
 def variant(kind, pos, options, **sizes):
@@ -93,7 +102,7 @@ def test_outputs_equal_a_naive_loop(kind, pos, options):
 
 
 def test_the_cases_leave_no_choice_out():
-    kinds, schemes, options = zip(*CASES, strict=True)
+    kinds, schemes, options = zip(*CASES, *TWO_PARTS, strict=True)
     assert set(MODELS) == set(kinds) and set(POSITIONS) == set(schemes)
     elsewhere = {"readout_bias", "attention_bias", "glorot_init", "depth_scaled_init"}
     assert set(all_options()) - set().union(*options) == elsewhere

@@ -43,7 +43,7 @@ class Mixer(nn.Module):
 
 class Attended(NamedTuple):
     mixed: Features
-    values: Features
+    values: Features | None  # They are given if they lie at the queries' positions.
     weights: Callable[[], Scores]  # quadratic in memory, so computed only when asked for
 
 
@@ -64,16 +64,20 @@ class Attention(Mixer):
         output = Dense(len(x), preset.out, preset.attention_bias, name="out")(attended.mixed)
         if self.is_mutable_collection("intermediates"):
             self.sow("intermediates", f"{self.prefix}attention_weights", attended.weights())
-            self.sow("intermediates", f"{self.prefix}values", attended.values)
+            if attended.values is not None:
+                self.sow("intermediates", "values", attended.values)
             self.sow("intermediates", f"{self.prefix}attention_output", output)
         return output
 
     def attend(self, x: Features, lengths: Int[Array, " batch"]) -> Attended:
         raise NotImplementedError
 
-    def _project(self, x: Features, name: str) -> Features:
+    def _projection(self, width: int, name: str) -> Dense:
         preset = self.design.preset
-        return Dense(len(x), preset.query_key_value, preset.attention_bias, name=name)(x)
+        return Dense(width, preset.query_key_value, preset.attention_bias, name=name)
+
+    def _project(self, x: Features, name: str) -> Features:
+        return self._projection(len(x), name)(x)
 
     def _split(self, x: Features) -> Heads:
         return x.reshape(self.design.heads, -1, *x.shape[1:])
@@ -171,4 +175,5 @@ class SegmentAttention(Attention):
             spread = spread.at[..., queries, keys].set(by_segment[:, :, :time])
             return spread[..., memory : memory + time]
 
+        assert attended.values is not None
         return Attended(unfold(attended.mixed), unfold(attended.values), weights)

@@ -6,7 +6,13 @@ from jflt._base.errors import UsageError, choose
 from jflt._base.importing import imported, is_reference
 from jflt._base.registry import Registry
 from jflt.models import options
-from jflt.models.families import BuiltIn, RecurrentSpec, TransformerSpec
+from jflt.models.families import (
+    BuiltIn,
+    EncoderDecoderSpec,
+    RecurrentSpec,
+    Seq2SeqSpec,
+    TransformerSpec,
+)
 from jflt.models.options import Option
 from jflt.models.schemes import POSITIONS
 from jflt.models.spec import ModelSpec
@@ -15,12 +21,9 @@ from jflt.tasks.task import Needs
 
 _READOUT = Option("readout_bias", None)  # None leaves a bias to the model.
 _PRE_NORM = Option("pre_norm", False)
-_STACK = (
-    _READOUT,
-    options.rate("dropout"),
-    Option("glorot_init", False),
-    Option("depth_scaled_init", False),
-)
+_DROPOUT = options.rate("dropout")
+_DEPTH_SCALED = Option("depth_scaled_init", False)
+_STACK = (_READOUT, _DROPOUT, Option("glorot_init", False), _DEPTH_SCALED)
 _ATTENTION = (Option("attention_bias", None), Option("log_length", False))
 _TRANSFORMER = (*_STACK, *_ATTENTION, _PRE_NORM)
 
@@ -56,6 +59,20 @@ MODELS: Registry[BuiltIn] = Registry(
         preset="jflt.models.presets:GPT2",
         widening=4,
     ),
+    EncoderDecoderSpec(
+        "encoder-decoder",
+        "jflt.models.attention:CausalAttention",
+        (
+            _READOUT,
+            _DROPOUT,
+            _DEPTH_SCALED,
+            *_ATTENTION,
+            _PRE_NORM,
+            Option("merged_attention", False),
+        ),
+        preset="jflt.models.presets:VASWANI",
+        widening=4,
+    ),
     RecurrentSpec("lstm", "jflt.models.recurrent:LstmLayer", (_READOUT,)),
     RecurrentSpec("gru", "jflt.models.recurrent:GruLayer", (_READOUT,)),
     RecurrentSpec("rnn", "jflt.models.recurrent:ElmanLayer", (_READOUT,)),
@@ -64,6 +81,7 @@ MODELS: Registry[BuiltIn] = Registry(
         "jflt.models.recurrent:DiagonalLayer",
         (_READOUT, Option("negative_eigenvalues", False)),
     ),
+    Seq2SeqSpec("seq2seq", "jflt.models.seq2seq:Seq2Seq", (_READOUT, Option("attention", False))),
 )
 
 

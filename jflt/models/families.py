@@ -12,13 +12,14 @@ from typing import TYPE_CHECKING, Any
 from jflt._base.errors import ImpossibleConfigError, choose
 from jflt.models.options import ModelArgs, Option
 from jflt.models.schemes import POSITIONS, SchemeSpec
-from jflt.models.spec import BoundModel, ModelSpec, PairWork, Shape
+from jflt.models.spec import BoundModel, Lengths, ModelSpec, PairWork, Shape
 from jflt.tasks.task import Needs
 
 if TYPE_CHECKING:
     from jflt.models.model import Model, Part
 
 NO_ATTENTION = {"pos": "none", "heads": 1, "d_ffn": None}
+_ANSWERS = frozenset({Needs.GENERATION, Needs.SLOTS})
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -127,25 +128,61 @@ class TransformerSpec(BuiltIn):
         return self.widening * d_model
 
     def build(self, shape: Shape, bound: BoundModel) -> "Model":
+        return _part(
+            "jflt.models.transformer:Transformer", self._stack(shape, bound, self.module)
+        )()
+
+    def _stack(self, shape: Shape, bound: BoundModel, mixer: str) -> dict[str, Any]:
+        """Gives the fields of one stack of layers."""
         switches = dict.fromkeys(("pre_norm", "dropout", "glorot_init", "depth_scaled_init"), False)
         values, spec = switches | self._values(shape, bound), self._scheme(bound.pos)
         preset = resolve_name(self.preset or spec.preset)
         values["table_init"] = preset.position_table
         module = spec.module_for(values)
         scheme = _part(module, values | resolve_name(module).derived_fields(values))
-        values |= {
+        return values | {
             "pre_norm": values["pre_norm"] or preset.always_pre_norm,
             "tied_tokens": shape.answering.tokens
             if shape.answering and preset.ties_readout
             else (),
-            "mixer": _part(self.module, values),
+            "mixer": _part(mixer, values),
             "scheme": scheme,
             "max_length": scheme(parent=None).max_length,
             "preset": preset.with_biases(values.get("readout_bias"), values.get("attention_bias")),
         }
-        return _part("jflt.models.transformer:Transformer", values)()
 
     def pair_work(self, bound: BoundModel) -> PairWork | None:
         keys = sum(self._options(bound)[name] for name in self.span) or math.inf
         work = PairWork(keys, self._scheme(bound.pos).products)
         return super().pair_work(bound) and work
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class EncoderDecoderSpec(TransformerSpec):
+    """`module` is the decoder's self-attention."""
+
+    offers: Set[Needs] = _ANSWERS
+
+    def build(self, shape: Shape, bound: BoundModel) -> "Model":
+        assert shape.answering
+        longest, training = map(shape.answering.parts, shape.lengths)
+        source, answer = (shape._replace(lengths=n) for n in map(Lengths, longest, training))
+        encoding = self._stack(source, bound, "jflt.models.attention:BidirectionalAttention")
+        decoding = self._stack(answer, bound, self.module)
+        values = self._values(shape, bound) | {
+            "encoding": _part("jflt.models.encoder_decoder:Encoder", encoding),
+            "decoding": _part("jflt.models.encoder_decoder:Decoder", decoding),
+            "max_length": shape.lengths.longest if encoding["max_length"] else 0,
+        }
+        return _part("jflt.models.encoder_decoder:EncoderDecoder", values)()
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Seq2SeqSpec(WholeSpec):
+    """A recurrent encoder and decoder, with or without attention between them."""
+
+    fixed: Mapping[str, Any] = dataclasses.field(default_factory=lambda: NO_ATTENTION)
+    offers: Set[Needs] = _ANSWERS
+
+    def pair_work(self, bound: BoundModel) -> PairWork | None:
+        return PairWork() if self._options(bound)["attention"] else None

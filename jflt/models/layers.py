@@ -11,7 +11,7 @@ from typing import NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 Features = Float[Array, "features batch time"]
 Initializer = Callable[[Array, tuple[int, ...], int], Array]  # It takes a key, shape and fan-in.
@@ -57,6 +57,10 @@ def per_feature(vector: Array, x: Array) -> Array:
 def project(kernel: Float[Array, "in out"], x: Float[Array, "in ..."]) -> Float[Array, "out ..."]:
     flat = jnp.matmul(kernel.T, x.reshape(len(x), -1), precision=EXACT)
     return flat.reshape(len(flat), *x.shape[1:])
+
+
+def one_hot(tokens: Int[Array, "batch time"], vocabulary: int) -> Features:
+    return jax.nn.one_hot(tokens, vocabulary, dtype=jnp.float32, axis=0)
 
 
 class Dense(nn.Module):

@@ -80,4 +80,4 @@ class Part(Generic[_Module]):
         return Part(self.module, (*self.fields, *more.items()))
 
     def __call__(self, **more: Any) -> _Module:
-        return self.module(**dict(self.fields), **more)
+        return self.module(**dict(self.fields) | more)

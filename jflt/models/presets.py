@@ -89,6 +89,20 @@ TRANSFORMER_XL = Preset(
     embed_projection=DenseInit(normal(0.01)),
 )
 
+_GLOROT = DenseInit(glorot())
+
+VASWANI = Preset(
+    residual=True,
+    attention_bias=True,
+    readout_bias=False,
+    embed=fan_in_uniform(math.sqrt(3)),  # Times the root of the width, its deviation is 1.
+    query_key_value=_GLOROT,
+    out=_GLOROT,
+    ffn=_GLOROT,
+    readout=_GLOROT,
+    position_table=normal(1.0),
+)
+
 GPT2 = Preset(
     residual=True,
     attention_bias=True,

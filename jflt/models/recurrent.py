@@ -18,6 +18,7 @@ from jflt.models.layers import (
     Initializer,
     LayerNorm,
     constant,
+    one_hot,
     project,
     uniform,
 )
@@ -189,7 +190,7 @@ class Recurrent(Model):
     def __call__(
         self, tokens: Int[Array, "batch time"], lengths: Int[Array, " batch"], *, train: bool
     ) -> Float[Array, "batch time columns"]:
-        x = jax.nn.one_hot(tokens, self.vocabulary, dtype=jnp.float32, axis=0)
+        x = one_hot(tokens, self.vocabulary)
         for number in range(self.layers):
             x = self.layer(width=self.d_model, name=f"layer{number}")(x)
         has_bias = self.readout_bias is not False

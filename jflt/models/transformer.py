@@ -5,14 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jflt.models import caching
 from jflt.models.attention import Design, Mixer
-from jflt.models.layers import Dense, Features, LayerNorm, TiedDense, feed_forward, project
+from jflt.models.layers import Dense, Features, LayerNorm, TiedDense, feed_forward, one_hot, project
 from jflt.models.model import Model, Part, Stepper
 from jflt.models.positions import Scheme
 from jflt.models.presets import Preset
@@ -114,7 +113,7 @@ class Transformer(Model):
             embed = math.sqrt(width) * embed
         if preset.embed_projection:
             embed = Dense(width, preset.embed_projection, False, name="embed_proj")(embed.T).T
-        return project(embed, jax.nn.one_hot(tokens, self.vocabulary, dtype=jnp.float32, axis=0))
+        return project(embed, one_hot(tokens, self.vocabulary))
 
     @nn.nowrap
     def tie_initial(self, params: dict[str, Any]) -> dict[str, Any]:
