@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from jflt._base.errors import UsageError
 from jflt.data.files.audit import audit
-from jflt.languages.definitions import counter_machine, dfa, language, machine
+from jflt.languages.definitions import counter_machine, dfa, grammar, language, machine
 from jflt.languages.description import describe
 from jflt.languages.language import Language
 from jflt.languages.spec import END
@@ -44,6 +44,7 @@ __all__ = [
     "counter_machine",
     "describe",
     "dfa",
+    "grammar",
     "language",
     "machine",
     "probe",

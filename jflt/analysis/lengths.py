@@ -65,24 +65,20 @@ def errors_by_state(
     machine: Machine, words: Sequence[Word], wrong: Sequence[np.ndarray]
 ) -> list[Record]:
     """Positions by an automaton's state, or else by depth: the sum of the counters' sizes."""
+    is_automaton = isinstance(machine, Dfa)
     positions: collections.Counter[Any] = collections.Counter()
     errors: collections.Counter[Any] = collections.Counter()
     for word, flags in zip(words, wrong, strict=True):
-        states = machine.trace(word)
-        positions.update(states)
-        errors.update(itertools.compress(states, flags.tolist()))
-    is_automaton = isinstance(machine, Dfa)
-    totals: dict[Any, np.ndarray] = collections.defaultdict(lambda: np.zeros(2, int))
-    for state, count in positions.items():
-        totals[state if is_automaton else sum(map(abs, machine.counters(state)))] += (
-            count,
-            errors[state],
-        )
+        keys = machine.trace(word)
+        if not is_automaton:  # Other states are too many, and too large, to keep.
+            keys = [sum(map(abs, machine.counters(state))) for state in keys]
+        positions.update(keys)
+        errors.update(itertools.compress(keys, flags.tolist()))
     return [
         {
             "state" if is_automaton else "depth": key,
-            "positions": int(count),
-            "error_rate": float(failed / count),
+            "positions": count,
+            "error_rate": errors[key] / count,
         }
-        for key, (count, failed) in sorted(totals.items())
+        for key, count in sorted(positions.items())
     ]

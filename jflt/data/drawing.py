@@ -45,6 +45,8 @@ def _draw(task: Task, data: DataSpec, plan: list[_Wanted], seen: Iterable[Split]
         f"{strings:,} strings of up to {longest:,} symbols", strings * longest * bytes_per_symbol
     )
     samplers = [task.language.sampler(one.window, data.sampler) for one in plan]
+    for one, sampler in zip(plan, samplers, strict=True):
+        sampler.require(one.size)
 
     taken, splits = words_in(seen), []
     for (name, role, window, size), sampler in zip(plan, samplers, strict=True):

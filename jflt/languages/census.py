@@ -25,9 +25,9 @@ _ADVICE = (
 
 
 class TooManyStatesError(UsageError):
-    def __init__(self, length: int, advice: str = _ADVICE) -> None:
+    def __init__(self, length: int, advice: str = _ADVICE, doing: str = "counting") -> None:
         super().__init__(
-            f"counting this language's members of length {length:,} needs too much memory or "
+            f"{doing} this language's members of length {length:,} needs too much memory or "
             f"time. {advice}"
         )
 

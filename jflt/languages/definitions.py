@@ -10,14 +10,17 @@ import numpy as np
 from jflt._base import parsing
 from jflt._base.errors import UsageError
 from jflt._base.importing import imported, is_reference
+from jflt._base.text import decode_lines
 from jflt.languages import automata, user_machines
 from jflt.languages.catalogue import from_catalogue
+from jflt.languages.grammars.grammar import Grammar
+from jflt.languages.grammars.notation import read_grammar
 from jflt.languages.language import Language, regular_language, spec_of
 from jflt.languages.machine import Machine, checked_alphabet
 from jflt.languages.proposals import Proposal
 from jflt.languages.spec import Defaults
 from jflt.languages.transduction import stored_transduction
-from jflt.languages.written import is_written, written_language
+from jflt.languages.written import grammar_language, is_written, written_language
 
 _Alphabet = str | Sequence[str]
 
@@ -28,9 +31,9 @@ def language(
     """Finds a language by its name, or reads it from its definition.
 
     Args:
-        name: A name from the catalogue, `regex:PATTERN`, the path of an `.att` or `.dot` file,
-            `module:name`, or a language, which is returned as it is.
-        alphabet: The symbols of a regex or an automaton, which are otherwise inferred.
+        name: A name from the catalogue, `regex:PATTERN`, the path of an `.att`, `.dot` or `.cfg`
+            file, `module:name`, or a language, which is returned as it is.
+        alphabet: The symbols of a regex, an automaton or a grammar, which are otherwise inferred.
 
     Returns:
         The language.
@@ -49,14 +52,15 @@ def language(
         found = _named(text)
     if symbols and set(symbols) != set(found.alphabet):
         raise UsageError(
-            f"{found} has an alphabet of its own; --alphabet is for a regex or an automaton's file."
+            f"{found} has an alphabet of its own; --alphabet is for a regex, or the file of an "
+            "automaton or a grammar."
         )
     user_machines.voice_doubt(spec_of(found).machine)
     return found
 
 
 def takes_alphabet(name: object) -> bool:
-    """Only a regex and an automaton's file do, as every other language has its own symbols."""
+    """Only a regex and a file do, as every other language has its own symbols."""
     return not isinstance(name, Language) and is_written(str(name))
 
 
@@ -67,8 +71,9 @@ def _named(name: str) -> Language:
         if not os.path.isfile(name):  # noqa: PTH113 (it never raises)
             raise
         raise UsageError(
-            f"{name} is a file, but an automaton's name ends in .att, .dot or .gv. Print a binary "
-            "one as text first, as `fstprint` does; give a file of strings to --data."
+            f"{name} is a file, but an automaton's name ends in .att, .dot or .gv, and a grammar's "
+            "in .cfg or .pcfg. Print a binary automaton as text first, as `fstprint` does; give a "
+            "file of strings to --data."
         ) from error
 
 
@@ -76,8 +81,8 @@ def _imported(reference: str) -> Language:
     found = imported("language", reference)
     if not isinstance(found, Language):
         raise UsageError(
-            f"{reference} is not a language; make one with jflt.dfa, jflt.counter_machine, "
-            "jflt.machine or jflt.transduction."
+            f"{reference} is not a language; make one with jflt.dfa, jflt.grammar, "
+            "jflt.counter_machine, jflt.machine or jflt.transduction."
         )
     return found
 
@@ -117,6 +122,28 @@ def dfa(
         symbols, next(iter(arcs)), lambda q, s: arcs.get(q, {}).get(s), set(accepting).__contains__
     )
     return regular_language(name, table)
+
+
+def grammar(text: str, *, alphabet: _Alphabet | None = None, name: str = "grammar") -> Language:
+    """Makes a language from a context-free grammar, which may be ambiguous.
+
+    Args:
+        text: Rules in NLTK's notation, with or without probabilities, as in `S -> 'a' S 'b' |`.
+        alphabet: The symbols, by default the terminals, sorted.
+        name: What results call the language.
+
+    Returns:
+        The language. A run stores its rules.
+
+    Raises:
+        UsageError: A line is malformed, a symbol is undefined, probabilities do not sum to 1, or
+            the language is empty.
+    """
+    if not isinstance(text, str) or (is_written(text) and "->" not in text):
+        raise UsageError("jflt.grammar takes the rules as text; give a file to jflt.language.")
+    lines = decode_lines(text.encode(errors="surrogatepass"), name)
+    symbols = None if alphabet is None else checked_alphabet(alphabet)
+    return grammar_language(name, read_grammar(lines, name, symbols))
 
 
 def counter_machine(
@@ -215,6 +242,8 @@ def from_stored(stored: Mapping[str, Any]) -> Language:
         return regular_language(
             name, automata.Table(alphabet, np.array(stored["arcs"]), np.array(stored["accepting"]))
         )
+    if kind == "grammar":
+        return grammar_language(name, Grammar.from_stored(stored))
     definition = {key: value for key, value in stored.items() if key not in ("name", "alphabet")}
     if "output_alphabet" in stored:
         return stored_transduction(name, alphabet, definition)

@@ -3,12 +3,17 @@
 import graphlib
 from typing import Any
 
+from jflt.languages.automata import Table
+from jflt.languages.classes import NOT_KNOWN, classes_of
 from jflt.languages.definitions import language
 from jflt.languages.dot import write_dot
+from jflt.languages.grammars.automaton import as_automaton
+from jflt.languages.grammars.sampler import GrammarMachine
 from jflt.languages.language import Language, spec_of
 from jflt.languages.machine import Dfa, Machine
 from jflt.languages.monoids import Monoid
 from jflt.languages.regular import BoundedDyck
+from jflt.languages.spec import LanguageSpec
 from jflt.languages.stacks import BoundedStack
 from jflt.languages.transduction import TransductionSpec
 
@@ -23,8 +28,8 @@ def describe(lang: str | Language) -> dict[str, Any]:
         lang: A language, or anything that `jflt.language` takes.
 
     Returns:
-        Its name and alphabet, the paper's prediction with what is known since and, if it is
-        regular, its minimal automaton and its algebra. A field is None if it was not computed.
+        Its name, alphabet and class, the paper's prediction with what is known since and, if it
+        is regular, its minimal automaton and its algebra. A field is None if it was not computed.
         docs/languages.md lists them.
 
     Raises:
@@ -32,13 +37,13 @@ def describe(lang: str | Language) -> dict[str, Any]:
     """
     spec = spec_of(language(lang))
     about = {"lang": spec.name, "description": spec.description, "alphabet": list(spec.alphabet)}
-    found: dict[str, Any] = dict.fromkeys(("regular", "states", "empty", "finite", *_ALGEBRA))
-    found |= dict.fromkeys(("automaton", "graphviz"))
+    found: dict[str, Any] = dict.fromkeys(("class", "class_at_most", "regular", "states", "empty"))
+    found |= dict.fromkeys(("finite", *_ALGEBRA, "automaton", "graphviz"))
     if isinstance(spec, TransductionSpec):
         return about | found | dict.fromkeys(("prediction", "since")) | spec.facts
-    if isinstance(spec.machine, Dfa):
-        found |= _automaton(spec.minimal)
-        if monoid := Monoid.of(spec.table):
+    if table := _table(spec):
+        found |= _automaton(table.to_dfa())
+        if monoid := Monoid.of(table):
             answers = (
                 monoid.is_aperiodic(),
                 monoid.has_dot_depth_one(),
@@ -47,9 +52,19 @@ def describe(lang: str | Language) -> dict[str, Any]:
             found |= zip(_ALGEBRA, (len(monoid.maps), *answers), strict=True)
     elif isinstance(spec.machine, BoundedStack):
         found |= _bounded_stack(spec.machine)
-    elif spec.definition is None:
-        found["regular"] = False  # true of the catalogue's other machines
+    elif isinstance(spec.machine, GrammarMachine):
+        found["empty"] = False  # An empty grammar is refused.
+    lowest, at_most = classes_of(spec.machine, found["regular"], found["star_free"])
+    if lowest != NOT_KNOWN and not found["regular"]:
+        found["regular"] = False
+    found |= {"class": lowest, "class_at_most": at_most}
     return about | found | {"prediction": _prediction(found), "since": _since(found, spec.machine)}
+
+
+def _table(spec: LanguageSpec) -> Table | None:
+    if isinstance(spec.machine, GrammarMachine):
+        return as_automaton(spec.machine.grammar)
+    return spec.table if isinstance(spec.machine, Dfa) else None
 
 
 def _bounded_stack(stack: BoundedStack) -> dict[str, Any]:

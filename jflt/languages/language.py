@@ -17,7 +17,7 @@ from jflt.languages.spec import SAMPLERS, Defaults, LanguageSpec
 
 
 class Language:
-    """A set of strings, made by `jflt.language`, `dfa`, `counter_machine` or `machine`.
+    """A set of strings, made by `jflt.language`, `dfa`, `grammar`, `counter_machine` or `machine`.
 
     A string is a `str` or a sequence of symbols. If some symbols are longer than a character, a
     `str` has spaces between them. Regular languages combine with `|`, `&` and `~`.

@@ -2,8 +2,10 @@
 
 import abc
 import itertools
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from jflt._base.errors import UsageError
 
@@ -59,6 +61,14 @@ class Machine(abc.ABC):
                 break
             state = self.step(state, symbol)
         return state
+
+
+class Foreseeing(Machine):
+    """A machine whose steps are dear, and which knows the legal symbols without trying each."""
+
+    @abc.abstractmethod
+    def legal_after_each(self, words: Sequence[Word]) -> np.ndarray:
+        """Gives uint8 [positions of all words, symbols + END]."""
 
 
 class Dfa(Machine):

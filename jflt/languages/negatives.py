@@ -5,6 +5,7 @@ from random import Random
 
 from jflt._base.errors import UsageError
 from jflt._base.parsing import Window
+from jflt._base.progress import reported
 from jflt.languages.census import Census, take_census
 from jflt.languages.machine import Dfa, Word
 from jflt.languages.spec import LanguageSpec
@@ -25,7 +26,7 @@ def with_non_members(
     )
     words: list[Word] = []
     taken, misses = set(avoid), 0
-    for index, member in enumerate(members):
+    for index, member in enumerate(reported(members, "Finding non-members")):
         word = None
         for length in (len(member) + shift for shift in _SHIFTS):
             if word is None and window[0] <= length <= window[1]:

@@ -15,7 +15,7 @@ from jflt.languages.machine import Machine, Word
 from jflt.languages.proposals import Proposal
 
 # A proposal that fails this often in a row is given up, so that sampling always ends.
-_MAX_REPEATS = 1_000
+MAX_REPEATS = 1_000
 _MAX_MISSES = 50_000
 # That would take minutes for long strings, so each of those may cost so many symbols on average.
 _SYMBOLS_FOR_EACH = 5_000_000
@@ -23,6 +23,14 @@ _SYMBOLS_FOR_EACH = 5_000_000
 
 class EmptyWindowError(UsageError):
     """No member has a length in the window."""
+
+    @classmethod
+    def of(cls, name: str, window: Window) -> "EmptyWindowError":
+        return cls(
+            f"{name} has no member with a length in {window[0]}-{window[1]}; choose other lengths "
+            "with --train_lengths and --bins. `jflt describe` says if a language is finite or "
+            "empty."
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +43,9 @@ class Sampler(abc.ABC):
     """Draws strings whose lengths lie in its window."""
 
     window: Window
+
+    def require(self, count: int) -> None:  # noqa: B027 (most samplers have no such limit)
+        """Refuses, before any is drawn, so many strings as would take too long to label."""
 
     @abc.abstractmethod
     def independent(self, count: int, rng: Random) -> list[Word]:
@@ -51,6 +62,14 @@ class Sampler(abc.ABC):
         """Gives at most `count` distinct strings. Those in `avoid` are a last resort."""
 
 
+class SelfSampling(abc.ABC):
+    """A machine whose members cannot be numbered, and which has a sampler of its own."""
+
+    @abc.abstractmethod
+    def sampler(self, name: str, window: Window, is_uniform: bool) -> Sampler:
+        """`name` is the language's, for messages."""
+
+
 class MemberSampler(Sampler):
     """Samples by `proposal`, or with none uniformly: a length with members, then a member."""
 
@@ -62,11 +81,7 @@ class MemberSampler(Sampler):
         self._lengths = range(window[0], window[1] + 1)
         self._census: Census | None = None
         if not self._has_more_than(0):
-            raise EmptyWindowError(
-                f"{name} has no member with a length in {window[0]}-{window[1]}; choose other "
-                "lengths with --train_lengths and --bins. `jflt describe` says if a language is "
-                "finite or empty."
-            )
+            raise EmptyWindowError.of(name, window)
 
     def independent(self, count: int, rng: Random) -> list[Word]:
         words = list(itertools.islice(self._proposed(rng, None), count))
@@ -125,7 +140,7 @@ class MemberSampler(Sampler):
         """Yields words that are not `taken`, and adds them to it. With None, words may repeat."""
         repeats = misses = 0
         budget = _SYMBOLS_FOR_EACH if self.window[1] > LONG else math.inf
-        while self._proposal and repeats < _MAX_REPEATS and misses < _MAX_MISSES and budget > 0:
+        while self._proposal and repeats < MAX_REPEATS and misses < _MAX_MISSES and budget > 0:
             proposed = self._proposal(rng, *self.window)
             budget -= self.window[1] if proposed is None else len(proposed)
             if proposed is None or len(proposed) not in self._lengths:

@@ -14,7 +14,7 @@ from jflt._base.parsing import Window
 from jflt.languages import automata
 from jflt.languages.machine import Dfa, Machine, State, Word
 from jflt.languages.proposals import FLIP_FLOP_SAMPLERS, Proposal
-from jflt.languages.sampling import MemberSampler, Sampler
+from jflt.languages.sampling import MemberSampler, Sampler, SelfSampling
 from jflt.languages.stacks import BoundedStack
 from jflt.languages.user_machines import CodeMachine, UnknownMachine
 
@@ -147,7 +147,10 @@ class LanguageSpec:
         return own[sampler]
 
     def sampler(self, window: Window, kind: str) -> Sampler:
-        return MemberSampler(self.name, self.machine, window, self.proposal_of(kind))
+        proposal = self.proposal_of(kind)
+        if isinstance(self.machine, SelfSampling):
+            return self.machine.sampler(self.name, window, is_uniform=kind == "uniform")
+        return MemberSampler(self.name, self.machine, window, proposal)
 
     def encode(self, string: Iterable[str]) -> Word:
         symbols = string.split() if self.is_spaced and isinstance(string, str) else list(string)

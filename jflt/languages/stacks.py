@@ -123,6 +123,7 @@ class Marked(Machine, Census):
     start = (False, b"")
 
     def __init__(self, reverse: bool) -> None:
+        self.reverses = reverse
         self._order = -1 if reverse else 1
 
     def step(self, state: tuple[bool, bytes], symbol: int) -> tuple[bool, bytes] | None:

@@ -76,7 +76,8 @@ class Config:
         None,
         "data",
         _as_given,
-        "see `jflt languages`; or regex:PATTERN, FILE.att[:start=N], FILE.dot, module:name",
+        "see `jflt languages`; or regex:PATTERN, FILE.att[:start=N], FILE.dot, FILE.cfg, "
+        "module:name",
     )
     _: dataclasses.KW_ONLY
     alphabet: Any = _setting(

@@ -5,6 +5,7 @@ from random import Random
 
 import numpy as np
 
+from jflt._base.progress import reported
 from jflt.languages.machine import Word
 from jflt.languages.negatives import with_non_members
 from jflt.languages.sampling import Sample, Sampler
@@ -23,7 +24,8 @@ class Classify(Task):
         return ("member",)
 
     def targets_of(self, words: Sequence[Word]) -> np.ndarray:
-        return np.array(list(map(self.language.machine.is_member, words)), np.uint8).reshape(-1, 1)
+        labels = map(self.language.machine.is_member, reported(words, "Labelling strings"))
+        return np.array(list(labels), np.uint8).reshape(-1, 1)
 
     def counted(self, lengths: np.ndarray, time: int) -> np.ndarray:
         return np.arange(time) == lengths[:, None] - 1

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from jflt.languages.machine import Machine, State, Word
+from jflt.languages.machine import Foreseeing, Machine, State, Word
 from jflt.languages.spec import END, LanguageSpec
 from jflt.tasks.task import FileLabels, Task
 
@@ -42,6 +42,8 @@ class NextSymbols(Task):
 
 def legal_after_each(machine: Machine, words: Sequence[Word]) -> np.ndarray:
     """Gives [positions of all words, symbols + END], examining a state that recurs only once."""
+    if isinstance(machine, Foreseeing):
+        return machine.legal_after_each(words)
     symbols = range(len(machine.alphabet))
     known: dict[State, tuple[int, list[State]]] = {None: (0, [None for _ in symbols])}
     legal = [[False] * (len(symbols) + 1)]

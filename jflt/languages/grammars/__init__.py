@@ -1,0 +1,1 @@
+"""Context-free grammars as languages: their notation, a parser and a sampler."""
