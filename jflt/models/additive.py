@@ -51,7 +51,7 @@ class _Direction(nn.Module):
         kernel, driven = _gru_weights(self, self.width, x)
         zeros = (jnp.zeros((self.width, x.shape[1]), x.dtype),)
         (hidden,) = unroll(
-            self, lambda s, drive: (_gru(kernel, *s, drive),), zeros, driven, back_from
+            self, lambda s, drive: (_gru(kernel, s[0], drive),), zeros, driven, back_from
         )
         self.sow("intermediates", "hidden", hidden)
         return hidden

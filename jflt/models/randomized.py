@@ -37,7 +37,9 @@ class _InEachLayer(Drawing):
 
     def _distance(self, steps: Array | np.ndarray) -> Array:
         """As in their code, each number of steps stands for one distance, whatever the query."""
-        return jnp.sign(steps) * (self._position(abs(steps)) - self._position(np.zeros((), int)))
+        return jnp.sign(steps) * (
+            self._position(jnp.abs(steps)) - self._position(np.zeros((), int))
+        )
 
 
 class RandomizedRelative(_InEachLayer, Relative):

@@ -94,7 +94,7 @@ class Transformer(Model):
     def _read_out(self, x: Features) -> Float[Array, "batch time columns"]:
         preset = self.preset
         if self.tied_tokens:
-            kernel = self.get_variable("params", "embed")[np.array(self.tied_tokens)].T
+            kernel = self.variables["params"]["embed"][np.array(self.tied_tokens)].T
             logits = TiedDense(preset.readout_bias, name="readout")(kernel, x)
         else:
             logits = Dense(self.columns, preset.readout, preset.readout_bias, name="readout")(x)

@@ -12,30 +12,52 @@ from flax.traverse_util import flatten_dict
 from jflt._base.compilation import program
 from jflt._base.errors import UsageError
 from jflt.models.parameters import initial_parameters, layout_of, random_streams
-from jflt.models.spec import Lengths
+from jflt.models.spec import Shape
 from jflt.models.user.adapter import Adapter
 from jflt.models.user.fingerprint import Code
+from jflt.models.user.trial_rows import ROWS, TrialRows, trial_rows
+from jflt.tasks.task import Needs
 
-_ROWS = 6
 _WIDEST = 512
 _TOLERANCE = 1e-4  # of the largest logit
+
+# These say what is wrong with logits that depend on later tokens, and on where the row ends.
+_LOOKING_AHEAD = {
+    Needs.CAUSAL: (
+        "is not causal: {} when the tokens after position {} do, so it would see the answer. Mask "
+        "later positions, or use --task=classify.",
+        "is not causal: {} when the string ends after position {}, so it would know where END is. "
+        "Mask later positions, and use `lengths` for nothing but padding.",
+    ),
+    Needs.GENERATION: (
+        "is not causal from the separator on: {} when the answer's tokens after position {} do, so "
+        "it would see the answer. Let no position see a later one of the answer, or use "
+        "--answer=slots.",
+        "is not causal from the separator on: {} when the answer ends after position {}, so it "
+        "would see the answer's length. Find the input's end by the first `separator`, and use "
+        "`lengths` for nothing but padding.",
+    ),
+}
 
 _log = logging.getLogger("jflt")
 
 
 @functools.lru_cache(maxsize=256)
-def check_model(model: Adapter, lengths: Lengths, causal: bool) -> None:
+def check_model(model: Adapter, shape: Shape, needs: Needs) -> None:
     """Raises a UsageError that says what is wrong."""
     _check_variables(model)
-    modes = {True: lengths.training, False: lengths.longest}
+    modes = {True: shape.lengths.training, False: shape.lengths.longest}
     for train, time in modes.items():
         _check_shape(model, train, time)
     initial, stirred = _trial_weights(model)
     for train, time in modes.items():
-        gentle, rough = (_Trial(model, w, min(time, _WIDEST), train) for w in (initial, stirred))
+        rows = trial_rows(shape, min(time, _WIDEST))
+        gentle, rough = (_Trial(model, weights, rows, train) for weights in (initial, stirred))
         gentle.check_finite()
-        rough.check_independence(causal)
-        gentle.check_independence(causal)
+        if shape.answering:
+            gentle.check_filler()
+        rough.check_independence(needs)
+        gentle.check_independence(needs)
     gentle.check_width()
     _warn_of_unseen_state(model)
 
@@ -81,8 +103,8 @@ def _check_variables(model: Adapter) -> None:
 
 def _check_shape(model: Adapter, train: bool, time: int) -> None:
     params = jax.ShapeDtypeStruct((layout_of(model).size,), np.float32)
-    output = _logits.jitted.eval_shape(model, train, params, *_blank(_ROWS, time))
-    shape, wanted = getattr(output, "shape", None), (_ROWS, time, model.columns)
+    output = _logits.jitted.eval_shape(model, train, params, *_blank(ROWS, time))
+    shape, wanted = getattr(output, "shape", None), (ROWS, time, model.columns)
     if shape != wanted or not jax.numpy.issubdtype(output.dtype, np.floating):
         given = f"{output.dtype} of shape {shape}" if shape else f"a {type(output).__name__}"
         raise model.refusal(
@@ -102,17 +124,13 @@ def _logits(model: Adapter, train: bool, params: Any, tokens: Any, lengths: Any)
 class _Trial:
     """Changes what must not matter in a batch, and compares the logits before each row's cut."""
 
-    def __init__(self, model: Adapter, params: np.ndarray, time: int, train: bool) -> None:
-        vocabulary = model.vocabulary
+    def __init__(self, model: Adapter, params: np.ndarray, rows: TrialRows, train: bool) -> None:
         self._model, self._params, self._train = model, params, train
-        self._tokens = np.random.default_rng(0).integers(
-            vocabulary, size=(_ROWS, time), dtype=np.int32
-        )
-        self._others = (self._tokens + 1) % vocabulary
-        self._full = np.full(_ROWS, time, np.int32)
-        self._cuts = np.clip([1, 2, 3, time // 3, time // 2 | 1, time - 1], 1, time, dtype=np.int32)
-        self._kept = np.arange(time) < self._cuts[:, None]
-        self._changed = np.where(self._kept, self._tokens, self._others)
+        self._tokens, self._others, self._cuts, first = rows
+        places = np.arange(time := self._tokens.shape[1])
+        self._full = np.full(ROWS, time, np.int32)
+        self._changed = np.where(places < self._cuts[:, None], self._tokens, self._others)
+        self._counted = (first[:, None] <= places) & (places < self._cuts[:, None])
 
     def check_finite(self) -> None:
         if not np.isfinite(self._run(self._tokens, self._cuts)).all():
@@ -121,9 +139,16 @@ class _Trial:
                 "needs one key that is not masked."
             )
 
-    def check_independence(self, causal: bool) -> None:
+    def check_filler(self) -> None:
+        if not np.isfinite(self._run(np.zeros_like(self._tokens), np.ones_like(self._cuts))).all():
+            raise self._model.refusal(
+                "gives logits that are not finite for a row without a separator. Such rows fill up "
+                "a batch; they hold zeros, and their length is 1."
+            )
+
+    def check_independence(self, needs: Needs) -> None:
         whole, cut = self._run(self._tokens, self._full), self._run(self._tokens, self._cuts)
-        is_last = np.arange(_ROWS) == _ROWS - 1
+        is_last = np.arange(ROWS) == ROWS - 1
         other_rows = np.where(is_last[:, None], self._tokens, self._others)
         self._compare(
             cut,
@@ -131,19 +156,10 @@ class _Trial:
             "mixes the strings of a batch: {} when only the other strings do.",
             rows=is_last,
         )
-        if causal:
-            self._compare(
-                whole,
-                self._run(self._changed, self._full),
-                "is not causal: {} when the tokens after position {} do, so it would see the "
-                "answer. Mask later positions, or use --task=classify.",
-            )
-            self._compare(
-                whole,
-                cut,
-                "is not causal: {} when the string ends after position {}, so it would know where "
-                "END is. Mask later positions, and use `lengths` for nothing but padding.",
-            )
+        if needs in _LOOKING_AHEAD:
+            at_tokens, at_the_end = _LOOKING_AHEAD[needs]
+            self._compare(whole, self._run(self._changed, self._full), at_tokens)
+            self._compare(whole, cut, at_the_end)
         self._compare(
             cut,
             self._run(self._changed, self._cuts),
@@ -166,7 +182,7 @@ class _Trial:
         return np.asarray(_logits(self._model, self._train, self._params, tokens, lengths), float)
 
     def _compare(self, one: np.ndarray, other: np.ndarray, reason: str, rows: Any = True) -> None:
-        compared = self._kept[:, : one.shape[1]] & np.reshape(rows, (-1, 1))
+        compared = self._counted[:, : one.shape[1]] & np.reshape(rows, (-1, 1))
         compared &= np.isfinite([one, other]).all(axis=(0, -1))  # stirred weights may overflow
         one, other = (np.where(compared[..., None], logits, 0) for logits in (one, other))
         gaps = np.abs(one - other).max(axis=-1)

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 # Fields with these names are filled in from the task and from the flags.
 _SUPPLIED = ("vocabulary", "columns", "max_length", "d_model", "heads", "layers", "d_ffn")
 _UNUSED = {"d_model": 16, "heads": 1, "layers": 1, "d_ffn": None}
+_SEPARATOR = "separator"  # A transduction fills it in. For other tasks it is an option like any.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -115,6 +116,7 @@ class UserModel(ModelSpec):
         known = bound.sizes | {"vocabulary": shape.vocabulary, "columns": shape.columns}
         known["max_length"] = longest
         arguments = {name: known[name] for name in self.supplied} | dict(bound.args)
+        arguments |= self._separator(shape, arguments)
         limit = arguments["max_length"] if "max_length" in self.supplied else 0
         if 0 < limit < longest:
             raise UsageError(f"max_length is {limit}, and the longest bin needs {longest}.")
@@ -129,10 +131,25 @@ class UserModel(ModelSpec):
             longest_bin=longest,
         )
 
+    def _separator(self, shape: Shape, arguments: Mapping[str, Any]) -> dict[str, int]:
+        if (field := _fields(self.module).get(_SEPARATOR)) is None:
+            return {}
+        if shape.answering and _takes_a_number(field):
+            token = shape.answering.separator
+            if arguments.get(_SEPARATOR, token) != token:
+                raise UsageError(f"separator is set by the task, to {token}, not by model_args.")
+            return {_SEPARATOR: token}
+        if _SEPARATOR not in arguments and _default(field) is dataclasses.MISSING:
+            raise self._lacks(_SEPARATOR)
+        return {}
+
+    def _lacks(self, name: str) -> UsageError:
+        return UsageError(f"{self.name} needs a value for {name}: --model_args={name}=...")
+
     def verify(self, shape: Shape, bound: BoundModel, needs: Needs) -> None:
         from jflt.models.user.checks import check_model
 
-        check_model(self.build(shape, bound), shape.lengths, causal=needs is Needs.CAUSAL)
+        check_model(self.build(shape, bound), shape, needs)
 
     def checked_args(self, args: ModelArgs, pos: str, known: Mapping[str, Option]) -> ModelArgs:
         if args and not self.fields:
@@ -144,9 +161,9 @@ class UserModel(ModelSpec):
         if self.module is None:
             return tuple((name, _plain(name, named[name])) for name in sorted(named))
         fields = _fields(self.module)
-        for name in sorted(fields.keys() - {*named, *self.supplied}):
+        for name in sorted(fields.keys() - {*named, *self.supplied, _SEPARATOR}):
             if _default(fields[name]) is dataclasses.MISSING:
-                raise UsageError(f"{self.name} needs a value for {name}: --model_args={name}=...")
+                raise self._lacks(name)
         parsed = {name: _parsed(fields[name], named[name]) for name in sorted(named)}
         return tuple(
             (name, value)
@@ -181,10 +198,12 @@ def _default(field: dataclasses.Field) -> Any:
 
 
 def _supplied(module: type) -> tuple[str, ...]:
+    return tuple(n for n, f in _fields(module).items() if n in _SUPPLIED and _takes_a_number(f))
+
+
+def _takes_a_number(field: dataclasses.Field) -> bool:
     """A field such as `layers = (32, 32)` only shares its name with a flag."""
-    defaults = {name: _default(f) for name, f in _fields(module).items() if name in _SUPPLIED}
-    unset = type(None), type(dataclasses.MISSING)
-    return tuple(name for name, default in defaults.items() if type(default) in (int, *unset))
+    return type(_default(field)) in (int, type(None), type(dataclasses.MISSING))
 
 
 def _parsed(field: dataclasses.Field, value: Any) -> Any:
