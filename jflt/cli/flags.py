@@ -190,4 +190,5 @@ def usage(command: Command, commands: Mapping[str, Command]) -> str:
             absl_flags.text_wrap(other.summary, indent=" " * 13, firstline_indent=f"  {name:<11}")
             for name, other in commands.items()
         ]
-    return "\n".join(lines)
+    # absl breaks lines at hyphens, also inside a name such as encoder-decoder.
+    return re.sub(r"(?<=\S) (\S*\w-)\n( +)", r"\n\2\1", "\n".join(lines))
