@@ -5,7 +5,7 @@
 // loaded `lag` rows earlier. So no product needs a sum across lanes or a transpose.
 #pragma once
 
-#include "pack.h"
+#include "selection.h"
 
 namespace jflt {
 
@@ -50,14 +50,19 @@ struct Window : Lags {
 };
 
 // The least and the greatest lag of each row, at which the other end is still in its string.
+// A query before its string's selected rows sees only itself, and no key counts it.
 struct Reach {
   Lags lags;
   float *least = nullptr, *greatest = nullptr;
   std::vector<Window> windows;
   size_t total = 0;  // of the windows' counts
 
-  static Reach of_queries(const Pack& pack, bool causal) { return Reach(pack, causal, false); }
-  static Reach of_keys(const Pack& pack, bool causal) { return Reach(pack, causal, true); }
+  static Reach of_queries(const Pack& pack, const Selection& selection, bool causal) {
+    return Reach(pack, selection, causal, false);
+  }
+  static Reach of_keys(const Pack& pack, const Selection& selection, bool causal) {
+    return Reach(pack, selection, causal, true);
+  }
 
   Reach() = default;
 
@@ -74,14 +79,16 @@ struct Reach {
   }
 
  private:
-  Reach(const Pack& pack, bool causal, bool of_keys)
+  Reach(const Pack& pack, const Selection& selection, bool causal, bool of_keys)
       : lags(pack, causal),
         least(Features::zeros(1, pack.rows).data),
         greatest(Features::zeros(1, pack.rows).data) {
-    for (const Pack::String string : pack.strings) {
-      for (int t = 0; t < string.length; ++t) {
-        const int after = string.length - 1 - t;
-        least[string.first_row + t] = static_cast<float>(causal ? 0 : of_keys ? -t : -after);
+    for (size_t s = 0; s < pack.strings.size(); ++s) {
+      const Pack::String string = pack.strings[s];
+      const int first_query = selection.first_in(s);
+      for (int t = of_keys ? 0 : first_query; t < string.length; ++t) {
+        const int after = string.length - 1 - t, unmasked = of_keys ? first_query - t : -after;
+        least[string.first_row + t] = static_cast<float>(causal ? std::max(unmasked, 0) : unmasked);
         greatest[string.first_row + t] = static_cast<float>(of_keys ? after : t);
       }
     }

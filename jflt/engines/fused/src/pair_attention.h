@@ -9,8 +9,10 @@ namespace jflt {
 
 class PairAttention {
  public:
+  // Only the selected rows of the output are right.
   Features forward(const AttentionWeights& w, const Pack& pack, const Input& input,
-                   Features residual, PositionTable table, bool training) {
+                   Features residual, PositionTable table, const Selection& selection,
+                   bool training) {
     queries_ = input.spread(w.query.forward(input.values));
     keys_ = input.spread(w.key.forward(input.values));
     values_ = input.spread(w.value.forward(input.values));
@@ -23,7 +25,8 @@ class PairAttention {
       rotation_.forward(queries_);
       rotation_.forward(keys_);
     }
-    reach_ = Reach::of_queries(pack, w.causal);
+    reach_ = Reach::of_queries(pack, selection, w.causal);
+    if (training) keys_reach_ = Reach::of_keys(pack, selection, w.causal);
     if (w.shaw) {
       shaw_keys_ = ClippedTable(w.shaw_keys, reach_.lags, w.causal, training);
       shaw_values_ = ClippedTable(w.shaw_values, reach_.lags, w.causal, training);
@@ -81,7 +84,6 @@ class PairAttention {
       multiply_entries(d.mixed, mixed_, d_roles = Features::like(dy));
       multiply_entries(d.mixed, roles_, d.mixed);
     }
-    keys_reach_ = Reach::of_keys(pack, w.causal);
     if (w.relative) {
       relative_.start_backward();
       d_r_ = SumsByLag(w.head(relative_.r, 0));

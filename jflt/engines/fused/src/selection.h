@@ -15,8 +15,11 @@ class Selection {
   Selection(const Pack& pack, const Batch& batch) : pack_rows_(pack.rows) {
     std::vector<Position> by_row(pack.rows, Position{-1, 0});
     for (const Pack::String string : pack.strings) {
-      pack.for_positions(string, batch.time, [&](int row, int, size_t place) {
-        if (batch.weights[place] != 0.0f) by_row[row] = {string.index, place};
+      int& first = firsts_.emplace_back(string.length);
+      pack.for_positions(string, batch.time, [&](int row, int t, size_t place) {
+        if (batch.weights[place] == 0.0f) return;
+        by_row[row] = {string.index, place};
+        first = std::min(first, t);
       });
     }
     for (int row = 0; row < pack.rows; ++row) {
@@ -35,6 +38,9 @@ class Selection {
   bool is_everything() const { return pack_rows_ == 0; }
   bool is_empty() const { return !is_everything() && positions_.empty(); }
   const std::vector<Position>& positions() const { return positions_; }
+
+  // No position before this one is selected in the pack's string with this number.
+  int first_in(size_t string) const { return is_everything() ? 0 : firsts_[string]; }
 
   // The selected rows of x, one after another.
   Features take(Features x) const {
@@ -64,6 +70,7 @@ class Selection {
   int size() const { return static_cast<int>(positions_.size()); }
 
   int pack_rows_ = 0;
+  std::vector<int> firsts_;
   std::vector<Run> runs_;
   std::vector<Position> positions_;
 };

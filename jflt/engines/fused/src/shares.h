@@ -65,7 +65,7 @@ class RelativeShares {
   void forward(const AttentionWeights& w, const Pack& pack, const Relative& relative,
                Features kinds, Features scores, bool training) {
     const int count = kinds.features;
-    reach_ = Reach::of_queries(pack, w.causal);
+    reach_ = Reach::of_queries(pack, Selection(), w.causal);
     normalizers_ = Features::uninitialized(w.heads, pack.rows);
     Vec* exps = exps_ = take_vectors(training ? w.heads * reach_.total : reach_.lags.count);
     const Features by_lag = Features::uninitialized(count, relative.r.rows);

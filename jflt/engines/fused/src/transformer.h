@@ -24,8 +24,9 @@ class Block {
     const Features skip = has_residuals() ? input.spread(input.values) : Features{};
     // A norm overwrites its input, which under pre-norm the residual connection still needs.
     attended_ = pre_norm_ ? Input{norm1_.forward(copy_of(input.values)), input.kinds} : input;
-    Features x = by_kind() ? kinds_.forward(weights_, pack, attended_, skip, table, training)
-                           : pairs_.forward(weights_, pack, attended_, skip, table, training);
+    Features x = by_kind()
+                     ? kinds_.forward(weights_, pack, attended_, skip, table, training)
+                     : pairs_.forward(weights_, pack, attended_, skip, table, selection, training);
     x = selection.take(x);
     if (pre_norm_) return ffn_.forward(norm2_.forward(copy_of(x)), x);
     x = norm1_.forward(x);
