@@ -83,7 +83,7 @@ def test_shared_prefixes_and_buckets_keep_the_loss_and_gradient(lang, rows):
     config = small(lang, train_lengths="2-60", pos="sin", d_model=4, engine="xla", bos=rows > 1)
     dataset, engine = config.dataset(), config.engine()
     params = initial_parameters(engine.model, 0)
-    steps = Epochs(dataset.training, 32).period(0)
+    steps = Epochs(dataset.training, 32).block(0)
     assert steps.lengths.shape[0] == 4 and steps.lengths.shape[1] <= rows
     plain = dataset.task.encode(dataset.splits.train.words)
     compute = jax.jit(engine.loss_and_gradient)
@@ -109,7 +109,7 @@ def test_a_files_prefixes_are_shared_only_where_their_labels_agree(bos):
     given = (rng.random((sum(map(len, words)), 9)) < 0.02).astype(np.uint8)
     task = NextSymbols(spec(file_language("file", ("a", "b"), tuple("123456789"))), bos)
     dataset = Dataset(task, Splits([Split.of("train", "train", (1, 4), words, targets=given)]))
-    merged = Batch(*(array[0] for array in Epochs(dataset.training, len(words)).period(0)))
+    merged = Batch(*(array[0] for array in Epochs(dataset.training, len(words)).block(0)))
     assert labelled(merged) == labelled(task.encode(words, given))
     assert 2**4 < len(merged.lengths) < len(words) / 2
 
@@ -117,7 +117,7 @@ def test_a_files_prefixes_are_shared_only_where_their_labels_agree(bos):
 def test_buckets_hold_less_padding():
     steps = Epochs(
         small("parity", train_size=320, train_lengths="2-100").dataset().training, 32
-    ).period(0)
+    ).block(0)
     buckets = bucket_steps(steps, 3)
     assert sum(b.weights.sum() for b in buckets) == steps.weights.sum()
     assert sum(b.tokens.size for b in buckets) < 0.85 * steps.tokens.size
@@ -126,7 +126,7 @@ def test_buckets_hold_less_padding():
 def test_reshuffling_changes_the_order_alone():
     dataset = small("parity").dataset()
     plain, first, again, second = (
-        Epochs(dataset.training, 8, seed).period(epoch)
+        Epochs(dataset.training, 8, seed).block(epoch)
         for seed, epoch in ((None, 1), (0, 1), (0, 1), (0, 2))
     )
     np.testing.assert_array_equal(first.tokens, again.tokens)
@@ -144,6 +144,7 @@ def test_the_constant_predictor():
 @pytest.mark.parametrize("seed", [None, 0])
 def test_batches_depend_on_the_step_alone(seed):
     source = Epochs(small("parity").dataset().training, 8, seed)
-    start = 2 * source.steps_per_evaluation
-    whole, part = source.period(2), source.batches(start + 3, start + 5)
-    np.testing.assert_equal(part, Batch(*(array[3:5] for array in whole)))
+    third = source.block(2)
+    source.block(0)
+    np.testing.assert_equal(third, Epochs(small("parity").dataset().training, 8, seed).block(2))
+    assert np.array_equal(third.tokens, source.block(1).tokens) == (seed is None)

@@ -147,7 +147,7 @@ def assert_lowers_for_accelerators(model):
         np.int32(weights), np.int32(weights[..., 0]), np.ones((5, 8, 9, 2), np.uint8), weights
     )
     exported = jax.export.export(programs.train_steps.jitted, platforms=("cuda", "tpu"))(
-        XlaEngine(model, Sigmoids()), Optimizer(), states, (steps,), 0
+        XlaEngine(model, Sigmoids()), Optimizer(), (), states, (steps,), 0, 0, 5
     )
     program = exported.mlir_module()
     assert "stablehlo.while" in program and "callback" not in program

@@ -75,7 +75,9 @@ def test_outputs_gradients_and_five_steps(reference, case, engine_name):
     states, step = jax.tree.map(lambda x: x[None], (state, (batch,)))
     totals = []
     for number in range(5):
-        states = programs.train_steps(engine, Optimizer(), states, step, number)
+        states = programs.train_steps(
+            engine, Optimizer(), (), states, step, number, number, number + 1
+        )
         totals.append(states.loss_sum[0])
     np.testing.assert_allclose(np.diff(totals, prepend=0), arrays["losses"], atol=1e-5, rtol=0)
     stepped = flatten_dict(layout.to_tree(np.asarray(states.params[0])), sep="/")

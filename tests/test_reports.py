@@ -15,7 +15,7 @@ import pytest
 import jflt
 from jflt.analysis import drawing, report, run_figures, sweep_figures
 from jflt.runs.run import trained_of
-from jflt.training.member import merit
+from jflt.training.selection import Selection
 from tests.conftest import TINY, snapshot
 
 HOSTILE = '<img src=x onerror="document.title=1">&amp;$#^{$'
@@ -65,7 +65,7 @@ def analysed(tmp_path_factory):
 def test_the_best_member_is_examined_and_everything_is_written(analysed):
     run, found = analysed
     scores = [member["scores"]["selected"] for member in run.result["members"]]
-    assert scores[found["member"]] == max(scores, key=merit)
+    assert scores[found["member"]] == max(scores, key=Selection().merit)
     assert found["searched_to"] == 30  # where the learned table ends
     folder = run.folder / "analysis"
     assert json.loads((folder / "analysis.json").read_text()) | {"report": found["report"]} == found

@@ -12,7 +12,7 @@ from jflt.runs.experiment import resolve
 started = time.perf_counter()
 experiment = resolve(jflt.Config(sys.argv[1]))
 data = experiment.dataset()
-experiment.recipe.source(data).period(0), data.scored_rows(), data.records
+experiment.recipe.source(data).block(0), data.scored_rows, data.records
 print(time.perf_counter() - started)
 """
 

@@ -42,7 +42,7 @@ class Subject:
         rows = self.dataset.training
         if not share:
             rows = rows._replace(carriers=np.arange(len(rows.carriers)))
-        steps = Epochs(rows, self.config.batch_size).period(0)
+        steps = Epochs(rows, self.config.batch_size).block(0)
         self.steps = len(steps.lengths)
         self._buckets = self.placement.share(bucket_steps(steps, self.engine.training_buckets))
         moments = Optimizer().initial_state(self.params)
@@ -54,13 +54,14 @@ class Subject:
     def train(self) -> Any:
         """Trains one epoch, always from the initial weights."""
         states = programs.train_steps(
-            self.engine, Optimizer(), self._states, self._buckets, np.int32(0)
+            self.engine, Optimizer(), (), self._states, self._buckets, 0, 0, self.steps
         )
         return jax.block_until_ready(states)
 
     def score(self) -> Any:
         """Scores the validation split and every bin."""
-        return scoring.score(self.engine, self.placement, self.dataset, self._states.params)
+        params = self._states.params
+        return scoring.score(self.engine, self.placement, self.dataset, params, range(len(params)))
 
     def total_loss(self) -> float:
         """Sums the loss over every column and position of the scored splits."""

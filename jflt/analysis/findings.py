@@ -16,7 +16,7 @@ from jflt.languages.machine import Word
 from jflt.models.parameters import initial_parameters
 from jflt.runs.run import Run, trained_of
 from jflt.runs.trained import TrainedRun
-from jflt.training.member import merit, validation_of
+from jflt.training.selection import validation_of
 
 _PROBED_POSITIONS = 15_000
 _SHOWN_LENGTH = 28
@@ -28,6 +28,7 @@ def best_member(run: TrainedRun) -> int:
     scored = {
         i: m["scores"]["selected"] for i, m in enumerate(run.result["members"]) if m["scores"]
     }
+    merit = run.experiment.recipe.selection.merit
     return max(scored, key=lambda index: merit(scored[index]), default=0)
 
 

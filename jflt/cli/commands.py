@@ -1,13 +1,13 @@
 """Every command, by name."""
 
-from jflt.cli import analysis, datasets, languages, runs, sweeps
+from jflt.cli import analysis, datasets, languages, predictions, runs, sweeps
 
 COMMANDS = {
     command.name: command
     for command in (
         runs.TRAIN,
         runs.EVAL,
-        runs.PREDICT,
+        predictions.PREDICT,
         sweeps.SWEEP,
         sweeps.TABLE,
         analysis.ANALYZE,

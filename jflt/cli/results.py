@@ -15,11 +15,16 @@ _LEGEND = """\
 Percent of strings with every position right, by their length. selected: the epoch that did best on
 validation; final: the last epoch; best: each bin's best epoch (the paper's score, chosen on the
 test bins). positions: percent of single positions right, at the selected epoch."""
+_ANSWERS_LEGEND = """\
+Percent of answers that match exactly, by the input's length. selected: the epoch that did best on
+validation; final: the last epoch; best: each bin's best epoch, chosen on the test bins. tokens:
+percent of the answers' tokens right, at the selected epoch. No true answer is fed back."""
 _PAPER_LEGEND = """\
 paper: Bhattamishra et al. (2020), as the mean `best` of the five best runs of their whole grid. One
 run often falls short of that."""
 _STATUS_NOTES = {
     "stopped": "stopped: the early stop, which looks at the test bins, ended this member.",
+    "stalled": "stalled: this member's validation score made no new best within --patience.",
     "diverged": "diverged: this member's loss was no longer finite; try a lower --lr, or --clip.",
 }
 _HOLDS = 0.9  # A model holds on a bin from this accuracy on.
@@ -40,16 +45,17 @@ def print_result(experiment: Experiment, result: Record, lang_flag: str | None) 
     def shown(fractions: list[float]) -> list[str]:
         return [percent(fractions[i]) for i in order] if fractions else []
 
-    rows = []
+    rows, unit, answers = [], experiment.ensemble.unit, experiment.task.answering
     for index, member in enumerate(members):
-        about = [index, member["seed"], member["lr"], member["epochs"], member["status"]]
+        about = [index, member["seed"], member["lr"], member[unit], member["status"]]
         scores = {name: member[name] for name in _SCORES}
         if selected := member["scores"].get("selected"):
-            scores["positions"] = [selected[split["name"]]["token_accuracy"] for split in tests]
+            tokens = [selected[split["name"]]["token_accuracy"] for split in tests]
+            scores["tokens" if answers else "positions"] = tokens
         for name, fractions in scores.items():
             rows.append([*about, name, *shown(fractions)])
             about = [""] * len(about)
-    headings = ("member", "seed", "lr", "epochs", "status", "score", *windows)
+    headings = ("member", "seed", "lr", unit, "status", "score", *windows)
     output.print_table(headings, rows, left=6)
 
     rows = [["the best output that never changes", *shown([split["constant"] for split in tests])]]
@@ -60,9 +66,11 @@ def print_result(experiment: Experiment, result: Record, lang_flag: str | None) 
     output.print_table(("to compare with", *windows), rows)
 
     statuses = {member["status"] for member in members}
-    notes = [_LEGEND, *[_PAPER_LEGEND] * bool(published)]
+    notes = [_ANSWERS_LEGEND if answers else _LEGEND, *[_PAPER_LEGEND] * bool(published)]
+    if every := experiment.ensemble.eval_every:
+        notes.append(f"An epoch here is the {every:,} steps from one evaluation to the next.")
     notes += [note for status, note in _STATUS_NOTES.items() if status in statuses]
-    print("", *notes, *split_notes(result["splits"]), sep="\n")
+    print("", *notes, *split_notes(result["splits"], experiment.data.is_fresh), sep="\n")
     print("", *_finding(experiment, published), *_next_steps(experiment, lang_flag), sep="\n")
 
 
@@ -97,9 +105,10 @@ def _next_steps(experiment: Experiment, lang_flag: str | None) -> list[str]:
     return [f"Run folder: {folder}", "To try next:", *commands]
 
 
-def split_notes(splits: Iterable[Record]) -> list[str]:
+def split_notes(splits: Iterable[Record], is_fresh: bool) -> list[str]:
     notes = []
-    for split in splits:
+    where = "may be in a training batch" if is_fresh else "are in an earlier split too"
+    for split in (split for split in splits if not split.get("fresh")):
         name, strings = split["name"], split["strings"]
         if split.get("distinct", strings) < strings:
             notes.append(
@@ -108,8 +117,7 @@ def split_notes(splits: Iterable[Record]) -> list[str]:
             )
         if split["shared"]:
             notes.append(
-                f"Not disjoint: {split['shared']:,} of the {strings:,} strings in {name} are in "
-                "an earlier split too."
+                f"Not disjoint: {split['shared']:,} of the {strings:,} strings in {name} {where}."
             )
         if split["topped_up"]:
             notes.append(

@@ -30,7 +30,7 @@ def _sweep(flags: Flags) -> int:
 
     several_hosts = flags.switch("distributed") or flags.among(*_HOSTS)
     hosts = joined(**flags.among(*_HOSTS)) if several_hosts else contextlib.nullcontext()
-    with hosts, output.Progress("epochs") as progress:
+    with hosts, output.Progress("steps" if any(axes.get("steps", ())) else "epochs") as progress:
         report = sweep_observed(
             axes,
             out,

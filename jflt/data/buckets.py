@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -33,6 +34,26 @@ def bucket_chunks(rows: Batch, most: int) -> tuple[tuple[Batch, ...], np.ndarray
         places[order[start:stop]] = offset + np.arange(stop - start)
         offset += chunks * size
     return tuple(buckets), places
+
+
+def even_widths(steps: Batch, most: int) -> tuple[int, ...]:
+    """Gives at most `most` evenly spaced widths, the last of which holds every row."""
+    widest = steps.tokens.shape[-1]
+    rounded = (math.ceil(widest * n / most / _WIDTH_STEP) * _WIDTH_STEP for n in range(1, most + 1))
+    return tuple(sorted({min(width, widest) for width in rounded}))
+
+
+def chunks_of_few_shapes(
+    lengths: Sequence[int], widest: int, positions: int = CHUNK_POSITIONS
+) -> Iterator[tuple[list[int], int, int]]:
+    """Groups rows of any lengths: yields their indices, and the rows and width to pad them to."""
+    waiting = sorted(range(len(lengths)), key=lengths.__getitem__)
+    while waiting:
+        # Widths are powers of two, so that few programs are compiled.
+        width = min(widest, max(16, 2 ** (lengths[waiting[-1]] - 1).bit_length()))
+        rows = max(1, positions // width)
+        chunk, waiting[-rows:] = waiting[-rows:], []
+        yield chunk, rows, width
 
 
 def _fold(array: np.ndarray, chunks: int, size: int) -> np.ndarray:

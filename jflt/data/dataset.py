@@ -25,20 +25,20 @@ class Dataset:
         self.task = task
         self.splits = splits
         self.arranged = Recent(8)  # The runs on this data share its arrays on their devices.
+        self.blocks = Recent(4)  # Members take turns, so they need the same few blocks of batches.
 
     @functools.cached_property
     def training(self) -> Rows:
         return self._rows(self._encode([self.splits.train]))
 
+    @functools.cached_property
     def scored_rows(self) -> tuple[Batch, np.ndarray]:
-        """Gives the merged rows of all scored splits, and the number of each row's split."""
+        """Gives the merged rows of all scored splits, and the number of each row's split.
+
+        Rows that cannot be merged stay in the order of their strings.
+        """
         batch, numbers = self._scored
         return prefixes.merge_rows(*self._rows(batch), numbers)
-
-    @functools.cached_property
-    def scored_lengths(self) -> np.ndarray:
-        """Gives the lengths of the rows that scoring computes."""
-        return self.scored_rows()[0].lengths
 
     @functools.cached_property
     def positions(self) -> dict[str, int]:
@@ -77,7 +77,7 @@ class Dataset:
 
 def _constant_accuracy(batch: Batch) -> float:
     """Gives the accuracy of the best model whose output is the same at every position."""
-    last = batch.targets[np.arange(len(batch.lengths)), batch.lengths - 1]
-    same = (batch.targets == last[:, None]).all(axis=-1) | (batch.weights == 0)
-    _, counts = np.unique(last[same.all(axis=-1)], axis=0, return_counts=True)
-    return int(counts.max(initial=0)) / len(last)
+    first = batch.targets[np.arange(len(batch.lengths)), batch.weights.argmax(axis=-1)]
+    same = (batch.targets == first[:, None]).all(axis=-1) | (batch.weights == 0)
+    _, counts = np.unique(first[same.all(axis=-1)], axis=0, return_counts=True)
+    return int(counts.max(initial=0)) / len(first)

@@ -8,6 +8,7 @@ from jflt._base import memory
 from jflt._base.parsing import Window
 from jflt.data.spec import DataSpec
 from jflt.data.splits import Split, Splits, words_in
+from jflt.languages.sampling import Sample
 from jflt.tasks.task import Task
 
 
@@ -40,10 +41,9 @@ def _bins(data: DataSpec) -> list[_Wanted]:
 def _draw(task: Task, data: DataSpec, plan: list[_Wanted], seen: Iterable[Split]) -> list[Split]:
     strings, longest = sum(one.size for one in plan), max(one.window[1] for one in plan)
     # They are held as Python tuples, and then as padded arrays with their working copies.
-    bytes_per_symbol = 48 + 4 * max(len(task.language.alphabet), len(task.columns))
-    memory.require(
-        f"{strings:,} strings of up to {longest:,} symbols", strings * longest * bytes_per_symbol
-    )
+    targets = 4 if task.answering else max(len(task.language.alphabet), len(task.columns))
+    needed = strings * task.width(longest) * (48 + 4 * targets)
+    memory.require(f"{strings:,} strings of up to {longest:,} symbols", needed)
     samplers = [task.language.sampler(one.window, data.sampler) for one in plan]
     for one, sampler in zip(plan, samplers, strict=True):
         sampler.require(one.size)
@@ -52,7 +52,14 @@ def _draw(task: Task, data: DataSpec, plan: list[_Wanted], seen: Iterable[Split]
     for (name, role, window, size), sampler in zip(plan, samplers, strict=True):
         # A generator for each split keeps the training strings the same when the bins change.
         rng = Random(f"{data.seed} {name}")
-        sample = task.draw(sampler, size, rng, taken, training=role == "train")
-        taken.update(sample.words)
-        splits.append(Split.of(name, role, window, sample.words, topped_up=sample.topped_up))
+        is_training = role == "train"
+        if is_training and (data.repeats or data.is_fresh):
+            sample = Sample(task.draw_independently(sampler, size, rng))
+        else:
+            sample = task.draw(sampler, size, rng, taken, is_training)
+        is_fresh = is_training and data.is_fresh
+        if not is_fresh:  # Fresh batches avoid the other splits, and not the other way round.
+            taken.update(sample.words)
+        about = {"topped_up": sample.topped_up, "is_fresh": is_fresh}
+        splits.append(Split.of(name, role, window, sample.words, **about))
     return splits

@@ -12,22 +12,21 @@ from jflt.tasks.task import Batch
 
 
 class Source(abc.ABC):
-    """Serves one batch a step. The steps from one evaluation to the next are a period."""
+    """Serves one batch a step, in blocks of one shape."""
 
     steps_per_evaluation: int
-    is_periodic: bool  # If so, every period has the same batches.
+    steps_per_block: int
+    is_periodic: bool  # If so, every block has the same batches.
+    varies_in_width = False  # If so, many a step has only rows that are far shorter than a block's.
 
     @abc.abstractmethod
-    def batches(self, start: int, stop: int) -> Batch:
-        """Gives [steps, rows, ...] within one period. Each step's longest row comes first."""
+    def block(self, number: int) -> Batch:
+        """Gives [steps, rows, ...]. If it is periodic, each step's longest row comes first."""
 
     @property
     @abc.abstractmethod
     def key(self) -> Hashable:
-        """On one dataset, sources with equal keys serve equal batches."""
-
-    def period(self, number: int) -> Batch:
-        return self.batches(*(n * self.steps_per_evaluation for n in (number, number + 1)))
+        """On one dataset, sources with equal keys serve equal blocks."""
 
 
 class Epochs(Source):
@@ -35,17 +34,16 @@ class Epochs(Source):
 
     def __init__(self, rows: Rows, batch_size: int, shuffle_seed: int | None = None) -> None:
         self.steps_per_evaluation = math.ceil(len(rows.carriers) / batch_size)
+        self.steps_per_block = self.steps_per_evaluation
         self.is_periodic = shuffle_seed is None
         self._rows, self._batch_size, self._seed = rows, batch_size, shuffle_seed
 
-    def batches(self, start: int, stop: int) -> Batch:
-        epoch, first = divmod(start, self.steps_per_evaluation)
+    def block(self, number: int) -> Batch:
         order = np.arange(len(self._rows.carriers))
         if self._seed is not None:
             # NumPy never changes the stream of this older generator.
-            order = np.random.RandomState((self._seed, epoch)).permutation(order)
-        steps = prefixes.into_steps(*self._rows, order, self._batch_size)
-        return Batch(*(array[first : first + stop - start] for array in steps))
+            order = np.random.RandomState((self._seed, number)).permutation(order)
+        return prefixes.into_steps(*self._rows, order, self._batch_size)
 
     @property
     def key(self) -> Hashable:

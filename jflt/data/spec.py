@@ -19,6 +19,8 @@ class DataSpec:
     path: str | None = None
     reading: Reading = dataclasses.field(default_factory=Reading)
     files_digest: str | None = None
+    repeats: bool = False  # The training strings are independent draws.
+    is_fresh: bool = False  # Every batch is drawn anew, and the training split is only a sample.
 
     @property
     def windows(self) -> tuple[Window, ...]:

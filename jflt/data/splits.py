@@ -1,16 +1,20 @@
 """The training, validation and test strings of a run."""
 
+import collections
 import dataclasses
 import functools
 import hashlib
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from typing import Any
 
 import numpy as np
 
 from jflt._base.parsing import Record, Window
 from jflt.languages.machine import Word
+
+FRESH_SAMPLE = 4_000  # So many training strings stand for a run's fresh batches.
+_MOST_KEPT_OUT = 0.25  # Of the draws at one length, no more than this share are discarded.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -22,6 +26,7 @@ class Split:
     lengths: np.ndarray
     topped_up: int = 0  # So many strings were drawn uniformly after the paper's sampler ran dry.
     targets: np.ndarray | None = None  # These are a file's own labels, in place of the machine's.
+    is_fresh: bool = False  # These are only a sample of the strings that fresh batches draw.
 
     @classmethod
     def of(cls, name: str, role: str, window: Window, words: list[Word], **more: Any) -> "Split":
@@ -84,24 +89,43 @@ class Splits:
             sha.update(b"" if split.targets is None else split.targets.tobytes())
         return sha.hexdigest()
 
-    def describe(self) -> list[Record]:
-        """Gives each split's size, and how many of its strings an earlier split has too."""
+    @functools.cached_property
+    def kept_out(self) -> frozenset[Word]:
+        """Gives the scored strings that fresh batches avoid.
+
+        A length at which they are a large share of the sample has too few strings to spare them.
+        """
+        scored, train = words_in(self.scored), self.train
+        drawn = collections.Counter(map(len, train.words))
+        hits = collections.Counter(len(word) for word in train.words if word in scored)
+        return frozenset(w for w in scored if hits[len(w)] <= _MOST_KEPT_OUT * drawn[len(w)])
+
+    def describe(self, kept_out: Set[Word] | None = None) -> list[Record]:
+        """Gives each split's size, and how many of its strings an earlier split has too.
+
+        Fresh batches may hold any string in their window that is not `kept_out`.
+        """
         records = []
         earlier: set[Word] = set()
         for split in self:
             distinct = set(split.words)
-            records.append(
-                {
-                    "name": split.name,
-                    "role": split.role,
-                    "lengths": list(split.window),
-                    "strings": len(split.words),
-                    "distinct": len(distinct),
-                    "shared": len(distinct & earlier),
-                    "topped_up": split.topped_up,
-                }
-            )
-            earlier |= distinct
+            record = {
+                "name": split.name,
+                "role": split.role,
+                "lengths": list(split.window),
+                "strings": len(split.words),
+                "distinct": len(distinct),
+                "shared": len(distinct & earlier),
+                "topped_up": split.topped_up,
+            }
+            if split.is_fresh:
+                lo, hi = split.window
+                drawable = {word for word in words_in(self.scored) if lo <= len(word) <= hi}
+                earlier |= drawable - (self.kept_out if kept_out is None else kept_out)
+                records.append(record | {"fresh": True})
+            else:
+                earlier |= distinct
+                records.append(record)
         return records
 
     def _with_role(self, *roles: str) -> list[Split]:
@@ -109,7 +133,7 @@ class Splits:
 
     @property
     def _content(self) -> tuple:
-        return self.digest, *((split.role, split.window, split.topped_up) for split in self)
+        return self.digest, *((s.role, s.window, s.topped_up, s.is_fresh) for s in self)
 
 
 def words_in(splits: Iterable[Split]) -> set[Word]:

@@ -20,13 +20,16 @@ from jflt.models.schemes import POSITIONS
 from jflt.tasks.catalogue import TASKS
 from jflt.tasks.next_symbols import TARGETS
 from jflt.tasks.objectives import LOSSES
-from jflt.training.recipe import OPTIMIZERS, SCHEDULES
+from jflt.tasks.transduce import ANSWERS
+from jflt.training.recipe import OPTIMIZERS
+from jflt.training.schedules import SCHEDULES
+from jflt.training.selection import METRICS
 
 _Parser = Callable[[str, Any], Any]
 
 
 class _NotGiven(int):
-    """A default size, which gives way to the default in a user's module."""
+    """A default that gives way, to that of a user's module or to another setting."""
 
 
 def _setting(default: Any, group: str, parse: _Parser, help: str) -> Any:
@@ -53,6 +56,17 @@ def _model(_: str, value: Any) -> Any:
 
 def _window(name: str, value: Any) -> Window:
     return parsing.window(name, value, shortest=0)
+
+
+def _optional_integer(name: str, value: Any) -> int | None:
+    return None if value is None else parsing.integer(name, value)
+
+
+def _share(name: str, value: Any) -> float | None:
+    """Zero is the same run as none."""
+    if (share := parsing.number(name, value, allow_zero=True)) >= 1:
+        raise UsageError(f"{name} must be below 1, not {value!r}.")
+    return share or None
 
 
 def _path(name: str, value: Any) -> str:
@@ -90,11 +104,15 @@ class Config:
     )
     tokens: str | None = _choice(None, "data", reading.TOKENS, "how its files write symbols")
     labels: str | None = _choice(None, "data", LABELS, "which to use if the two disagree")
-    task: str | None = _choice(None, "data", TASKS, "what is predicted, by default the first of")
+    task: str | None = _choice(
+        None, "data", TASKS, "what is predicted, by default the language's own"
+    )
+    answer: str | None = _choice(None, "data", ANSWERS, "how to transduce, by default the first of")
     targets: str | None = _choice(None, "data", TARGETS, "output columns")
     sampler: str = _choice("paper", "data", SAMPLERS, "how strings are drawn")
     data_seed: int = _setting(0, "data", parsing.seed, "fixes the strings and their order")
     train_size: int | None = _setting(None, "data", parsing.integer, "training strings")
+    repeats: bool = _setting(False, "data", parsing.boolean, "let the training strings repeat")
     test_size: int | None = _setting(None, "data", parsing.integer, "strings in each bin")
     train_lengths: Window | None = _setting(None, "data", _window, "such as 2-50")
     bins: tuple[Window, ...] | None = _setting(
@@ -127,16 +145,38 @@ class Config:
         None, "recipe", lambda n, v: parsing.number(n, v, allow_zero=True), "for adamw (0.01)"
     )
     schedule: str = _choice("constant", "recipe", SCHEDULES, "of the learning rate")
+    warmup: int | None = _setting(
+        None, "recipe", parsing.integer, "steps over which the rate rises (4,000 for inverse_sqrt)"
+    )
     clip: float | None = _setting(None, "recipe", parsing.number, "largest gradient norm")
     loss: str = _choice("mse", "recipe", LOSSES, "on each sigmoid")
+    label_smoothing: float | None = _setting(None, "recipe", _share, "of a softmax, such as 0.1")
     reshuffle: bool = _setting(False, "recipe", parsing.boolean, "a new order in every epoch")
+    eval_every: int | None = _setting(
+        None, "recipe", parsing.integer, "with --steps, the steps between evaluations (1,000)"
+    )
+    curriculum: bool = _setting(
+        False, "recipe", parsing.boolean, "let the lengths grow over the first half of --steps"
+    )
+    select_by: str = _choice("accuracy", "recipe", METRICS, "the validation metric")
+    patience: int | None = _setting(
+        None, "recipe", parsing.integer, "stop after so many evaluations without a new best"
+    )
+    plateau: int | None = _setting(
+        None, "recipe", parsing.integer, "halve the rate after each so many without a new best"
+    )
     early_stop: bool = _setting(
         False, "recipe", parsing.boolean, "stop a member once its test bins average 99.9%"
     )
 
     lr: tuple[float, ...] = _setting((0.005,), "ensemble", parsing.rates, "such as 0.01,0.001")
     seeds: tuple[int, ...] = _setting((0,), "ensemble", parsing.seeds, "such as 0-7")
-    epochs: int = _setting(100, "ensemble", parsing.integer, "passes over the training strings")
+    epochs: int | None = _setting(
+        _NotGiven(100), "ensemble", _optional_integer, "passes over the training strings"
+    )
+    steps: int | None = _setting(
+        None, "ensemble", parsing.integer, "in place of --epochs: so many fresh batches"
+    )
 
     engine: str = _choice("auto", "execution", ENGINES, "what computes")
     threads: int | None = _setting(
@@ -150,6 +190,7 @@ class Config:
         sizes, args = model.defaults_in(self.model)
         self._set(model=model, model_args=args + read_pairs("model_args", self.model_args))
         self._set(**{n: v for n, v in sizes.items() if isinstance(vars(self)[n], _NotGiven | None)})
+        self._choose_epochs_or_steps()
         self._set(**{name: parse_setting(name, vars(self)[name]) for name in SETTINGS})
         if self.lang is not None:  # The catalogue's are known by name; others carry a definition.
             lang = language(self.lang, self.alphabet)
@@ -165,6 +206,17 @@ class Config:
             decaying = ", ".join(rule.name for rule in OPTIMIZERS.values() if rule.weight_decay)
             raise ImpossibleConfigError(
                 f"weight_decay applies to optimizer {decaying}, not to {self.optimizer}."
+            )
+        if not self.steps and (self.eval_every or self.curriculum):
+            name = "eval_every" if self.eval_every else "curriculum"
+            raise ImpossibleConfigError(f"--{name} applies to fresh batches; give --steps.")
+
+    def _choose_epochs_or_steps(self) -> None:
+        if isinstance(self.epochs, _NotGiven | None):
+            self._set(epochs=SETTINGS["epochs"].default if self.steps is None else None)
+        elif self.steps is not None:
+            raise UsageError(
+                "--steps trains on fresh batches and --epochs on fixed strings; give one of them."
             )
 
     def _set(self, **values: Any) -> None:

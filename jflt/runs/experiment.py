@@ -9,21 +9,32 @@ from jflt.data import supply
 from jflt.data.dataset import Dataset
 from jflt.data.files import loading
 from jflt.data.files.reading import Reading
+from jflt.data.fresh import Draws
 from jflt.data.spec import DataSpec
-from jflt.data.splits import Splits
+from jflt.data.splits import FRESH_SAMPLE, Splits
 from jflt.engines.choice import choose_engine
 from jflt.languages.language import spec_of
 from jflt.models.catalogue import find_model
 from jflt.models.spec import BoundModel, Lengths, Shape
 from jflt.runs.config import Config
-from jflt.tasks.catalogue import DEFAULT_TASK, TASKS
-from jflt.tasks.task import Task
+from jflt.tasks.catalogue import DEFAULT_TASK, TASKS, task_for
+from jflt.tasks.task import Needs, Task
 from jflt.training.member import Ensemble
 from jflt.training.recipe import OPTIMIZERS, Recipe
+from jflt.training.schedules import DECAYING, DEFAULT_WARMUP
+from jflt.training.selection import Selection
 
 if TYPE_CHECKING:
     from jflt.engines.engine import Engine
     from jflt.models.model import Model
+
+_EVAL_EVERY = 1_000
+_USES = {
+    Needs.CAUSAL: "--task=next or state",
+    Needs.WHOLE_INPUT: "--task=classify",
+    Needs.GENERATION: "a transduction with --answer=generate",
+    Needs.SLOTS: "a transduction with --answer=slots",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,9 +61,9 @@ class Experiment:
 
     @property
     def shape(self) -> Shape:
-        bos = self.task.bos
-        lengths = Lengths(self.data.longest + bos, self.data.train_lengths[1] + bos)
-        return Shape(self.task.vocabulary, len(self.task.columns), lengths)
+        task, data = self.task, self.data
+        lengths = Lengths(task.width(data.longest), task.width(data.train_lengths[1]))
+        return Shape(task.vocabulary, len(task.columns), lengths, task.answering)
 
     def module(self) -> "Model":
         # Tracing a module makes tables as wide as it is, so an absurd width is refused first.
@@ -93,40 +104,65 @@ def resolve(config: Config) -> Experiment:
 
 def resolve_stored(config: Config) -> Experiment:
     """Reads no files, as a stored configuration already has what they decided."""
-    lang = spec_of(config.language)
-    kind = TASKS[config.task] if config.task else DEFAULT_TASK
-    task = kind.of(lang, bos=config.bos, loss=config.loss, targets=config.targets)
+    task = _task(config)
     data, model, recipe = _data(config, task), _model(config, task), _recipe(config)
     filled = {
         **task.settings,
         **model.sizes,
         "model": model.spec,
         **_sizes_of(data),
+        "repeats": data.repeats,
         "weight_decay": recipe.weight_decay,
+        "warmup": recipe.warmup or None,
+        "reshuffle": recipe.shuffle_seed is not None,
+        "eval_every": recipe.eval_every or None,
     }
     return Experiment(
         task,
         data,
         model,
         recipe,
-        Ensemble(config.seeds, config.lr, config.epochs),
+        Ensemble(config.seeds, config.lr, _length_of(config), filled["eval_every"]),
         Execution(config.engine, config.threads, config.tensorboard, config.out),
         dataclasses.replace(config, **filled),
     )
+
+
+def _task(config: Config) -> Task:
+    lang = spec_of(config.language)
+    kind = task_for(lang, _named_task(config))
+    for other in TASKS.values():
+        for name in other.own_settings:
+            if getattr(config, name) and name not in kind.own_settings:
+                raise ImpossibleConfigError(
+                    f"--{name} applies to --task={other.name}, not to {kind.name} on {lang}."
+                )
+    return kind.of(lang, **vars(config))
+
+
+def _named_task(config: Config) -> str | None:
+    return config.task or (config.targets and DEFAULT_TASK.name)
+
+
+def _length_of(config: Config) -> int:
+    return config.steps or config.epochs or 0
 
 
 def _data(config: Config, task: Task) -> DataSpec:
     defaults = task.language.defaults
     shortest, longest = defaults.train_lengths
     window = config.train_lengths or (0 if task.takes_empty_string else shortest, longest)
+    is_fresh = bool(config.steps) and config.data is None
     data = DataSpec(
         train_lengths=window,
         bins=config.bins or defaults.bins_for(window),
-        train_size=config.train_size or defaults.train_size,
+        train_size=FRESH_SAMPLE if is_fresh else config.train_size or defaults.train_size,
         test_size=config.test_size or defaults.test_size,
         sampler=config.sampler,
         seed=config.data_seed,
         path=config.data,
+        repeats=config.repeats and not is_fresh and config.data is None,
+        is_fresh=is_fresh,
     )
     task.check_windows(data.windows)
     task.language.proposal_of(data.sampler)  # It refuses a sampler that the language lacks.
@@ -140,11 +176,11 @@ def _sizes_of(data: DataSpec) -> dict[str, Any]:
 def _model(config: Config, task: Task) -> BoundModel:
     spec = find_model(config.model)
     if task.needs not in spec.offers:
-        possible = " or ".join(name for name, other in TASKS.items() if other.needs in spec.offers)
-        raise ImpossibleConfigError(
-            f"{spec} sees the whole string, and so the answer at each position; it is for "
-            f"--task={possible}."
-        )
+        why = "sees the whole string, and so the answer at each position"
+        if Needs.WHOLE_INPUT not in spec.offers:
+            why = "reads an input and then gives an answer"
+        possible = ", or ".join(use for needs, use in _USES.items() if needs in spec.offers)
+        raise ImpossibleConfigError(f"{spec} {why}; it is for {possible}.")
     return spec.bind(
         config.model_args,
         pos=config.pos,
@@ -157,21 +193,28 @@ def _model(config: Config, task: Task) -> BoundModel:
 
 def _recipe(config: Config) -> Recipe:
     decay = OPTIMIZERS[config.optimizer].weight_decay
-    return Recipe(
+    recipe = Recipe(
         batch_size=config.batch_size,
         optimizer=config.optimizer,
         weight_decay=decay if None in (decay, config.weight_decay) else config.weight_decay,
         clip=config.clip,
-        cosine_epochs=config.epochs if config.schedule == "cosine" else None,
-        shuffle_seed=config.data_seed if config.reshuffle else None,
-        early_stop=config.early_stop,
+        schedule=config.schedule,
+        warmup=config.warmup or DEFAULT_WARMUP.get(config.schedule, 0),
+        span=_length_of(config) if config.schedule in DECAYING or config.curriculum else None,
+        selection=Selection(config.select_by, config.early_stop, config.patience, config.plateau),
     )
+    if not config.steps:
+        seed = config.data_seed if config.reshuffle else None
+        return dataclasses.replace(recipe, shuffle_seed=seed)
+    growth = max(1, config.steps // 2) if config.curriculum else None
+    draws = Draws(config.batch_size, config.sampler, config.data_seed, growth)
+    return dataclasses.replace(recipe, draws=draws, eval_every=config.eval_every or _EVAL_EVERY)
 
 
 def _request(config: Config) -> loading.Request:
     if config.sampler != "paper":
         raise UsageError("--sampler has no effect on --data; leave it out.")
-    task = config.task or (config.targets and DEFAULT_TASK.name)
+    task = _named_task(config)
     lang = config.language if config.lang else None
     alphabet = frozenset(lang.alphabet if lang else ())
     return loading.Request(

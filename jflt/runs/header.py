@@ -93,7 +93,7 @@ class Header:
             self.experiment.config,
             lr=tuple(member.lr for member in members),
             seeds=tuple(member.seed for member in members),
-            epochs=max(member.epochs_wanted for member in members),
+            **{members[0].unit: max(member.wanted for member in members)},  # type: ignore[arg-type]
         )
 
 

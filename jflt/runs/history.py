@@ -11,9 +11,17 @@ from jflt.models.parameters import Layout
 from jflt.training.member import Member, Weights
 
 # These keys of a member are its fields, and one that a file lacks has the field's default.
+# Beside them stands `epochs_wanted` or `steps_wanted`.
 _KEYS = (
-    *("seed", "lr", "epochs_wanted", "cohort", "step", "loss_sum"),
-    *("history", "selected_epoch", "halted", "engine"),
+    "seed",
+    "lr",
+    "cohort",
+    "step",
+    "loss_sum",
+    "history",
+    "selected_epoch",
+    "halted",
+    "engine",
 )
 
 
@@ -26,13 +34,22 @@ class Checkpoint(NamedTuple):
 def document(members: list[Member], checkpoint: Checkpoint | None) -> Record:
     return {
         "checkpoint": checkpoint and checkpoint._asdict(),
-        "members": [{key: getattr(member, key) for key in _KEYS} for member in members],
+        "members": [
+            {key: getattr(m, key) for key in _KEYS} | {f"{m.unit}_wanted": m.wanted}
+            for m in members
+        ],
     }
 
 
 def members_in(document: Record) -> list[Member]:
-    records = (record | {"history": tuple(record["history"])} for record in document["members"])
-    return [Member(**{key: record[key] for key in _KEYS if key in record}) for record in records]
+    return list(map(_member_in, document["members"]))
+
+
+def _member_in(record: Record) -> Member:
+    unit = "steps" if "steps_wanted" in record else "epochs"
+    fields = {key: record[key] for key in _KEYS if key in record}
+    fields["history"] = tuple(record["history"])
+    return Member(**fields, wanted=record[f"{unit}_wanted"], unit=unit)
 
 
 def checkpoint_in(document: Record) -> Checkpoint | None:

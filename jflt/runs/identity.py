@@ -22,8 +22,8 @@ def identity(experiment: Experiment) -> dict[str, Any]:
     values["model"] = experiment.model.spec.fingerprint
     if values["task"] == DEFAULT_TASK.name:
         del values["task"]
-    if experiment.recipe.cosine_epochs:
-        values["schedule_epochs"] = experiment.recipe.cosine_epochs
+    if experiment.recipe.span:
+        values[f"schedule_{experiment.ensemble.unit}"] = experiment.recipe.span
     return json.loads(json.dumps(_without_defaults(values)))  # Tuples are lists once stored.
 
 

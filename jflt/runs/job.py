@@ -45,10 +45,21 @@ class Job:
     def name(self) -> str:
         return self.folder.path.name
 
+    @property
+    def work(self) -> int:
+        """Sums the epochs, or the steps, that are asked of its members."""
+        return sum(self.plan.values())
+
+    def enrol(self, stored: list[Member]) -> list[Member]:
+        return enrol(stored, self.plan, self.experiment.ensemble.unit)
+
     def costs(self) -> Costs:
         """Chooses the engine, and so raises if the model cannot be trained."""
         e = self.experiment
-        return Costs(e.engine(), e.model, e.data, e.recipe.batch_size)
+        rows = (
+            e.recipe.batch_size if e.recipe.draws else min(e.recipe.batch_size, e.data.train_size)
+        )
+        return Costs(e.engine(), e.model, e.task, e.data, rows)
 
     def is_finished(self) -> bool:
         """Raises if the folder holds a run of another identity."""
@@ -118,7 +129,7 @@ class Job:
 
     def _enrolled(self, stored: list[Member]) -> tuple[dict[MemberKey, Member], bool]:
         """Applies the plan, and says whether that alone changed a stored member's status."""
-        members = {member.key: member for member in enrol(stored, self.plan)}
+        members = {member.key: member for member in self.enrol(stored)}
         return members, any(members[member.key].status != member.status for member in stored)
 
     def _waiting(self, members: dict[MemberKey, Member]) -> set[MemberKey]:

@@ -26,15 +26,23 @@ def settings_of(path: str, overridden: Collection[str]) -> dict[str, Any]:
     for name in experiment.model.spec.fixed:
         del chosen[name]
     if config.data and "data" in overridden:  # The other files decide these anew.
-        decided = [*_FROM_FILES, "task", *["lang"] * (not experiment.task.language.is_known)]
-        return {name: value for name, value in chosen.items() if name not in decided}
+        dropped = [*_FROM_FILES, "task", *["lang"] * (not experiment.task.language.is_known)]
+    else:
+        chosen, dropped = _without_implied(chosen, config), []
+    if ("epochs" if config.steps else "steps") in overridden:
+        dropped += ["epochs", "steps", "eval_every", "curriculum"]
+        dropped += ["train_size"] * experiment.data.is_fresh
+    elif set(overridden).isdisjoint([*names_in("data"), "alphabet"]):
+        _warn_of_other_strings(chosen, header.strings_digest, path)
+    return {name: value for name, value in chosen.items() if name not in dropped}
+
+
+def _without_implied(chosen: dict[str, Any], config: Config) -> dict[str, Any]:
     wanted = stored_settings(config)
     for name in [name for name in chosen if SETTINGS[name].default in (None, False)]:
         without = {other: value for other, value in chosen.items() if other != name}
-        if _resolves_to(without, wanted):
+        if chosen[name] is SETTINGS[name].default or _resolves_to(without, wanted):
             chosen = without
-    if set(overridden).isdisjoint([*names_in("data"), "alphabet"]):
-        _warn_of_other_strings(chosen, header.strings_digest, path)
     return chosen
 
 

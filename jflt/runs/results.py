@@ -6,7 +6,8 @@ from typing import Any
 from jflt._base.parsing import Record
 from jflt.runs import files
 from jflt.runs.header import Header, stored_settings, with_later_settings
-from jflt.training.member import Member, bin_accuracies
+from jflt.training.member import Member
+from jflt.training.selection import bin_accuracies
 
 
 def summarize(header: Header, members: list[Member]) -> Record:
@@ -38,12 +39,15 @@ def read_result(path: Path) -> Record:
 def summarize_member(member: Member, parameters: int) -> dict[str, Any]:
     scores = [epoch["scores"] for epoch in member.history]
     kept = {"selected": scores[member.selected_epoch - 1], "final": scores[-1]} if scores else {}
+    limits: Record = {"max_epochs": member.wanted}
+    if member.unit == "steps":
+        limits = {"max_epochs": None, "steps": member.step, "max_steps": member.wanted}
     return {
         "seed": member.seed,
         "lr": member.lr,
         "params": parameters,
         "epochs": len(member.history),
-        "max_epochs": member.epochs_wanted,
+        **limits,
         "status": member.status,
         "train_loss": [epoch["train_loss"] for epoch in member.history],
         "best": [max(by_epoch) for by_epoch in zip(*map(bin_accuracies, scores), strict=True)],

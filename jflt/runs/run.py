@@ -132,6 +132,7 @@ class Run:
         Returns:
             For each string, a [time, columns] array of probabilities with a row after each symbol.
             A classifier's answer is the last row, which it has for the empty string too.
+            A transduction has a row for each position of the answer that the member gives.
 
         Raises:
             UsageError: A symbol is unknown, a string is longer than the model's positions, the
@@ -139,6 +140,29 @@ class Run:
         """
         network = self._trained.network(member, weights)
         return network.predict(network.encode(strings))
+
+    def generate(
+        self, strings: Iterable[Iterable[str]], member: int = 0, weights: str = "selected"
+    ) -> list[tuple[str, ...]]:
+        """Has a member of a transduction answer some inputs, without seeing the true answers.
+
+        It chooses the likeliest symbol at each position, until it chooses END or reaches the
+        task's limit for an input of that length.
+
+        Args:
+            strings: A list in which each is a `str` or a sequence of symbols.
+            member: Which member.
+            weights: "selected" or "final".
+
+        Returns:
+            For each input, the symbols of the answer, without END.
+
+        Raises:
+            UsageError: As for `predict`, or the run is not a transduction.
+        """
+        network = self._trained.network(member, weights)
+        answers = network.answers(network.encode(strings))
+        return [tuple(self.columns[column] for column in answer) for answer in answers]
 
     def activations(
         self, string: Iterable[str], member: int = 0, weights: str = "selected"

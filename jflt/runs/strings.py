@@ -43,4 +43,5 @@ def _split(record: Record, arrays: dict[str, np.ndarray]) -> Split:
         arrays[f"{name}.lengths"],
         record["topped_up"],
         arrays.get(f"{name}.targets"),
+        record.get("fresh", False),
     )

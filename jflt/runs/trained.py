@@ -83,7 +83,8 @@ class TrainedRun:
         engine = network.engine()
         tests = draw_bins(task, data, seen) if data else self.splits.tests
         dataset = Dataset(task, Splits(tests))
-        records = [r for r in Splits([*seen, *tests]).describe() if r["role"] == "test"]
+        described = Splits([*seen, *tests]).describe(self.splits.kept_out)
+        records = [record for record in described if record["role"] == "test"]
         found = []
         for index in kept:
             scores = scoring.score_one(engine, dataset, self.flat_params(index, weights))

@@ -22,9 +22,9 @@ PASS_ACCURACY = 0.99
 # Scores on different data say nothing about one another, so these are never pooled.
 _NEVER_POOLED = [name for name in names_in("data") if name != "data_seed"]
 _NAMING_FILES = ("lang", "data", *reading.FLAGS)
-CONFIGURATION = [*names_in("model", "recipe"), "lr", "max_epochs"]
+CONFIGURATION = [*names_in("model", "recipe"), "lr", "max_epochs", "max_steps"]
 _GROUPABLE = [*names_in("data"), *CONFIGURATION, "seed", "strings"]
-_ALIASES = {"seeds": "seed", "epochs": "max_epochs"}
+_ALIASES = {"seeds": "seed", "epochs": "max_epochs", "steps": "max_steps"}
 
 
 def table(

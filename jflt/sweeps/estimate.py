@@ -5,7 +5,7 @@ from typing import Any
 
 from jflt._base.errors import UsageError
 from jflt.runs.job import Job
-from jflt.training.member import enrol, epochs_left
+from jflt.training.member import work_left
 
 _HISTORY_BYTES = 110  # for one split in one epoch
 _FOLDER_BYTES = 80_000  # Orbax's and jflt's small files, in whole disk blocks
@@ -19,9 +19,11 @@ def estimate(job: Job) -> dict[str, Any]:
         dataset = job.experiment.dataset()
     except UsageError as error:
         return {"status": "failed", "error": str(error)}
-    epochs = epochs_left(member for member in enrol(stored, job.plan) if member.key in job.plan)
+    work = work_left(member for member in job.enrol(stored) if member.key in job.plan)
+    epochs = job.experiment.ensemble.epochs_in(work)
     source, splits = job.experiment.recipe.source(dataset), list(dataset.splits)
-    seconds = costs.training_seconds(dataset, source) + costs.scoring_seconds(dataset)
+    seconds = source.steps_per_evaluation * costs.step_seconds(dataset, source)
+    seconds += costs.scoring_seconds(dataset)
     bits = sum(len(split.symbols) for split in splits) * math.log2(dataset.task.vocabulary + 1)
     disk = epochs * len(splits) * _HISTORY_BYTES + (0 if stored else bits / 8 + _FOLDER_BYTES)
     if job.save_weights:

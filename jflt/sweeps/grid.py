@@ -100,8 +100,8 @@ def _args_meant_for(model: Any, args: ModelArgs, axes: dict[str, list[Any]]) -> 
 def _add(points: dict[str, Point], experiment: Experiment) -> None:
     name = folder_name(experiment)
     plan = points.setdefault(name, Point(name, experiment, {})).plan
-    for key, epochs in experiment.ensemble.plan().items():
-        plan[key] = max(epochs, plan.get(key, 0))
+    for key, wanted in experiment.ensemble.plan().items():
+        plan[key] = max(wanted, plan.get(key, 0))
 
 
 def _axis_values(name: str, given: Any) -> list[Any]:

@@ -30,7 +30,7 @@ def record_grid(folder: Path, grid: Grid) -> None:
 
 
 def expected_members(folder: Path) -> dict[str, dict[tuple[int, float], int]]:
-    """Gives for each point the epochs that any grid asked of each member."""
+    """Gives for each point the epochs, or steps, that any grid asked of each member."""
     expected: dict[str, dict[tuple[int, float], int]] = {}
     for path in sorted(folder.glob(f"{_GRIDS}/*.json")):
         with files.reading(path):

@@ -14,7 +14,10 @@ from jflt.runs import files
 from jflt.runs.config import names_in
 from jflt.runs.results import read_result
 from jflt.sweeps import ledger
-from jflt.training.member import validation_of
+from jflt.training.selection import validation_of
+
+_OF_A_MEMBER = ("seed", "lr", "params", "epochs", "max_epochs", "status", "selected_epoch")
+_ON_FRESH_BATCHES = ("steps", "max_steps")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,10 +75,9 @@ def _with_distinct_names(members: list[Record]) -> list[Record]:
     return members
 
 
-def _is_whole(member: Record, epochs: int) -> bool:
-    return member["status"] != "unfinished" and (
-        member["status"] != "done" or member["epochs"] >= epochs
-    )
+def _is_whole(member: Record, wanted: int) -> bool:
+    done = member["steps" if member["max_steps"] else "epochs"]
+    return member["status"] != "unfinished" and (member["status"] != "done" or done >= wanted)
 
 
 def _members_of(point: str, path: Path) -> list[Record]:
@@ -91,18 +93,8 @@ def _members_of(point: str, path: Path) -> list[Record]:
         for index, member in enumerate(result["members"]):
             validation = validation_of(member["scores"].get("selected", {}))
             record = shared | {"member": index}
-            record |= {
-                key: member[key]
-                for key in (
-                    "seed",
-                    "lr",
-                    "params",
-                    "epochs",
-                    "max_epochs",
-                    "status",
-                    "selected_epoch",
-                )
-            }
+            record |= {key: member[key] for key in _OF_A_MEMBER}
+            record |= {key: member.get(key) for key in _ON_FRESH_BATCHES}
             record |= {f"validation_{key}": validation.get(key) for key in ("accuracy", "loss")}
             record["validation_shared"] = held_out["shared"] / held_out["strings"]
             for number, split in enumerate(tests):

@@ -14,9 +14,9 @@ from jflt.runs.folder import BusyError
 from jflt.runs.job import Job
 from jflt.sweeps import ledger
 from jflt.training.loop import POLL_SECONDS, Workers
-from jflt.training.member import Member, epochs_left
+from jflt.training.member import Member, work_left
 
-# Takes the member-epochs done and in all, and the points left.
+# Takes the epochs or steps done and in all, and the points left.
 SweepObserver = Callable[[int, int, int], None]
 
 _RETRY_SECONDS = 1.0
@@ -29,7 +29,7 @@ def run_jobs(
     jobs: Sequence[Job], out: Path, threads: int | None, observe: SweepObserver
 ) -> dict[str, str]:
     """Returns the errors by point. A point that another process holds is tried again last."""
-    total, errors = sum(sum(job.plan.values()) for job in jobs), {}
+    total, errors = sum(job.work for job in jobs), {}
     # Only the points under way are summed, so that a turn costs the same in a sweep of any size.
     ended, done_of = 0, dict[str, int]()
     queue = collections.deque((job, 0.0) for job in jobs)
@@ -37,7 +37,7 @@ def run_jobs(
 
     def run(job: Job, not_before: float) -> None:
         def on_members(members: list[Member]) -> None:
-            done_of[job.name] = sum(job.plan.values()) - epochs_left(members)
+            done_of[job.name] = job.work - work_left(members)
 
         if (
             not workers.stopping.wait(max(0.0, not_before - time.monotonic()))
@@ -64,7 +64,7 @@ def run_jobs(
                     if isinstance(error, BusyError):
                         queue.append((job, time.monotonic() + _RETRY_SECONDS))
                         continue
-                    ended += sum(job.plan.values())
+                    ended += job.work
                     done_of.pop(job.name, None)
                     if (len(queue) + len(running)) % _POINTS_BETWEEN_TRIMS == 0:
                         memory.return_freed()

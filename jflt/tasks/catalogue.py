@@ -1,10 +1,24 @@
 """Every task that `--task` may name."""
 
+from jflt._base.errors import ImpossibleConfigError
 from jflt._base.registry import Registry
+from jflt.languages.spec import LanguageSpec
 from jflt.tasks.classify import Classify
 from jflt.tasks.next_symbols import NextSymbols
 from jflt.tasks.state import StateTracking
 from jflt.tasks.task import Task
+from jflt.tasks.transduce import Transduce
 
-TASKS: Registry[type[Task]] = Registry(NextSymbols, StateTracking, Classify)
+TASKS: Registry[type[Task]] = Registry(NextSymbols, StateTracking, Classify, Transduce)
 DEFAULT_TASK = NextSymbols
+
+
+def task_for(language: LanguageSpec, name: str | None) -> type[Task]:
+    """Without a name, this is the language's own, or else the first that suits it."""
+    suited = [own for own, task in TASKS.items() if task.suits(language)]
+    if name and name not in suited:
+        raise ImpossibleConfigError(
+            f"--task={name} does not apply to {language}, which is for --task="
+            f"{' or '.join(suited)}."
+        )
+    return TASKS[name or language.defaults.task or suited[0]]

@@ -11,6 +11,8 @@ from jflt.languages.negatives import with_non_members
 from jflt.languages.sampling import Sample, Sampler
 from jflt.tasks.task import FileLabels, Needs, Task
 
+_FEWEST_PAIRS = 16  # Among fewer members, none may happen to have a non-member of its length.
+
 
 class Classify(Task):
     name = "classify"
@@ -44,3 +46,14 @@ class Classify(Task):
         del words[count:]
         rng.shuffle(words)
         return Sample(words, members.topped_up)
+
+    def draw_independently(self, sampler: Sampler, count: int, rng: Random) -> list[Word]:
+        """Half are members. A non-member is empty as often as it has any one other length."""
+        words: list[Word] = []
+        while len(words) < count:
+            members = sampler.independent(max(_FEWEST_PAIRS, -((len(words) - count) // 2)), rng)
+            words += with_non_members(self.language, members, sampler.window, rng, frozenset())
+        if sampler.window[0] == 0 and not self.language.machine.is_member(()):
+            share = 1 / (sampler.window[1] + 1)
+            words[1::2] = [() if rng.random() < share else word for word in words[1::2]]
+        return rng.sample(words, count)

@@ -119,8 +119,7 @@ class Softmax(Objective):
         return jax.nn.softmax(logits)
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
-        columns = np.indices(probabilities.shape, sparse=True)[-1]
-        return columns == probabilities.argmax(axis=-1, keepdims=True)
+        return np.arange(probabilities.shape[-1]) == probabilities.argmax(axis=-1, keepdims=True)
 
     def is_right(self, probabilities: np.ndarray, targets: np.ndarray) -> np.ndarray:
         agrees = probabilities.argmax(axis=-1) == targets[..., 0]

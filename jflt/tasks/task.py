@@ -1,6 +1,7 @@
 """A task turns a language's words into padded batches, with a target wherever an output counts."""
 
 import abc
+import bisect
 import dataclasses
 import enum
 import itertools
@@ -15,6 +16,8 @@ from jflt._base.parsing import Window
 from jflt.languages.machine import Word
 from jflt.languages.sampling import Sample, Sampler
 from jflt.languages.spec import LanguageSpec
+from jflt.languages.transduction import TransductionSpec
+from jflt.tasks.answering import Answering
 from jflt.tasks.objectives import Objective, Sigmoids
 
 
@@ -41,6 +44,7 @@ class FileLabels(enum.Enum):
 
     POSITIONS = enum.auto()
     MEMBERSHIP = enum.auto()
+    ANSWERS = enum.auto()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,10 +59,15 @@ class Task(abc.ABC):
     labels_each_symbol: ClassVar[bool] = True  # A task that overrides `counted` clears this.
     file_labels: ClassVar[FileLabels | None] = None
     takes_empty_string: ClassVar[bool] = False  # If so, a start symbol gives it a position.
+    own_settings: ClassVar[tuple[str, ...]] = ()  # Any other task refuses these.
 
     language: LanguageSpec
     bos: bool = False  # The start symbol is one more token.
     objective: Objective = Sigmoids()  # noqa: RUF009 (it is frozen)
+
+    @classmethod
+    def suits(cls, language: LanguageSpec) -> bool:
+        return not isinstance(language, TransductionSpec)
 
     @classmethod
     def of(cls, language: LanguageSpec, **settings: Any) -> Self:
@@ -80,8 +89,26 @@ class Task(abc.ABC):
         """Gives uint8 [the positions that count in all the words, columns]."""
 
     @property
+    def tokens(self) -> tuple[str, ...]:
+        """Names what a model reads, for a reader. Any start symbol is the last."""
+        return *self.language.alphabet, *["^"] * self.bos
+
+    @property
     def vocabulary(self) -> int:
-        return len(self.language.alphabet) + self.bos
+        return len(self.tokens)
+
+    @property
+    def answering(self) -> Answering | None:
+        """Is None unless an answer follows the string."""
+        return None
+
+    def width(self, symbols: int) -> int:
+        """Gives the most tokens in the row of a string with so many symbols."""
+        return symbols + self.bos
+
+    def longest_within(self, tokens: int) -> int:
+        """Gives the most symbols that a string may have, if its row is to have so many tokens."""
+        return bisect.bisect_right(range(tokens + 1), tokens, key=self.width) - 1
 
     def counted(self, lengths: np.ndarray, time: int) -> np.ndarray:
         """Marks the positions that have a target, in rows with this many tokens."""
@@ -97,6 +124,10 @@ class Task(abc.ABC):
         """Draws one split. Only a training split repeats its strings where there are few."""
         return (sampler.with_repeats_if_few if training else sampler.distinct)(count, rng, avoid)
 
+    def draw_independently(self, sampler: Sampler, count: int, rng: Random) -> list[Word]:
+        """Draws training strings that may repeat."""
+        return sampler.independent(count, rng)
+
     def check_windows(self, windows: Iterable[Window]) -> None:
         if not self.takes_empty_string and any(lo == 0 for lo, _ in windows):
             raise UsageError("the empty string has no position to predict at; start windows at 1.")
@@ -106,10 +137,16 @@ class Task(abc.ABC):
         lengths = np.array([len(word) + self.bos for word in words], np.int32)
         tokens = np.zeros((len(words), lengths.max(initial=1)), np.int32)
         if self.bos:
-            tokens[:, 0] = len(self.language.alphabet)
+            tokens[:, 0] = self.vocabulary - 1
         real = self._symbol_positions(lengths, tokens.shape[1])
         tokens[real] = np.fromiter(itertools.chain.from_iterable(words), np.int32)
         return tokens, lengths
+
+    def padded(self, words: Sequence[Word], rows: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+        """Gives `inputs` in a fixed shape. The rows that only fill it are empty."""
+        tokens, lengths = self.inputs(words)
+        padding = (0, rows - len(words)), (0, width - tokens.shape[1])
+        return np.pad(tokens, padding), np.pad(lengths, padding[0])
 
     def encode(self, words: Sequence[Word], given: np.ndarray | None = None) -> Batch:
         """`given` has a row of targets for each position that counts, in place of the machine's."""
@@ -125,7 +162,7 @@ class Task(abc.ABC):
         return row[first : len(word) + self.bos]
 
     def named(self, row: np.ndarray) -> list[str]:
-        """Lists the columns that are on in a row of targets or of probabilities."""
+        """Lists the columns that are on in a row of probabilities, or of sigmoids' targets."""
         return list(itertools.compress(self.columns, self.objective.decide(row)))
 
     def _symbol_positions(self, lengths: np.ndarray, time: int) -> np.ndarray:

@@ -1,12 +1,11 @@
-"""Puts a source's batches on the devices, a stretch of steps at a time."""
+"""Puts a source's batches on the devices, and cuts them into stretches of steps."""
 
 import dataclasses
 import math
+from typing import NamedTuple
 
-import jax
-
-from jflt._base.recent import Recent
-from jflt.data.buckets import bucket_steps
+from jflt.data.buckets import bucket_steps, even_widths
+from jflt.data.dataset import Dataset
 from jflt.data.sources import Source
 from jflt.tasks.task import Batch
 from jflt.training.devices import Placement
@@ -15,35 +14,50 @@ STRETCH_SECONDS = 10.0  # Progress can be saved, and a run interrupted, about th
 _ACCELERATOR_SPEEDUP = 100
 
 
+class Stretch(NamedTuple):
+    """Some of the steps of one block. Which they are changes no shape, so nothing recompiles."""
+
+    buckets: tuple[Batch, ...]
+    first_step: int  # The block begins at this step.
+    start: int
+    stop: int
+    widths: tuple[int, ...]  # If there are any, a step is cut to the narrowest that holds it.
+
+
 @dataclasses.dataclass(frozen=True)
 class Feeder:
     source: Source
+    dataset: Dataset  # Other runs on the same strings share its caches.
     placement: Placement
     most_buckets: int
-    period_seconds: float  # One member takes about this long on one core.
-    arranged: Recent  # The dataset's cache, which other runs on the same strings share.
+    step_seconds: float  # One member takes about this long on one core.
 
-    def stretch(self, start: int, members: int) -> tuple[tuple[Batch, ...], int]:
-        """Gives buckets of steps from `start` on, and their end. None passes an evaluation."""
-        length, size = self.source.steps_per_evaluation, self._stretch_size(members)
-        period, first = divmod(start, length)
-        last = min(length, (first // size + 1) * size)
-        buckets = self._period(period)
-        if last - first < length:
-            buckets = jax.tree.map(lambda array: array[first:last], buckets)
-        return buckets, start + last - first
+    def stretch(self, start: int, members: int, last: float) -> Stretch:
+        """It ends with its block, at the next evaluation, or at the step `last`."""
+        source = self.source
+        number, within = divmod(start, source.steps_per_block)
+        ends = (
+            start + self._stretch_size(members),
+            start - within + source.steps_per_block,
+            start - start % source.steps_per_evaluation + source.steps_per_evaluation,
+        )
+        buckets = self._block(number)
+        widths = even_widths(buckets[0], self.most_buckets) if source.varies_in_width else ()
+        return Stretch(buckets, start - within, start, int(min(*ends, last)), widths)
 
-    def _period(self, number: int) -> tuple[Batch, ...]:
-        # Buckets are fitted to one period's batches, and other batches would compile again.
-        number, most = (0, self.most_buckets) if self.source.is_periodic else (number, 1)
-        return self.arranged.get(
-            ("steps", self.source.key, number, most, self.placement),
-            lambda: self.placement.share(bucket_steps(self.source.period(number), most)),
+    def _block(self, number: int) -> tuple[Batch, ...]:
+        source, share = self.source, self.placement.share
+        if source.is_periodic:  # Buckets are fitted to its batches, and others would compile again.
+            return self.dataset.arranged.get(
+                ("steps", source.key, self.most_buckets, self.placement),
+                lambda: share(bucket_steps(source.block(0), self.most_buckets)),
+            )
+        return self.dataset.blocks.get(
+            (source.key, number, self.placement), lambda: share((source.block(number),))
         )
 
     def _stretch_size(self, members: int) -> int:
-        """It comes from an estimate and not from the clock, as each size is compiled."""
-        seconds = self.period_seconds * members / len(self.placement.devices)
+        seconds = self.step_seconds * members / len(self.placement.devices)
         if not self.placement.on_cpu:
             seconds /= _ACCELERATOR_SPEEDUP
-        return math.ceil(self.source.steps_per_evaluation / math.ceil(seconds / STRETCH_SECONDS))
+        return math.ceil(STRETCH_SECONDS / seconds)

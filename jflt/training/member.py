@@ -2,19 +2,19 @@
 
 import dataclasses
 import itertools
+import math
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from jflt._base import memory
+from jflt.training.selection import Scores, Selection, validation_of
 
-Scores = dict[str, dict[str, float | None]]  # by split: accuracy, token_accuracy and loss
 MemberKey = tuple[int, float]  # A seed and a rate tell members apart.
-Plan = dict[MemberKey, int]  # A plan asks so many epochs of each member.
+Plan = dict[MemberKey, int]  # A plan asks so many epochs, or steps, of each member.
 
-EARLY_STOP_ACCURACY = 0.999
-_HISTORY_BYTES = 3_000  # for one epoch, as Python objects and as JSON
+_HISTORY_BYTES = 3_000  # for one evaluation, as Python objects and as JSON
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,15 +28,18 @@ class Weights:
 
 @dataclasses.dataclass(frozen=True)
 class Member:
+    """On fresh batches, the steps from one evaluation to the next are its epochs."""
+
     seed: int
     lr: float
-    epochs_wanted: int
+    wanted: int
+    unit: str = "epochs"  # `wanted` counts these, or else "steps".
     cohort: int = 0  # members added together are always batched together, so resuming is exact
     step: int = 0
     loss_sum: float = 0.0  # over the steps of the epoch under way
     history: tuple[dict[str, Any], ...] = ()  # step, train_loss and scores, once an epoch
     selected_epoch: int = 0  # counted from 1
-    halted: str | None = None  # "stopped" by the early stop, or "diverged"
+    halted: str | None = None  # "stopped" by the early stop, "stalled", or "diverged"
     engine: str | None = None
     weights: Weights | None = None  # None before the first step, and once they are dropped
 
@@ -45,44 +48,46 @@ class Member:
         return self.seed, self.lr
 
     @property
-    def status(self) -> str:
-        return self.halted or ("done" if len(self.history) >= self.epochs_wanted else "unfinished")
+    def done(self) -> int:
+        """Says how far it has come, in its unit."""
+        return self.step if self.unit == "steps" else len(self.history)
 
-    def after_epoch(self, train_loss: float | None, scores: Scores, early_stop: bool) -> "Member":
-        """Records an epoch that ended with the latest weights. A loss of None is not finite."""
+    @property
+    def last_step(self) -> float:
+        """A member that counts epochs ends with one, wherever that is."""
+        return self.wanted if self.unit == "steps" else math.inf
+
+    @property
+    def steps_in_epoch(self) -> int:
+        return self.step - (self.history[-1]["step"] if self.history else 0)
+
+    @property
+    def status(self) -> str:
+        return self.halted or ("done" if self.done >= self.wanted else "unfinished")
+
+    def after_epoch(self, scores: Scores, selection: Selection) -> "Member":
+        """Records an epoch that ended with the latest weights."""
         assert self.weights is not None
-        history = (*self.history, {"step": self.step, "train_loss": train_loss, "scores": scores})
+        loss = finite_or_none(self.loss_sum / self.steps_in_epoch)
+        history = (*self.history, {"step": self.step, "train_loss": loss, "scores": scores})
         member = dataclasses.replace(self, history=history, loss_sum=0.0)
-        diverged = train_loss is None or validation_of(scores)["loss"] is None
-        if not self.history or (
-            not diverged and merit(scores) > merit(self.history[self.selected_epoch - 1]["scores"])
-        ):
+        diverged = loss is None or validation_of(scores)["loss"] is None
+        best = history[self.selected_epoch - 1]["scores"]
+        if not self.history or (not diverged and selection.merit(scores) > selection.merit(best)):
             weights = dataclasses.replace(self.weights, selected=self.weights.latest)
             member = dataclasses.replace(member, selected_epoch=len(history), weights=weights)
-        if diverged:
-            return dataclasses.replace(member, halted="diverged")
-        if early_stop and np.mean(bin_accuracies(scores)) >= EARLY_STOP_ACCURACY:
-            return dataclasses.replace(member, halted="stopped")
-        return member
+        since_best = len(history) - member.selected_epoch
+        halted = "diverged" if diverged else selection.halt(scores, since_best)
+        return dataclasses.replace(member, halted=halted)
 
 
-def validation_of(scores: Scores) -> dict[str, Any]:
-    """A stored history has no roles: validation comes first, whatever a dataset calls it."""
-    return next(iter(scores.values()), {})
+def finite_or_none(value: Any) -> float | None:
+    """JSON has no NaN."""
+    return float(value) if math.isfinite(value) else None
 
 
-def merit(scores: Scores) -> tuple[float, float]:
-    """Higher is better: accuracy on the validation split, then its loss. No test bin counts."""
-    accuracy, loss = validation_of(scores)["accuracy"], validation_of(scores)["loss"]
-    return accuracy or 0.0, -np.inf if loss is None else -loss
-
-
-def bin_accuracies(scores: Scores) -> list[float]:
-    return [score["accuracy"] or 0.0 for score in list(scores.values())[1:]]
-
-
-def epochs_left(members: Iterable[Member]) -> int:
-    return sum(m.epochs_wanted - len(m.history) for m in members if m.status == "unfinished")
+def work_left(members: Iterable[Member]) -> int:
+    return sum(m.wanted - m.done for m in members if m.status == "unfinished")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,26 +96,34 @@ class Ensemble:
 
     seeds: tuple[int, ...]
     rates: tuple[float, ...]
-    epochs: int
+    wanted: int
+    eval_every: int | None = None  # With it, `wanted` counts steps.
+
+    @property
+    def unit(self) -> str:
+        return "steps" if self.eval_every else "epochs"
+
+    def epochs_in(self, work: int) -> float:
+        return work / (self.eval_every or 1)
 
     def plan(self) -> Plan:
-        members = len(self.seeds) * len(self.rates)
-        what = f"the history of {members:,} members over {self.epochs:,} epochs"
-        memory.require(what, members * self.epochs * _HISTORY_BYTES)
-        return dict.fromkeys(itertools.product(self.seeds, self.rates), self.epochs)
+        members, epochs = len(self.seeds) * len(self.rates), math.ceil(self.epochs_in(self.wanted))
+        what = f"the history of {members:,} members over {epochs:,} epochs"
+        memory.require(what, members * epochs * _HISTORY_BYTES)
+        return dict.fromkeys(itertools.product(self.seeds, self.rates), self.wanted)
 
 
-def enrol(members: list[Member], plan: Plan) -> list[Member]:
-    """Adds the plan's new members and extends its old ones; no epoch that was trained is undone."""
+def enrol(members: list[Member], plan: Plan, unit: str) -> list[Member]:
+    """Adds the plan's new members and extends its old ones; no step that was trained is undone."""
     by_key = {member.key: member for member in members}
     cohort = max((member.cohort for member in members), default=-1) + 1
-    for key, epochs in plan.items():
+    for key, wanted in plan.items():
         old = by_key.get(key)
-        if old and (old.halted or (old.status == "done" and epochs <= len(old.history))):
+        if old and (old.halted or (old.status == "done" and wanted <= old.done)):
             continue
         if old and (old.weights or old.status == "unfinished"):
-            begun = len(old.history) + (old.loss_sum != 0)
-            by_key[key] = dataclasses.replace(old, epochs_wanted=max(epochs, begun))
+            begun = old.done + (old.steps_in_epoch > 0)
+            by_key[key] = dataclasses.replace(old, wanted=max(wanted, begun))
         else:  # new, or to be extended after its weights were dropped
-            by_key[key] = Member(*key, epochs_wanted=epochs, cohort=cohort)
+            by_key[key] = Member(*key, wanted, unit, cohort)
     return list(by_key.values())

@@ -16,7 +16,8 @@ from jflt.languages.machine import Word
 from jflt.models.model import Model
 from jflt.models.parameters import layout_of
 from jflt.tasks.task import Task
-from jflt.training import scoring
+from jflt.tasks.transduce import Transduce
+from jflt.training import decoding, scoring
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Network:
     def longest(self) -> int:
         """Gives the most symbols that a string may have."""
         rows = self.model.max_length
-        return rows - self.task.bos if rows else parsing.MAX_LENGTH
+        return self.task.longest_within(rows) if rows else parsing.MAX_LENGTH
 
     def require_length(self, length: int) -> None:
         parsing.integer("a string's length", length, 0, parsing.MAX_LENGTH)
@@ -52,17 +53,37 @@ class Network:
         return [self.task.language.encode(string) for string in strings]
 
     def predict(self, words: Sequence[Word]) -> list[np.ndarray]:
-        self.require_length(longest := max(map(len, words), default=0))
-        widest = self.model.padding_limit(longest + self.task.bos) or self.longest + self.task.bos
-        return scoring.predict(self.engine(), self.task, self.params, words, widest)
+        widest = self._widest(words)
+        return scoring.predict(self.engine(), self.task, self.params, self.rows(words), widest)
+
+    def answers(self, words: Sequence[Word]) -> list[Word]:
+        """Gives what it writes for each input, up to END or to an output that is not finite."""
+        if not isinstance(self.task, Transduce):
+            raise UsageError(f"--task={self.task.name} has no answer to generate; use predict.")
+        return list(map(self.task.answer_in, self.written(self.task, words)))
+
+    def written(self, task: Transduce, words: Sequence[Word]) -> list[Word]:
+        """Gives the columns that it chooses at the positions of each input's answer."""
+        if task.answering.is_fed_back:
+            return decoding.decode(self.model, task, self.params, words, self._widest(words))
+        outputs = self.predict(words)
+        chosen = (np.where(np.isnan(p).any(axis=1), -1, p.argmax(axis=1)) for p in outputs)
+        return [tuple(columns.tolist()) for columns in chosen]
+
+    def rows(self, words: Sequence[Word]) -> Sequence[Word]:
+        """Gives the tokens that it reads for each word, apart from a start symbol."""
+        if not isinstance(task := self.task, Transduce):
+            return words
+        written = self.written(task, words) if task.answering.is_fed_back else [()] * len(words)
+        return list(map(task.row, words, written))
 
     def activations(self, words: Sequence[Word]) -> list[dict[str, np.ndarray]]:
         """Gives, for each word, what the model's layers sow. A start symbol has position 0."""
         longest = max(map(len, words))
         self.require_length(longest)
-        maps = len(words) * self.model.attention_maps
-        memory.require(f"attention weights over {longest:,} symbols", 16 * maps * longest**2)
-        tokens, lengths = self.task.inputs(words)
+        maps = len(words) * self.model.attention_maps * self.task.width(longest) ** 2
+        memory.require(f"attention weights over {longest:,} symbols", 16 * maps)
+        tokens, lengths = self.task.inputs(self.rows(words))
         named = jax.device_get(_sown(self.model, self.params, tokens, lengths))
 
         def cut(array: np.ndarray, row: int, length: int) -> np.ndarray:
@@ -74,6 +95,11 @@ class Network:
             {name: cut(array, row, length) for name, array in named.items()}
             for row, length in enumerate(lengths)
         ]
+
+    def _widest(self, words: Sequence[Word]) -> int:
+        """Says how far these words' rows may be padded, and raises if one is too long."""
+        self.require_length(longest := max(map(len, words), default=0))
+        return self.model.padding_limit(self.task.width(longest)) or self.task.width(self.longest)
 
 
 @program(static=1)

@@ -6,7 +6,8 @@ from typing import Any
 import jax
 import optax
 
-from jflt.training.recipe import OPTIMIZERS, Recipe
+from jflt.training.recipe import OPTIMIZERS
+from jflt.training.schedules import Schedule
 
 State = dict[str, Any]  # by Optax's names: mu, nu, count
 
@@ -16,12 +17,7 @@ class Optimizer:
     name: str = "rmsprop"
     weight_decay: float | None = None
     clip: float | None = None
-    cosine_steps: int | None = None  # the rate falls to 0 over this many steps
-
-    @classmethod
-    def of(cls, recipe: Recipe, steps_per_epoch: int) -> "Optimizer":
-        cosine_steps = recipe.cosine_epochs and recipe.cosine_epochs * steps_per_epoch
-        return cls(recipe.optimizer, recipe.weight_decay, recipe.clip, cosine_steps)
+    schedule: Schedule = Schedule()  # noqa: RUF009 (it is frozen)
 
     def initial_state(self, params: Any) -> State:
         return _named(self._rule(1.0).init(params))
@@ -29,9 +25,7 @@ class Optimizer:
     def update(
         self, params: jax.Array, state: State, gradient: jax.Array, lr: jax.Array, step: jax.Array
     ) -> tuple[jax.Array, State]:
-        if self.cosine_steps:
-            lr = lr * optax.cosine_decay_schedule(1.0, self.cosine_steps)(step)
-        rule = self._rule(lr)
+        rule = self._rule(self.schedule.rate(lr, step))
         nested = jax.tree.map_with_path(lambda path, _: state[path[-1].name], rule.init(params))
         updates, nested = rule.update(gradient, nested, params)
         return params + updates, _named(nested)

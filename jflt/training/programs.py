@@ -21,24 +21,40 @@ class TrainState(NamedTuple):
     seed: Any
 
 
-@program(static=2)
+@program(static=3)
 def train_steps(
     engine: Engine,
     optimizer: Optimizer,
+    widths: tuple[int, ...],
     states: TrainState,
-    steps: tuple[Batch, ...],
+    block: tuple[Batch, ...],
     first_step: Any,
+    start: Any,
+    stop: Any,
 ) -> TrainState:
-    """Takes every step of the buckets, which are [steps, rows, ...], on the device."""
+    """Takes the steps from `start` to `stop`, all on the device.
 
-    def take_step(state: TrainState, inputs: Any) -> tuple[TrainState, None]:
-        buckets, step = inputs
-        loss, gradient = engine.loss_and_gradient(state.params, buckets, state.seed, step)
+    The block's buckets are [steps, rows, ...], and begin at `first_step`. If there are `widths`,
+    each step is cut to the narrowest that holds its rows.
+    """
+
+    def take_step(step: Any, state: TrainState) -> TrainState:
+        buckets = jax.tree.map(lambda array: array[step - first_step], block)
+
+        def at_width(width: int | None) -> tuple[jax.Array, jax.Array]:
+            cut = jax.tree.map(lambda a: a[:, :width] if a.ndim > 1 else a, buckets)
+            return engine.loss_and_gradient(state.params, cut, state.seed, step)
+
+        if len(widths) > 1:
+            narrowest = (buckets[0].lengths.max() > jnp.array(widths)).sum()
+            branches = [functools.partial(at_width, width) for width in widths]
+            loss, gradient = jax.lax.switch(narrowest, branches)
+        else:
+            loss, gradient = at_width(None)
         params, moments = optimizer.update(state.params, state.optimizer, gradient, state.lr, step)
-        return TrainState(params, moments, state.lr, state.loss_sum + loss, state.seed), None
+        return TrainState(params, moments, state.lr, state.loss_sum + loss, state.seed)
 
-    numbers = first_step + jnp.arange(len(steps[0].lengths))
-    return _for_members(lambda state: jax.lax.scan(take_step, state, (steps, numbers))[0], states)
+    return _for_members(lambda state: jax.lax.fori_loop(start, stop, take_step, state), states)
 
 
 @program(static=1)

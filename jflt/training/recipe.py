@@ -6,7 +6,10 @@ from typing import Any
 
 from jflt._base.registry import Registry
 from jflt.data.dataset import Dataset
+from jflt.data.fresh import Draws, Fresh, Resampled
 from jflt.data.sources import Epochs, Source
+from jflt.training.schedules import DECAYING, Schedule
+from jflt.training.selection import Selection
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,7 +28,6 @@ OPTIMIZERS = Registry(
     UpdateRule("adamw", weight_decay=0.01),
     UpdateRule("sgd"),
 )
-SCHEDULES = ("constant", "cosine")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,9 +36,22 @@ class Recipe:
     optimizer: str
     weight_decay: float | None
     clip: float | None
-    cosine_epochs: int | None  # The rate falls to 0 over this many, or else it is constant.
-    shuffle_seed: int | None  # Without one, every epoch has the same order.
-    early_stop: bool
+    schedule: str
+    warmup: int
+    span: int | None  # It is the run's epochs or steps, if the rate or the lengths depend on them.
+    selection: Selection
+    shuffle_seed: int | None = None  # Without one, every epoch has the same order.
+    draws: Draws | None = None  # With these there are no passes over fixed strings.
+    eval_every: int = 0
 
     def source(self, dataset: Dataset) -> Source:
-        return Epochs(dataset.training, self.batch_size, self.shuffle_seed)
+        if self.draws is None:
+            return Epochs(dataset.training, self.batch_size, self.shuffle_seed)
+        kind = Fresh if dataset.splits.train.is_fresh else Resampled
+        return kind(dataset, self.draws, self.eval_every)
+
+    def schedule_on(self, source: Source) -> Schedule:
+        if self.span is None or self.schedule not in DECAYING:
+            return Schedule(self.schedule, self.warmup)
+        steps = self.span * (1 if self.draws else source.steps_per_evaluation)
+        return Schedule(self.schedule, self.warmup, steps)

@@ -26,11 +26,11 @@ class Trainer:
         self._engine, self._dataset, self._recipe, self._costs = engine, dataset, recipe, costs
         source = recipe.source(dataset)
         self._period = source.steps_per_evaluation
-        self._optimizer = Optimizer.of(recipe, self._period)
-        seconds = costs.training_seconds(dataset, source)
-        self._feeder = Feeder(
-            source, self.placement, engine.training_buckets, seconds, dataset.arranged
+        self._optimizer = Optimizer(
+            recipe.optimizer, recipe.weight_decay, recipe.clip, recipe.schedule_on(source)
         )
+        seconds = costs.step_seconds(dataset, source)
+        self._feeder = Feeder(source, dataset, self.placement, engine.training_buckets, seconds)
 
     def groups(self, members: list[Member], wanted: Set[MemberKey]) -> list[Group]:
         return form_groups(members, wanted, self.placement, self._costs.peak_bytes())
@@ -38,15 +38,27 @@ class Trainer:
     def advance(self, group: Group) -> Group:
         """Moves the waiting members that are furthest behind."""
         start = min(member.step for member in group.waiting())
-        moving = {member.key for member in group.waiting() if member.step == start}
-        steps, stop = self._feeder.stretch(start, group.size)
+        moving = {member.key: member for member in group.waiting() if member.step == start}
+        last = min(member.last_step for member in moving.values())
+        stretch = self._feeder.stretch(start, group.size, last)
 
         before = [self._with_weights(member) for member in group.members]
-        states = self.placement.stack([_state_of(member) for member in before], group.size)
-        states = programs.train_steps(self._engine, self._optimizer, states, steps, np.int32(start))
-        after = _with_states(before, jax.device_get(states), stop)
-        if stop % self._period == 0:
-            after = self._evaluated(after, states)
+        states = self.placement.stack(list(map(self._state_of, before)), group.size)
+        steps = map(np.int32, (stretch.first_step, stretch.start, stretch.stop))
+        states = programs.train_steps(
+            self._engine, self._optimizer, stretch.widths, states, stretch.buckets, *steps
+        )
+        after = _with_states(before, jax.device_get(states), stretch.stop)
+        due = [
+            index
+            for index, member in enumerate(after)
+            if member.key in moving
+            and (member.step % self._period == 0 or member.step == member.last_step)
+        ]
+        if due:
+            scores = scoring.score(self._engine, self.placement, self._dataset, states.params, due)
+            for index, own in zip(due, scores, strict=True):
+                after[index] = after[index].after_epoch(own, self._recipe.selection)
 
         members = [
             dataclasses.replace(new, engine=self._engine.name) if old.key in moving else old
@@ -54,14 +66,11 @@ class Trainer:
         ]
         return dataclasses.replace(group, members=members)
 
-    def _evaluated(self, members: list[Member], states: TrainState) -> list[Member]:
-        scores = scoring.score(self._engine, self.placement, self._dataset, states.params)
-        return [
-            member.after_epoch(
-                scoring.finite_or_none(member.loss_sum / self._period), own, self._recipe.early_stop
-            )
-            for member, own in zip(members, scores, strict=False)
-        ]
+    def _state_of(self, member: Member) -> TrainState:
+        assert member.weights is not None
+        lr = member.lr * self._recipe.selection.rate_factor(e["scores"] for e in member.history)
+        numbers = np.float32(lr), np.float32(member.loss_sum), np.uint32(member.seed)
+        return TrainState(member.weights.latest, member.weights.optimizer, *numbers)
 
     def _with_weights(self, member: Member) -> Member:
         if member.weights:
@@ -70,12 +79,6 @@ class Trainer:
         moments = jax.eval_shape(self._optimizer.initial_state, params)
         zeros = {name: np.zeros(moment.shape, moment.dtype) for name, moment in moments.items()}
         return dataclasses.replace(member, weights=Weights(params, params, zeros))
-
-
-def _state_of(member: Member) -> TrainState:
-    assert member.weights is not None
-    numbers = np.float32(member.lr), np.float32(member.loss_sum), np.uint32(member.seed)
-    return TrainState(member.weights.latest, member.weights.optimizer, *numbers)
 
 
 def _with_states(members: list[Member], states: TrainState, step: int) -> list[Member]:

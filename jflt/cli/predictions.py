@@ -1,0 +1,103 @@
+"""The command `predict`: what a run says about some strings, beside what is right."""
+
+import contextlib
+import sys
+from typing import Any
+
+import numpy as np
+
+from jflt._base.errors import UsageError
+from jflt._base.parsing import Record
+from jflt._base.text import decode_lines, numbered
+from jflt.cli import output
+from jflt.cli.flags import Command, Flags, Option
+from jflt.cli.runs import MEMBER_KEY, RESTORING, chosen_member, experiment_of, restore
+from jflt.languages.transduction import NoAnswerError
+from jflt.tasks.task import Task
+from jflt.tasks.transduce import Transduce
+
+_VERDICTS = {True: "right", False: "wrong", None: ""}
+
+
+def _predict(flags: Flags) -> None:
+    run, strings, as_json = restore(flags), flags.operands, flags.switch("json")
+    if not strings and not sys.stdin.isatty():
+        strings = [
+            line for _, line in numbered(decode_lines(sys.stdin.buffer.read(), "standard input"))
+        ]
+    if not strings:
+        raise UsageError("give strings as arguments, or on standard input, one a line.")
+    which, task = flags.among("weights") | chosen_member(flags, run), experiment_of(run).task
+    outputs = run.predict(strings, **which)
+    if isinstance(task, Transduce):
+        found = zip(strings, outputs, run.generate(strings, **which), strict=True)
+        records = [_answer(task, *own) for own in found]
+    else:
+        records = [_prediction(task, *own) for own in zip(strings, outputs, strict=True)]
+    if as_json:
+        output.print_json({"columns": run.columns, "predictions": records})
+    elif isinstance(task, Transduce):
+        _print_answers(records, task)
+    else:
+        for record in records:
+            _print_prediction(record, task)
+
+
+def _record(string: str, probabilities: np.ndarray, predicted: Any, expected: Any) -> Record:
+    """`expected` and `correct` are None where the run cannot know."""
+    return {
+        "string": string,
+        "probabilities": [[None if np.isnan(p) else p for p in r] for r in probabilities.tolist()],
+        "predicted": predicted,
+        "expected": expected,
+        "correct": None if expected is None else predicted == expected,
+    }
+
+
+def _prediction(task: Task, string: str, probabilities: np.ndarray) -> Record:
+    word, expected = task.language.encode(string), None
+    probabilities = probabilities[len(probabilities) - len(task.places(word)) :]
+    if task.language.is_known:
+        expected = list(map(task.named, task.targets_of([word])))
+    return _record(string, probabilities, list(map(task.named, probabilities)), expected)
+
+
+def _answer(task: Transduce, string: str, probabilities: np.ndarray, got: tuple) -> Record:
+    lang, expected = task.language, None
+    with contextlib.suppress(NoAnswerError):
+        if lang.is_known:
+            expected = lang.answer_symbols(*lang.answers([lang.encode(string)]))
+    return _record(string, probabilities, got, expected)
+
+
+def _print_answers(records: list[Record], task: Transduce) -> None:
+    def shown(symbols: tuple[str, ...] | None) -> str:
+        space = " " * task.language.is_answer_spaced
+        return "?" if symbols is None else space.join(symbols) or "(empty)"
+
+    rows = [
+        (r["string"], shown(r["expected"]), shown(r["predicted"]), _VERDICTS[r["correct"]])
+        for r in records
+    ]
+    output.print_table(("input", "expected", "got", ""), rows, left=4)
+
+
+def _print_prediction(record: Record, task: Task) -> None:
+    print(": ".join([record["string"], *filter(None, [_VERDICTS[record["correct"]]])]))
+    rows = []
+    for t, symbol in enumerate(task.places(task.language.encode(record["string"]))):
+        predicted, expected = record["predicted"][t], (record["expected"] or {t: "?"})[t]
+        mark = "wrong" * (record["expected"] is not None and predicted != expected)
+        shown = ["nan" if p is None else f"{p:.3f}" for p in record["probabilities"][t]]
+        rows.append([symbol, " ".join(predicted), " ".join(expected), mark, *shown])
+    output.print_table(("after", "predicted", "expected", "", *task.columns), rows, left=4)
+    print()
+
+
+PREDICT = Command(
+    "predict",
+    "Show what a run predicts after each symbol of some strings, or how it answers them.",
+    RESTORING | {"member": Option("which member, counted from 0", 0)} | MEMBER_KEY,
+    _predict,
+    operands="[--] STRING ...",
+)
