@@ -1,0 +1,1 @@
+"""Checks the set-up on results that are known from later papers."""
