@@ -19,7 +19,15 @@ def test_a_wheel_trains_with_its_kernel_outside_the_checkout(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "page", ["python.md", "tutorial.md", "analysis.md", "languages.md", "own-models.md"]
+    "page",
+    [
+        "python.md",
+        "tutorial.md",
+        "analysis.md",
+        "languages.md",
+        "own-models.md",
+        "transductions.md",
+    ],
 )
 def test_the_python_in_the_docs_runs(tmp_path, monkeypatch, page):
     monkeypatch.chdir(tmp_path)

@@ -122,7 +122,7 @@ def test_the_right_value(tmp_path, name, text, said, expected):
         ("a.csv", '"0\n1",1', "line 1: this string runs over several lines"),
         ("a.csv", "string,label,split\n0,1,train.\n1,0,train", "line 3: spell the splits"),
         ("a.csv", "input,targets\n1 2,1 3\n4 4,4", "line 3: 1 targets for 2 symbols"),
-        ("a.csv", "input,target\n011,pos\n110,neg", "line 2: 'pos' is not a label"),
+        ("a.csv", "input,target\n011,true\n110,flase", "line 3: 'flase' is not a label"),
         ("a.json", '[{"string": "0", "label": 1}, {"string": "1"}]', "record 2: '' is not a label"),
     ],
     ids=brief,

@@ -29,7 +29,8 @@ class AnswerLength:
         pair = longest if isinstance(longest, tuple | list) else (0, longest)
         if len(pair) != 2:
             raise UsageError(f"longest_answer is a number or a pair of them, not {longest!r}.")
-        return cls(*(parsing.integer("longest_answer", n, 0, parsing.MAX_LENGTH) for n in pair))
+        rate, extra = (parsing.integer("longest_answer", n, 0, parsing.MAX_LENGTH) for n in pair)
+        return cls(rate, extra)
 
     @classmethod
     def covering(cls, lengths: Iterable[tuple[int, int]]) -> "AnswerLength":

@@ -12,7 +12,7 @@ MODULUS = 5
 FLAT, NESTED, EQUATION = "01234+-*_", "01234+-*()x", "01234+-()x="
 _PLUS, _MINUS, _TIMES, _OPEN, _CLOSE, _UNUSED = range(5, 11)  # These are the ids of NESTED.
 _UNKNOWN, _EQUALS = EQUATION.index("x"), EQUATION.index("=")
-EQUATION_STAND_INS = {1: [(0,)], 2: [(0, 0)]}
+EQUATION_STAND_INS: dict[int, list[Word]] = {1: [(0,)], 2: [(0, 0)]}
 
 # A state is the sum of the finished terms, the product so far, and whether an operand is due.
 _State = tuple[int, int, bool]

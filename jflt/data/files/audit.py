@@ -5,12 +5,16 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+from jflt._base.errors import choose
+from jflt.data.files.answers import find_conflicts, text_of
 from jflt.data.files.corpus import Tokens
 from jflt.data.files.labels import find_non_members, find_wrong_labels
 from jflt.data.files.layouts import read_corpus
 from jflt.data.files.reading import checked
 from jflt.languages.definitions import language
 from jflt.languages.language import Language, spec_of
+from jflt.tasks.catalogue import TASKS
+from jflt.tasks.transduce import Transduce
 
 _EXAMPLES = 3  # from each split
 
@@ -22,33 +26,40 @@ def audit(
     read_as: str | None = None,
     columns: str | Sequence[str] | None = None,
     tokens: str | None = None,
+    task: str | None = None,
 ) -> dict[str, Any]:
     """Checks a dataset on disk for wrong labels, repeats and overlap between its splits.
 
     Args:
         data: A file or folder in one of the formats of docs/datasets.md.
-        lang: The language to hold the labels to. Without one, they are not checked.
+        lang: The language or transduction to hold the labels to. Without one, they are not checked.
         read_as: The format of plain files, if it is not to be told from them.
         columns: Their columns, such as "label,string" or "string=word,label=ok".
         tokens: What their symbols are: "characters", between "spaces", or in "lists".
+        task: "transduce" takes the second column for answers, whatever it looks like.
 
     Returns:
         How the files were read, the counts for each split and in all, and a few wrong labels with
         their lines. In a file without labels, each non-member counts as a wrong label.
         `wrong_labels` counts strings with any wrong label, and is None without a language.
+        For pairs it counts wrong answers, and `conflicts` the rows whose input had another before.
 
     Raises:
         UsageError: The files are unreadable or ambiguous, or hold a symbol outside the language.
     """
     spec = spec_of(language(lang)) if lang else None
     reading = checked(read_as, columns, tokens, spec.alphabet if spec else ())
+    reading = reading.given(
+        spec, task is not None and choose("task", task, TASKS) == Transduce.name
+    )
     corpus = read_corpus(os.fspath(data), reading)
     wrong = find_wrong_labels(corpus, spec) if spec else [{} for _ in corpus.splits]
+    conflicts = find_conflicts(corpus.splits)
     train = {string for split in corpus.splits if split.role == "train" for string in split.strings}
     earlier: set[Tokens] = set()
     splits: list[dict[str, Any]] = []
     examples = []
-    for split, own in zip(corpus.splits, wrong, strict=True):
+    for split, own, clashes in zip(corpus.splits, wrong, conflicts, strict=True):
         own |= find_non_members(split, spec) if spec else {}
         lengths, distinct = [len(string) for string in split.strings], set(split.strings)
         splits.append(
@@ -64,10 +75,14 @@ def audit(
                 "wrong_labels": len(own) if spec else None,
             }
         )
+        if split.answers:
+            sizes = list(map(len, split.answers))
+            splits[-1] |= {"answer_lengths": [min(sizes), max(sizes)], "conflicts": len(clashes)}
         earlier |= distinct
-        for index, cause in itertools.islice(own.items(), _EXAMPLES):
-            assert spec
-            string = spec.text(spec.encode(split.strings[index]))
+        shown = (itertools.islice(causes.items(), _EXAMPLES) for causes in (own, clashes))
+        for index, cause in itertools.chain(*shown):
+            symbols = split.strings[index]
+            string = spec.text(spec.encode(symbols)) if spec else text_of(symbols)
             examples.append(
                 {
                     "file": str(split.path),
@@ -83,6 +98,7 @@ def audit(
         "lang": spec and spec.name,
         "wrong_labels": sum(map(len, wrong)) if spec else None,
         "leaked": sum(split["also_in_train"] for split in splits),
+        "conflicts": sum(map(len, conflicts)) if corpus.has_answers else None,
         "splits": splits,
         "examples": examples,
     }

@@ -19,7 +19,9 @@ def has_csv_header(lines: list[str], reading: Reading) -> bool:
     """Says whether a file is CSV by its first line, whatever its name."""
     first = next((line for line in lines if line.strip()), "")
     names = [name.strip(' "').lower() for name in re.split("[,;|]", first)]
-    return "\t" not in first and len(names) > 1 and len(reading.find(names)) > 1
+    found = reading.find(names)
+    roles = found.keys() - (() if "string" in found else ("answer",))
+    return "\t" not in first and len(names) > 1 and len(roles) > 1
 
 
 def csv_cells(path: Path, lines: list[str], reading: Reading) -> Cells:

@@ -30,12 +30,13 @@ class FileSplit:
     codes: list[str] | None = None  # the authors' labels of every position
     next_sets: list[list[NextSet] | None] | None = None  # FLaRe's, from the empty prefix on
     targets: list[Tokens] | None = None  # There is one for each symbol.
+    answers: list[Tokens] | None = None  # The strings are then the inputs of a transduction.
     unit: str = "line"  # It is what `lines` count.
     withheld: bool = False  # The file says that its strings may or may not be members.
 
     @property
     def is_unlabelled(self) -> bool:
-        return self.members is None and self.codes is None and self.targets is None
+        return all(own is None for own in (self.members, self.codes, self.targets, self.answers))
 
     def where(self, index: int) -> str:
         return f"{self.path}, {self.unit} {self.lines[index]}"
@@ -57,10 +58,17 @@ class Corpus:
         """Reading refuses splits that differ in this, so the first speaks for all."""
         return bool(self.splits[0].targets)
 
+    @property
+    def has_answers(self) -> bool:
+        return bool(self.splits[0].answers)
+
     @functools.cached_property
     def digest(self) -> str:
         """Fingerprints the strings and labels, before any are held out or left out."""
-        content = [(s.strings, s.members, s.codes, s.next_sets, s.targets) for s in self.splits]
+        content: list[Any] = [
+            (s.strings, s.members, s.codes, s.next_sets, s.targets) for s in self.splits
+        ]
+        content += [split.answers for split in self.splits if split.answers]
         return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
 
@@ -68,10 +76,11 @@ def as_label(text: object) -> bool | None:
     return _LABELS.get(str(text).strip().lower())
 
 
-def label(text: object, where: str) -> bool:
+def label(text: object, where: str, otherwise: str = "") -> bool:
     if (found := as_label(text)) is None:
         raise UsageError(
-            f"{where}: {str(text)[:40]!r} is not a label; use 1 and 0, or TRUE and FALSE."
+            f"{where}: {str(text)[:40]!r} is not a label; use 1 and 0, or TRUE and "
+            f"FALSE.{otherwise}"
         )
     return found
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from jflt._base import parsing
@@ -14,11 +14,14 @@ from jflt.data.spec import DataSpec
 from jflt.data.splits import Split, Splits
 from jflt.languages.machine import Word
 from jflt.languages.spec import END, LanguageSpec
+from jflt.languages.transduction import TransductionSpec
 from jflt.tasks.classify import Classify
 from jflt.tasks.next_symbols import NextSymbols
 from jflt.tasks.task import FileLabels, Task
 
 _Files = dict[str, Iterable[str]]  # Lines go by their path under the output; "" is the output.
+_Pairs = list[tuple[Word, Word]]
+_PAIR_HEADINGS = ("input", "answer")
 _SUFFIXES = {".csv": "csv", ".jsonl": "jsonl", ".txt": "text", ".tsv": "text"}
 
 
@@ -27,6 +30,7 @@ class Format:
     name: str
     lines: Callable[[Task, Splits], _Files]
     default_task: type[Task] = NextSymbols
+    pairs: Callable[[TransductionSpec, _Pairs], list[str]] | None = None
 
     @property
     def is_one_file(self) -> bool:
@@ -54,9 +58,9 @@ def export(task: Task, data: DataSpec, out: str | Path, format: Format) -> list[
     path = parsing.path(out)
     if path.exists() and (format.is_one_file or not path.is_dir() or any(path.iterdir())):
         raise UsageError(f"{path} exists already; choose another --out.")
-    if any(symbol.isspace() for symbol in task.language.alphabet):
+    if any(symbol.isspace() for symbol in _symbols(task.language)):
         raise UsageError("white space cannot be a symbol in a dataset's files.")
-    files = format.lines(task, draw_splits(task, data, train_only=format.is_one_file))
+    files = _files(task, data, format)
     try:
         for name, lines in files.items():
             (path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -64,6 +68,21 @@ def export(task: Task, data: DataSpec, out: str | Path, format: Format) -> list[
     except OSError as error:
         raise UsageError(f"cannot write {path} ({error.strerror}).") from error
     return [path / name for name in files]
+
+
+def _files(task: Task, data: DataSpec, format: Format) -> _Files:
+    if not isinstance(lang := task.language, TransductionSpec):
+        return format.lines(task, draw_splits(task, data, train_only=format.is_one_file))
+    if format.pairs is None:
+        raise UsageError(
+            f"the format {format.name} cannot hold answers; end --out in .tsv, .csv or .jsonl."
+        )
+    words = draw_splits(task, data, train_only=True).train.words
+    return {"": format.pairs(lang, list(zip(words, lang.answers(words), strict=True)))}
+
+
+def _symbols(lang: LanguageSpec) -> tuple[str, ...]:
+    return lang.alphabet + (lang.output_alphabet if isinstance(lang, TransductionSpec) else ())
 
 
 def _labelled(lang: LanguageSpec, split: Split) -> list[tuple[str, int]]:
@@ -78,9 +97,13 @@ def _text(task: Task, splits: Splits) -> _Files:
 
 def _csv(task: Task, splits: Splits) -> _Files:
     lang = task.language
-    if any("'" in symbol for symbol in lang.alphabet):
+    return {"": _csv_lines(lang, ("string", "label"), _labelled(lang, splits.train))}
+
+
+def _csv_lines(lang: LanguageSpec, headings: Sequence[str], rows: Sequence[tuple]) -> list[str]:
+    if any("'" in symbol for symbol in _symbols(lang)):
         raise UsageError("in CSV an apostrophe marks a cell as text; export to .jsonl or .txt.")
-    return {"": [comma_separated(("string", "label"), _labelled(lang, splits.train))]}
+    return [comma_separated(headings, rows)]
 
 
 def _jsonl(task: Task, splits: Splits) -> _Files:
@@ -90,6 +113,23 @@ def _jsonl(task: Task, splits: Splits) -> _Files:
         for w in splits.train.words
     )
     return {"": [json.dumps(row, ensure_ascii=False) for row in rows]}
+
+
+def _as_text(lang: TransductionSpec, pairs: _Pairs) -> list[tuple[str, str]]:
+    return [(lang.text(word), lang.answer_text(answer)) for word, answer in pairs]
+
+
+def _text_pairs(lang: TransductionSpec, pairs: _Pairs) -> list[str]:
+    return list(map("\t".join, [_PAIR_HEADINGS, *_as_text(lang, pairs)]))
+
+
+def _csv_pairs(lang: TransductionSpec, pairs: _Pairs) -> list[str]:
+    return _csv_lines(lang, _PAIR_HEADINGS, _as_text(lang, pairs))
+
+
+def _jsonl_pairs(lang: TransductionSpec, pairs: _Pairs) -> list[str]:
+    rows = ({"input": lang.decode(w), "answer": lang.decode_answer(a)} for w, a in pairs)
+    return [json.dumps(row, ensure_ascii=False) for row in rows]
 
 
 def _authors(task: Task, splits: Splits) -> _Files:
@@ -155,9 +195,9 @@ def _mlregtest(task: Task, splits: Splits) -> _Files:
 
 
 FORMATS = Registry(
-    Format("text", _text),
-    Format("csv", _csv),
-    Format("jsonl", _jsonl),
+    Format("text", _text, pairs=_text_pairs),
+    Format("csv", _csv, pairs=_csv_pairs),
+    Format("jsonl", _jsonl, pairs=_jsonl_pairs),
     Format("authors", _authors),
     Format("flare", _flare, Classify),
     Format("mlregtest", _mlregtest, Classify),

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from jflt._base.errors import UsageError
 from jflt.data.files.cells import Cells
 from jflt.data.files.corpus import as_label
-from jflt.data.files.reading import IGNORED, USUAL_NAMES, Reading
+from jflt.data.files.reading import IGNORED, PAIR_NAMES, TARGET_ROLES, USUAL_NAMES, Reading
 from jflt.data.files.rows import Row, Table
 
 _TITLE_ROWS = 10
@@ -25,10 +25,10 @@ def read_table(path: Path, format: str, cells: Cells, reading: Reading) -> Table
     if reading.order:
         layout = _as_ordered(cells, list(reading.order))
     else:
-        layout = _under_header(path, cells, reading) or _without_header(path, cells)
+        layout = _under_header(path, cells, reading) or _without_header(path, cells, reading)
     roles, start, header = layout
     string, split = roles.index("string"), roles.index("split") if "split" in roles else None
-    answer = next((at for at, role in enumerate(roles) if role in ("label", "targets")), None)
+    answer = next((roles.index(role) for role in TARGET_ROLES if role in roles), None)
     rows, headers = [], [cells[start - 1][0]] if header else []
     for number, row in cells[start:]:
         if row == header:  # Files that were joined each bring their own.
@@ -61,7 +61,7 @@ def _cell(row: list[str], at: int) -> str:
 
 def _as_ordered(cells: Cells, roles: list[str]) -> _Layout:
     """Only a header with the usual names is skipped, and none where each line is a string."""
-    first, usual = cells[0][1], set().union(*USUAL_NAMES.values()) - set(_LETTERS)
+    first, usual = cells[0][1], set(PAIR_NAMES).union(*USUAL_NAMES.values()) - set(_LETTERS)
     is_header = all(
         _cell(first, at).lower() in usual for at, role in enumerate(roles) if role != IGNORED
     )
@@ -136,7 +136,7 @@ def _header_or_data(path: Path, number: int, row: list[str], string: int, label:
     )
 
 
-def _without_header(path: Path, cells: Cells) -> _Layout:
+def _without_header(path: Path, cells: Cells, reading: Reading) -> _Layout:
     if all(len(row) == 1 for _, row in cells):
         return _Layout(["string"])
     first, second = ([as_label(_cell(row, at)) is not None for _, row in cells] for at in (0, 1))
@@ -146,6 +146,16 @@ def _without_header(path: Path, cells: Cells) -> _Layout:
     )
     string, label, labelled = (1, 0, first) if is_first else (0, 1, second)
     start = next((index for index, found in enumerate(labelled[:_TITLE_ROWS]) if found), 0)
+    untitled = _like_data(cells[:start], cells[start:], string)
+    # One odd label is a slip, and labels that come first are never taken for inputs.
+    has_others = bool(untitled or not all(labelled[start:])) and labelled.count(False) > 1
+    if reading.wants_answers:
+        are_pairs = not (is_first and all(first[start:]))
+    else:
+        are_pairs = has_others and not reading.alphabet
+        are_pairs &= not (is_first and 2 * sum(first) > len(first))
+    if are_pairs:
+        return _as_pairs(cells)
     (number, row), below = cells[start], cells[start + 1 :]
     if below and _has_letters([cells[start]], label) and not _has_letters(below, label):
         if _cell(row, string) and not _like_data([cells[start]], below, string):
@@ -156,6 +166,14 @@ def _without_header(path: Path, cells: Cells) -> _Layout:
         raise UsageError(
             f"{path}, line {number}: this string has no label such as 1 or TRUE. If the line is a "
             "header, give --columns=string=NAME,label=NAME; if no line has a label, "
-            "--columns=string."
+            "--columns=string; for answers or more classes, --columns=input,answer."
         )
     return _Layout(["label", "string"] if is_first else ["string", "label"], start)
+
+
+def _as_pairs(cells: Cells) -> _Layout:
+    """Titles and an unknown header are those first rows in which no cell is like the data."""
+    most = min(_TITLE_ROWS, len(cells) // 2)
+    rows = {number for at in (0, 1) for number in _like_data(cells[:most], cells[most:], at)}
+    start = next((index for index in range(most) if cells[index][0] in rows), most)
+    return _Layout(["string", "label"], start)

@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from jflt._base.errors import UsageError
-from jflt.data.files import positions
+from jflt.data.files import answers, positions
 from jflt.data.files.corpus import Corpus, FileSplit, NextSet
 from jflt.languages.machine import Word
 from jflt.languages.spec import END, LanguageSpec
+from jflt.languages.transduction import TransductionSpec
 from jflt.tasks.next_symbols import legal_after_each
 
 _Code = Callable[[np.ndarray, Sequence[str]], np.ndarray]  # legal sets to [positions, characters]
@@ -49,9 +50,27 @@ def words_of(split: FileSplit, lang: LanguageSpec) -> list[Word]:
     return words
 
 
+def check_kind(corpus: Corpus, lang: LanguageSpec) -> None:
+    """Answers go with a transduction, and every other kind of label with a language."""
+    path, is_transduction = corpus.splits[0].path, isinstance(lang, TransductionSpec)
+    if corpus.has_answers and not is_transduction:
+        raise UsageError(
+            f"{path} holds inputs with answers, and {lang} is a language; name a transduction or "
+            "leave out --lang. For labels of membership give --columns=string=NAME,label=NAME."
+        )
+    if is_transduction and not corpus.has_answers and not corpus.splits[0].is_unlabelled:
+        raise UsageError(f"{path} has the labels of a language, and {lang} is a transduction.")
+
+
 def find_wrong_labels(corpus: Corpus, lang: LanguageSpec) -> list[dict[int, str]]:
     """Says for each split what is wrong with each string that has any wrong label."""
+    check_kind(corpus, lang)
     words = [words_of(split, lang) for split in corpus.splits]
+    if isinstance(lang, TransductionSpec):
+        return [
+            answers.find_wrong_answers(split, own, lang)
+            for split, own in zip(corpus.splits, words, strict=True)
+        ]
     if corpus.has_targets:
         return positions.best_meaning(corpus.splits, words, lang)[1]
     coded = [
@@ -83,7 +102,7 @@ def find_wrong_labels(corpus: Corpus, lang: LanguageSpec) -> list[dict[int, str]
 
 def find_non_members(split: FileSplit, lang: LanguageSpec) -> dict[int, str]:
     """A file without labels lists members, unless it says that its labels are withheld."""
-    if not split.is_unlabelled or split.withheld:
+    if not split.is_unlabelled or split.withheld or isinstance(lang, TransductionSpec):
         return {}
     machine = lang.machine
     return {

@@ -10,7 +10,7 @@ import numpy as np
 
 from jflt._base.errors import UsageError
 from jflt._base.recent import Recent
-from jflt.data.files import labels, positions
+from jflt.data.files import answers, labels, positions
 from jflt.data.files.corpus import Corpus, FileSplit
 from jflt.data.files.layouts import read_corpus
 from jflt.data.files.reading import Reading
@@ -18,12 +18,14 @@ from jflt.data.spec import DataSpec
 from jflt.data.splits import Split, Splits
 from jflt.languages.definitions import file_language
 from jflt.languages.language import Language, spec_of
-from jflt.languages.machine import checked_alphabet
+from jflt.languages.machine import Word, checked_alphabet
 from jflt.languages.spec import LanguageSpec
+from jflt.languages.transduction import TransductionSpec
 from jflt.tasks.classify import Classify
 from jflt.tasks.next_symbols import NextSymbols
 from jflt.tasks.state import StateTracking
 from jflt.tasks.task import FileLabels, Task
+from jflt.tasks.transduce import Transduce
 
 LABELS = ("file", "machine")
 _HELD_OUT = 10  # One string in this many goes to a split that the files lack.
@@ -51,15 +53,15 @@ class Decision(NamedTuple):
 
 
 def decide(request: Request) -> Decision:
+    lang = spec_of(request.language) if request.language else None
+    request = request._replace(reading=request.reading.given(lang, request.task is Transduce))
     corpus = read_corpus(request.path, request.reading)
     _announced.get(corpus, lambda: logging.getLogger("jflt").info("%s", corpus.account))
     return _decisions.get((corpus, request), lambda: _decide(corpus, request))
 
 
 def _decide(corpus: Corpus, request: Request) -> Decision:
-    has_non_members = any(not all(split.members or ()) for split in corpus.splits)
-    task, lang = request.task or (Classify if has_non_members else NextSymbols), request.language
-    targets = None
+    task, lang, targets = _task_of(corpus, request), request.language, None
     if lang is None or _files_prevail(request.labels, corpus, spec_of(lang)):
         lang = _language_of_labels(corpus, request, task)
     elif corpus.has_targets and not request.task:
@@ -78,6 +80,22 @@ def _decide(corpus: Corpus, request: Request) -> Decision:
     return Decision(lang, task, data, targets)
 
 
+def _task_of(corpus: Corpus, request: Request) -> type[Task]:
+    if request.language:
+        labels.check_kind(corpus, spec_of(request.language))
+    if not corpus.has_answers and not request.reading.wants_answers:
+        has_non_members = any(not all(split.members or ()) for split in corpus.splits)
+        return request.task or (Classify if has_non_members else NextSymbols)
+    if request.task not in (None, Transduce):
+        raise UsageError(
+            "inputs with answers, or with labels other than yes and no, are for --task=transduce; "
+            "give that, or leave out --task and --targets."
+        )
+    if request.language and not request.reading.output_alphabet:
+        raise UsageError(f"--task=transduce needs a transduction, and {request.language} is none.")
+    return Transduce
+
+
 def _task_of_targets(corpus: Corpus, lang: LanguageSpec) -> tuple[type[Task], str | None]:
     """Gives the task in which the machine answers as the files' targets do."""
     words = [labels.words_of(split, lang) for split in corpus.splits]
@@ -91,12 +109,18 @@ def _language_of_labels(corpus: Corpus, request: Request, task: type[Task]) -> L
             "these targets come from a machine; give a --lang that the labels agree with, or "
             "leave out --task and --labels to train on the files' own."
         )
-    by_position = task.file_labels is FileLabels.POSITIONS
-    if not by_position and any(split.members is None for split in corpus.splits):
+    kind, name = task.file_labels, Path(request.path).absolute().name
+    if kind is FileLabels.MEMBERSHIP and any(split.members is None for split in corpus.splits):
         raise UsageError(f"{request.path} has no labels of membership; give --lang.")
+    if kind is FileLabels.ANSWERS and not corpus.has_answers:
+        raise UsageError(
+            f"{request.path} has no column of answers; give --lang, or --columns=input,answer."
+        )
     alphabet = request.language.alphabet if request.language else _alphabet_of(corpus)
-    columns = labels.own_columns(corpus, alphabet) if by_position else ()
-    return file_language(Path(request.path).absolute().name, alphabet, columns)
+    if kind is FileLabels.ANSWERS:
+        return answers.transduction_of(corpus, name, alphabet)
+    columns = labels.own_columns(corpus, alphabet) if kind is FileLabels.POSITIONS else ()
+    return file_language(name, alphabet, columns)
 
 
 def _alphabet_of(corpus: Corpus) -> tuple[str, ...]:
@@ -116,6 +140,8 @@ def _files_prevail(preferred: str | None, corpus: Corpus, lang: LanguageSpec) ->
     wrong = labels.find_wrong_labels(corpus, lang)
     for split, own in zip(corpus.splits, wrong, strict=True):
         for index, cause in own.items():
+            if corpus.splits[0].is_unlabelled:  # Then it is not a transduction's input.
+                raise UsageError(f"{split.where(index)}: {cause}.")
             if preferred == "file":
                 return True
             raise UsageError(
@@ -134,7 +160,8 @@ def _splits(
     corpus: Corpus, lang: LanguageSpec, task: type[Task], wanted: Request | DataSpec
 ) -> Splits:
     by_membership = task.file_labels is FileLabels.MEMBERSHIP
-    found = [split if by_membership else _members_only(split, lang) for split in corpus.splits]
+    keeps_all = by_membership or task is Transduce
+    found = [split if keeps_all else _members_only(split, lang) for split in corpus.splits]
     splits = []
     for split in _with_every_role(found, Random(wanted.seed)):
         most = wanted.train_size if split.role == "train" else wanted.test_size
@@ -142,16 +169,29 @@ def _splits(
         if not split.strings:
             raise UsageError(
                 f"{split.path} leaves no strings for the split {split.name}; it needs "
-                f"more{'' if by_membership else ' members'}."
+                f"more{'' if keeps_all else ' members'}."
             )
         words, targets = labels.words_of(split, lang), None
-        if not lang.is_known and by_membership:
+        if isinstance(lang, TransductionSpec):
+            targets = _packed_answers(split, words, lang)
+        elif not lang.is_known and by_membership:
             targets = np.array(split.members, np.uint8)[:, None]
         elif not lang.is_known:
             targets = labels.own_targets(split, lang.alphabet, lang.file_columns)
         window = min(map(len, words)), max(map(len, words))
         splits.append(Split.of(split.name, split.role, window, words, targets=targets))
     return Splits(splits)
+
+
+def _packed_answers(
+    split: FileSplit, words: list[Word], lang: TransductionSpec
+) -> np.ndarray | None:
+    if not lang.is_known:
+        return Transduce.packed(answers.own_answers(split, lang))
+    inputs = dataclasses.replace(split, answers=None)
+    for index, cause in answers.find_wrong_answers(inputs, words, lang).items():
+        raise UsageError(f"{split.where(index)}: {cause}.")
+    return None
 
 
 def _members_only(split: FileSplit, lang: LanguageSpec) -> FileSplit:

@@ -1,15 +1,17 @@
 """Reads plain files: text, CSV, JSON and Abbadingo's. MLRegTest's are such text."""
 
 import collections
+import dataclasses
+import re
 import unicodedata
 from pathlib import Path
 
 from jflt._base.errors import UsageError
 from jflt._base.text import numbered, read_all_lines
-from jflt.data.files import abbadingo, cells, symbols
+from jflt.data.files import abbadingo, cells, pairs, symbols
 from jflt.data.files.corpus import FileSplit, Tokens, as_label, label
 from jflt.data.files.headers import read_table
-from jflt.data.files.reading import IGNORED, Reading
+from jflt.data.files.reading import IGNORED, PAIR_NAMES, TARGET_ROLES, Reading
 from jflt.data.files.records import read_records
 from jflt.data.files.rows import Table
 
@@ -22,12 +24,32 @@ def read_plain(files: dict[str, Path], reading: Reading) -> tuple[list[FileSplit
     A file is one split, or those that its `split` column names.
     """
     tables = [symbols.prepared(_table(path, reading), reading) for path in files.values()]
+    kinds = symbols.kinds_of(tables, reading)
+    strings = [
+        [symbols.symbols_of(table, row, kind) for row in table.rows]
+        for table, kind in zip(tables, kinds, strict=True)
+    ]
+    by_position = [_has_targets(*own, reading) for own in zip(tables, strings, strict=True)]
+    answers = None
+    if pairs.has_answers(tables, reading, any(by_position)):
+        answers, answer_kind = pairs.answers_in(tables, strings, kinds[0] != "characters", reading)
     splits, accounts = [], collections.defaultdict(list)
-    for name, table, kind in zip(files, tables, symbols.kinds_of(tables, reading), strict=True):
-        strings = [symbols.symbols_of(table, row, kind) for row in table.rows]
-        by_position = _has_targets(table, strings, reading)
-        splits += _splits(_labelled(table, name, strings, by_position), table)
-        accounts[_account(table, kind, by_position, reading)].append(table.path.name)
+    for index, (name, table) in enumerate(zip(files, tables, strict=True)):
+        lines = [row.line for row in table.rows]
+        whole = FileSplit(
+            name, "", table.path, lines, strings[index], unit=table.unit, withheld=table.withheld
+        )
+        if answers:
+            whole = dataclasses.replace(whole, answers=answers[index])
+            role, more = "answer", f", answers as {answer_kind}"
+        elif by_position[index]:
+            whole = dataclasses.replace(whole, targets=_targets(table, whole.strings))
+            role, more = "targets", ", a target for each symbol (answers with --task=transduce)"
+        else:
+            whole = dataclasses.replace(whole, members=_members(table))
+            role, more = "label", ""
+        splits += _splits(whole, table)
+        accounts[_account(table, kinds[index] + more, role, reading)].append(table.path.name)
     if len(accounts) == 1:
         return splits, next(iter(accounts))
     return splits, " and ".join(f"{how} ({', '.join(names)})" for how, names in accounts.items())
@@ -53,11 +75,18 @@ def _table(path: Path, reading: Reading) -> Table:
         table = read_table(path, format, cells.text_cells(path, lines, reading), reading)
     if not table.rows:
         raise UsageError(f"{path} holds no strings.")
-    return table
+    if format == "json":
+        return table
+    blank = (row.line for row in table.rows if row.answer == "")
+    separator = re.compile("[\t,;|]" if format == "csv" else "\t")
+    unparted = frozenset(n for n in blank if not separator.search(lines[n - 1]))
+    return dataclasses.replace(table, unparted=unparted)
 
 
 def _has_targets(table: Table, strings: list[Tokens], reading: Reading) -> bool:
     """A heading such as `target` may stand over labels, or over a target for each symbol."""
+    if table.columns.get("string") in PAIR_NAMES and not reading.columns:
+        return False
     if "targets" in table.columns or reading.columns or not table.columns.get("label"):
         return "targets" in table.columns
     long = [(row.answer or "", len(s)) for row, s in zip(table.rows, strings, strict=True) if s[1:]]
@@ -71,25 +100,25 @@ def _has_targets(table: Table, strings: list[Tokens], reading: Reading) -> bool:
     return 2 * len(aligned) > len(long) and is_no_pair_of_words
 
 
-def _labelled(table: Table, name: str, strings: list[Tokens], by_position: bool) -> FileSplit:
-    members, targets = None, None
-    if by_position:
-        targets = []
-        for row, string in zip(table.rows, strings, strict=True):
-            targets.append(own := symbols.targets_in(row.answer or "", len(string)))
-            if len(own) != len(string):
-                raise UsageError(
-                    f"{table.where(row)}: {len(own):,} targets for {len(string):,} symbols; "
-                    "expected one for each."
-                )
-    elif any(row.answer is not None for row in table.rows):
-        members = [label(row.answer or "", table.where(row)) for row in table.rows]
-    lines = [row.line for row in table.rows]
-    return FileSplit(
-        *(name, "", table.path, lines, strings, members),
-        targets=targets,
-        unit=table.unit,
-        withheld=table.withheld,
+def _targets(table: Table, strings: list[Tokens]) -> list[Tokens]:
+    targets = []
+    for row, string in zip(table.rows, strings, strict=True):
+        targets.append(own := symbols.targets_in(row.answer or "", len(string)))
+        if len(own) != len(string):
+            raise UsageError(
+                f"{table.where(row)}: {len(own):,} targets for {len(string):,} symbols; "
+                "expected one for each. If they are answers, give --task=transduce."
+            )
+    return targets
+
+
+def _members(table: Table) -> list[bool] | None:
+    has_labels = "label" in table.columns or any(r.answer is not None for r in table.rows)
+    otherwise = " If these are classes or answers, give --task=transduce."
+    return (
+        [label(r.answer or "", table.where(r), otherwise) for r in table.rows]
+        if has_labels
+        else None
     )
 
 
@@ -116,16 +145,18 @@ def _splits(whole: FileSplit, table: Table) -> list[FileSplit]:
     return [whole.subset(own, name=name) for name, own in indices.items()]
 
 
-def _account(table: Table, kind: str, by_position: bool, reading: Reading) -> str:
+def _account(table: Table, kind: str, role: str, reading: Reading) -> str:
     """It uses the words of the flags, so that a user can copy and change them."""
+    read = next((own for own in TARGET_ROLES if own in table.columns), None)
     columns = {
-        "targets" if by_position and role == "label" else role: heading
-        for role, heading in table.columns.items()
+        role if own == read else own: heading
+        for own, heading in table.columns.items()
+        if own == read or own not in TARGET_ROLES
     }
     if reading.order:
         shown = ",".join(reading.order)
     elif columns["string"]:
-        shown = ",".join(f"{role}={name}" for role, name in columns.items() if role != IGNORED)
+        shown = ",".join(f"{own}={name}" for own, name in columns.items() if own != IGNORED)
     else:
         shown = ",".join(columns)
     notes = "".join(f"; {note}" for note in table.notes)

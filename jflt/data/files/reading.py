@@ -6,6 +6,8 @@ from typing import Any
 
 from jflt._base import parsing
 from jflt._base.errors import UsageError, choose
+from jflt.languages.spec import LanguageSpec
+from jflt.languages.transduction import TransductionSpec
 
 FORMATS = ("text", "csv", "json", "abbadingo", "pautomac")
 TOKENS = ("characters", "spaces", "lists")
@@ -17,8 +19,15 @@ USUAL_NAMES = {
     "string": ("string", "strings", "text", "input", "sequence", "tokens", "word", "src"),
     "label": ("label", "labels", "member", "accepted", "class", "target", "tgt", "y"),
     "targets": ("targets",),
+    "answer": ("answer", "answers", "output", "outputs", "response", "completion"),
     "split": ("split",),
 }
+# These are as likely to head a note or to be a string, so they count only beside a second column.
+PAIR_NAMES = ("source", "question", "prompt", "inputs")
+CLASS_NAMES = tuple(name for name in USUAL_NAMES["label"] if name not in ("target", "tgt"))
+# A column in one of these roles says what is right for each string. The first one found counts.
+TARGET_ROLES = ("label", "targets", "answer")
+_ALIASES = {"input": "string", "source": "string", "output": "answer", "target": "answer"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +36,15 @@ class Reading:
     columns: str | None = None
     tokens: str | None = None
     alphabet: frozenset[str] = frozenset()  # A language's symbols settle some ambiguities.
+    wants_answers: bool = False  # The task or the language says that the files hold pairs.
+    output_alphabet: frozenset[str] = frozenset()
+
+    def given(self, lang: LanguageSpec | None, wants_answers: bool) -> "Reading":
+        """Adds what the language and the task say about the files."""
+        outputs = lang.output_alphabet if isinstance(lang, TransductionSpec) else ()
+        return dataclasses.replace(
+            self, wants_answers=wants_answers or bool(outputs), output_alphabet=frozenset(outputs)
+        )
 
     @property
     def order(self) -> tuple[str, ...]:
@@ -57,6 +75,13 @@ class Reading:
                     break
         if "label" in found:
             found.pop("targets", None)
+        elif "targets" in found:
+            found.pop("answer", None)
+        second = next((role for role in TARGET_ROLES if role in found), None)
+        string = next((name for name in PAIR_NAMES if name in headings), None)
+        if second and string and "string" not in found and not self.is_named:
+            # Its values decide what such a column holds, as questions may be answered yes or no.
+            return {"string": string, "label": found.pop(second), **found}
         return found
 
     def lacks(self, found: dict[str, str], headings: list[str]) -> str | None:
@@ -66,11 +91,11 @@ class Reading:
             missing = next((name for name in wanted if name not in headings), None)
             return missing and f"there is no column {missing!r}, which --columns names."
         others = [h for h in headings if h not in (*USUAL_NAMES["string"], "split", "id", "")]
-        if others and not found.keys() & {"label", "targets"}:
+        if others and not found.keys() & TARGET_ROLES:
             string = f"--columns=string={found.get('string', 'NAME')}"
             return (
-                f"name the column of labels `label`, or give {string},label={others[-1][:40]}; "
-                f"{string} reads no labels."
+                f"name the column of labels `label` and one of answers `answer`, or give {string},"
+                f"label={others[-1][:40]}, or answer= likewise; {string} reads no labels."
             )
         return None
 
@@ -78,20 +103,22 @@ class Reading:
 def checked_columns(name: str, value: Any) -> str:
     """Reads `label,string` or `string=word,label=ok`, and spells equal requests alike."""
     pairs = [str(part).partition("=") for part in parsing.items(name, value)]
-    roles = [choose("column", role, [*USUAL_NAMES, IGNORED]) for role, _, _ in pairs]
+    spelled = [choose("column", role, [*USUAL_NAMES, *_ALIASES, IGNORED]) for role, _, _ in pairs]
+    roles = [_ALIASES.get(role, role) for role in spelled]
     headings = [heading.strip().lower() for _, _, heading in pairs]
     used = [role for role in roles if role != IGNORED]
     is_named = any(sign for _, sign, _ in pairs)
     if (
         "string" not in used
         or len(set(used)) < len(used)
-        or {"label", "targets"} <= set(used)
+        or len(set(used) & set(TARGET_ROLES)) > 1
         or (is_named and (IGNORED in roles or not all(headings)))
         or any("," in heading or "=" in heading for heading in headings)
     ):
         raise UsageError(
             f"{name} lists the columns in order, as in -,string,label, or by their headings, as in "
-            f"string=word,label=ok, with one string, and label or targets at most; not {value!r}."
+            f"string=word,label=ok, with one string, and one of label, targets and answer at most; "
+            f"not {value!r}."
         )
     if not is_named:
         return ",".join(roles)

@@ -1,5 +1,6 @@
 """JSON Lines, and a JSON array of records."""
 
+import dataclasses
 import json
 import re
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 from jflt._base.errors import UsageError
 from jflt._base.text import numbered, parse_json_line
 from jflt.data.files.corpus import as_label
-from jflt.data.files.reading import Reading
+from jflt.data.files.reading import TARGET_ROLES, Reading
 from jflt.data.files.rows import Cell, Row, Table
 
 _Values = list[tuple[int, Any]]
@@ -16,6 +17,8 @@ _Values = list[tuple[int, Any]]
 
 def read_records(path: Path, lines: list[str], reading: Reading) -> Table:
     values, unit = _values(path, lines)
+    if not reading.columns and reading.wants_answers and _may_be_pairs(values, reading):
+        reading = dataclasses.replace(reading, columns="string,answer")
     if not reading.columns:
         _refuse_pairs(values, reading, f"{path}, {unit}")
     rows: list[Row] = []
@@ -26,14 +29,14 @@ def read_records(path: Path, lines: list[str], reading: Reading) -> Table:
         columns = columns or own
         if ("targets" in own) != ("targets" in columns):
             raise UsageError(f"{where}: only some of the records have targets.")
-        string, answer = fields.get("string"), fields.get("label", fields.get("targets"))
+        string = fields.get("string")
+        answer = next((fields[role] for role in TARGET_ROLES if role in fields), None)
         if not isinstance(string, str | list):
             raise UsageError(
                 f'{where}: expected {{"string": "...", "label": 1}}, with the string in quotes or '
                 "as a list of tokens; --columns=string=NAME,label=NAME names other fields."
             )
-        if answer is not None or own.keys() & {"label", "targets"}:
-            answer = _cell("" if answer is None else answer, where)
+        answer = None if answer is None else _cell(answer, where)
         split = "" if fields.get("split") is None else str(fields["split"])
         rows.append(Row(number, _cell(string, where), answer, split))
     return Table(path, "json", columns, rows, unit=unit)
@@ -56,13 +59,17 @@ def _values(path: Path, lines: list[str]) -> tuple[_Values, str]:
         raise UsageError(f"{path}, line {line}: not JSON ({cause}).") from error
 
 
+def _may_be_pairs(values: _Values, reading: Reading) -> bool:
+    if not all(isinstance(value, list) and len(value) == 2 for _, value in values):
+        return False
+    return not {str(item) for _, pair in values for item in pair} <= reading.alphabet
+
+
 def _refuse_pairs(values: _Values, reading: Reading, unit: str) -> None:
     """A bare list is a string's tokens, unless every one could also be a string and its label."""
-    pairs = [value for _, value in values if isinstance(value, list) and len(value) == 2]
-    if not pairs or len(pairs) < len(values):
+    if not _may_be_pairs(values, reading):
         return
-    if {str(item) for pair in pairs for item in pair} <= reading.alphabet:
-        return
+    pairs = [value for _, value in values]
     for order, at in (("string,label", 1), ("label,string", 0)):
         if all(as_label(pair[at]) is not None for pair in pairs) and any(
             len(str(pair[1 - at])) != 1 for pair in pairs
@@ -97,6 +104,8 @@ def _fields(value: Any, reading: Reading, where: str) -> tuple[dict[str, Any], d
 
 
 def _cell(value: Any, where: str) -> Cell:
+    if isinstance(value, dict):
+        raise UsageError(f"{where}: a label or an answer is text, a number or a list of tokens.")
     if not isinstance(value, list):
         return str(value)
     if not all(type(item) in (str, int) and item != "" for item in value):

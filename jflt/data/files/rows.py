@@ -10,7 +10,7 @@ Cell = str | list[str]  # It is text, or tokens that the file itself has listed.
 class Row(NamedTuple):
     line: int
     string: Cell
-    answer: Cell | None = None  # It is a label, or the targets of all positions.
+    answer: Cell | None = None  # It is a label, an answer, or the targets of all positions.
     split: str = ""
 
 
@@ -23,6 +23,7 @@ class Table:
     notes: tuple[str, ...] = ()  # These account for every line that is not a row.
     unit: str = "line"
     withheld: bool = False  # The file says that its strings may or may not be members.
+    unparted: frozenset[int] = frozenset()  # These lines lack even a separator before the answer.
 
     def where(self, row: Row) -> str:
         return f"{self.path}, {self.unit} {row.line}"
