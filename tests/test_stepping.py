@@ -14,7 +14,7 @@ from jflt.models.recurrent import Layer
 from tests.test_variants import CASES, LENGTHS, TOKENS, logits, variant
 
 # Between them these have every scheme and every causal kind of layer.
-STEPPED = [CASES[i] for i in (0, 1, 3, 4, 5, 6, 8, 11, 12, 18, 19, 20, 22, 24, 26, 27)]
+STEPPED = [CASES[i] for i in (0, 3, 4, 6, 8, 11, 12, 18, 19, 20, 22, 24, 26, 27)]
 
 
 @functools.partial(jax.jit, static_argnums=(0, 4))

@@ -51,7 +51,7 @@ def outputs(model, params):
 
 @pytest.mark.parametrize(("kind", "pos", "options"), TWO_PARTS, ids=str)
 def test_logits_steps_and_cross_attention_equal_a_naive_loop(kind, pos, options):
-    model, params = transducer(kind, pos, options)
+    model, params = transducer(kind, pos, options, layers=2 if pos in ("sin", "none") else 1)
     whole, sown = jax.device_get(outputs(model, params))
     prompts = np.where(np.arange(WIDTH)[None] <= np.array([*SEPARATORS, 0])[:, None], TOKENS, 0)
     first, steps = jax.device_get(stepped(model, params, prompts, TOKENS, 5))
@@ -102,7 +102,7 @@ def test_a_row_is_split_at_its_first_separator(rows, changes):
 
 
 @pytest.mark.parametrize("pos", sorted(POSITIONS.keys() - {pos for _, pos, _ in TWO_PARTS[:4]}))
-def test_the_encoder_decoder_trains_with_every_other_scheme(pos):
+def test_the_encoder_decoder_takes_every_other_scheme(pos):
     model = build("encoder-decoder", pos, answering=COPYING, max_length=20, layers=1)
     params = layout_of(model).to_tree(np.zeros(layout_of(model).size, np.float32))
     run = functools.partial(model.apply, train=True, rngs=random_streams(jax.random.key(0)))

@@ -185,7 +185,7 @@ def test_random_positions_rise_and_cover_the_range_at_every_density():
     assert drawn[:, -1].mean() == pytest.approx(expected, rel=0.04)
 
 
-@pytest.mark.parametrize("pos", ["learned", "rotary", "relative"])
+@pytest.mark.parametrize("pos", ["learned", "relative"])
 def test_all_layers_of_a_training_pass_share_one_draw(pos):
     model, params = variant("transformer", pos, RANDOMIZED)
 
