@@ -69,7 +69,7 @@ def setting_options(*names: str) -> dict[str, Option]:
 def all_settings() -> dict[str, Option]:
     """Gives every field of Config, with a section of the help for each group."""
     sections = {name: field.metadata["group"] for name, field in SETTINGS.items()}
-    sections["alphabet"] = sections["lang"]
+    sections |= {"alphabet": sections["lang"], "params": sections["d_model"]}
     return {
         n: dataclasses.replace(o, section=sections[n])
         for n, o in setting_options(*SETTINGS).items()

@@ -59,6 +59,8 @@ def print_result(experiment: Experiment, result: Record, lang_flag: str | None) 
     output.print_table(headings, rows, left=6)
 
     rows = [["the best output that never changes", *shown([split["constant"] for split in tests])]]
+    if has_rules := "trivial" in tests[0]:
+        rows.append(["the best trivial rule", *shown([split["trivial"] for split in tests])])
     for own in published:
         mark = " (this model)" * own.covers(experiment)
         rows.append([f"paper: {own.label}{mark}", *shown(own.accuracies)])
@@ -67,6 +69,7 @@ def print_result(experiment: Experiment, result: Record, lang_flag: str | None) 
 
     statuses = {member["status"] for member in members}
     notes = [_ANSWERS_LEGEND if answers else _LEGEND, *[_PAPER_LEGEND] * bool(published)]
+    notes += [rules_note(tests[i] for i in order)] if has_rules else []
     if every := experiment.ensemble.eval_every:
         notes.append(f"An epoch here is the {every:,} steps from one evaluation to the next.")
     notes += [note for status, note in _STATUS_NOTES.items() if status in statuses]
@@ -94,7 +97,7 @@ def _next_steps(experiment: Experiment, lang_flag: str | None) -> list[str]:
     folder, task, model = str(experiment.execution.out), experiment.task, experiment.model
     own_lang = [f"--lang={lang_flag}"] if task.language.is_code else []
     run = [f"--run={folder}", *own_lang, *[f"--model={model.spec}"] * bool(model.spec.stored)]
-    if task.labels_each_symbol and task.language.is_known:
+    if task.language.is_known:
         steps = [(["analyze", *run], "where it breaks")]
     else:
         steps = [(["eval", *run], "more scores")]
@@ -103,6 +106,11 @@ def _next_steps(experiment: Experiment, lang_flag: str | None) -> list[str]:
         steps.append(([f"--config={folder}", *lstm], "an LSTM on the same strings"))
     commands = [f"  {shlex.join(['jflt', *words])}  # {why}" for words, why in steps]
     return [f"Run folder: {folder}", "To try next:", *commands]
+
+
+def rules_note(splits: Iterable[Record]) -> str:
+    rules = "; ".join(f"{window(split['lengths'])}: {split['trivial_rule']}" for split in splits)
+    return f"A trivial rule is fitted to each bin, and accepts a string like this. {rules}."
 
 
 def split_notes(splits: Iterable[Record], is_fresh: bool) -> list[str]:

@@ -8,7 +8,7 @@ from jflt._base.errors import UsageError
 from jflt._base.text import percent, window
 from jflt.cli import output
 from jflt.cli.flags import JSON, OWN_CODE, Command, Flags, Option, all_settings, setting_options
-from jflt.cli.results import print_result, split_notes
+from jflt.cli.results import print_result, rules_note, split_notes
 from jflt.runs.config import SETTINGS, Config
 from jflt.training.member import Member, work_left
 from jflt.training.selection import Selection, bin_accuracies
@@ -80,17 +80,23 @@ def _eval(flags: Flags) -> None:
     if as_json:
         output.print_json({"scores": records})
         return
+    scores = {"accuracy": "% strings", "token_accuracy": "% positions"}
+    if experiment_of(run).task.answering:
+        scores = {"accuracy": "% exact", "token_accuracy": "% tokens"}
+    if has_rules := "trivial" in records[0]:
+        scores = {"accuracy": "% strings", "trivial": "% by a trivial rule"}
     rows = [
         [
             *(r["member"], r["seed"], r["lr"], window(r["lengths"]), r["strings"]),
-            *map(percent, (r["accuracy"], r["token_accuracy"])),
+            *(percent(r[key]) for key in scores),
         ]
         for r in records
     ]
-    output.print_table(
-        ("member", "seed", "lr", "lengths", "strings", "% strings", "% positions"), rows, left=4
-    )
+    headings = "member", "seed", "lr", "lengths", "strings", *scores.values()
+    output.print_table(headings, rows, left=4)
     bins = [r | {"name": r["split"]} for r in records if r["member"] == records[0]["member"]]
+    if has_rules:
+        print(rules_note(bins))
     for note in split_notes(bins, experiment_of(run).data.is_fresh):
         print(note)
 

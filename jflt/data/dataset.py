@@ -1,7 +1,6 @@
 """A task's splits as arrays, each built when first needed and then kept."""
 
 import functools
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from jflt._base.parsing import Record
 from jflt._base.recent import Recent
 from jflt.data import prefixes
-from jflt.data.splits import Split, Splits
+from jflt.data.splits import Splits
 from jflt.tasks.task import Batch, Needs, Task
 
 
@@ -29,7 +28,8 @@ class Dataset:
 
     @functools.cached_property
     def training(self) -> Rows:
-        return self._rows(self._encode([self.splits.train]))
+        train = self.splits.train
+        return self._rows(self.task.encode_training(train.words, train.targets))
 
     @functools.cached_property
     def scored_rows(self) -> tuple[Batch, np.ndarray]:
@@ -43,41 +43,34 @@ class Dataset:
     @functools.cached_property
     def positions(self) -> dict[str, int]:
         """Says how many positions count in each scored split."""
-        return {name: int(np.count_nonzero(b.weights)) for name, b in self._by_split().items()}
+        batch, numbers = self._scored
+        counts = np.bincount(numbers, np.count_nonzero(batch.weights, axis=1))
+        return {split.name: int(n) for split, n in zip(self.splits.scored, counts, strict=True)}
+
+    @functools.cached_property
+    def baselines(self) -> dict[str, Record]:
+        """Gives, for each scored split, what is scored there without learning the task."""
+        batch, numbers = self._scored
+        return {
+            split.name: self.task.baselines(split.words, Batch(*(a[numbers == n] for a in batch)))
+            for n, split in enumerate(self.splits.scored)
+        }
 
     @functools.cached_property
     def records(self) -> list[Record]:
         """Gives what a result says about each split."""
-        more = {name: {"constant": _constant_accuracy(b)} for name, b in self._by_split().items()}
-        return [record | more.get(record["name"], {}) for record in self.splits.describe()]
+        return [own | self.baselines.get(own["name"], {}) for own in self.splits.describe()]
 
     @functools.cached_property
     def _scored(self) -> tuple[Batch, np.ndarray]:
-        sizes = [len(split.lengths) for split in self.splits.scored]
-        return self._encode(self.splits.scored), np.repeat(np.arange(len(sizes)), sizes)
-
-    def _by_split(self) -> dict[str, Batch]:
-        batch, numbers = self._scored
-        return {
-            split.name: Batch(*(array[numbers == number] for array in batch))
-            for number, split in enumerate(self.splits.scored)
-        }
-
-    def _encode(self, splits: Sequence[Split]) -> Batch:
+        splits = self.splits.scored
         given = [split.targets for split in splits if split.targets is not None]
         words = [word for split in splits for word in split.words]
-        return self.task.encode(words, np.concatenate(given) if given else None)
+        batch = self.task.encode(words, np.concatenate(given) if given else None)
+        return batch, np.repeat(np.arange(len(splits)), [len(split.lengths) for split in splits])
 
     def _rows(self, batch: Batch) -> Rows:
-        """A model that may look ahead gives a prefix other outputs in a longer string."""
-        if self.task.needs is Needs.CAUSAL:
+        """Only a model that is judged after each symbol shares a prefix's work with its string."""
+        if self.task.labels_each_symbol and self.task.needs is Needs.CAUSAL:
             return Rows(batch, prefixes.find_carriers(batch))
         return Rows(batch, np.arange(len(batch.lengths)))
-
-
-def _constant_accuracy(batch: Batch) -> float:
-    """Gives the accuracy of the best model whose output is the same at every position."""
-    first = batch.targets[np.arange(len(batch.lengths)), batch.weights.argmax(axis=-1)]
-    same = (batch.targets == first[:, None]).all(axis=-1) | (batch.weights == 0)
-    _, counts = np.unique(first[same.all(axis=-1)], axis=0, return_counts=True)
-    return int(counts.max(initial=0)) / len(first)

@@ -22,7 +22,7 @@ class _Wanted(NamedTuple):
 def draw_splits(task: Task, data: DataSpec, train_only: bool = False) -> Splits:
     plan = [_Wanted("train", "train", data.train_lengths, data.train_size)]
     if not train_only:
-        plan += [_Wanted("validation", "validation", data.train_lengths, data.test_size)]
+        plan += [_Wanted("validation", "validation", data.validation_window, data.test_size)]
         plan += _bins(data)
     return Splits(_draw(task, data, plan, ()))
 
@@ -41,7 +41,7 @@ def _bins(data: DataSpec) -> list[_Wanted]:
 def _draw(task: Task, data: DataSpec, plan: list[_Wanted], seen: Iterable[Split]) -> list[Split]:
     strings, longest = sum(one.size for one in plan), max(one.window[1] for one in plan)
     # They are held as Python tuples, and then as padded arrays with their working copies.
-    targets = 4 if task.answering else max(len(task.language.alphabet), len(task.columns))
+    targets = 4 if task.answering else max(len(task.language.alphabet), task.outputs)
     needed = strings * task.width(longest) * (48 + 4 * targets)
     memory.require(f"{strings:,} strings of up to {longest:,} symbols", needed)
     samplers = [task.language.sampler(one.window, data.sampler) for one in plan]

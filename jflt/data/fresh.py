@@ -87,7 +87,8 @@ class Fresh(_Drawn):
 
     def _rows(self, stages: list[tuple[Window, int]], rng: Random) -> Batch:
         steps = (step for stage in stages for step in self._steps(*stage, rng))
-        return self._task.encode([w for step in steps for w in sorted(step, key=len, reverse=True)])
+        words = [word for step in steps for word in sorted(step, key=len, reverse=True)]
+        return self._task.encode_training(words)
 
     def _steps(self, window: Window, count: int, rng: Random) -> Iterator[list[Word]]:
         size, wide = self._draws.batch_size, self._sampler(window)

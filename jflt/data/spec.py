@@ -19,12 +19,17 @@ class DataSpec:
     path: str | None = None
     reading: Reading = dataclasses.field(default_factory=Reading)
     files_digest: str | None = None
+    validation_lengths: Window | None = None  # None stands for the training window.
     repeats: bool = False  # The training strings are independent draws.
     is_fresh: bool = False  # Every batch is drawn anew, and the training split is only a sample.
 
     @property
+    def validation_window(self) -> Window:
+        return self.validation_lengths or self.train_lengths
+
+    @property
     def windows(self) -> tuple[Window, ...]:
-        return self.train_lengths, *self.bins
+        return self.train_lengths, self.validation_window, *self.bins
 
     @property
     def longest(self) -> int:

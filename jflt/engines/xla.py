@@ -26,7 +26,8 @@ class XlaEngine(Engine):
     def errors(self, params: jax.Array, batch: Batch) -> jax.Array:
         logits = self.logits(params, batch.tokens, batch.lengths)
         wrong = jnp.where(self.objective.logits_are_right(logits, batch.targets), 0, batch.weights)
-        sums = self._losses(logits, batch).sum(axis=-1), wrong.sum(axis=-1), wrong.max(axis=-1)
+        losses = self.objective.losses(logits, batch.targets) * batch.weights
+        sums = losses.sum(axis=-1), wrong.sum(axis=-1), wrong.max(axis=-1)
         return jnp.stack(sums, axis=-1)
 
     def loss_and_gradient(
@@ -59,4 +60,4 @@ class XlaEngine(Engine):
         return jnp.asarray(logits, jnp.float32)
 
     def _losses(self, logits: jax.Array, batch: Batch) -> jax.Array:
-        return self.objective.losses(logits, batch.targets) * batch.weights
+        return self.objective.training_losses(logits, batch.targets) * batch.weights

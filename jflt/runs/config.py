@@ -62,11 +62,15 @@ def _optional_integer(name: str, value: Any) -> int | None:
     return None if value is None else parsing.integer(name, value)
 
 
-def _share(name: str, value: Any) -> float | None:
+def _weight(name: str, value: Any) -> float | None:
     """Zero is the same run as none."""
-    if (share := parsing.number(name, value, allow_zero=True)) >= 1:
+    return parsing.number(name, value, allow_zero=True) or None
+
+
+def _share(name: str, value: Any) -> float | None:
+    if (share := _weight(name, value)) and share >= 1:
         raise UsageError(f"{name} must be below 1, not {value!r}.")
-    return share or None
+    return share
 
 
 def _path(name: str, value: Any) -> str:
@@ -115,6 +119,9 @@ class Config:
     repeats: bool = _setting(False, "data", parsing.boolean, "let the training strings repeat")
     test_size: int | None = _setting(None, "data", parsing.integer, "strings in each bin")
     train_lengths: Window | None = _setting(None, "data", _window, "such as 2-50")
+    validation_lengths: Window | None = _setting(
+        None, "data", _window, "of the validation strings (the training window)"
+    )
     bins: tuple[Window, ...] | None = _setting(
         None, "data", parsing.windows, "test windows, such as 2-50,51-100"
     )
@@ -124,6 +131,9 @@ class Config:
     )
     pos: str = _choice("none", "model", POSITIONS, "positional scheme")
     d_model: int = _setting(_NotGiven(16), "model", parsing.integer, "width")
+    params: int | None = _setting(
+        None, "budget", parsing.integer, "in place of --d_model: about so many parameters"
+    )
     heads: int = _setting(
         _NotGiven(2), "model", parsing.integer, "attention heads; must divide the width"
     )
@@ -151,6 +161,12 @@ class Config:
     clip: float | None = _setting(None, "recipe", parsing.number, "largest gradient norm")
     loss: str = _choice("mse", "recipe", LOSSES, "on each sigmoid")
     label_smoothing: float | None = _setting(None, "recipe", _share, "of a softmax, such as 0.1")
+    lm_weight: float | None = _setting(
+        None, "recipe", _weight, "of a classifier's auxiliary loss on the symbol that follows"
+    )
+    next_weight: float | None = _setting(
+        None, "recipe", _weight, "of its auxiliary loss on the symbols that may follow"
+    )
     reshuffle: bool = _setting(False, "recipe", parsing.boolean, "a new order in every epoch")
     eval_every: int | None = _setting(
         None, "recipe", parsing.integer, "with --steps, the steps between evaluations (1,000)"
@@ -188,6 +204,8 @@ class Config:
     def __post_init__(self) -> None:
         model = find_model(self.model)
         sizes, args = model.defaults_in(self.model)
+        if self.params is not None and not isinstance(self.d_model, _NotGiven):
+            raise UsageError("--params chooses the width; give it or --d_model, not both.")
         self._set(model=model, model_args=args + read_pairs("model_args", self.model_args))
         self._set(**{n: v for n, v in sizes.items() if isinstance(vars(self)[n], _NotGiven | None)})
         self._choose_epochs_or_steps()
@@ -201,7 +219,10 @@ class Config:
             if vars(self)[name] and self.data is None:
                 raise UsageError(f"--{name} applies to --data.")
         self._set(model_args=model.checked_args(self.model_args, self.pos, all_options()))
-        model.check_sizes(self.pos, self.d_model, self.heads)
+        if self.params:  # The width stays open until the task is known.
+            self._set(d_model=_NotGiven(self.d_model))
+        else:
+            model.check_sizes(self.pos, self.d_model, self.heads)
         if self.weight_decay and OPTIMIZERS[self.optimizer].weight_decay is None:
             decaying = ", ".join(rule.name for rule in OPTIMIZERS.values() if rule.weight_decay)
             raise ImpossibleConfigError(

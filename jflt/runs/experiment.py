@@ -1,6 +1,7 @@
 """Resolves a flat configuration into an experiment, whose parts go to the layers that need them."""
 
 import dataclasses
+import functools
 from typing import TYPE_CHECKING, Any
 
 from jflt._base import memory
@@ -16,6 +17,7 @@ from jflt.engines.choice import choose_engine
 from jflt.languages.language import spec_of
 from jflt.models.catalogue import find_model
 from jflt.models.spec import BoundModel, Lengths, Shape
+from jflt.runs.budget import nearest_width
 from jflt.runs.config import Config
 from jflt.tasks.catalogue import DEFAULT_TASK, TASKS, task_for
 from jflt.tasks.task import Needs, Task
@@ -31,7 +33,7 @@ if TYPE_CHECKING:
 _EVAL_EVERY = 1_000
 _USES = {
     Needs.CAUSAL: "--task=next or state",
-    Needs.WHOLE_INPUT: "--task=classify",
+    Needs.WHOLE_INPUT: "--task=classify without auxiliary losses",
     Needs.GENERATION: "a transduction with --answer=generate",
     Needs.SLOTS: "a transduction with --answer=slots",
 }
@@ -61,9 +63,7 @@ class Experiment:
 
     @property
     def shape(self) -> Shape:
-        task, data = self.task, self.data
-        lengths = Lengths(task.width(data.longest), task.width(data.train_lengths[1]))
-        return Shape(task.vocabulary, len(task.columns), lengths, task.answering)
+        return _shape(self.task, self.data)
 
     def module(self) -> "Model":
         # Tracing a module makes tables as wide as it is, so an absurd width is refused first.
@@ -89,7 +89,7 @@ def resolve(config: Config) -> Experiment:
     if config.data is None:
         return resolve_stored(config)
     decision = loading.decide(_request(config))
-    for name in ("train_lengths", "bins"):
+    for name in ("train_lengths", "validation_lengths", "bins"):
         if getattr(config, name) not in (None, getattr(decision.data, name)):
             raise UsageError(f"with --data, the files decide --{name}; leave it out.")
     decided = dataclasses.replace(
@@ -105,12 +105,18 @@ def resolve(config: Config) -> Experiment:
 def resolve_stored(config: Config) -> Experiment:
     """Reads no files, as a stored configuration already has what they decided."""
     task = _task(config)
-    data, model, recipe = _data(config, task), _model(config, task), _recipe(config)
+    data, recipe = _data(config, task), _recipe(config)
+    bind, width = functools.partial(_model, config, task), config.d_model
+    if config.params:
+        width = nearest_width(config.params, _shape(task, data), bind)
+    model = bind(width)
     filled = {
         **task.settings,
         **model.sizes,
         "model": model.spec,
         **_sizes_of(data),
+        "params": None,
+        "validation_lengths": data.validation_lengths,
         "repeats": data.repeats,
         "weight_decay": recipe.weight_decay,
         "warmup": recipe.warmup or None,
@@ -161,6 +167,9 @@ def _data(config: Config, task: Task) -> DataSpec:
         sampler=config.sampler,
         seed=config.data_seed,
         path=config.data,
+        validation_lengths=None
+        if config.validation_lengths == window
+        else config.validation_lengths,
         repeats=config.repeats and not is_fresh and config.data is None,
         is_fresh=is_fresh,
     )
@@ -173,7 +182,12 @@ def _sizes_of(data: DataSpec) -> dict[str, Any]:
     return {n: getattr(data, n) for n in ("train_size", "test_size", "train_lengths", "bins")}
 
 
-def _model(config: Config, task: Task) -> BoundModel:
+def _shape(task: Task, data: DataSpec) -> Shape:
+    lengths = Lengths(task.width(data.longest), task.width(data.train_lengths[1]))
+    return Shape(task.vocabulary, task.outputs, lengths, task.answering)
+
+
+def _model(config: Config, task: Task, d_model: int) -> BoundModel:
     spec = find_model(config.model)
     if task.needs not in spec.offers:
         why = "sees the whole string, and so the answer at each position"
@@ -184,7 +198,7 @@ def _model(config: Config, task: Task) -> BoundModel:
     return spec.bind(
         config.model_args,
         pos=config.pos,
-        d_model=config.d_model,
+        d_model=d_model,
         heads=config.heads,
         layers=config.layers,
         d_ffn=config.d_ffn,

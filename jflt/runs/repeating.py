@@ -29,6 +29,7 @@ def settings_of(path: str, overridden: Collection[str]) -> dict[str, Any]:
         dropped = [*_FROM_FILES, "task", *["lang"] * (not experiment.task.language.is_known)]
     else:
         chosen, dropped = _without_implied(chosen, config), []
+    dropped += ["d_model"] * ("params" in overridden)
     if ("epochs" if config.steps else "steps") in overridden:
         dropped += ["epochs", "steps", "eval_every", "curriculum"]
         dropped += ["train_size"] * experiment.data.is_fresh

@@ -90,8 +90,9 @@ class TrainedRun:
             scores = scoring.score_one(engine, dataset, self.flat_params(index, weights))
             for record in records:
                 about = {key: record[key] for key in ("lengths", "strings", "shared", "topped_up")}
-                labels = self.labels(index) | {"weights": weights, "split": record["name"]}
-                found.append(labels | about | scores[record["name"]])
+                name = record["name"]
+                labels = self.labels(index) | {"weights": weights, "split": name}
+                found.append(labels | about | scores[name] | dataset.baselines[name])
         return found
 
     def _check_code(self) -> None:

@@ -150,6 +150,7 @@ def _rows(group: list[Record], by: list[str]) -> list[Record]:
                 "data_varied": len(by_data) > 1,
                 "passed": statistics.fmean(score >= PASS_ACCURACY for score in scores),
                 "constant": _mean(chosen, f"constant_bin{number}"),
+                "trivial": _mean_if_all(chosen, f"trivial_bin{number}"),
                 "shared": _mean(chosen, f"shared_bin{number}"),
                 "validation_shared": _mean(chosen, "validation_shared"),
                 "early_stopped": any(member["status"] == "stopped" for member in group),
@@ -161,6 +162,10 @@ def _rows(group: list[Record], by: list[str]) -> list[Record]:
 
 def _mean(members: list[Record], field: str) -> float:
     return statistics.fmean(member[field] for member in members)
+
+
+def _mean_if_all(members: list[Record], field: str) -> float | None:
+    return None if any(member[field] is None for member in members) else _mean(members, field)
 
 
 def validation_merit(

@@ -103,6 +103,7 @@ def _members_of(point: str, path: Path) -> list[Record]:
                         member[score][number] if member["epochs"] else None
                     )
                 record[f"constant_bin{number}"] = split["constant"]
+                record[f"trivial_bin{number}"] = split.get("trivial")
                 record[f"name_bin{number}"] = split["name"]
                 record[f"shared_bin{number}"] = split["shared"] / split["strings"]
             records.append(record)

@@ -21,6 +21,10 @@ class Objective(abc.ABC):
     def losses(self, logits: Array, targets: Array) -> Array:
         """Gives the loss at each position, summed over its `terms`."""
 
+    def training_losses(self, logits: Array, targets: Array) -> Array:
+        """Gives what training lowers, which may be more than what is reported."""
+        return self.losses(logits, targets)
+
     @abc.abstractmethod
     def terms(self, columns: int) -> int:
         """Counts the terms in one position's loss. A reported loss is the mean of all terms."""

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from jflt._base.errors import UsageError
-from jflt._base.parsing import Window
+from jflt._base.parsing import Record, Window
 from jflt.languages.machine import Word
 from jflt.languages.sampling import Sample, Sampler
 from jflt.languages.spec import LanguageSpec
@@ -55,7 +55,6 @@ class Task(abc.ABC):
     """
 
     name: ClassVar[str]
-    needs: ClassVar[Needs] = Needs.CAUSAL
     labels_each_symbol: ClassVar[bool] = True  # A task that overrides `counted` clears this.
     file_labels: ClassVar[FileLabels | None] = None
     takes_empty_string: ClassVar[bool] = False  # If so, a start symbol gives it a position.
@@ -75,6 +74,10 @@ class Task(abc.ABC):
         return cls(language, settings["bos"] or cls.takes_empty_string, Sigmoids(settings["loss"]))
 
     @property
+    def needs(self) -> Needs:
+        return Needs.CAUSAL
+
+    @property
     def settings(self) -> dict[str, Any]:
         """Gives the settings as this task took them. They enter a run's identity."""
         return {"task": self.name, "bos": self.bos, "targets": None}
@@ -87,6 +90,11 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def targets_of(self, words: Sequence[Word]) -> np.ndarray:
         """Gives uint8 [the positions that count in all the words, columns]."""
+
+    @property
+    def outputs(self) -> int:
+        """Counts a model's outputs: the columns, and any that only training uses."""
+        return len(self.columns)
 
     @property
     def tokens(self) -> tuple[str, ...]:
@@ -155,6 +163,17 @@ class Task(abc.ABC):
         targets = np.zeros((*tokens.shape, len(self.columns)), np.uint8)
         targets[counted] = self.targets_of(words) if given is None else given
         return Batch(tokens, lengths, targets, counted.astype(np.float32))
+
+    def encode_training(self, words: Sequence[Word], given: np.ndarray | None = None) -> Batch:
+        """Gives targets for all `outputs`."""
+        return self.encode(words, given)
+
+    def baselines(self, words: Sequence[Word], batch: Batch) -> Record:
+        """Gives the accuracy of the best output that is the same at every position."""
+        first = batch.targets[np.arange(len(words)), batch.weights.argmax(axis=-1)]
+        same = (batch.targets == first[:, None]).all(axis=-1) | (batch.weights == 0)
+        _, counts = np.unique(first[same.all(axis=-1)], axis=0, return_counts=True)
+        return {"constant": int(counts.max(initial=0)) / len(words)}
 
     def outputs_for(self, word: Word, row: np.ndarray) -> np.ndarray:
         """Cuts a model's padded outputs to one after each symbol, or one for the empty string."""

@@ -42,7 +42,7 @@ class Transduce(Task):
         return cls(language, bos, Softmax(smoothing or 0.0), settings["answer"] or cls.answer)
 
     @property
-    def needs(self) -> Needs:  # type: ignore[override]
+    def needs(self) -> Needs:
         return ANSWERS[self.answer]
 
     @property

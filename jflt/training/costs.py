@@ -26,7 +26,7 @@ class Costs:
     def peak_bytes(self) -> int:
         """Gives the greater of what a training step and a chunk of scoring need."""
         needs = [self._working_bytes(self.batch_size, self.data.train_lengths[1], training=True)]
-        for _, length in self.data.bins:
+        for _, length in (self.data.validation_window, *self.data.bins):
             rows = max(1, CHUNK_POSITIONS // max(self.task.width(length), 1))
             needs.append(self._working_bytes(rows, length, training=False))
         return max(needs)
