@@ -1,16 +1,22 @@
 """`score`: where any predictor breaks, by length, by state, and on its shortest string."""
 
 from collections.abc import Callable, Set
+from random import Random
 from typing import Any
+
+import numpy as np
 
 from jflt._base import parsing
 from jflt._base.errors import UsageError
-from jflt.analysis import counterexamples, lengths
+from jflt._base.parsing import Record
+from jflt.analysis import counterexamples, lengths, wrong_strings
+from jflt.analysis.examiners import Examiner
 from jflt.analysis.judge import Judge, judge_function
 from jflt.languages.definitions import language
 from jflt.languages.language import Language, spec_of
 from jflt.languages.machine import Word
 from jflt.runs.config import parse_setting
+from jflt.tasks.task import Task
 
 REACH = 10  # times the longest training length
 
@@ -61,26 +67,53 @@ def reach(train_lengths: parsing.Window) -> int:
 
 def find_breaks(
     judge: Judge, span: parsing.Window, sampler: str, seed: int, seen: Set[Word] = frozenset()
-) -> dict[str, Any]:
+) -> Record:
+    """Serves a task with a target after each symbol."""
     lang = judge.task.language
-    samples = lengths.sample_windows(lang, span, sampler, seed, seen)
+
+    def draw(window: parsing.Window, count: int, rng: Random, avoid: Set[Word]) -> list[Word]:
+        return lang.sampler(window, sampler).distinct(count, rng, avoid).words
+
+    found, words, flags = _by_length(judge.task, draw, judge.wrong_positions, span, seed, seen)
+    suspects = [w[: f.argmax() + 1] for w, f in zip(words, flags, strict=True) if f.any()]
+    found["errors_by_state"] = lengths.errors_by_state(lang.machine, words, flags)
+    return found | counterexamples.search(judge, span[1], sorted(suspects, key=len)[:1], seed)
+
+
+def find_wrong_strings(
+    examiner: Examiner, span: parsing.Window, seed: int, seen: Set[Word]
+) -> Record:
+    """Serves a task that judges a string as a whole."""
+    task, judged = examiner.network.task, examiner.wrong_positions
+    found, words, flags = _by_length(task, examiner.draw, judged, span, seed, seen)
+    suspects = sorted((w for w, f in zip(words, flags, strict=True) if f.any()), key=len)[:1]
+    return found | {"errors_by_state": []} | wrong_strings.search(examiner, span, suspects, seed)
+
+
+def _by_length(
+    task: Task,
+    draw: lengths.Draw,
+    wrong_positions: Callable[[list[Word]], list[np.ndarray]],
+    span: parsing.Window,
+    seed: int,
+    seen: Set[Word],
+) -> tuple[Record, list[Word], list[np.ndarray]]:
+    """Gives the length curve, and all its words with the flags of their wrong positions."""
+    samples = lengths.sample_windows(draw, span, seed, seen)
     if not samples:
-        raise UsageError(f"{lang.name} has no member with a length in {span[0]}-{span[1]}.")
-    wrong = {window: judge.wrong_positions(words) for window, words in samples.items()}
+        raise UsageError(f"{task.language} has no member with a length in {span[0]}-{span[1]}.")
+    wrong = {window: wrong_positions(words) for window, words in samples.items()}
     curve = [
         lengths.curve_point(window, flags) | {"seen": sum(word in seen for word in samples[window])}
         for window, flags in wrong.items()
     ]
-    words = [word for window in samples for word in samples[window]]
-    flags = [word_flags for window in samples for word_flags in wrong[window]]
-    suspects = [w[: f.argmax() + 1] for w, f in zip(words, flags, strict=True) if f.any()]
-    return {
-        "lang": lang.name,
-        "columns": list(judge.task.columns),
+    found = {
+        "lang": task.language.name,
+        "columns": list(task.columns),
         "length_curve": curve,
         "falls_under_99": lengths.first_window_under(curve, 0.99),
         "falls_under_50": lengths.first_window_under(curve, 0.5),
-        "errors_by_state": lengths.errors_by_state(lang.machine, words, flags),
-        **counterexamples.search(judge, span[1], sorted(suspects, key=len)[:1], seed),
         "searched_to": span[1],
     }
+    words = [word for window in samples for word in samples[window]]
+    return found, words, [flags for window in samples for flags in wrong[window]]

@@ -1,7 +1,7 @@
 """Finds a short live prefix that a predictor gets wrong: exhaustively, then by stress."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from random import Random
 from typing import Any
 
@@ -23,7 +23,12 @@ def search(judge: Judge, longest: int, suspects: Sequence[Word], seed: int) -> d
     if mistake is None and exhaustive_to < longest:
         machine, rng = judge.task.language.machine, Random(seed)
         mistake = judge.shortest_mistake([*suspects, *stress_words(machine, longest, rng)])
-        mistake = mistake and _shrink(judge, mistake, exhaustive_to + 1, rng)
+
+        def is_live(word: Word) -> bool:
+            return machine.run(word) is not None
+
+        if mistake:
+            mistake = shrink(mistake, exhaustive_to + 1, is_live, judge.shortest_mistake, rng)
     if mistake is None:
         return {"counterexample": None, "exhaustive_to": exhaustive_to}
 
@@ -98,9 +103,14 @@ def _follow(machine: Machine, plan: list[tuple[Word, int]], longest: int) -> Wor
     return tuple(word)
 
 
-def _shrink(judge: Judge, mistake: Word, least: int, rng: Random) -> Word:
+def shrink(
+    mistake: Word,
+    least: int,
+    is_question: Callable[[Word], bool],
+    shortest_mistake: Callable[[list[Word]], Word | None],
+    rng: Random,
+) -> Word:
     """Deletes ever smaller pieces, singly or in pairs as brackets need, while a mistake remains."""
-    machine = judge.task.language.machine
     size, budget = len(mistake) // 2, _SHRINK_POSITIONS
     while size and len(mistake) > least and budget > 0:
         starts = range(0, len(mistake), size)
@@ -110,9 +120,9 @@ def _shrink(judge: Judge, mistake: Word, least: int, rng: Random) -> Word:
         shorter = {
             mistake[:a] + mistake[a + size : b] + mistake[b + size :] for a, b in map(sorted, cuts)
         }
-        live = sorted(word for word in shorter if word and machine.run(word) is not None)
+        live = sorted(word for word in shorter if word and is_question(word))
         budget -= sum(map(len, live))
-        if found := judge.shortest_mistake(live):
+        if found := shortest_mistake(live):
             mistake, size = found, min(size, len(found) // 2)
         else:
             size //= 2

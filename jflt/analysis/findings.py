@@ -1,4 +1,4 @@
-"""Everything that is measured about one member of a run, and its verdict in words."""
+"""Everything that is measured about one member of a run."""
 
 import dataclasses
 import itertools
@@ -6,21 +6,25 @@ import itertools
 import numpy as np
 
 from jflt._base.errors import UsageError
-from jflt._base.parsing import Record, Window
-from jflt._base.text import percent, window
-from jflt.analysis.breaking import find_breaks, reach
+from jflt._base.parsing import Record
+from jflt.analysis.breaking import find_breaks, find_wrong_strings, reach
+from jflt.analysis.examiners import examiner_of
 from jflt.analysis.judge import Judge
 from jflt.analysis.probes import probe_network
-from jflt.data.splits import in_order_of_length, words_in
+from jflt.analysis.verdicts import verdict
+from jflt.analysis.wrong_strings import errors_by_edits
+from jflt.data.dataset import Dataset
+from jflt.data.splits import Splits, in_order_of_length, words_in
 from jflt.languages.machine import Word
 from jflt.models.parameters import initial_parameters
 from jflt.runs.run import Run, trained_of
 from jflt.runs.trained import TrainedRun
+from jflt.training.network import Network
 from jflt.training.selection import validation_of
 
 _PROBED_POSITIONS = 15_000
 _SHOWN_LENGTH = 28
-_FEW_SHARED = 0.5  # With more of validation in the training set, no verdict says "learned".
+_NO_PROBES: dict[str, list[Record]] = {"correlations": [], "linear": [], "uniformity": []}
 
 
 def best_member(run: TrainedRun) -> int:
@@ -38,7 +42,7 @@ def probe(run: Run, member: int | None = None) -> dict[str, list[Record]]:
     It uses the selected weights, and strings from the run's shortest bin.
 
     Args:
-        run: A run with a target at each position.
+        run: A run on a language.
         member: Which member, by default the best on validation.
 
     Returns:
@@ -46,92 +50,81 @@ def probe(run: Run, member: int | None = None) -> dict[str, list[Record]]:
         docs/analysis.md defines.
 
     Raises:
-        UsageError: The run classifies, or the member has no finite weights.
+        UsageError: The run is a transduction, or the member has no finite weights.
     """
     trained = trained_of(run)
     return _probe(trained, best_member(trained) if member is None else member)
 
 
 def _probe(run: TrainedRun, index: int) -> dict[str, list[Record]]:
-    network = run.network(index)
-    if not network.task.labels_each_symbol:
-        raise UsageError("analysis needs a target at each position; train with --task=next.")
-    if not np.isfinite(network.params).all():
-        raise UsageError(
-            f"member {index} diverged in its first epoch, so it has no weights to look at."
-        )
+    network = _finite_network(run, index)
+    if network.task.answering:
+        raise UsageError("probes look for a language's machine, and a transduction has none.")
     initial = initial_parameters(network.model, run.member(index).seed)
     return probe_network(network, dataclasses.replace(network, params=initial), _probed_words(run))
 
 
-def _probed_words(run: TrainedRun) -> list[Word]:
+def _finite_network(run: TrainedRun, index: int) -> Network:
+    network = run.network(index)
+    if not np.isfinite(network.params).all():
+        raise UsageError(
+            f"member {index} diverged in its first epoch, so it has no weights to look at."
+        )
+    return network
+
+
+def _shortest_bin(run: TrainedRun) -> list[Word]:
     tests = run.splits.tests
-    words = tests[in_order_of_length([split.window for split in tests])[0]].words
+    return tests[in_order_of_length([split.window for split in tests])[0]].words
+
+
+def _probed_words(run: TrainedRun) -> list[Word]:
+    """A machine has states only along live words, which a classifier's need not be."""
+    machine = run.experiment.task.language.machine
+    words = [word for word in _shortest_bin(run) if word and machine.run(word) is not None]
+    if not words:
+        raise UsageError("the run's shortest bin has no string to probe; make it larger.")
     totals = itertools.accumulate(map(len, words))
     return words[: max(2, sum(total <= _PROBED_POSITIONS for total in totals))]
 
 
 def shown_word(run: TrainedRun) -> Word:
     """Picks a word for figures: short enough to label, with many different symbols."""
-    prefixes = (word[:_SHOWN_LENGTH] for word in _probed_words(run))
-    return max(prefixes, key=lambda word: (len(set(word)), len(word)))
+    if not (task := run.experiment.task).answering:
+        words = [word[:_SHOWN_LENGTH] for word in _probed_words(run)]
+    else:  # A part of an input need not be one.
+        whole = sorted(_shortest_bin(run), key=len)
+        words = [word for word in whole if task.width(len(word)) <= _SHOWN_LENGTH] or whole[:1]
+    return max(words, key=lambda word: (len(set(word)), len(word)))
 
 
 def examine(run: TrainedRun, member: int | None) -> Record:
     data, index = run.experiment.data, best_member(run) if member is None else member
-    probes, network = _probe(run, index), run.network(index)
-    span = data.train_lengths[0], min(reach(data.train_lengths), network.longest)
-    judge = Judge(network.task, network.predict)
-    breaks = find_breaks(judge, span, data.sampler, data.seed, words_in(run.splits.seen))
-    about = {key: run.result["members"][index][key] for key in ("seed", "lr", "selected_epoch")}
-    validation = validation_of(run.result["members"][index]["scores"]["selected"])["accuracy"]
+    network, own = _finite_network(run, index), run.result["members"][index]
     (held_out,) = (split for split in run.result["splits"] if split["role"] == "validation")
-    shared = held_out["shared"] / held_out["strings"]
-    verdict = [*_learning(breaks["lang"], validation, shared, data.train_lengths), *_breaks(breaks)]
-    return {
-        "verdict": verdict,
+    baselines = Dataset(network.task, Splits([run.splits.validation])).baselines[held_out["name"]]
+    found = {
         "member": index,
-        **about,
-        "validation": validation,
-        "validation_shared": shared,
-        **breaks,
-        "probes": probes,
+        **{key: own[key] for key in ("seed", "lr", "selected_epoch")},
+        "validation": validation_of(own["scores"]["selected"])["accuracy"],
+        "validation_shared": held_out["shared"] / held_out["strings"],
+        **baselines,
+        **_breaks(run, network),
+        "probes": _NO_PROBES if network.task.answering else _probe(run, index),
     }
+    for point in found["length_curve"] if data.is_fresh else ():
+        if point["lengths"][0] <= data.train_lengths[1]:  # Any of these may have been drawn.
+            point["seen"] = point["strings"]
+    return {"verdict": verdict(found, network.task, data)} | found
 
 
-def _learning(lang: str, validation: float, shared: float, lengths: Window) -> list[str]:
-    """A model that is right on its own training strings may only have memorised them."""
-    if validation < 0.99:
-        outcome = "did not learn"
-    else:
-        outcome = "fits its training strings of" if shared > _FEW_SHARED else "learned"
-    lines = [
-        f"It {outcome} {lang} at lengths {window(lengths)}: {percent(validation)}% of the "
-        "validation strings are right."
-    ]
-    if shared:
-        how_many = "All" if shared == 1 else f"{percent(shared)}%"
-        lines.append(f"{how_many} of those are training strings too, so they test nothing new.")
-    return lines
-
-
-def _breaks(breaks: Record) -> list[str]:
-    lines = []
-    under_99, under_50, longest = (
-        breaks[k] for k in ("falls_under_99", "falls_under_50", "searched_to")
-    )
-    scored = breaks["length_curve"][-1]["lengths"][1]
-    if under_99:
-        later = (
-            f"under 50% at {window(under_50)}" if under_50 else f"never under 50% up to {scored}"
-        )
-        lines.append(f"Accuracy is first under 99% at lengths {window(under_99)}, and {later}.")
-    else:
-        lines.append(f"Accuracy stays at 99% or more up to length {scored}.")
-    proved = f"Every live prefix of up to {breaks['exhaustive_to']} symbols is right."
-    if not (found := breaks["counterexample"]):
-        return [*lines, f"No counterexample was found up to length {longest}. {proved}"]
-    size = found["length"]
-    if found["shortest"]:
-        return [*lines, f"The shortest prefix that it gets wrong has length {size}."]
-    return [*lines, f"It gets a prefix of length {size} wrong; a shorter one may exist. {proved}"]
+def _breaks(run: TrainedRun, network: Network) -> Record:
+    task, data, seen = network.task, run.experiment.data, words_in(run.splits.seen)
+    span = data.train_lengths[0], min(reach(data.train_lengths), network.longest)
+    if task.labels_each_symbol:
+        return find_breaks(Judge(task, network.predict), span, data.sampler, data.seed, seen)
+    examiner = examiner_of(network, data.sampler)
+    found = find_wrong_strings(examiner, span, data.seed, seen)
+    if not task.answering:
+        found["errors_by_edits"] = errors_by_edits(examiner, data.train_lengths, data.seed)
+    return found

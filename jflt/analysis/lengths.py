@@ -4,7 +4,7 @@ import collections
 import itertools
 import logging
 import math
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from random import Random
 from typing import Any
 
@@ -14,7 +14,8 @@ from jflt._base.parsing import Record, Window
 from jflt.languages.census import TooManyStatesError
 from jflt.languages.machine import Dfa, Machine, Word
 from jflt.languages.sampling import EmptyWindowError
-from jflt.languages.spec import LanguageSpec
+
+Draw = Callable[[Window, int, Random, Set[Word]], list[Word]]  # It avoids the words in the set.
 
 _WINDOWS = 20
 _STRINGS = 100  # in each window
@@ -22,16 +23,15 @@ _Z = 1.96
 
 
 def sample_windows(
-    lang: LanguageSpec, span: Window, sampler: str, seed: int, seen: Set[Word]
+    draw: Draw, span: Window, seed: int, seen: Set[Word]
 ) -> dict[Window, list[Word]]:
-    """Draws members in up to 20 equal windows that cover `span`, leaving out the empty ones."""
+    """Draws strings in up to 20 equal windows that cover `span`, leaving out the empty ones."""
     width = math.ceil(span[1] / _WINDOWS)
     samples = {}
     for first in range(1, span[1] + 1, width):
         window = max(first, span[0]), min(first + width - 1, span[1])
         try:
-            source = lang.sampler(window, sampler)
-            samples[window] = source.distinct(_STRINGS, Random(f"{seed} {window}"), seen).words
+            samples[window] = draw(window, _STRINGS, Random(f"{seed} {window}"), seen)
         except EmptyWindowError:
             continue
         except TooManyStatesError:

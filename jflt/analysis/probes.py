@@ -97,9 +97,14 @@ class _Observed:
         )
 
 
+def visible_keys(weights: np.ndarray) -> np.ndarray:
+    """Gives [queries, keys]. Attention that never looks ahead is taken to be causal."""
+    return np.tri(weights.shape[-1], dtype=bool) | np.triu(weights, 1).any()
+
+
 def distance_from_uniform(weights: np.ndarray) -> np.ndarray:
     """Gives [heads, queries]: total variation, from 0 for uniform towards 1 for a single key."""
-    visible = np.tri(weights.shape[-1], dtype=np.float32)
+    visible = visible_keys(weights).astype(np.float32)
     return np.abs(weights - visible / visible.sum(axis=1, keepdims=True)).sum(axis=-1) / 2
 
 

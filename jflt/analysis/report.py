@@ -50,8 +50,8 @@ def analyze(
         The findings, which docs/analysis.md defines, with the report's path.
 
     Raises:
-        UsageError: The folder holds nothing finished, the run classifies, or `out` cannot be
-            written.
+        UsageError: The folder holds nothing finished, the run's language is unknown, or `out`
+            cannot be written.
     """
     source = run.folder if isinstance(run, Run) else parsing.path(run)
     is_run = isinstance(run, Run) or any(
@@ -67,7 +67,14 @@ def analyze(
             trained = trained_of(run)
             found = findings.examine(trained, index)
             figures = _run_figures(run, found)
-            return _write(folder, "run.html", found, figures, model=trained.experiment.model)
+            return _write(
+                folder,
+                "run.html",
+                found,
+                figures,
+                model=trained.experiment.model,
+                task=trained.experiment.task,
+            )
         if index is not None:
             raise UsageError(f"member applies to one run, and {source} is not a run folder.")
         found = summarize_sweep(read_results(source))
@@ -83,19 +90,27 @@ def analyze(
 def _run_figures(run: Run, found: Record) -> _Figures:
     trained = trained_of(run)
     network, word = trained.network(found["member"]), findings.shown_word(trained)
-    symbols = ["^"] * network.task.bos + [run.language.alphabet[symbol] for symbol in word]
+    task, (row,), (activations,) = network.task, network.rows([word]), network.activations([word])
+    symbols = [task.tokens[token] for token in task.inputs([row])[0][0]]
     history = [record for record in run.history() if record["member"] == found["member"]]
-    return {
+    figures: _Figures = {
         "learning_curves": run_figures.learning_curves(
             history, run.result["splits"], found["selected_epoch"]
         ),
         "length_curve": run_figures.length_curve(
             found["length_curve"], trained.splits.train.window
         ),
-        "errors_by_state": run_figures.errors_by_state(found["errors_by_state"]),
-        "attention": run_figures.attention_maps(network.activations([word])[0], symbols),
+        "attention": run_figures.attention_maps(activations, symbols),
         "counters": run_figures.counter_tracks(network, word, found["probes"]["correlations"]),
     }
+    if found["errors_by_state"]:
+        figures["errors_by_state"] = run_figures.errors_by_state(found["errors_by_state"])
+    if "errors_by_edits" in found:
+        figures["errors_by_edits"] = run_figures.errors_by_edits(found["errors_by_edits"])
+    if task.answering:
+        written = [" ".join(task.named(own)) for own in network.predict([word])[0]]
+        figures["cross_attention"] = run_figures.cross_attention_maps(activations, symbols, written)
+    return figures
 
 
 def _write(folder: Path, template: str, found: Record, figures: _Figures, **more: Any) -> Record:

@@ -1,6 +1,6 @@
 """The figures of one run."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from jflt._base.parsing import Record
 from jflt._base.text import window
 from jflt.analysis.drawing import COLOURS, inches_for, label_ticks, panels, shortened
+from jflt.analysis.probes import visible_keys
 from jflt.languages.machine import Word
 from jflt.training.network import Network
 
@@ -76,33 +77,68 @@ def errors_by_state(records: list[Record]) -> Figure:
     return figure
 
 
-def attention_maps(activations: dict[str, np.ndarray], symbols: Sequence[str]) -> Figure | None:
-    maps = [
-        (f"{name.split('/')[0]}, head {head}", weights)
+def errors_by_edits(records: list[Record]) -> Figure:
+    figure, (axes,) = panels(1, 1, (6, 2.4))
+    colours = [COLOURS[record["edits"] > 0] for record in records]
+    axes.bar(range(len(records)), [100 * r["error_rate"] for r in records], color=colours)
+    label_ticks(axes.xaxis, [record["edits"] or "member" for record in records], 70)
+    axes.set(xlabel="edits that made a non-member", ylabel="strings wrong, %", ylim=(0, None))
+    return figure
+
+
+def _heads(activations: dict[str, np.ndarray], kind: str) -> list[tuple[str, np.ndarray]]:
+    return [
+        (f"{name.rpartition('/')[0]}, head {head}", weights)
         for name, array in activations.items()
-        if name.endswith("attention_weights")
+        if name.endswith(f"/{kind}")
         for head, weights in enumerate(array)
     ][:_MOST_MAPS]
+
+
+def attention_maps(activations: dict[str, np.ndarray], symbols: Sequence[str]) -> Figure | None:
+    maps = _heads(activations, "attention_weights")
+    return _maps(maps, symbols, lambda axes, own, title: draw_attention(axes, own, symbols, title))
+
+
+def cross_attention_maps(
+    activations: dict[str, np.ndarray], symbols: Sequence[str], written: Sequence[str]
+) -> Figure | None:
+    """Shows where in the input the model looks while it writes each token of its answer."""
+    separator = len(symbols) - len(written)
+
+    def draw(axes: Axes, weights: np.ndarray, title: str) -> Any:
+        axes.set(title=title, xlabel="input", ylabel="token written")
+        part = weights[separator:, : separator + 1]
+        return _draw_weights(axes, part, written, symbols[: separator + 1])
+
+    return _maps(_heads(activations, "cross_attention_weights"), symbols, draw)
+
+
+def _maps(
+    maps: list[tuple[str, np.ndarray]], symbols: Sequence[str], draw: Callable[..., Any]
+) -> Figure | None:
     if not maps:
         return None
     figure, all_axes = panels(
         len(maps), 4 if len(maps) > 4 else 2, (3.6 + inches_for(symbols),) * 2
     )
-    images = [
-        draw_attention(axes, weights, symbols, title)
-        for axes, (title, weights) in zip(all_axes, maps, strict=True)
-    ]
+    images = [draw(axes, own, title) for axes, (title, own) in zip(all_axes, maps, strict=True)]
     figure.colorbar(images[0], ax=all_axes, label="attention weight", shrink=0.8)
     return figure
 
 
 def draw_attention(axes: Axes, weights: np.ndarray, symbols: Sequence[str], title: str) -> Any:
-    visible = np.where(np.tri(len(weights)), weights, np.nan)
-    image = axes.imshow(visible, "viridis", norm=PowerNorm(0.5, 0, 1))
     axes.set(title=title, xlabel="key", ylabel="query")
-    if len(symbols) <= _LABELLED_SYMBOLS:
-        label_ticks(axes.xaxis, symbols, 56, fontsize=7)
-        axes.set_yticks(range(len(symbols)), [shortened(s) for s in symbols], fontsize=7)
+    return _draw_weights(axes, np.where(visible_keys(weights), weights, np.nan), symbols, symbols)
+
+
+def _draw_weights(
+    axes: Axes, weights: np.ndarray, queries: Sequence[str], keys: Sequence[str]
+) -> Any:
+    image = axes.imshow(weights, "viridis", norm=PowerNorm(0.5, 0, 1))
+    if max(len(queries), len(keys)) <= _LABELLED_SYMBOLS:
+        label_ticks(axes.xaxis, keys, 56, fontsize=7)
+        axes.set_yticks(range(len(queries)), [shortened(s) for s in queries], fontsize=7)
     return image
 
 
@@ -135,6 +171,8 @@ def _draw_counters(
 
 
 def counter_tracks(network: Network, word: Word, correlations: list[Record]) -> Figure | None:
+    if not correlations:
+        return None
     figure, (axes,) = panels(1, 1, (7, 2.6 + inches_for(network.task.language.symbols(word))))
     return figure if track_counters(axes, network, word, correlations) else None
 

@@ -31,9 +31,14 @@ def _print_member(found: dict[str, Any]) -> None:
         f"{found['selected_epoch']}."
     )
     if example := found["counterexample"]:
-        print(f"\nafter      {example['prefix']}")
+        is_label = "errors_by_edits" in found
+        print(
+            f"\n{'string' if 'string' in example else 'after':<10} {example['prefix'] or '(empty)'}"
+        )
         for key in ("expected", "predicted"):
-            print(f"{key:<10} {' '.join(example[key]) or 'nothing'}")
+            print(
+                f"{key:<10} {' '.join(example[key]) or ('non-member' if is_label else 'nothing')}"
+            )
     print()
     rows = [
         (
@@ -46,6 +51,12 @@ def _print_member(found: dict[str, Any]) -> None:
         for p in found["length_curve"]
     ]
     output.print_table(("lengths", "strings", "seen before", "% right", "95% interval"), rows)
+    if by_edits := found.get("errors_by_edits"):
+        print()
+        output.print_table(
+            ("edits from a member", "strings", "% wrong"),
+            ((r["edits"], r["strings"], percent(r["error_rate"])) for r in by_edits),
+        )
     for kind, records in found["probes"].items():
         if records:
             headings = [key for key in records[0] if key != "by_coordinate"]

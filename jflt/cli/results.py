@@ -110,7 +110,7 @@ def _next_steps(experiment: Experiment, lang_flag: str | None) -> list[str]:
 
 def rules_note(splits: Iterable[Record]) -> str:
     rules = "; ".join(f"{window(split['lengths'])}: {split['trivial_rule']}" for split in splits)
-    return f"A trivial rule is fitted to each bin, and accepts a string like this. {rules}."
+    return f"The trivial rules, each fitted to its bin: {rules}."
 
 
 def split_notes(splits: Iterable[Record], is_fresh: bool) -> list[str]:

@@ -18,6 +18,7 @@ _LEGEND = """\
 Percent of strings. paper: mean of the five best runs, each at its best epoch on the test bin.
 selected: configuration and epoch chosen on validation alone, mean over seeds. pass: share of those
 seeds at 99% or more. constant: the best model whose output never changes."""
+_TRIVIAL_LEGEND = "trivial: the best rule on the length, a count, or the first and last symbols."
 
 
 def _sweep(flags: Flags) -> int:
@@ -117,7 +118,8 @@ def _table(flags: Flags) -> None:
         print(formats.markdown(headings, rows), *map(formats.markdown_text, notes), sep="\n\n")
     else:
         output.print_table(headings, rows, left=len(headings))
-        print("", *[_LEGEND] * (not by_member), *notes, sep="\n")
+        legend = [_LEGEND, *[_TRIVIAL_LEGEND] * ("trivial" in headings)]
+        print("", *legend * (not by_member), *notes, sep="\n")
 
 
 def _readable(row: Record, named: bool) -> Record:
@@ -135,6 +137,7 @@ def _readable(row: Record, named: bool) -> Record:
             "data": "varied" if row["data_varied"] else "fixed",
             "pass": percent(row["passed"]),
             "constant": percent(row["constant"]),
+            **({} if row["trivial"] is None else {"trivial": percent(row["trivial"])}),
             "chosen": row["chosen"],
         }
     )

@@ -30,6 +30,7 @@ class Rule:
 
     answer: Callable[[Word], Word]  # It may raise NoAnswerError.
     inputs: Inputs
+    knows_inputs: bool = True  # If not, `answer` may take a string that is no input for one.
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)

@@ -69,7 +69,9 @@ def transduction(
         bounded.check_length(word, found)
     behaviour = hashlib.sha256(json.dumps([words, answers]).encode()).hexdigest()
     definition = definition_of("function", code.outputs.alphabet, length) | {"behaviour": behaviour}
-    return stored_transduction(name, code.inputs.alphabet, definition, Rule(bounded.answer, inputs))
+    return stored_transduction(
+        name, code.inputs.alphabet, definition, Rule(bounded.answer, inputs, sample is None)
+    )
 
 
 def _trial_inputs(inputs: Inputs, name: str) -> list[Word]:

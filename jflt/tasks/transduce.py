@@ -120,6 +120,12 @@ class Transduce(Task):
         symbols = range(len(self.language.output_alphabet))
         return tuple(itertools.takewhile(symbols.__contains__, written))
 
+    def wrong_positions(self, written: Word, answer: Word) -> np.ndarray:
+        """Flags each position of the answer, and of any END, at which another column was chosen."""
+        wanted = *answer, *[len(self.columns) - 1] * self.language.answer_length.ends
+        got = (*written, *[-1] * len(wanted))[: len(wanted)]
+        return np.not_equal(got, wanted)
+
     def _columns_of(self, answers: Sequence[Word]) -> tuple[np.ndarray, np.ndarray]:
         """Gives the columns of all answers, end to end and with any END, and each one's count."""
         columns = np.fromiter(itertools.chain.from_iterable(answers), np.int32)

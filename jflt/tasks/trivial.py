@@ -22,7 +22,7 @@ class Rule(NamedTuple):
 def best_rule(words: Sequence[Word], labels: np.ndarray, alphabet: Sequence[str]) -> Rule:
     """It is fitted to these very strings. Of equally good rules, the simplest is given."""
     share = float(labels.mean())
-    rules = [Rule(max(share, 1 - share), "always the same")]
+    rules = [Rule(max(share, 1 - share), "the commoner label")]
     rules += (_threshold(name, values, labels) for name, values in _measures(words, alphabet))
     rules += (
         _table(name, cases, labels)
@@ -65,7 +65,7 @@ def _threshold(name: str, values: np.ndarray, labels: np.ndarray) -> Rule:
     right_if_low = members.cumsum() + others.sum() - others.cumsum()
     right = np.stack([right_if_low, len(labels) - right_if_low])
     is_high, cut = np.unravel_index(right.argmax(), right.shape)
-    text = f"{name} is {'over' if is_high else 'at most'} {distinct[cut]:.5g}"
+    text = f"a member if {name} is {'over' if is_high else 'at most'} {distinct[cut]:.5g}"
     return Rule(float(right.max()) / len(labels), text)
 
 

@@ -47,9 +47,9 @@ def _decode_the_wrong(
     widest = task.width(max(map(len, words)))
     written = decoding.decode(engine.model, task, params, [words[row] for row in rows], widest)
     for row, own in zip(rows, written, strict=True):
-        wanted = batch.targets[row, batch.weights[row] > 0, 0].tolist()
-        wrong = len(wanted) - sum(map(int.__eq__, own, wanted))
-        errors[row, 1:] = wrong, wrong > 0
+        answer = task.answer_in(batch.targets[row, batch.weights[row] > 0, 0].tolist())
+        wrong = task.wrong_positions(own, answer)
+        errors[row, 1:] = wrong.sum(), wrong.any()
 
 
 def _by_split(engine: Engine, dataset: Dataset, errors: np.ndarray) -> Scores:
