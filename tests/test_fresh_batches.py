@@ -1,0 +1,172 @@
+"""Batches that are drawn anew for each step, and the schedules that go with them."""
+
+import collections
+import dataclasses
+import itertools
+import math
+
+import numpy as np
+import pytest
+
+import jflt
+from jflt.runs.run import trained_of
+from jflt.training import feeder
+from jflt.training.schedules import Schedule
+from tests.building import experiment
+
+SMALL = {"train_lengths": "1-12", "bins": "1-12,13-14", "test_size": 60, "d_model": 4}
+REVERSAL = "chomsky-reverse-string"
+
+
+def source_of(lang, **settings):
+    own = experiment(lang, **SMALL | {"steps": 100} | settings)
+    return own.recipe.source(own.dataset()), own.dataset()
+
+
+def words_by_step(source, task, number):
+    block, symbols = source.block(number), len(task.language.alphabet)
+    return [
+        [
+            tuple(
+                itertools.takewhile(lambda token: token < symbols, row[task.bos : length].tolist())
+            )
+            for row, length in zip(*step, strict=True)
+        ]
+        for step in zip(block.tokens, block.lengths, strict=True)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("lang", "task"),
+    [
+        (REVERSAL, None),
+        ("huang-repeat-copy", None),
+        ("dyck-1", "next"),
+        ("tomita-4", "state"),
+        ("even-pairs", "classify"),
+    ],
+)
+def test_batches_follow_from_the_seed_and_avoid_the_scored_strings(lang, task):
+    source, dataset = source_of(lang, task=task)
+    steps = words_by_step(source, dataset.task, 1)
+    assert words_by_step(source, dataset.task, 0) != steps
+    again, _ = source_of(lang, task=task, steps=7, eval_every=3)
+    assert words_by_step(again, dataset.task, 1) == steps
+    assert words_by_step(source_of(lang, task=task, data_seed=1)[0], dataset.task, 1) != steps
+
+    drawn = {word for step in steps for word in step}
+    for split, record in zip(dataset.splits, dataset.records, strict=True):
+        if split.role != "train":
+            leaked = drawn & set(split.words)
+            assert len(leaked) <= record["shared"] and all(len(word) < 12 for word in leaked)
+    assert dataset.splits.kept_out and not drawn & dataset.splits.kept_out
+
+    words = [word for step in steps[:2] for word in step]
+    expected, block = dataset.task.encode(words), source.block(1)
+    for ours, theirs in zip(block, expected, strict=True):
+        ours = ours[:2].reshape(-1, *ours.shape[2:])
+        np.testing.assert_equal(ours[:, : theirs.shape[1]] if ours.ndim > 1 else ours, theirs)
+
+
+def test_lengths_are_uniform_and_deletangs_batches_have_one_each():
+    source, dataset = source_of(REVERSAL, batch_size=2)
+    lengths = [set(map(len, step)) for step in words_by_step(source, dataset.task, 0)]
+    assert {len(own) for own in lengths} == {1}
+    counts = collections.Counter(own.pop() for own in lengths)
+    assert all(counts[n] == pytest.approx(len(lengths) / 12, rel=0.3) for n in range(1, 13))
+
+
+def test_a_curriculum_reaches_the_longest_length_halfway():
+    source, dataset = source_of("huang-repeat-copy", curriculum=True, steps=120)
+    longest = [max(map(len, step)) for step in words_by_step(source, dataset.task, 0)]
+    assert all(length <= 2 + 11 * step / 60 for step, length in enumerate(longest))
+    assert max(longest[:3]) == 1 and max(longest[25:30]) == 6 and max(longest[57:62]) == 12
+
+
+def test_repeats_give_short_strings_their_share():
+    def short_share(**settings):
+        own = experiment(
+            "even-pairs", task="classify", train_lengths="1-40", test_size=5, **settings
+        )
+        return np.mean(own.splits().train.lengths <= 4)
+
+    assert short_share(train_size=2000) < 0.06 < short_share(train_size=2000, repeats=True) < 0.14
+
+
+def test_steps_on_a_file_draw_from_its_training_strings(tmp_path):
+    strings = [format(n, "b") for n in range(1, 60)]
+    (path := tmp_path / "d.csv").write_text(
+        "input,output\n" + "".join(f"{s},{s[::-1]}{s[0]}\n" for s in strings)
+    )
+    own = experiment(data=path, steps=5)
+    steps = words_by_step(own.recipe.source(own.dataset()), own.task, 0)
+    assert {word for step in steps for word in step} == set(own.splits().train.words)
+
+
+@pytest.mark.parametrize("engine", ["fused", "xla"])
+def test_a_resumed_run_is_the_same_and_nothing_compiles_again(
+    tmp_path, monkeypatch, compilations, engine
+):
+    settings = SMALL | {"model": "rnn", "answer": "slots", "optimizer": "adam", "seeds": "0-1"}
+    config = jflt.Config(REVERSAL, **settings, engine=engine, steps=300, eval_every=110)
+    whole = jflt.train(dataclasses.replace(config, out=tmp_path / "whole"))
+    assert [record["step"] for record in whole.history()[:9:3]] == [110, 220, 300]
+    assert compilations.count("train_steps") == 1
+
+    monkeypatch.setattr(feeder, "STRETCH_SECONDS", 1e-3)
+    for steps in (57, 220, 300):
+        parts = jflt.train(dataclasses.replace(config, out=tmp_path / "parts", steps=steps))
+    assert compilations.count("train_steps") == 1
+    for one, other in zip(trained_of(whole).members, trained_of(parts).members, strict=True):
+        np.testing.assert_equal(one.weights.latest, other.weights.latest)
+        assert one.history[1:] == other.history[2:] and other.history[0]["step"] == 57
+    with pytest.raises(jflt.UsageError, match="different run"):
+        jflt.train(dataclasses.replace(config, out=tmp_path / "parts", schedule="linear"))
+
+
+def test_engines_agree_on_steps_that_xla_cuts_to_their_width(tmp_path):
+    settings = SMALL | {"model": "rnn", "answer": "slots", "optimizer": "adam", "seeds": "0-1"}
+    fused, xla = (
+        jflt.train(jflt.Config(REVERSAL, **settings, engine=name, steps=30, out=tmp_path / name))
+        for name in ("fused", "xla")
+    )
+    losses = [[member["train_loss"] for member in run.result["members"]] for run in (fused, xla)]
+    np.testing.assert_allclose(*losses, atol=1e-5)
+
+
+def test_an_evaluation_is_not_put_off_by_a_member_that_goes_further(tmp_path):
+    settings = SMALL | {"model": "rnn", "answer": "slots", "optimizer": "adam", "engine": "xla"}
+    points = [{"seeds": 0, "steps": 10}, {"seeds": 1, "steps": 25}]
+    jflt.sweep(out=tmp_path, lang=REVERSAL, points=points, eval_every=20, **settings)
+    members = jflt.table(tmp_path, members=True)
+    assert [(m["steps"], m["epochs"], m["status"]) for m in members] == [
+        (10, 1, "done"),
+        (25, 2, "done"),
+    ]
+
+
+def test_another_unit_replaces_that_of_a_repeated_run(cli):
+    flags = [f"--{name}={value}" for name, value in SMALL.items()]
+    assert cli("--lang=parity", "--steps=2", "--curriculum", "--out=a", *flags)[0] == 0
+    assert cli("--config=a", "--epochs=1", "--train_size=30", "--out=b")[0] == 0
+    assert cli("--config=b", "--steps=3", "--out=c")[0] == 0
+    configs = [jflt.restore(name).config for name in "abc"]
+    assert [(c.steps, c.epochs, c.d_model) for c in configs] == [
+        (2, None, 4),
+        (None, 1, 4),
+        (3, None, 4),
+    ]
+
+
+def test_schedules_equal_their_formulas():
+    width, warmup = 512, 4_000
+    vaswani = Schedule("inverse_sqrt", warmup)
+    for step in (1, 10, 4_000, 4_001, 90_000):
+        published = width**-0.5 * min(step**-0.5, step * warmup**-1.5)
+        assert vaswani.rate((width * warmup) ** -0.5, step - 1) == pytest.approx(
+            published, rel=1e-5
+        )
+    rates = [float(Schedule("linear", 2, 6).rate(1.0, step)) for step in range(7)]
+    assert rates == pytest.approx([0.5, 1, 1, 0.75, 0.5, 0.25, 0])
+    assert Schedule("cosine", 0, 8).rate(2.0, 2) == pytest.approx(1 + math.cos(math.pi / 4))
+    assert experiment("parity", schedule="inverse_sqrt").config.warmup == warmup
