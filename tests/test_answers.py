@@ -16,7 +16,7 @@ from jflt.runs.run import trained_of
 from jflt.tasks.objectives import Softmax
 from jflt.tasks.transduce import Transduce
 from jflt.training import decoding
-from tests.building import experiment, noise
+from tests.building import experiment
 
 SMALL = {"train_lengths": "1-5", "bins": "1-5,6-7", "test_size": 40, "d_model": 8}
 KINDS = (
@@ -106,10 +106,10 @@ def whole_pass(model, tree, tokens, lengths):
 def test_decoding_equals_a_pass_for_each_token(model, lang):
     own = experiment(lang, model=model, pos="sin", d_model=8, train_lengths="4-5", bins="4-5")
     task, module = own.task, own.module()
-    words = list(map(task.language.encode, jflt.language(lang).sample(25, (4, 5))))
+    words = list(map(task.language.encode, jflt.language(lang).sample(8, (4, 5))))
     found = set()
-    for scale in (1, -2, 3):
-        params = scale * noise(module)
+    for seed in range(12):
+        params = np.random.default_rng(seed).normal(0, 0.7, layout_of(module).size).astype("f")
         written = decoding.decode(module, task, params, words, 16)
         assert written == [naive_greedy(module, task, params, word, 16) for word in words]
         found |= {*written}

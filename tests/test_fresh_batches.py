@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import itertools
 import math
 
@@ -47,18 +48,21 @@ def words_by_step(source, task, number):
     ],
 )
 def test_batches_follow_from_the_seed_and_avoid_the_scored_strings(lang, task):
-    source, dataset = source_of(lang, task=task)
+    source_of_lang = functools.partial(
+        source_of, lang, task=task, train_lengths="1-24", bins="1-24"
+    )
+    source, dataset = source_of_lang()
     steps = words_by_step(source, dataset.task, 1)
     assert words_by_step(source, dataset.task, 0) != steps
-    again, _ = source_of(lang, task=task, steps=7, eval_every=3)
+    again, _ = source_of_lang(steps=7, eval_every=3)
     assert words_by_step(again, dataset.task, 1) == steps
-    assert words_by_step(source_of(lang, task=task, data_seed=1)[0], dataset.task, 1) != steps
+    assert words_by_step(source_of_lang(data_seed=1)[0], dataset.task, 1) != steps
 
     drawn = {word for step in steps for word in step}
     for split, record in zip(dataset.splits, dataset.records, strict=True):
         if split.role != "train":
             leaked = drawn & set(split.words)
-            assert len(leaked) <= record["shared"] and all(len(word) < 12 for word in leaked)
+            assert len(leaked) <= record["shared"] and all(len(word) < 18 for word in leaked)
     assert dataset.splits.kept_out and not drawn & dataset.splits.kept_out
 
     words = [word for step in steps[:2] for word in step]

@@ -11,6 +11,7 @@ from scipy.special import expit, log_softmax
 
 import jflt
 from jflt.models.parameters import layout_of
+from jflt.runs.experiment import resolve
 from jflt.runs.run import trained_of
 from jflt.tasks.trivial import best_rule
 from jflt.training.member import Member, Weights
@@ -153,3 +154,46 @@ def test_a_classifier_is_analysed(run, cli):
 def test_what_does_not_go_together_is_refused(cli, flags, cause):
     status, _, err = cli("--lang=parity", *flags.split())
     assert status == 2 and cause in err
+
+
+@pytest.fixture
+def files(tmp_path):
+    """Gives a folder of splits, and each split's lines."""
+    rng, splits = Random(0), {}
+    for name, longest in {"train": 6, "val-short": 6, "val-long": 30, "test": 20}.items():
+        strings = ("".join(rng.choices("ab", k=rng.randint(1, longest))) for _ in range(50))
+        splits[name] = [(s, s.count("a") % 2, s[::-1] + "b") for s in strings]
+        rows = "".join(f"{s},{label},{answer}\n" for s, label, answer in splits[name])
+        (tmp_path / f"{name}.csv").write_text(f"string,ok,more\n{rows}")
+    return tmp_path, splits
+
+
+@pytest.mark.parametrize("column", ["label=ok", "answer=more"])
+def test_bins_cut_a_files_test_split_and_any_split_may_validate(files, column):
+    folder, splits = files
+    settings = {"data": folder, "columns": f"string=string,{column}", "bins": "1-5,4-20"}
+    own = experiment(**settings, validation_split="val-long", pos="learned")
+    assert own.splits().validation.name == "val-long" and own.shape.lengths.longest > 30
+    assert resolve(own.config).splits() == own.splits()
+    for split, (lo, hi) in zip(own.splits().tests, ((1, 5), (4, 20)), strict=True):
+        rows = [row for row in splits["test"] if lo <= len(row[0]) <= hi]
+        assert list(map(own.task.language.text, split.words)) == [row[0] for row in rows]
+        expected = [[label] for _, label, _ in rows]
+        if own.task.answering:
+            expected = [number for row in rows for number in (*map("ab".index, row[2]), -1)]
+        assert split.targets.tolist() == expected
+    with pytest.raises(jflt.UsageError, match="no test string has a length in 21-30"):
+        experiment(**settings | {"bins": "21-30"})
+    with pytest.raises(jflt.UsageError, match="Did you mean 'val-long'"):
+        experiment(**settings, validation_split="long")
+
+
+def test_eval_cuts_the_test_strings_of_a_run_without_a_language(files):
+    folder, splits = files
+    config = jflt.Config(data=folder, columns="string=string,label=ok", epochs=1, out=folder / "r")
+    run = jflt.train(dataclasses.replace(config, model="rnn", d_model=3))
+    (record,) = run.evaluate("7-12")
+    rows = [row for row in splits["test"] if 7 <= len(row[0]) <= 12]
+    outputs = run.predict([row[0] for row in rows])
+    right = [(p[-1, 0] >= 0.5) == row[1] for p, row in zip(outputs, rows, strict=True)]
+    assert (record["strings"], record["accuracy"]) == (len(rows), np.mean(right))

@@ -13,13 +13,20 @@ _DELETANG = _ADAM | {"answer": "slots", "bins": "1-40,41-100,101-500", "eval_eve
 _LSTM = _DELETANG | {"model": "lstm", "d_model": 64, "lr": 0.003, "steps": 20_000}
 _ENCODER = _DELETANG | {"model": "encoder", "d_model": 32, "heads": 4, "layers": 2}
 _ENCODER |= {"lr": 0.001, "steps": 20_000, "eval_every": 5_000}
-_GPT2 = _ADAM | {"model": "gpt2", "pos": "learned", "model_args": "max_offset=250"}
+_GPT2 = _ADAM | {"model": "gpt2", "pos": "learned", "model_args": "max_offset=302"}
 _GPT2 |= {"d_model": 64, "heads": 1, "layers": 2, "optimizer": "adamw", "schedule": "linear"}
 _GPT2 |= {"lr": 0.001, "steps": 12_000, "eval_every": 3_000, "test_size": 500, "seeds": "0-1"}
 _TWO_PARTS = _ADAM | {"d_model": 32, "batch_size": 32, "lr": 0.003, "steps": 4_000, "seeds": "0-1"}
 _CLASSIFIER = _ADAM | {"model": "lstm", "task": "classify", "loss": "cross_entropy", "lr": 0.003}
 _CLASSIFIER |= {"train_lengths": "1-40", "bins": "1-40,41-100,101-500", "test_size": 500}
 _CLASSIFIER |= {"seeds": "0-4"}
+_FLARE = _ADAM | {"loss": "cross_entropy", "clip": 5, "params": 8_000, "layers": 2, "lr": 0.003}
+_FLARE |= {"repeats": True, "select_by": "loss", "plateau": 5, "patience": 10, "epochs": 40}
+_FLARE |= {"test_size": 500}
+_FLARE_MODELS: dict[str, dict[str, Any]] = {
+    "lstm": {"model": "lstm"},
+    "transformer, sin": {"pos": "sin", "heads": 4},
+}
 
 
 class Key(NamedTuple):
@@ -30,6 +37,7 @@ class Key(NamedTuple):
 Results = dict[Key, Record]
 
 REGULAR = ("even-pairs", "parity-check", "cycle-navigation", "modular-arithmetic")
+FLARE = ("flare-parity", "flare-majority", "flare-marked-reversal")
 
 RUNS: dict[Key, dict[str, Any]] = {
     Key("huang-unique-copy", "gpt2"): _GPT2,
@@ -44,6 +52,8 @@ RUNS: dict[Key, dict[str, Any]] = {
     Key("even-pairs", "lstm, distinct"): _CLASSIFIER | {"epochs": 30},
     Key("even-pairs", "lstm, repeats"): _CLASSIFIER | {"epochs": 30, "repeats": True},
     Key("even-pairs", "lstm, fresh"): _CLASSIFIER | {"steps": 30 * 157, "eval_every": 157},
+    **{Key(lang, name): _FLARE | own for lang in FLARE for name, own in _FLARE_MODELS.items()},
+    Key("flare-parity", "lstm, next-symbol loss"): _FLARE | {"model": "lstm", "next_weight": 1},
 }
 
 
@@ -58,7 +68,8 @@ def summarize(run: jflt.Run, asked: list[int]) -> Record:
         kept["tokens"] = [round(score["token_accuracy"], 5) for score in scores]
         if run.config.model == "seq2seq":
             kept["anti_diagonal"] = round(anti_diagonal_share(run, index), 5)
-    return record
+    tests = [split for split in run.result["splits"] if split["role"] == "test"]
+    return record | {"trivial": [round(s["trivial"], 5) for s in tests if "trivial" in s]}
 
 
 def anti_diagonal_share(run: jflt.Run, member: int) -> float:

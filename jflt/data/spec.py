@@ -20,6 +20,7 @@ class DataSpec:
     reading: Reading = dataclasses.field(default_factory=Reading)
     files_digest: str | None = None
     validation_lengths: Window | None = None  # None stands for the training window.
+    validation_split: str | None = None  # This one of the files' splits validates.
     repeats: bool = False  # The training strings are independent draws.
     is_fresh: bool = False  # Every batch is drawn anew, and the training split is only a sample.
 

@@ -107,6 +107,9 @@ class Config:
         None, "data", reading.checked_columns, "of its files: label,string or string=word,label=ok"
     )
     tokens: str | None = _choice(None, "data", reading.TOKENS, "how its files write symbols")
+    validation_split: str | None = _setting(
+        None, "data", lambda _, name: str(name), "which of its splits validates, by name"
+    )
     labels: str | None = _choice(None, "data", LABELS, "which to use if the two disagree")
     task: str | None = _choice(
         None, "data", TASKS, "what is predicted, by default the language's own"
@@ -123,7 +126,7 @@ class Config:
         None, "data", _window, "of the validation strings (the training window)"
     )
     bins: tuple[Window, ...] | None = _setting(
-        None, "data", parsing.windows, "test windows, such as 2-50,51-100"
+        None, "data", parsing.windows, "test windows, such as 2-50,51-100; they also cut --data"
     )
 
     model: Any = _setting(
@@ -215,7 +218,7 @@ class Config:
             self._set(lang=lang if spec_of(lang).definition else lang.name, alphabet=None)
         elif self.data is None or self.alphabet:
             raise UsageError("--lang is required, as in --lang=parity, or else --data alone.")
-        for name in ("labels", *reading.FLAGS):
+        for name in ("labels", "validation_split", *reading.FLAGS):
             if vars(self)[name] and self.data is None:
                 raise UsageError(f"--{name} applies to --data.")
         self._set(model_args=model.checked_args(self.model_args, self.pos, all_options()))

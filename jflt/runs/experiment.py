@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from jflt.engines.engine import Engine
     from jflt.models.model import Model
 
+SIZES = ("train_size", "test_size", "train_lengths", "validation_lengths", "bins")
 _EVAL_EVERY = 1_000
 _USES = {
     Needs.CAUSAL: "--task=next or state",
@@ -89,7 +90,7 @@ def resolve(config: Config) -> Experiment:
     if config.data is None:
         return resolve_stored(config)
     decision = loading.decide(_request(config))
-    for name in ("train_lengths", "validation_lengths", "bins"):
+    for name in ("train_lengths", "validation_lengths"):
         if getattr(config, name) not in (None, getattr(decision.data, name)):
             raise UsageError(f"with --data, the files decide --{name}; leave it out.")
     decided = dataclasses.replace(
@@ -116,7 +117,6 @@ def resolve_stored(config: Config) -> Experiment:
         "model": model.spec,
         **_sizes_of(data),
         "params": None,
-        "validation_lengths": data.validation_lengths,
         "repeats": data.repeats,
         "weight_decay": recipe.weight_decay,
         "warmup": recipe.warmup or None,
@@ -158,6 +158,7 @@ def _data(config: Config, task: Task) -> DataSpec:
     defaults = task.language.defaults
     shortest, longest = defaults.train_lengths
     window = config.train_lengths or (0 if task.takes_empty_string else shortest, longest)
+    validation = config.validation_lengths
     is_fresh = bool(config.steps) and config.data is None
     data = DataSpec(
         train_lengths=window,
@@ -167,9 +168,7 @@ def _data(config: Config, task: Task) -> DataSpec:
         sampler=config.sampler,
         seed=config.data_seed,
         path=config.data,
-        validation_lengths=None
-        if config.validation_lengths == window
-        else config.validation_lengths,
+        validation_lengths=None if validation == window else validation,
         repeats=config.repeats and not is_fresh and config.data is None,
         is_fresh=is_fresh,
     )
@@ -179,7 +178,7 @@ def _data(config: Config, task: Task) -> DataSpec:
 
 
 def _sizes_of(data: DataSpec) -> dict[str, Any]:
-    return {n: getattr(data, n) for n in ("train_size", "test_size", "train_lengths", "bins")}
+    return {name: getattr(data, name) for name in SIZES}
 
 
 def _shape(task: Task, data: DataSpec) -> Shape:
@@ -240,4 +239,6 @@ def _request(config: Config) -> loading.Request:
         seed=config.data_seed,
         train_size=config.train_size,
         test_size=config.test_size,
+        validation_split=config.validation_split,
+        bins=config.bins,
     )

@@ -6,11 +6,9 @@ from typing import Any
 
 from jflt._base.errors import UsageError
 from jflt.runs.config import SETTINGS, Config, names_in
-from jflt.runs.experiment import resolve
+from jflt.runs.experiment import SIZES, resolve
 from jflt.runs.folder import RunFolder
 from jflt.runs.header import stored_settings
-
-_FROM_FILES = ("train_size", "test_size", "train_lengths", "bins")
 
 
 def settings_of(path: str, overridden: Collection[str]) -> dict[str, Any]:
@@ -26,7 +24,7 @@ def settings_of(path: str, overridden: Collection[str]) -> dict[str, Any]:
     for name in experiment.model.spec.fixed:
         del chosen[name]
     if config.data and "data" in overridden:  # The other files decide these anew.
-        dropped = [*_FROM_FILES, "task", *["lang"] * (not experiment.task.language.is_known)]
+        dropped = [*SIZES, "task", *["lang"] * (not experiment.task.language.is_known)]
     else:
         chosen, dropped = _without_implied(chosen, config), []
     dropped += ["d_model"] * ("params" in overridden)

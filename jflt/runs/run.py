@@ -195,6 +195,7 @@ class Run:
         """Scores each member that has weights on new strings, apart from those that it has seen.
 
         What is not given is as in the run. If nothing is, these are the run's own bins.
+        A run on a file's own labels has no new strings, so there `bins` cut its test strings.
 
         Args:
             bins: Windows of lengths, such as "101-200,901-1000".

@@ -8,6 +8,7 @@ import numpy as np
 from jflt._base import parsing
 from jflt._base.errors import UsageError, choose
 from jflt._base.parsing import Record
+from jflt.data.cutting import cut_into_bins
 from jflt.data.dataset import Dataset
 from jflt.data.drawing import draw_bins
 from jflt.data.spec import DataSpec
@@ -81,7 +82,12 @@ class TrainedRun:
         network = self.network(kept[0], weights)
         network.require_length((data or self.experiment.data).longest)
         engine = network.engine()
-        tests = draw_bins(task, data, seen) if data else self.splits.tests
+        if data is None:
+            tests = self.splits.tests
+        elif data.path and not task.language.is_known:  # Nothing could label new strings.
+            tests = cut_into_bins(self.splits.tests, task.file_labels, data.bins, data.test_size)
+        else:
+            tests = draw_bins(task, data, seen)
         dataset = Dataset(task, Splits(tests))
         described = Splits([*seen, *tests]).describe(self.splits.kept_out)
         records = [record for record in described if record["role"] == "test"]

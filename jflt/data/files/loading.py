@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jflt._base.errors import UsageError
+from jflt._base.errors import UsageError, choose
+from jflt._base.parsing import Window
 from jflt._base.recent import Recent
+from jflt.data.cutting import cut_into_bins
 from jflt.data.files import answers, labels, positions
 from jflt.data.files.corpus import Corpus, FileSplit
 from jflt.data.files.layouts import read_corpus
@@ -43,6 +45,8 @@ class Request(NamedTuple):
     seed: int
     train_size: int | None
     test_size: int | None
+    validation_split: str | None
+    bins: tuple[Window, ...] | None
 
 
 class Decision(NamedTuple):
@@ -67,6 +71,7 @@ def _decide(corpus: Corpus, request: Request) -> Decision:
     elif corpus.has_targets and not request.task:
         task, targets = _task_of_targets(corpus, spec_of(lang))
     splits = _splits(corpus, spec_of(lang), task, request)
+    longest = max(split.window[1] for split in (splits.train, *splits.tests))
     data = DataSpec(
         train_lengths=splits.train.window,
         bins=tuple(split.window for split in splits.tests),
@@ -76,6 +81,11 @@ def _decide(corpus: Corpus, request: Request) -> Decision:
         path=request.path,
         reading=request.reading,
         files_digest=corpus.digest,
+        # These matter only where a model must have positions for them alone.
+        validation_lengths=splits.validation.window
+        if splits.validation.window[1] > longest
+        else None,
+        validation_split=request.validation_split,
     )
     return Decision(lang, task, data, targets)
 
@@ -159,12 +169,30 @@ def load_splits(corpus: Corpus, task: Task, data: DataSpec) -> Splits:
 def _splits(
     corpus: Corpus, lang: LanguageSpec, task: type[Task], wanted: Request | DataSpec
 ) -> Splits:
+    """Bins that are the windows of the files' own test splits leave those as they are."""
+    own = _files_splits(corpus, lang, task, wanted, wanted.test_size)
+    if wanted.bins in (None, tuple(split.window for split in own.tests)):
+        return own
+    tests = _files_splits(corpus, lang, task, wanted, None).tests
+    return Splits(
+        [*own.seen, *cut_into_bins(tests, task.file_labels, wanted.bins or (), wanted.test_size)]
+    )
+
+
+def _files_splits(
+    corpus: Corpus,
+    lang: LanguageSpec,
+    task: type[Task],
+    wanted: Request | DataSpec,
+    test_size: int | None,
+) -> Splits:
     by_membership = task.file_labels is FileLabels.MEMBERSHIP
     keeps_all = by_membership or task is Transduce
     found = [split if keeps_all else _members_only(split, lang) for split in corpus.splits]
+    found = _validated_on(wanted.validation_split, found)
     splits = []
     for split in _with_every_role(found, Random(wanted.seed)):
-        most = wanted.train_size if split.role == "train" else wanted.test_size
+        most = wanted.train_size if split.role == "train" else test_size
         split = split.subset(list(range(len(split.strings)))[:most])
         if not split.strings:
             raise UsageError(
@@ -210,6 +238,18 @@ def _members_only(split: FileSplit, lang: LanguageSpec) -> FileSplit:
     else:
         kept = split.members or [True] * len(split.strings)
     return split.subset([i for i, string in enumerate(split.strings) if string and kept[i]])
+
+
+def _validated_on(name: str | None, splits: list[FileSplit]) -> list[FileSplit]:
+    """The split that would have validated becomes a test."""
+    if name is None:
+        return splits
+    train, *others = splits
+    if not others:
+        raise UsageError(f"{train.path} is one split; leave out --validation_split.")
+    name = choose("validation_split", name, [split.name for split in others])
+    roles = ("validation" if split.name == name else "test" for split in others)
+    return [train, *(dataclasses.replace(s, role=r) for s, r in zip(others, roles, strict=True))]
 
 
 def _with_every_role(splits: list[FileSplit], rng: Random) -> list[FileSplit]:
