@@ -5,7 +5,7 @@ from jflt.languages import automata
 from jflt.languages.grammars.grammar import Grammar
 from jflt.languages.grammars.parser import Parser, Stacks
 
-_MAX_WORK = 3 * 10**7
+_MAX_WORK = 2 * 10**7
 
 
 def as_automaton(grammar: Grammar) -> automata.Table | None:

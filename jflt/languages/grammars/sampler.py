@@ -16,9 +16,9 @@ from jflt.languages.grammars.parser import Parser
 from jflt.languages.machine import Word
 from jflt.languages.sampling import MAX_REPEATS, EmptyWindowError, Sample, Sampler, SelfSampling
 
-# In the parser's units, of which it does some tens of millions a second.
-_MAX_WORK = 3 * 10**10  # for the strings of one split
-_MAX_WORK_OF_ONE = 10**8
+# In the parser's units, of which it does about ten million a second.
+_MAX_WORK = 10**10  # for the strings of one split
+_MAX_WORK_OF_ONE = 10**7
 _TRIALS = 3
 _TRIES = 12  # After so many repeats in a row, the members of a length are listed.
 
@@ -89,15 +89,15 @@ class GrammarSampler(Sampler):
     @functools.cached_property
     def _work_of_one(self) -> float:
         """A new parser remembers no steps, so the answer is the same every time."""
-        rng, work = Random(0), 0
-        for _ in range(_TRIALS):
+        rng, works = Random(0), list[int]()
+        while len(works) < _TRIALS and sum(works) < _MAX_WORK_OF_ONE / _TRIALS:
             parser = Parser(self._machine.grammar)
             word = self._derivations.draw(self._lengths[-1], rng)
             for _state in itertools.accumulate(word, parser.step, initial=parser.start):
                 if parser.work > _MAX_WORK_OF_ONE:
                     return parser.work
-            work += parser.work
-        return work / _TRIALS
+            works.append(parser.work)
+        return sum(works) / len(works)
 
     def _likely(self, rng: Random, taken: set[Word]) -> Iterator[Word]:
         """Yields words that are not `taken`, and adds them to it, until they all repeat."""
