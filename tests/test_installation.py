@@ -25,6 +25,7 @@ def test_a_wheel_trains_with_its_kernel_outside_the_checkout(tmp_path):
         "tutorial.md",
         "analysis.md",
         "languages.md",
+        "grammars.md",
         "own-models.md",
         "transductions.md",
         "tasks.md",

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from random import Random
 from typing import Any
 
+from jflt._base.progress import reported
 from jflt.analysis.judge import Judge
 from jflt.languages.machine import Machine, State, Word
 
@@ -87,7 +88,8 @@ def stress_words(machine: Machine, longest: int, rng: Random) -> list[Word]:
     while len(plans) < count:
         blocks = (tuple(rng.choices(symbols, k=rng.choice((1, 1, 2, 3, 4)))) for _ in range(12))
         plans.append([(block, round(longest ** rng.random())) for block in blocks])
-    return sorted({_follow(machine, plan, longest) for plan in plans} - {()})
+    words = {_follow(machine, plan, longest) for plan in reported(plans, "Building long prefixes")}
+    return sorted(words - {()})
 
 
 def _follow(machine: Machine, plan: list[tuple[Word, int]], longest: int) -> Word:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from jflt._base.parsing import Record, Window
+from jflt._base.progress import reported
 from jflt.languages.census import TooManyStatesError
 from jflt.languages.machine import Dfa, Machine, Word
 from jflt.languages.sampling import EmptyWindowError
@@ -68,7 +69,7 @@ def errors_by_state(
     is_automaton = isinstance(machine, Dfa)
     positions: collections.Counter[Any] = collections.Counter()
     errors: collections.Counter[Any] = collections.Counter()
-    for word, flags in zip(words, wrong, strict=True):
+    for word, flags in zip(reported(words, "Tracing strings"), wrong, strict=True):
         keys = machine.trace(word)
         if not is_automaton:  # Other states are too many, and too large, to keep.
             keys = [sum(map(abs, machine.counters(state))) for state in keys]

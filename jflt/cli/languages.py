@@ -25,7 +25,7 @@ def _languages(flags: Flags) -> None:
     for name, lang in CATALOGUE.items():
         config = resolve(Config(name)).config
         record = {"name": name, "description": lang.description, "alphabet": lang.alphabet}
-        defaults = ("targets", "train_lengths", "bins", "train_size", "test_size")
+        defaults = ("task", "targets", "train_lengths", "bins", "train_size", "test_size")
         records.append(record | {key: getattr(config, key) for key in defaults})
     transductions = list(map(_transduction_record, TRANSDUCTIONS.values()))
     if flags.switch("json"):
@@ -36,7 +36,7 @@ def _languages(flags: Flags) -> None:
             r["name"],
             r["description"],
             _shortened(r["alphabet"]),
-            r["targets"],
+            r["targets"] or r["task"],
             " ".join(map(window, r["bins"])),
         )
         for r in records

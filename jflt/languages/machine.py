@@ -43,6 +43,10 @@ class Machine(abc.ABC):
     def accepts(self, state: State) -> bool:
         """Says whether a word that ends in this live state is a member."""
 
+    def allows(self, state: State, symbol: int) -> bool:
+        """Says whether some member continues with `symbol`."""
+        return self.step(state, symbol) is not None
+
     def counters(self, state: State) -> tuple[int, ...]:
         """Gives what a probe may look for in a model, if the machine counts anything."""
         return ()

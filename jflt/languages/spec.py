@@ -133,7 +133,7 @@ class LanguageSpec:
     def legal_in(self, state: State) -> set[str]:
         if state is None:
             return set()
-        legal = {s for s, i in self._indices.items() if self.machine.step(state, i) is not None}
+        legal = {s for s, i in self._indices.items() if self.machine.allows(state, i)}
         return legal | {END} if self.machine.accepts(state) else legal
 
     def proposal_of(self, sampler: str) -> Proposal | None:

@@ -1,12 +1,14 @@
 """Writes a language's splits in the formats that `--data` reads."""
 
 import dataclasses
+import itertools
 import json
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from jflt._base import parsing
 from jflt._base.errors import UsageError, choose
+from jflt._base.progress import reported
 from jflt._base.registry import Registry
 from jflt._base.text import comma_separated
 from jflt.data.drawing import draw_splits
@@ -172,13 +174,16 @@ def _flare(task: Task, splits: Splits) -> _Files:
         folder = {"train": "", "validation": "datasets/validation-short/"}.get(
             split.role, f"datasets/test-{split.name}/"
         )
-        members = list(map(machine.is_member, split.words))
+        members = list(map(machine.is_member, reported(split.words, "Labelling strings")))
         files[f"{folder}main.tok"] = [
             " ".join(lang.alphabet[s] for s in word) for word in split.words
         ]
         files[f"{folder}labels.txt"] = [str(int(member)) for member in members]
         files[f"{folder}next-symbols.jsonl"] = [
-            next_sets(w) for w, m in zip(split.words, members, strict=True) if m
+            next_sets(w)
+            for w in reported(
+                list(itertools.compress(split.words, members)), "Finding next symbols"
+            )
         ]
     return files
 

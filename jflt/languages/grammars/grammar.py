@@ -44,7 +44,7 @@ class Grammar:
         used: dict[Symbol, list[Symbol]] = collections.defaultdict(list)
         for rule in rules:
             used[rule.left] += rule.right
-        reached = reachable([self.start], used.__getitem__)
+        reached: dict[Symbol, None] = reachable([self.start], used.__getitem__)
         return tuple(rule for rule in rules if rule.left in reached)
 
     @functools.cached_property

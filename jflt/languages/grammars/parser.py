@@ -72,17 +72,16 @@ class Parser(Foreseeing):
             return None
         if (after := self._steps.get((state, symbol))) is None:
             if self._room < 0:
-                self.forget()
+                self._steps, self._room = {}, _REMEMBERED_EDGES
             after = self._steps[state, symbol] = self._read(state, symbol)
             self._room -= len(after.edges)
         return after
 
+    def allows(self, state: Stacks, symbol: int) -> bool:
+        return bool(state.legal >> symbol & 1)
+
     def accepts(self, state: Stacks) -> bool:
         return bool(state.legal >> len(self.alphabet))
-
-    def forget(self) -> None:
-        """Drops the remembered steps, which only save time."""
-        self._steps, self._room = {}, _REMEMBERED_EDGES
 
     def legal_after_each(self, words: Sequence[Word]) -> np.ndarray:
         numbers, visited = {0: 0}, []
