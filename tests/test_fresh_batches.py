@@ -87,6 +87,16 @@ def test_a_curriculum_reaches_the_longest_length_halfway():
     assert max(longest[:3]) == 1 and max(longest[25:30]) == 6 and max(longest[57:62]) == 12
 
 
+@pytest.mark.parametrize("lang", ["tomita-4", "anbn", "first"])
+def test_a_classifiers_curriculum_starts_where_there_are_both_labels(lang):
+    source, _ = source_of(lang, task="classify", train_lengths="0-12", curriculum=True, steps=9_000)
+    block = source.block(0)
+    assert block.lengths.max() <= 4
+    assert (block.targets[..., 0] * block.weights).sum(axis=-1).mean() == pytest.approx(
+        0.5, abs=0.02
+    )
+
+
 def test_repeats_give_short_strings_their_share():
     def short_share(**settings):
         own = experiment(

@@ -1,4 +1,4 @@
-"""The designs of the two studies, and their generated files against the stored results."""
+"""The designs of the studies, and their generated files against the stored results."""
 
 import jax
 import numpy as np
@@ -6,6 +6,8 @@ import pytest
 
 import jflt
 from experiments import members, records
+from experiments.known import design as known
+from experiments.known import report as known_report
 from experiments.recipe import design as search
 from experiments.recipe import report as search_report
 from experiments.variants import design, report
@@ -106,9 +108,20 @@ def test_the_search_refines_its_best_and_confirms_on_fresh_seeds_and_data(tmp_pa
     assert shipped == search.config_of(search.Key("d-3", winner, 1))
 
 
+@pytest.mark.parametrize(("best", "failing"), [(0.9, "LSTM fails"), (0.89, "LSTM solves")])
+def test_a_known_result_can_fail(best, failing):
+    own = [member([1, 1, 1]) | {"tokens": [1, 1, score]} for score in (0.5, best)]
+    keys = (known.Key(f"chomsky-{name}", "lstm") for name in ("even-pairs", "reverse-string"))
+    page = known_report.page({key: {"params": 1, "cpu_seconds": 1, "members": own} for key in keys})
+    (line,) = (line for line in page.splitlines() if "| not confirmed" in line)
+    assert failing in line and page.count("| confirmed") == 1
+
+
 def test_generated_files_follow_from_the_results():
     stages = (records.load(records.RESULTS / name, design.Key) for name in design.FOLDERS)
     assert (records.DOCS / "variants.md").read_text() == report.page(*stages)
+    results = records.load(records.RESULTS / "known", known.Key)
+    assert (records.DOCS / "known-results.md").read_text() == known_report.page(results)
     results = records.load(records.RESULTS / "recipe", search.Key)
     assert (records.DOCS / "recipe.md").read_text() == search_report.page(results)
     shipped = [path.read_text() for path in search_report.HERE.glob("best.flags")]

@@ -1,7 +1,7 @@
 """Repeats known results, going on from the stored runs, and writes their page."""
 
 from experiments import records, training
-from experiments.known import design
+from experiments.known import design, report
 
 
 def main() -> None:
@@ -14,6 +14,9 @@ def main() -> None:
         if not flags.report_only and key.lang in (flags.lang or langs):
             runs = {key: design.config_of(key)}
             training.train(root / "known", runs, design.summarize, flags.workers)
+    page = records.pages_for(root) / "known-results.md"
+    page.write_text(report.page(records.load(root / "known", design.Key)))
+    print(f"Wrote {page}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Sources that draw every batch anew, from a task's sampler or from the strings of a file."""
 
 import abc
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -9,6 +10,7 @@ from random import Random
 
 import numpy as np
 
+from jflt._base.errors import UsageError
 from jflt._base.parsing import Window
 from jflt.data.dataset import Dataset
 from jflt.data.sources import Source
@@ -21,6 +23,7 @@ _BLOCK_STRINGS = 4_096
 _BLOCK_TOKENS = 500_000
 _STAGES = 20  # A curriculum has at most so many, as each needs a sampler of its own.
 _REDRAWS_AT_ONE_LENGTH = 20
+_TRIAL = 200  # A curriculum starts at the first window that gives so many strings.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,6 +92,16 @@ class Fresh(_Drawn):
         steps = (step for stage in stages for step in self._steps(*stage, rng))
         words = [word for step in steps for word in sorted(step, key=len, reverse=True)]
         return self._task.encode_training(words)
+
+    @functools.cached_property
+    def _shortest(self) -> int:
+        """The very shortest strings may not do for a task, as when all of them are members."""
+        lo, hi = self._train.window
+        for longest in np.unique(self._train.lengths).tolist():
+            with contextlib.suppress(UsageError):
+                self._task.draw_independently(self._sampler((lo, longest)), _TRIAL, Random(0))
+                return longest
+        return hi
 
     def _steps(self, window: Window, count: int, rng: Random) -> Iterator[list[Word]]:
         size, wide = self._draws.batch_size, self._sampler(window)

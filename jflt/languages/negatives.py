@@ -15,7 +15,25 @@ _SHIFTS = (0, 1, -1, 2, -2)  # other lengths serve where one has no non-members,
 _MAX_MISSES = 100  # in a row
 
 
+class TooFewNonMembersError(UsageError):
+    def __init__(self, lang: LanguageSpec, window: Window) -> None:
+        super().__init__(
+            f"too few non-members of {lang} were found at lengths {window[0]}-{window[1]} to "
+            "classify."
+        )
+
+
 def with_non_members(
+    lang: LanguageSpec, members: Sequence[Word], window: Window, rng: Random, avoid: Set[Word]
+) -> list[Word]:
+    """Gives what `paired` does, and raises if that leaves out most of the members."""
+    words = paired(lang, members, window, rng, avoid)
+    if len(words) < len(members):
+        raise TooFewNonMembersError(lang, window)
+    return words
+
+
+def paired(
     lang: LanguageSpec, members: Sequence[Word], window: Window, rng: Random, avoid: Set[Word]
 ) -> list[Word]:
     """Pairs each member with a non-member, new if it can be, or else leaves the member out."""
@@ -38,11 +56,6 @@ def with_non_members(
             taken.add(word)
         elif misses == _MAX_MISSES:
             break
-    if len(words) < len(members):
-        raise UsageError(
-            f"too few non-members of {lang} were found at lengths {window[0]}-{window[1]} to "
-            "classify."
-        )
     return words
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from jflt._base.parsing import Record
 from jflt._base.progress import reported
 from jflt.languages.machine import Word
-from jflt.languages.negatives import with_non_members
+from jflt.languages.negatives import TooFewNonMembersError, paired, with_non_members
 from jflt.languages.sampling import Sample, Sampler
 from jflt.languages.spec import LanguageSpec
 from jflt.tasks.auxiliary import WithAuxiliary
@@ -19,7 +19,7 @@ from jflt.tasks.objectives import Sigmoids
 from jflt.tasks.task import Batch, FileLabels, Needs, Task
 from jflt.tasks.trivial import best_rule
 
-_FEWEST_PAIRS = 16  # Among fewer members, none may happen to have a non-member of its length.
+_MOST_UNPAIRED = 2_000  # If so many members have no non-member, their window is taken to have none.
 
 
 class Classify(Task):
@@ -91,9 +91,12 @@ class Classify(Task):
     def draw_independently(self, sampler: Sampler, count: int, rng: Random) -> list[Word]:
         """Half are members. A non-member is empty as often as it has any one other length."""
         words: list[Word] = []
+        tried = 0
         while len(words) < count:
-            members = sampler.independent(max(_FEWEST_PAIRS, -((len(words) - count) // 2)), rng)
-            words += with_non_members(self.language, members, sampler.window, rng, frozenset())
+            members = sampler.independent(-((len(words) - count) // 2), rng)
+            words += paired(self.language, members, sampler.window, rng, frozenset())
+            if not words and (tried := tried + len(members)) >= _MOST_UNPAIRED:
+                raise TooFewNonMembersError(self.language, sampler.window)
         if sampler.window[0] == 0 and not self.language.machine.is_member(()):
             share = 1 / (sampler.window[1] + 1)
             words[1::2] = [() if rng.random() < share else word for word in words[1::2]]
