@@ -14,6 +14,7 @@ _FIGURES, _PAGE = _ROOT / "experiments/results/benchmark.json", _ROOT / "docs/be
 _SECTIONS = (
     "speed",
     "models",
+    "transduction",
     "prefixes",
     "growth",
     "cores",
@@ -22,7 +23,7 @@ _SECTIONS = (
     "languages",
     "accelerator",
 )
-_ON_ONE_CORE = ("speed", "models", "prefixes", "growth", "sweeps", "languages")
+_ON_ONE_CORE = ("speed", "models", "transduction", "prefixes", "growth", "sweeps", "languages")
 
 
 def main() -> None:

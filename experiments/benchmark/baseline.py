@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,7 +10,7 @@ from flax.traverse_util import flatten_dict
 from torch import nn
 from torch.nn.utils import rnn
 
-from experiments.benchmark.subject import Subject
+from experiments.benchmark.subject import FreshSubject, Subject
 from experiments.benchmark.timing import Work
 from jflt.languages.machine import Word
 from jflt.models.parameters import layout_of
@@ -19,6 +20,49 @@ from jflt.tasks.task import Task
 _SCORING_BATCH = 64  # of strings sorted by length; larger batches fall out of the cache
 
 Tensors = tuple[torch.Tensor, ...]
+
+
+def layer_state(params: dict[str, np.ndarray], ours: str, theirs: str) -> dict[str, np.ndarray]:
+    """Renames the weights under one prefix for a layer of PyTorch's encoder or decoder."""
+    attentions, norms = {"attention": "self_attn"}, ["norm1", "norm2"]
+    if f"{ours}cross_norm/bias" in params:
+        attentions["cross_attention"] = "multihead_attn"
+        norms.insert(1, "cross_norm")
+    state = {}
+    for kind, name in (("kernel", "weight"), ("bias", "bias")):
+        for own, their in attentions.items():
+            parts = [params[f"{ours}{own}/{p}/{kind}"].T for p in ("query", "key", "value")]
+            state[f"{their}.in_proj_{name}"] = np.concatenate(parts)
+            state[f"{their}.out_proj.{name}"] = params[f"{ours}{own}/out/{kind}"].T
+        for n in (1, 2):
+            state[f"linear{n}.{name}"] = params[f"{ours}ffn{n}/{kind}"].T
+        for n, norm in enumerate(norms, 1):
+            state[f"norm{n}.{name}"] = params[f"{ours}{norm}/{kind.replace('kernel', 'scale')}"]
+    return {theirs + name: value for name, value in state.items()}
+
+
+def load(model: Any, subject: Subject | FreshSubject) -> None:
+    """Gives a model the subject's initial weights."""
+    params = flatten_dict(layout_of(subject.engine.model).to_tree(subject.params), sep="/")
+    model.load_state_dict({k: torch.tensor(v) for k, v in model.from_flax(params).items()})
+
+
+def training(model: nn.Module, loss: Callable, batches: Sequence[Tensors], compiled: bool) -> Work:
+    """Takes a step on each batch. `compiled` concerns the update."""
+    optimizer = torch.optim.RMSprop(model.parameters(), 0.001, 0.99, 1e-8, foreach=True)
+    update = torch.compile(optimizer.step, dynamic=False) if compiled else optimizer.step
+
+    def train() -> float:
+        total = torch.zeros((), device=next(model.parameters()).device)
+        for batch in batches:
+            optimizer.zero_grad()
+            value = loss(*batch)
+            value.backward()
+            update()
+            total += value.detach()
+        return total.item()
+
+    return train
 
 
 class Transformer(nn.Module):
@@ -43,18 +87,7 @@ class Transformer(nn.Module):
     def from_flax(self, params: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         state = {"embed.weight": params["embed"], "readout.weight": params["readout/kernel"].T}
         for i in range(len(self.layers)):
-            ours, theirs = f"layer{i}/", f"layers.{i}."
-            for kind, name in (("kernel", "weight"), ("bias", "bias")):
-                parts = [params[f"{ours}attention/{p}/{kind}"].T for p in ("query", "key", "value")]
-                state[f"{theirs}self_attn.in_proj_{name}"] = np.concatenate(parts)
-                state[f"{theirs}self_attn.out_proj.{name}"] = params[
-                    f"{ours}attention/out/{kind}"
-                ].T
-                for n in (1, 2):
-                    state[f"{theirs}linear{n}.{name}"] = params[f"{ours}ffn{n}/{kind}"].T
-                    state[f"{theirs}norm{n}.{name}"] = params[
-                        f"{ours}norm{n}/{kind.replace('kernel', 'scale')}"
-                    ]
+            state |= layer_state(params, f"layer{i}/", f"layers.{i}.")
         return state
 
 
@@ -104,10 +137,7 @@ class Baseline:
             if config.model == "lstm"
             else Transformer(config, self._task)
         )
-        params = flatten_dict(layout_of(subject.engine.model).to_tree(subject.params), sep="/")
-        self.model.load_state_dict(
-            {k: torch.tensor(v) for k, v in self.model.from_flax(params).items()}
-        )
+        load(self.model, subject)
         self.model.to(device)
         # Compiled training is fastest on one static shape; batches are within 2 of it anyway.
         words = subject.dataset.splits.train.words
@@ -151,22 +181,8 @@ class Baseline:
         return torch.compile(function, dynamic=dynamic) if self._compiled else function
 
     def training(self, steps: int) -> Work:
-        optimizer = torch.optim.RMSprop(self.model.parameters(), 0.001, 0.99, 1e-8, foreach=True)
-        loss, update = (
-            self._maybe_compiled(f, dynamic=False) for f in (self._loss, optimizer.step)
-        )
-
-        def train() -> float:
-            total = torch.zeros((), device=self._device)
-            for batch in self._steps[:steps]:
-                optimizer.zero_grad()
-                value = loss(*batch)
-                value.backward()
-                update()
-                total += value.detach()
-            return total.item()
-
-        return train
+        loss = self._maybe_compiled(self._loss, dynamic=False)
+        return training(self.model, loss, self._steps[:steps], self._compiled)
 
     def scoring(self) -> Callable[[], list[float]]:
         """Sums of the loss, wrong positions and wrong strings."""

@@ -1,7 +1,7 @@
 // Prints the most multiply-adds a second that this core reaches on values held in registers.
 #include <algorithm>
-#include <chrono>
 #include <cstdio>
+#include <ctime>
 
 #include "simd.h"
 
@@ -14,14 +14,14 @@ int main() {
     Vec sums[kChains];
     JFLT_UNROLL for (int i = 0; i < kChains; ++i) sums[i] = splat(static_cast<float>(i));
     const Vec factor = in_register(splat(0.5f)), term = in_register(splat(1.0f));
-    const auto started = std::chrono::steady_clock::now();
+    const std::clock_t started = std::clock();
     for (long round = 0; round < kRounds; ++round) {
       JFLT_UNROLL for (Vec& sum : sums) sum = in_register(sum * factor + term);
     }
     volatile float used = 0;
     JFLT_UNROLL for (Vec sum : sums) used = used + sum[0];
-    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - started;
-    best = std::max(best, static_cast<double>(kRounds) * kChains * kLanes / taken.count());
+    const double taken = static_cast<double>(std::clock() - started) / CLOCKS_PER_SEC;
+    best = std::max(best, static_cast<double>(kRounds) * kChains * kLanes / taken);
   }
   std::printf("%.0f\n", best);
 }

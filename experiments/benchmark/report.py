@@ -33,6 +33,10 @@ def times(ratio: float) -> str:
     return f"{ratio:.1f}x" if ratio >= 3 else f"{ratio:.2f}x"
 
 
+def milliseconds(seconds: float) -> str:
+    return f"{seconds * 1e3:.3g}" if seconds < 1 else f"{seconds * 1e3:,.0f}"
+
+
 def page(sections: dict[str, Any]) -> str:
     parts = [
         "# Benchmark",

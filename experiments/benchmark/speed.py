@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from experiments.benchmark.baseline import Baseline
-from experiments.benchmark.report import Table, times
+from experiments.benchmark.report import Table, milliseconds, times
 from experiments.benchmark.subject import LSTMS, TRANSFORMERS, Subject, label
 from experiments.benchmark.timing import Work, race
 from jflt.engines.fused.build import SOURCES
@@ -22,7 +22,7 @@ Seconds = dict[str, float]
 
 def measure() -> list[Table]:
     torch.set_num_threads(1)
-    peak = _fma_peak()
+    peak = fma_peak()
     steps, scoring, epochs, schemes = {}, {}, {}, []
     for shape in [*TRANSFORMERS, *LSTMS]:
         name = label(shape)
@@ -100,8 +100,8 @@ def _ratio_rows(by_shape: dict[str, Seconds]) -> list[dict[str, Any]]:
     for name, seconds in by_shape.items():
         variant = [v for v in ("eager", "compiled", "packed") if seconds.get(v) == seconds["torch"]]
         rows.append(
-            {"model": name, "PyTorch": " ".join([_ms(seconds["torch"]), *variant])}
-            | {"XLA": _ms(seconds["xla"]), "fused": _ms(seconds["fused"])}
+            {"model": name, "PyTorch": " ".join([milliseconds(seconds["torch"]), *variant])}
+            | {"XLA": milliseconds(seconds["xla"]), "fused": milliseconds(seconds["fused"])}
             | _gains([seconds])
         )
     transformers = [by_shape[label(shape)] for shape in TRANSFORMERS]
@@ -121,8 +121,8 @@ def _schemes_row(shape: dict[str, Any], step: Seconds, peak: float) -> dict[str,
     layer = lengths.sum() * 8 * d * d + (lengths * (lengths + 1)).sum() * d
     products = 3 * (shape["layers"] * layer + lengths.sum() * 4 * d) / subject.steps
     return (
-        {"model": label(shape), "none": _ms(step["fused"])}
-        | {name: _ms(step[name]) for name in _OTHERS}
+        {"model": label(shape), "none": milliseconds(step["fused"])}
+        | {name: milliseconds(step[name]) for name in _OTHERS}
         | {
             "relative / none": times(step["relative"] / step["fused"]),
             "PyTorch / sin": times(step["torch"] / step["sin"]),
@@ -131,11 +131,7 @@ def _schemes_row(shape: dict[str, Any], step: Seconds, peak: float) -> dict[str,
     )
 
 
-def _ms(seconds: float) -> str:
-    return f"{seconds * 1e3:.3g}" if seconds < 1 else f"{seconds * 1e3:,.0f}"
-
-
-def _fma_peak() -> float:
+def fma_peak() -> float:
     source = Path(__file__).with_name("fma_peak.cc")
     with tempfile.TemporaryDirectory() as folder:
         flags = ["-std=c++17", "-O3", "-march=native", "-ffp-contract=fast", f"-I{SOURCES}"]

@@ -10,8 +10,10 @@ from jflt.data.sources import Epochs
 from jflt.models.parameters import initial_parameters
 from jflt.runs.config import Config
 from jflt.runs.experiment import resolve
+from jflt.tasks.task import Batch
 from jflt.training import programs, scoring
 from jflt.training.devices import Placement
+from jflt.training.feeder import Feeder
 from jflt.training.optimizers import Optimizer
 
 TRANSFORMERS: list[dict[str, Any]] = [
@@ -26,6 +28,11 @@ LSTMS: list[dict[str, Any]] = [
 def label(shape: dict[str, Any]) -> str:
     sizes = (f"{name[0]}={shape[name]}" for name in ("d_model", "heads", "layers") if name in shape)
     return " ".join([shape.get("model", "transformer"), *sizes])
+
+
+def _initial_state(params: np.ndarray) -> programs.TrainState:
+    moments = Optimizer().initial_state(params)
+    return programs.TrainState(params, moments, np.float32(0.001), np.float32(0), np.uint32(0))
 
 
 class Subject:
@@ -45,11 +52,7 @@ class Subject:
         steps = Epochs(rows, self.config.batch_size).block(0)
         self.steps = len(steps.lengths)
         self._buckets = self.placement.share(bucket_steps(steps, self.engine.training_buckets))
-        moments = Optimizer().initial_state(self.params)
-        state = programs.TrainState(
-            self.params, moments, np.float32(0.001), np.float32(0), np.uint32(0)
-        )
-        self._states = self.placement.stack([state], members)
+        self._states = self.placement.stack([_initial_state(self.params)], members)
 
     def train(self) -> Any:
         """Trains one epoch, always from the initial weights."""
@@ -69,3 +72,30 @@ class Subject:
         return sum(
             scores[s.name]["loss"] * len(s.symbols) * columns for s in self.dataset.splits.scored
         )
+
+
+class FreshSubject:
+    """Likewise for a run with `--steps`, on a sample of its first block of batches."""
+
+    def __init__(self, lang: str, **settings: Any) -> None:
+        experiment = resolve(Config(lang, lr=(0.001,), steps=10_000, **settings))
+        self.config, self.dataset = experiment.config, experiment.dataset()
+        self.engine, self.source = experiment.engine(), experiment.recipe.source(self.dataset)
+        self.params = initial_parameters(self.engine.model, 0)
+        placement = Placement.for_engine(self.engine).on_one_device()
+        self._states = placement.stack([_initial_state(self.params)], 1)
+        feeder = Feeder(self.source, self.dataset, placement, self.engine.training_buckets, 1.0)
+        stretch = feeder.stretch(0, 1, self.source.steps_per_block)
+        (whole,) = jax.device_get(stretch.buckets)
+        # Every fourth step by length has the mix of lengths of the whole block.
+        sample = np.argsort(-whole.lengths.sum(axis=1), kind="stable")[2::4]
+        self.block, self.steps = Batch(*(array[sample] for array in whole)), len(sample)
+        self._widths, self._buckets = stretch.widths, placement.share((self.block,))
+
+    def train(self, steps: int | None = None) -> programs.TrainState:
+        """Takes the sample's first steps, or all of them, always from the initial weights."""
+        stop = steps or self.steps
+        states = programs.train_steps(
+            self.engine, Optimizer(), self._widths, self._states, self._buckets, 0, 0, stop
+        )
+        return jax.block_until_ready(states)

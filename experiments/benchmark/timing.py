@@ -6,18 +6,21 @@ from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 Work = Callable[[], object]
+Clock = Callable[[], float]
 _Name = TypeVar("_Name")
 
 
-def seconds(work: Work) -> float:
-    started = time.perf_counter()
+def seconds(work: Work, clock: Clock = time.perf_counter) -> float:
+    started = clock()
     work()
-    return time.perf_counter() - started
+    return clock() - started
 
 
-def race(rivals: Mapping[_Name, Work], rounds: int = 5) -> dict[_Name, float]:
+def race(
+    rivals: Mapping[_Name, Work], rounds: int = 5, clock: Clock = time.perf_counter
+) -> dict[_Name, float]:
     """Gives median seconds of each, after one run that compiles and warms it."""
     for work in rivals.values():
         work()
-    laps = [{name: seconds(work) for name, work in rivals.items()} for _ in range(rounds)]
+    laps = [{name: seconds(work, clock) for name, work in rivals.items()} for _ in range(rounds)]
     return {name: statistics.median(lap[name] for lap in laps) for name in rivals}
