@@ -25,6 +25,7 @@ KINDS = (
     "huang-parity",
     "chomsky-compute-sqrt",
 )
+FAILS_LATE = jflt.transduction("01", "01", lambda tokens: tokens[1 // (len(tokens) < 300) :])
 
 
 @pytest.mark.parametrize("lang", KINDS)
@@ -209,6 +210,8 @@ def test_the_report_of_an_encoder_decoder_has_its_cross_attention(tmp_path):
         ("--lang=huang-sort --label_smoothing=1", "below 1"),
         ("--lang=huang-sort --bins=151-160", "no input with a length in 151-160"),
         ("--lang=huang-sort --steps=5 --epochs=100", "give one of them"),
+        ("--lang=huang-sort --steps=1 --batch_size=2000000000", "GB of memory"),
+        ("--lang=tests.test_answers:FAILS_LATE --bins=301-302", "ZeroDivisionError"),
         ("--lang=parity --curriculum", "give --steps"),
         ("--lang=parity --eval_every=5", "give --steps"),
     ],

@@ -26,6 +26,10 @@ class Dataset:
         self.arranged = Recent(8)  # The runs on this data share its arrays on their devices.
         self.blocks = Recent(4)  # Members take turns, so they need the same few blocks of batches.
 
+    def label(self) -> None:
+        """Computes every target now, as a user's function may fail on any string."""
+        _ = self.training, self._scored
+
     @functools.cached_property
     def training(self) -> Rows:
         train = self.splits.train

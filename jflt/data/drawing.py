@@ -32,6 +32,13 @@ def draw_bins(task: Task, data: DataSpec, seen: Iterable[Split]) -> list[Split]:
     return _draw(task, data, _bins(data), seen)
 
 
+def require_memory(task: Task, strings: int, longest: int) -> None:
+    """They are held as Python tuples, and then as padded arrays with their working copies."""
+    targets = 4 if task.answering else max(len(task.language.alphabet), task.outputs)
+    needed = strings * task.width(longest) * (48 + 4 * targets)
+    memory.require(f"{strings:,} strings of up to {longest:,} symbols", needed)
+
+
 def _bins(data: DataSpec) -> list[_Wanted]:
     return [
         _Wanted(f"bin{i}", "test", window, data.test_size) for i, window in enumerate(data.bins)
@@ -39,11 +46,7 @@ def _bins(data: DataSpec) -> list[_Wanted]:
 
 
 def _draw(task: Task, data: DataSpec, plan: list[_Wanted], seen: Iterable[Split]) -> list[Split]:
-    strings, longest = sum(one.size for one in plan), max(one.window[1] for one in plan)
-    # They are held as Python tuples, and then as padded arrays with their working copies.
-    targets = 4 if task.answering else max(len(task.language.alphabet), task.outputs)
-    needed = strings * task.width(longest) * (48 + 4 * targets)
-    memory.require(f"{strings:,} strings of up to {longest:,} symbols", needed)
+    require_memory(task, sum(one.size for one in plan), max(one.window[1] for one in plan))
     samplers = [task.language.sampler(one.window, data.sampler) for one in plan]
     for one, sampler in zip(plan, samplers, strict=True):
         sampler.require(one.size)

@@ -81,7 +81,7 @@ class Job:
         costs = self.costs()
         costs.require_memory(len(self.plan))
         if not self.folder.holds_run():
-            self.experiment.dataset()  # A mistake in the data leaves no folder behind.
+            self.experiment.dataset().label()  # A mistake in the data leaves no folder behind.
         layout = layout_of(costs.engine.model)
 
         with self.folder.locked(wait):

@@ -3,6 +3,7 @@
 import dataclasses
 
 from jflt._base import memory
+from jflt.data import drawing
 from jflt.data.buckets import CHUNK_POSITIONS
 from jflt.data.dataset import Dataset
 from jflt.data.sources import Source
@@ -32,6 +33,7 @@ class Costs:
         return max(needs)
 
     def require_memory(self, members: int) -> None:
+        drawing.require_memory(self.task, self.batch_size, self.data.train_lengths[1])
         available = Placement.for_engine(self.engine).device_memory()
         memory.require("one batch of this model", self.peak_bytes(), available)
         # Each has two sets of weights and two moments, and a copy of these for a save.
