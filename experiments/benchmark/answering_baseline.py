@@ -99,7 +99,7 @@ class EncoderDecoder(nn.Module):
         return state
 
 
-_MODELS = {
+_MODELS: dict[str, Callable[[Config, Task], nn.Module]] = {
     "transformer": Stack,
     "encoder": Stack,
     "lstm": Recurrent,
@@ -133,7 +133,5 @@ class AnsweringBaseline:
 
     def training(self) -> Work:
         # The length changes with each batch, and a program for each would take minutes to compile.
-        loss: Callable = self._loss
-        if self._compiled:
-            loss = torch.compile(loss, dynamic=True)
+        loss = torch.compile(self._loss, dynamic=True) if self._compiled else self._loss
         return training(self.model, loss, self._steps, self._compiled)
