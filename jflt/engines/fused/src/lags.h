@@ -69,20 +69,27 @@ struct Reach {
   // Calls visit(i, mask) for each lag of a window, with the rows that reach that far.
   template <class Visit>
   JFLT_INLINE void for_masks(Window window, Visit&& visit) const {
+    from_zero_ ? visit_masks<true>(window, visit) : visit_masks<false>(window, visit);
+  }
+
+ private:
+  template <bool FromZero, class Visit>
+  JFLT_INLINE void visit_masks(Window window, Visit&& visit) const {
     Vec from = load(least + window.row) - static_cast<float>(window.first);
     Vec to = load(greatest + window.row) - static_cast<float>(window.first);
     for (int step = 0; step < window.count; step += kLagStep, from -= kLagStep, to -= kLagStep) {
       JFLT_UNROLL for (int i = 0; i < kLagStep; ++i) {
-        visit(step, i, (from <= static_cast<float>(i)) & (to >= static_cast<float>(i)));
+        const float lag = static_cast<float>(i);
+        visit(step, i, FromZero ? to >= lag : (from <= lag) & (to >= lag));
       }
     }
   }
 
- private:
   Reach(const Pack& pack, const Selection& selection, bool causal, bool of_keys)
       : lags(pack, causal),
         least(Features::zeros(1, pack.rows).data),
-        greatest(Features::zeros(1, pack.rows).data) {
+        greatest(Features::zeros(1, pack.rows).data),
+        from_zero_(causal && selection.is_everything()) {
     for (size_t s = 0; s < pack.strings.size(); ++s) {
       const Pack::String string = pack.strings[s];
       const int first_query = selection.first_in(s);
@@ -94,12 +101,15 @@ struct Reach {
     }
     windows.reserve(pack.rows / kLanes);
     for (int n = 0; n < pack.rows; n += kLanes) {
-      const Lags own(-static_cast<int>(*std::min_element(least + n, least + n + kLanes)),
-                     static_cast<int>(*std::max_element(greatest + n, greatest + n + kLanes)));
+      const Lags own(
+          from_zero_ ? 0 : -static_cast<int>(*std::min_element(least + n, least + n + kLanes)),
+          static_cast<int>(*std::max_element(greatest + n, greatest + n + kLanes)));
       windows.push_back({own, n, own.first - lags.first});
       total += own.count;
     }
   }
+
+  bool from_zero_ = false;  // every row's least lag is 0, which saves a comparison
 };
 
 // dots[lag] = the sum over c of x[c] * other(c, lag), added to what is there if `add`.
