@@ -52,13 +52,13 @@ def rotated(x, position):
 class Transformer:
     def __init__(self, params, kind, pos, heads, **options):
         self.params, self.kind, self.pos, self.heads = params, kind, pos, heads
-        self.options, self.positions = options, range(999)
+        self.options, self.positions = options, range(9_999)
 
     def __call__(self, tokens, positions=None):
         return np.array([dense(self.params["readout"], x) for x in self.states(tokens, positions)])
 
     def states(self, tokens, positions=None):
-        p, self.positions = self.params, positions or range(999)
+        p, self.positions = self.params, positions or range(9_999)
         xs = [self.embedded(*pair) for pair in zip(tokens, self.positions, strict=False)]
         layers = [p[name] for name in sorted(p) if name.startswith("layer")]
         xs = self.by_segment(layers, xs) if self.kind == "xl" else self.whole(layers, xs)

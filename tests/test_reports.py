@@ -91,9 +91,8 @@ def test_a_runs_page_stands_alone_and_keeps_symbols_as_text(analysed, browse, tm
         figures["errors_by_state"] = run_figures.errors_by_state(
             [{"state": HOSTILE, "error_rate": 1}]
         )
-        page = report._write(
-            tmp_path / "out", "run.html", found, figures, model=trained_of(run).experiment.model
-        )["report"]
+        parts = {name: getattr(trained_of(run).experiment, name) for name in ("model", "task")}
+        page = report._write(tmp_path / "out", "run.html", found, figures, **parts)["report"]
     script = """return [
         [...document.querySelectorAll("h2")].map(h => h.textContent), document.title,
         document.querySelector("h1 + *").id, document.querySelector("#prefix").textContent,

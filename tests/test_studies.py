@@ -30,7 +30,7 @@ def test_the_studys_models_have_similar_sizes():
     for key in design.all_keys():
         config = resolve(design.config_of(key))
         assert [hi / config.data.train_lengths[1] for _, hi in config.data.bins] == [1, 2, 4]
-        assert config.module() and not config.recipe.early_stop
+        assert config.module() and not config.recipe.selection.early_stop
 
 
 def test_the_rate_is_chosen_without_the_test_bins():
