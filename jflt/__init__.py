@@ -21,7 +21,9 @@ from jflt.version import __version__
 if TYPE_CHECKING:
     from jflt.analysis.breaking import score
     from jflt.analysis.constructions import Construction, construct
+    from jflt.analysis.extraction.api import extract
     from jflt.analysis.findings import probe
+    from jflt.analysis.proofs.api import prove
     from jflt.analysis.report import analyze
     from jflt.runs.api import restore, train
     from jflt.runs.run import Run
@@ -44,10 +46,12 @@ __all__ = [
     "counter_machine",
     "describe",
     "dfa",
+    "extract",
     "grammar",
     "language",
     "machine",
     "probe",
+    "prove",
     "restore",
     "score",
     "sweep",
@@ -65,6 +69,8 @@ _LAZY = {
     "table": "jflt.sweeps.aggregate",
     "analyze": "jflt.analysis.report",
     "probe": "jflt.analysis.findings",
+    "prove": "jflt.analysis.proofs.api",
+    "extract": "jflt.analysis.extraction.api",
     "score": "jflt.analysis.breaking",
     "construct": "jflt.analysis.constructions",
     "Construction": "jflt.analysis.constructions",

@@ -10,6 +10,7 @@ from jflt.models.parameters import layout_of
 from jflt.models.spec import Lengths, Shape
 from jflt.runs.experiment import resolve
 from jflt.tasks.answering import Answering
+from jflt.training.network import Network
 
 # Tokens 0 and 1 are the symbols, and an answer is as long as its input.
 COPYING = Answering(2, (0, 1), AnswerLength.told(per_symbol=1), is_fed_back=True, bos=False)
@@ -41,3 +42,14 @@ def build(
 
 def noise(model):
     return np.random.default_rng(0).normal(0, 0.5, layout_of(model).size).astype(np.float32)
+
+
+def network(lang, params=None, engine="auto", **settings):
+    """Has random weights, or those that a function makes of a tree of zeros."""
+    own = experiment(lang, **settings)
+    model = own.module()
+    flat = noise(model)
+    if params:
+        params(tree := layout_of(model).to_tree(np.zeros_like(flat)))
+        flat = np.asarray(layout_of(model).to_flat(tree), np.float32)
+    return Network(own.task, model, flat, engine)

@@ -97,6 +97,10 @@ class Construction:
         return words
 
 
+def network_of(construction: Construction) -> Network:
+    return construction._network  # noqa: SLF001 (a method would be part of the public interface)
+
+
 def construct(name: str | StatelessMachine, *, engine: str = "auto") -> Construction:
     """Sets a Transformer's weights by hand, as the paper's proofs do.
 

@@ -37,8 +37,7 @@ def search(judge: Judge, longest: int, suspects: Sequence[Word], seed: int) -> d
         "prefix": judge.task.language.text(mistake),
         "length": len(mistake),
         "shortest": len(mistake) == exhaustive_to + 1,
-        "expected": judge.task.named(judge.task.targets_of([mistake])[-1]),
-        "predicted": judge.task.named(judge.predict([mistake])[0][-1]),
+        **judge.outcome(mistake),
     }
     return {"counterexample": counterexample, "exhaustive_to": exhaustive_to}
 

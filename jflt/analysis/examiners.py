@@ -1,4 +1,4 @@
-"""Holds a network to a task that judges a string as a whole: a classifier's, or a transduction."""
+"""Holds a network to its task: which strings may be asked, and where is each answered wrongly?"""
 
 import abc
 import dataclasses
@@ -8,6 +8,7 @@ from random import Random
 import numpy as np
 
 from jflt._base.parsing import Record, Window
+from jflt.analysis.judge import Judge
 from jflt.languages.machine import Word
 from jflt.languages.transduction import NoAnswerError
 from jflt.tasks.transduce import Transduce
@@ -23,9 +24,19 @@ class Examiner(abc.ABC):
     def wrong_positions(self, words: Sequence[Word]) -> list[np.ndarray]:
         """Flags the wrong positions among those of each word that count."""
 
-    @abc.abstractmethod
+    @property
+    def judge(self) -> Judge:
+        return Judge(self.network.task, self.network.predict, longest=self.network.longest)
+
     def outcome(self, word: Word) -> Record:
         """Gives what is `expected` and what is `predicted`, as the command `predict` does."""
+        return self.judge.outcome(word)
+
+    def described(self, mistake: Word, right_to: int) -> Record:
+        """Gives a counterexample's record, where everything up to `right_to` symbols is right."""
+        text = (task := self.network.task).language.text(mistake)
+        about = {"prefix": text, "length": len(mistake), "shortest": len(mistake) == right_to + 1}
+        return ({} if task.labels_each_symbol else {"string": text}) | about | self.outcome(mistake)
 
     @property
     def knows_questions(self) -> bool:
@@ -34,6 +45,10 @@ class Examiner(abc.ABC):
 
     def is_question(self, word: Word) -> bool:
         return True
+
+    def question_near(self, word: Word) -> Word | None:
+        """Mends a word that may not be asked, if that is easy."""
+        return word if self.is_question(word) else None
 
     def draw(self, window: Window, count: int, rng: Random, seen: Set[Word]) -> list[Word]:
         task = self.network.task
@@ -45,16 +60,35 @@ class Examiner(abc.ABC):
         return sorted((word for word, wrong in judged if wrong.any()), key=lambda w: (len(w), w))
 
 
+class OfPrefixes(Examiner):
+    """Serves a task with a target after each symbol."""
+
+    def wrong_positions(self, words: Sequence[Word]) -> list[np.ndarray]:
+        return self.judge.wrong_positions(words)
+
+    def is_question(self, word: Word) -> bool:
+        return bool(word) and self.network.task.language.machine.run(word) is not None
+
+    def question_near(self, word: Word) -> Word | None:
+        """Leaves out each symbol that would kill the prefix."""
+        machine, kept = self.network.task.language.machine, []
+        state = machine.start
+        for symbol in word:
+            if (after := machine.step(state, symbol)) is not None:
+                kept.append(symbol)
+                state = after
+        return tuple(kept) or None
+
+    def mistakes(self, words: Sequence[Word]) -> list[Word]:
+        """Gives only the shortest wrong prefix."""
+        return [word] if (word := self.judge.shortest_mistake(words)) else []
+
+
 class OfClassifier(Examiner):
     def wrong_positions(self, words: Sequence[Word]) -> list[np.ndarray]:
         task = self.network.task
         outputs = np.array([own[-1] for own in self.network.predict(words)]).reshape(-1, 1)
         return list(~task.objective.is_right(outputs, task.targets_of(words))[:, None])
-
-    def outcome(self, word: Word) -> Record:
-        task, (outputs,) = self.network.task, self.network.predict([word])
-        expected = task.targets_of([word])[0]
-        return {"expected": task.named(expected), "predicted": task.named(outputs[-1])}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,4 +121,4 @@ class OfTransducer(Examiner):
 def examiner_of(network: Network, sampler: str) -> Examiner:
     if isinstance(network.task, Transduce):
         return OfTransducer(network, sampler, network.task)
-    return OfClassifier(network, sampler)
+    return (OfPrefixes if network.task.labels_each_symbol else OfClassifier)(network, sampler)

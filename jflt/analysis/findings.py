@@ -2,21 +2,25 @@
 
 import dataclasses
 import itertools
-
-import numpy as np
+from pathlib import Path
 
 from jflt._base.errors import UsageError
 from jflt._base.parsing import Record
 from jflt.analysis.breaking import find_breaks, find_wrong_strings, reach
 from jflt.analysis.examiners import examiner_of
-from jflt.analysis.judge import Judge
+from jflt.analysis.extraction.api import described
+from jflt.analysis.extraction.comparison import Extracted, extracted_from
 from jflt.analysis.probes import probe_network
+from jflt.analysis.proofs.api import case_of, stored
+from jflt.analysis.specification import specification_of
+from jflt.analysis.subjects import best_member, finite_network
 from jflt.analysis.verdicts import verdict
 from jflt.analysis.wrong_strings import errors_by_edits
 from jflt.data.dataset import Dataset
 from jflt.data.splits import Splits, in_order_of_length, words_in
 from jflt.languages.machine import Word
 from jflt.models.parameters import initial_parameters
+from jflt.runs import verdicts
 from jflt.runs.run import Run, trained_of
 from jflt.runs.trained import TrainedRun
 from jflt.training.network import Network
@@ -24,16 +28,9 @@ from jflt.training.selection import validation_of
 
 _PROBED_POSITIONS = 15_000
 _SHOWN_LENGTH = 28
+_EFFORT = 0.1  # A verdict that needs more is left to `prove`.
+_EXTRACTED_STATES = 16  # beyond those of the language
 _NO_PROBES: dict[str, list[Record]] = {"correlations": [], "linear": [], "uniformity": []}
-
-
-def best_member(run: TrainedRun) -> int:
-    """Chooses on validation alone."""
-    scored = {
-        i: m["scores"]["selected"] for i, m in enumerate(run.result["members"]) if m["scores"]
-    }
-    merit = run.experiment.recipe.selection.merit
-    return max(scored, key=lambda index: merit(scored[index]), default=0)
 
 
 def probe(run: Run, member: int | None = None) -> dict[str, list[Record]]:
@@ -57,20 +54,11 @@ def probe(run: Run, member: int | None = None) -> dict[str, list[Record]]:
 
 
 def _probe(run: TrainedRun, index: int) -> dict[str, list[Record]]:
-    network = _finite_network(run, index)
+    network = finite_network(run, index)
     if network.task.answering:
         raise UsageError("probes look for a language's machine, and a transduction has none.")
     initial = initial_parameters(network.model, run.member(index).seed)
     return probe_network(network, dataclasses.replace(network, params=initial), _probed_words(run))
-
-
-def _finite_network(run: TrainedRun, index: int) -> Network:
-    network = run.network(index)
-    if not np.isfinite(network.params).all():
-        raise UsageError(
-            f"member {index} diverged in its first epoch, so it has no weights to look at."
-        )
-    return network
 
 
 def _shortest_bin(run: TrainedRun) -> list[Word]:
@@ -98,9 +86,10 @@ def shown_word(run: TrainedRun) -> Word:
     return max(words, key=lambda word: (len(set(word)), len(word)))
 
 
-def examine(run: TrainedRun, member: int | None) -> Record:
+def examine(run: TrainedRun, member: int | None, folder: Path) -> tuple[Record, Extracted | None]:
+    """A certificate goes to the folder. An automaton is extracted if the language is regular."""
     data, index = run.experiment.data, best_member(run) if member is None else member
-    network, own = _finite_network(run, index), run.result["members"][index]
+    network, own = finite_network(run, index), run.result["members"][index]
     (held_out,) = (split for split in run.result["splits"] if split["role"] == "validation")
     baselines = Dataset(network.task, Splits([run.splits.validation])).baselines[held_out["name"]]
     found = {
@@ -115,15 +104,47 @@ def examine(run: TrainedRun, member: int | None) -> Record:
     for point in found["length_curve"] if data.is_fresh else ():
         if point["lengths"][0] <= data.train_lengths[1]:  # Any of these may have been drawn.
             point["seen"] = point["strings"]
-    return {"verdict": verdict(found, network.task, data)} | found
+    found |= _proof(run, index, found, folder)
+    extracted = _extracted(run, network, found)
+    found["extraction"] = extracted and described(
+        extracted, examiner_of(network, data.sampler).judge
+    )
+    return {"verdict": verdict(found, data)} | found, extracted
+
+
+def _proof(run: TrainedRun, index: int, found: Record, folder: Path) -> Record:
+    """The proof and the search may each know a shorter counterexample, or a longer right length."""
+    proof = verdicts.read(run.path, run.result["members"][index])
+    if not proof or not verdicts.settles(proof, None):
+        case = dataclasses.replace(case_of(run, index, _EFFORT), searched=found)
+        proof = stored(run, index, case.decide(), folder)
+    examples = filter(None, [found["counterexample"], proof["counterexample"]])
+    example = min(examples, key=lambda own: own["length"], default=None)
+    right_to = found["searched_to"] if proof["right_to"] is None else proof["right_to"]
+    right_to = max(right_to, found["exhaustive_to"]) if right_to else found["exhaustive_to"]
+    if example:
+        right_to = min(right_to, example["length"] - 1)
+        example = example | {"shortest": example["length"] == right_to + 1}
+        proof |= {"verdict": "refuted", "right_to": max(right_to, 0), "counterexample": example}
+    return {"proof": proof, "counterexample": example, "exhaustive_to": right_to}
+
+
+def _extracted(run: TrainedRun, network: Network, found: Record) -> Extracted | None:
+    spec, data = specification_of(network.task), run.experiment.data
+    if not spec or not spec.automaton() or spec.size > 2 * _EXTRACTED_STATES:
+        return None
+    example, judge = found["counterexample"], examiner_of(network, data.sampler).judge
+    suspects = [network.task.language.encode(example["prefix"])] if example else []
+    most = spec.size + _EXTRACTED_STATES
+    return extracted_from(judge, spec, found["searched_to"], most, data.seed, suspects)
 
 
 def _breaks(run: TrainedRun, network: Network) -> Record:
     task, data, seen = network.task, run.experiment.data, words_in(run.splits.seen)
     span = data.train_lengths[0], min(reach(data.train_lengths), network.longest)
-    if task.labels_each_symbol:
-        return find_breaks(Judge(task, network.predict), span, data.sampler, data.seed, seen)
     examiner = examiner_of(network, data.sampler)
+    if task.labels_each_symbol:
+        return find_breaks(examiner.judge, span, data.sampler, data.seed, seen)
     found = find_wrong_strings(examiner, span, data.seed, seen)
     if not task.answering:
         found["errors_by_edits"] = errors_by_edits(examiner, data.train_lengths, data.seed)

@@ -1,12 +1,14 @@
 """Holds any predictor to its language: where in each word is it wrong?"""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from jflt._base import parsing
 from jflt._base.errors import UsageError
+from jflt._base.parsing import Record
 from jflt.languages.machine import Word
 from jflt.languages.spec import LanguageSpec
 from jflt.tasks.next_symbols import TARGETS, NextSymbols
@@ -21,13 +23,20 @@ class Judge:
     task: Task
     predict: Callable[[Sequence[Word]], Sequence[np.ndarray]]
     batch_positions: int = _BATCH_POSITIONS
+    longest: int = parsing.MAX_LENGTH  # It can read no more symbols.
+
+    def outputs(self, words: Sequence[Word]) -> Iterator[np.ndarray]:
+        for some in self._batches(words):
+            yield from self.predict(some)
+
+    def _batches(self, words: Sequence[Word]) -> Iterator[Sequence[Word]]:
+        size = max(1, self.batch_positions // max([1, *map(len, words)]))
+        return (words[first : first + size] for first in range(0, len(words), size))
 
     def wrong_positions(self, words: Sequence[Word]) -> list[np.ndarray]:
         """Flags the wrong positions of each word."""
-        size = max(1, self.batch_positions // max(map(len, words), default=1))
         flags = []
-        for first in range(0, len(words), size):
-            some = words[first : first + size]
+        for some in self._batches(words):
             legal, outputs = self.task.targets_of(some), np.concatenate(self.predict(some))
             right = self.task.objective.is_right(outputs, legal)
             flags += np.split(~right, np.cumsum([len(word) for word in some[:-1]], dtype=int))
@@ -38,6 +47,11 @@ class Judge:
         judged = zip(words, self.wrong_positions(words), strict=True)
         mistakes = [word[: wrong.argmax() + 1] for word, wrong in judged if wrong.any()]
         return min(mistakes, key=lambda word: (len(word), word), default=None)
+
+    def outcome(self, word: Word) -> Record:
+        """Gives what is `expected` and what is `predicted` at the word's last position."""
+        expected, predicted = self.task.targets_of([word])[-1], self.predict([word])[0][-1]
+        return {"expected": self.task.named(expected), "predicted": self.task.named(predicted)}
 
 
 def judge_function(

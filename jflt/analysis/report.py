@@ -14,9 +14,12 @@ from jflt._base.parsing import Record
 from jflt._base.text import percent, window
 from jflt.analysis import drawing, findings, run_figures, sweep_figures
 from jflt.analysis.effects import summarize_sweep
+from jflt.analysis.extraction.api import drawn
+from jflt.analysis.specification import specification_of
+from jflt.analysis.subjects import is_run, opened
+from jflt.analysis.verdicts import of_extraction
 from jflt.languages.language import Language
 from jflt.runs import files
-from jflt.runs.api import restore
 from jflt.runs.config import parse_setting
 from jflt.runs.run import Run, trained_of
 from jflt.sweeps.aggregate import labels_of
@@ -54,19 +57,17 @@ def analyze(
             cannot be written.
     """
     source = run.folder if isinstance(run, Run) else parsing.path(run)
-    is_run = isinstance(run, Run) or any(
-        (source / name).exists() for name in (files.CONFIG, files.HISTORY)
-    )
     index = None if member is None else parsing.integer("member", member, least=0)
     folder = parsing.path(parse_setting("out", out) or source / "analysis")
     with drawing.style():
-        if is_run:
-            if not isinstance(run, Run):
-                run = restore(source, engine=engine, lang=lang, model=model)
+        if is_run(run):
+            run = opened(run, engine=engine, lang=lang, model=model)
             files.require_writable(folder)
             trained = trained_of(run)
-            found = findings.examine(trained, index)
+            found, extracted = findings.examine(trained, index, folder)
             figures = _run_figures(run, found)
+            if extracted and (spec := specification_of(trained.experiment.task)):
+                figures["automata"] = drawn(extracted.machine, spec)
             return _write(
                 folder,
                 "run.html",
@@ -133,7 +134,7 @@ def _write(folder: Path, template: str, found: Record, figures: _Figures, **more
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters.update(percent=percent, window=window, labels=labels_of)
+    pages.filters.update(percent=percent, window=window, labels=labels_of, extraction=of_extraction)
     page = pages.get_template(template).render(found | more, images=images)
     files.write_bytes(folder / "report.html", page.encode())
     files.write_document(folder / "analysis.json", found)

@@ -3,17 +3,16 @@
 from jflt._base.parsing import Record
 from jflt._base.text import percent, window
 from jflt.data.spec import DataSpec
-from jflt.tasks.task import Task
 
 _FEW_SHARED = 0.5  # With more of validation in the training set, no verdict says "learned".
 
 
-def verdict(found: Record, task: Task, data: DataSpec) -> list[str]:
+def verdict(found: Record, data: DataSpec) -> list[str]:
     return [
+        of_proof(found["proof"]),
         *_learning(found, data),
         *_trivial_rule(found),
         _lengths(found),
-        _mistake(found, task),
     ]
 
 
@@ -50,14 +49,31 @@ def _lengths(found: Record) -> str:
     return f"Accuracy is first under 99% at lengths {window(under_99)}, and {later}."
 
 
-def _mistake(found: Record, task: Task) -> str:
-    noun = "prefix" if task.labels_each_symbol else "input" if task.answering else "string"
-    every = "live prefix" if task.labels_each_symbol else noun
-    proved = f" Every {every} of up to {found['exhaustive_to']} symbols is right."
-    proved *= found["exhaustive_to"] > 0
-    if not (example := found["counterexample"]):
-        return f"No counterexample was found up to length {found['searched_to']}.{proved}"
-    size, a = example["length"], "an" if noun == "input" else "a"
+def of_proof(proof: Record) -> str:
+    example, right_to = proof["counterexample"], proof["right_to"]
+    if right_to is None:
+        return "Proved: it is right on every string, of any length."
+    so_far = f"it is right on every string of up to {right_to:,} symbols"
+    if proof["verdict"] == "proved":
+        return f"Proved: {so_far}."
+    if not example:
+        return f"Unknown: no proof and no counterexample was found{f'; {so_far}' * (right_to > 0)}."
     if example["shortest"]:
-        return f"The shortest {noun} that it gets wrong has length {size}."
-    return f"It gets {a} {noun} of length {size} wrong; a shorter one may exist.{proved}"
+        return f"Refuted: the shortest string that it gets wrong has length {example['length']:,}."
+    return (
+        f"Refuted: it gets a string of length {example['length']:,} wrong. A shorter one may "
+        f"exist{f', but {so_far}' * (right_to > 0)}."
+    )
+
+
+def of_extraction(found: Record) -> str:
+    states = f"{found['states']} state{'s' * (found['states'] != 1)}"
+    how = "agrees with the network on every test"
+    if not found["converged"]:
+        how = "is where learning stopped; the network needs more, or is not regular"
+    compared = {
+        True: "It is equivalent to the language's.",
+        False: "It differs from the language.",
+        None: "No difference from the language was found, but the comparison did not end.",
+    }
+    return f"The extracted automaton has {states}, and {how}. {compared[found['equivalent']]}"

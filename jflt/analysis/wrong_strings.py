@@ -34,9 +34,10 @@ def search(examiner: Examiner, span: Window, suspects: Sequence[Word], seed: int
 
     least = exhaustive_to + 1
     word = counterexamples.shrink(found[0], least, examiner.is_question, shortest_mistake, rng)
-    text = examiner.network.task.language.text(word)
-    about = {"string": text, "prefix": text, "length": len(word), "shortest": len(word) == least}
-    return {"counterexample": about | examiner.outcome(word), "exhaustive_to": exhaustive_to}
+    return {
+        "counterexample": examiner.described(word, exhaustive_to),
+        "exhaustive_to": exhaustive_to,
+    }
 
 
 def _exhaustive(examiner: Examiner, span: Window) -> tuple[list[Word], int]:

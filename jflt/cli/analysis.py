@@ -6,15 +6,12 @@ import jflt
 from jflt._base.text import percent, window
 from jflt.cli import output
 from jflt.cli.flags import JSON, OWN_CODE, Command, Flags, Option, setting_options
-from jflt.cli.runs import MEMBER_KEY, chosen_member, restore
+from jflt.cli.proofs import print_counterexample
+from jflt.cli.runs import MEMBER_KEY, run_and_member
 
 
 def _analyze(flags: Flags) -> None:
-    run: Any = flags.require("run", "runs/NAME")
-    as_json = flags.switch("json")
-    member = flags.among("member")
-    if flags.among(*MEMBER_KEY):
-        member = chosen_member(flags, run := restore(flags))
+    as_json, (run, member) = flags.switch("json"), run_and_member(flags)
     found = jflt.analyze(run, **member, **flags.among("out", "engine", *OWN_CODE))
     if as_json:
         output.print_json(found)
@@ -30,15 +27,8 @@ def _print_member(found: dict[str, Any]) -> None:
         f"\nMember {found['member']} (seed {found['seed']}, lr {found['lr']}) at epoch "
         f"{found['selected_epoch']}."
     )
-    if example := found["counterexample"]:
-        is_label = "errors_by_edits" in found
-        print(
-            f"\n{'string' if 'string' in example else 'after':<10} {example['prefix'] or '(empty)'}"
-        )
-        for key in ("expected", "predicted"):
-            print(
-                f"{key:<10} {' '.join(example[key]) or ('non-member' if is_label else 'nothing')}"
-            )
+    if found["counterexample"]:
+        print_counterexample(found["counterexample"])
     print()
     rows = [
         (

@@ -1,6 +1,6 @@
 """Every command, by name."""
 
-from jflt.cli import analysis, datasets, languages, predictions, runs, sweeps
+from jflt.cli import analysis, datasets, languages, predictions, proofs, runs, sweeps
 
 COMMANDS = {
     command.name: command
@@ -11,6 +11,8 @@ COMMANDS = {
         sweeps.SWEEP,
         sweeps.TABLE,
         analysis.ANALYZE,
+        proofs.PROVE,
+        proofs.EXTRACT,
         languages.LANGUAGES,
         languages.SAMPLE,
         languages.DESCRIBE,

@@ -51,6 +51,13 @@ def chosen_member(flags: Flags, run: "Run") -> dict[str, Any]:
     return {"member": run.member(**by_key)}
 
 
+def run_and_member(flags: Flags) -> tuple[Any, dict[str, Any]]:
+    """The folder may be a sweep's, so it is opened only to find a member by its seed and rate."""
+    if flags.among(*MEMBER_KEY):
+        return (run := restore(flags)), chosen_member(flags, run)
+    return flags.require("run", "runs/NAME"), flags.among("member")
+
+
 def experiment_of(run: "Run") -> "Experiment":
     from jflt.runs.run import trained_of
 

@@ -18,7 +18,10 @@ _LEGEND = """\
 Percent of strings. paper: mean of the five best runs, each at its best epoch on the test bin.
 selected: configuration and epoch chosen on validation alone, mean over seeds. pass: share of those
 seeds at 99% or more. constant: the best model whose output never changes."""
-_TRIVIAL_LEGEND = "trivial: the best rule on the length, a count, or the first and last symbols."
+_FURTHER_LEGENDS = {
+    "proved": "proved: share of those seeds that `jflt prove` found right on every string so long.",
+    "trivial": "trivial: the best rule on the length, a count, or the first and last symbols.",
+}
 
 
 def _sweep(flags: Flags) -> int:
@@ -118,7 +121,7 @@ def _table(flags: Flags) -> None:
         print(formats.markdown(headings, rows), *map(formats.markdown_text, notes), sep="\n\n")
     else:
         output.print_table(headings, rows, left=len(headings))
-        legend = [_LEGEND, *[_TRIVIAL_LEGEND] * ("trivial" in headings)]
+        legend = [_LEGEND, *(text for name, text in _FURTHER_LEGENDS.items() if name in headings)]
         print("", *legend * (not by_member), *notes, sep="\n")
 
 
@@ -136,6 +139,7 @@ def _readable(row: Record, named: bool) -> Record:
             "seeds": row["seeds"],
             "data": "varied" if row["data_varied"] else "fixed",
             "pass": percent(row["passed"]),
+            **({} if row["proved"] is None else {"proved": percent(row["proved"])}),
             "constant": percent(row["constant"]),
             **({} if row["trivial"] is None else {"trivial": percent(row["trivial"])}),
             "chosen": row["chosen"],

@@ -55,6 +55,14 @@ class Machine(abc.ABC):
         """Gives the state after each symbol."""
         return list(itertools.accumulate(live_word, self.step, initial=self.start))[1:]
 
+    def live_prefix(self, word: Word) -> Word:
+        """Cuts the word before the first symbol after which no member can follow."""
+        state = self.start
+        for length, symbol in enumerate(word):
+            if (state := self.step(state, symbol)) is None:
+                return word[:length]
+        return word
+
     def is_member(self, word: Word) -> bool:
         return (state := self.run(word)) is not None and self.accepts(state)
 

@@ -59,6 +59,7 @@ class Layer(nn.Module):
     """Its further fields are filled in by name from the model's options."""
 
     width: int
+    train: bool
     steps: ClassVar[bool] = False  # It keeps its past through `caching`, so it can decode by steps.
 
     def __call__(self, x: Features) -> Features:
@@ -170,9 +171,11 @@ class DiagonalLayer(Layer):
         return LayerNorm(constant(1.0), name="norm")(skip + read)
 
     def _accumulate(self, a: Features, b: Features) -> Features:
-        if caching.current_step(self):
-            return caching.advance(self, "hidden", lambda: jnp.zeros_like(b), lambda h: a * h + b)
-        return jax.lax.associative_scan(_compose, (a, b), axis=2)[1]
+        """Outside training it takes the steps in order, as that is the rounding a proof covers."""
+        if self.train:
+            return jax.lax.associative_scan(_compose, (a, b), axis=2)[1]
+        initial, drives = (jnp.zeros_like(b[..., 0]),), jnp.stack([a, b])
+        return unroll(self, lambda h, ab: (ab[0] * h[0] + ab[1],), initial, drives)[0]
 
 
 def _compose(earlier: tuple[Array, Array], later: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -192,7 +195,7 @@ class Recurrent(Model):
     ) -> Float[Array, "batch time columns"]:
         x = one_hot(tokens, self.vocabulary)
         for number in range(self.layers):
-            x = self.layer(width=self.d_model, name=f"layer{number}")(x)
+            x = self.layer(width=self.d_model, train=train, name=f"layer{number}")(x)
         has_bias = self.readout_bias is not False
         logits = Dense(self.columns, DenseInit(uniform(0.1)), has_bias, name="readout")(x)
         return jnp.moveaxis(logits, 0, -1)

@@ -16,6 +16,8 @@ _INITIAL = uniform(0.08)
 
 
 class _Lstm(LstmLayer):
+    train: bool = False  # An LSTM trains as it predicts.
+
     @property
     def initializer(self) -> Initializer:
         return _INITIAL

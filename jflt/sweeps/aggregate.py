@@ -149,6 +149,7 @@ def _rows(group: list[Record], by: list[str]) -> list[Record]:
                 "seeds": len(chosen),
                 "data_varied": len(by_data) > 1,
                 "passed": statistics.fmean(score >= PASS_ACCURACY for score in scores),
+                "proved": _proved(chosen, number),
                 "constant": _mean(chosen, f"constant_bin{number}"),
                 "trivial": _mean_if_all(chosen, f"trivial_bin{number}"),
                 "shared": _mean(chosen, f"shared_bin{number}"),
@@ -158,6 +159,12 @@ def _rows(group: list[Record], by: list[str]) -> list[Record]:
             }
         )
     return rows
+
+
+def _proved(members: list[Record], number: int) -> float | None:
+    """Is None until `prove` has looked at one of them. Any that it has not are not proved."""
+    proofs = [member[f"proved_bin{number}"] for member in members]
+    return None if set(proofs) == {None} else statistics.fmean(map(bool, proofs))
 
 
 def _mean(members: list[Record], field: str) -> float:

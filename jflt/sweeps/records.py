@@ -10,7 +10,7 @@ from jflt._base import parsing
 from jflt._base.errors import UsageError
 from jflt._base.parsing import Record
 from jflt.data.splits import in_order_of_length
-from jflt.runs import files
+from jflt.runs import files, verdicts
 from jflt.runs.config import names_in
 from jflt.runs.results import read_result
 from jflt.sweeps import ledger
@@ -97,7 +97,12 @@ def _members_of(point: str, path: Path) -> list[Record]:
             record |= {key: member.get(key) for key in _ON_FRESH_BATCHES}
             record |= {f"validation_{key}": validation.get(key) for key in ("accuracy", "loss")}
             record["validation_shared"] = held_out["shared"] / held_out["strings"]
+            proof = verdicts.read(path.parent, member)
+            record["verdict"] = proof and proof["verdict"]
             for number, split in enumerate(tests):
+                record[f"proved_bin{number}"] = proof and verdicts.proves(
+                    proof, split["lengths"][1]
+                )
                 for score in ("selected", "final", "best"):
                     record[f"{score}_bin{number}"] = (
                         member[score][number] if member["epochs"] else None

@@ -130,7 +130,7 @@ _LAYERS: dict[type, tuple[str, list[str]]] = {
 # The kernel has been checked against modules with these fields. A new one leaves them to XLA.
 _KNOWN_FIELDS = {
     *("parent", "name", "vocabulary", "columns", "max_length", "d_model", "layers"),
-    *("layer", "width", "readout_bias", "negative_eigenvalues"),
+    *("layer", "width", "train", "readout_bias", "negative_eigenvalues"),
     *("heads", "d_ffn", "mixer", "scheme", "preset", "pre_norm", "dropout"),
     *("depth_scaled_init", "glorot_init", "design", "log_length", "lengths", "table_rows"),
     *("denominator", "max_offset", "max_distance", "max_position", "released_slopes"),

@@ -1,0 +1,219 @@
+"""Arithmetic on sets of vectors, which holds whatever float32 computes from any of their members.
+
+Each set is kept in two forms, and lies in both: an interval for each feature, and an affine form,
+which remembers how the features vary together. Every operation adds its own worst rounding error.
+An overflow gives NaN, which no comparison accepts.
+"""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+# The relative error of one float32 operation. The excess of 1/64 pays for products of errors, in
+# sums of up to 100,000 terms, and for the float64 in which the bounds themselves are computed.
+ROUNDING = 2.0**-24 * (1 + 1 / 64)
+# The absolute error of either engine's sigmoid and tanh, and the relative one of exp and rsqrt.
+APPROXIMATION = 2.0**-20
+DECISIVE = 8 * APPROXIMATION  # From this logit on, the sigmoid falls on the same side of a half.
+NORM_EPSILON = float(np.float32(1e-5))
+UNDERFLOW = 1e-12  # It is far more than what flushing denormals to zero can lose.
+OVERFLOW = 1e37
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Ranges:
+    """Set n is centre + the sum of e[i] * terms[i] ± slack, for any e in [-1, 1]; and low to high.
+
+    Operands share their e, so they must stem from the same `promoted` value or have no terms.
+    """
+
+    centre: np.ndarray  # [features, sets], as are the last three
+    terms: np.ndarray  # [terms, features, sets]
+    slack: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+    @classmethod
+    def box(cls, low: np.ndarray, high: np.ndarray) -> "Ranges":
+        return cls((low + high) / 2, np.zeros((0, *low.shape)), (high - low) / 2, low, high)
+
+    @classmethod
+    def around(cls, centre: np.ndarray, radius: np.ndarray) -> "Ranges":
+        return cls.box(centre - radius, centre + radius)
+
+    @classmethod
+    def exactly(cls, values: np.ndarray) -> "Ranges":
+        return cls.box(values, values)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Ranges"]) -> "Ranges":
+        """Puts the parts' features one after another."""
+        fields = zip(*(part.arrays for part in parts), strict=True)
+        return cls(*(np.concatenate(arrays, axis=-2) for arrays in fields))
+
+    @property
+    def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        return self.centre, self.terms, self.slack, self.low, self.high
+
+    @property
+    def size(self) -> np.ndarray:
+        return np.maximum(-self.low, self.high)
+
+    @property
+    def deviation(self) -> np.ndarray:
+        return np.maximum(self.high - self.centre, self.centre - self.low)
+
+    def split(self, parts: int) -> list["Ranges"]:
+        width = len(self.centre) // parts
+        cuts = (slice(part * width, (part + 1) * width) for part in range(parts))
+        return [Ranges(*(array[..., cut, :] for array in self.arrays)) for cut in cuts]
+
+    def take(self, sets: np.ndarray) -> "Ranges":
+        return Ranges(*(array.take(sets, axis=-1) for array in self.arrays))
+
+    def promoted(self) -> "Ranges":
+        """Gives each feature's slack a term, so that it can cancel in later sums."""
+        own = np.eye(len(self.slack))[..., None] * self.slack
+        terms = np.concatenate([self.terms, own])
+        return Ranges(self.centre, terms, np.zeros_like(self.slack), self.low, self.high)
+
+    def within(self, low: float, high: float) -> "Ranges":
+        """Adds the knowledge that float32 never leaves these bounds."""
+        return Ranges(*self.arrays[:3], self.low.clip(low, high), self.high.clip(low, high))
+
+    def linear(self, kernel: np.ndarray, bias: np.ndarray, summands: int = 0) -> "Ranges":
+        """Holds for any order of summation, even within a larger sum of so many `summands`."""
+        matrix, size, bias = kernel.T, abs(kernel.T), bias[:, None]
+        middle = matrix @ ((self.low + self.high) / 2) + bias
+        radius = size @ ((self.high - self.low) / 2)
+        total = size @ self.size + abs(bias)
+        affine = matrix @ self.centre + bias, matrix @ self.terms, size @ self.slack
+        roundings = max(summands, len(kernel) + 1)
+        return _rounded(*affine, middle - radius, middle + radius, total, roundings)
+
+    def rounded(self, times: int) -> "Ranges":
+        """Allows for being one term of a sum of so many."""
+        return _rounded(*self.arrays, self.size, times)
+
+    def __add__(self, other: "Ranges") -> "Ranges":
+        affine = self.centre + other.centre, _sum(self.terms, other.terms), self.slack + other.slack
+        low, high = self.low + other.low, self.high + other.high
+        return _rounded(*affine, low, high, np.maximum(-low, high))
+
+    def __mul__(self, other: "Ranges") -> "Ranges":
+        a, b = self, other
+        terms = _sum(a.centre * b.terms, b.centre * a.terms)
+        slack = abs(a.centre) * b.slack + abs(b.centre) * a.slack + a.deviation * b.deviation
+        corners = np.array([a.low * b.low, a.low * b.high, a.high * b.low, a.high * b.high])
+        low, high = corners.min(axis=0), corners.max(axis=0)
+        return _rounded(a.centre * b.centre, terms, slack, low, high, a.size * b.size)
+
+    def scaled(self, factor: np.ndarray | float, shift: np.ndarray | float = 0.0) -> "Ranges":
+        ends = factor * self.low + shift, factor * self.high + shift
+        affine = factor * self.centre + shift, factor * self.terms, abs(factor) * self.slack
+        total = abs(factor) * self.size + abs(shift)
+        return _rounded(*affine, np.minimum(*ends), np.maximum(*ends), total, 2)
+
+    def blend(self, a: "Ranges", b: "Ranges") -> "Ranges":
+        """Gives self * a + (1 - self) * b, where self lies in [0, 1]."""
+        share, rest, gap = self.centre, 1 - self.centre, a.centre - b.centre
+        terms = _sum(_sum(share * a.terms, rest * b.terms), gap * self.terms)
+        slack = abs(share) * a.slack + abs(rest) * b.slack + abs(gap) * self.slack
+        slack += self.deviation * (a.deviation + b.deviation)
+        low = np.minimum(*(z * a.low + (1 - z) * b.low for z in (self.low, self.high)))
+        high = np.maximum(*(z * a.high + (1 - z) * b.high for z in (self.low, self.high)))
+        total = np.maximum(a.size, b.size)
+        return _rounded(share * a.centre + rest * b.centre, terms, slack, low, high, total, 3)
+
+    def tanh(self) -> "Ranges":
+        return self.curve(np.tanh, _where_tanh_has, APPROXIMATION).within(-1, 1)
+
+    def sigmoid(self) -> "Ranges":
+        def turns(slope: np.ndarray) -> list[np.ndarray]:
+            return [2 * x for x in _where_tanh_has(4 * slope)]
+
+        return self.curve(lambda x: (1 + np.tanh(x / 2)) / 2, turns, APPROXIMATION).within(0, 1)
+
+    def relu(self) -> "Ranges":
+        return self.curve(lambda x: np.maximum(x, 0), lambda slope: [0 * slope], 0.0)
+
+    def gelu(self) -> "Ranges":
+        """Is the form with tanh. Its constants are rounded too."""
+        inner = self + (self * self * self).scaled(0.044715).rounded(2)
+        return self * inner.scaled(np.sqrt(2 / np.pi)).rounded(2).tanh().scaled(0.5, 0.5)
+
+    def norm(self, scale: np.ndarray, bias: np.ndarray) -> "Ranges":
+        width = len(scale)
+        mean, none = np.full((width, width), 1 / width), np.zeros(width)
+        error = (width + 4) * ROUNDING * (mean @ self.size + self.size)
+        centred = self.linear(np.eye(width) - mean, none)
+        centred = _widened(*centred.arrays, error)
+        squares = centred.curve(np.square, lambda slope: [slope / 2], 0.0, least_at=0.0)
+        spread = squares.linear(mean, none + NORM_EPSILON, width + 4)
+        spread = spread.within(NORM_EPSILON, np.inf)
+        error = APPROXIMATION * spread.low**-0.5
+        inverse = spread.curve(lambda x: x**-0.5, lambda s: [abs(2 * s) ** (-2 / 3)], error)
+        return (centred * inverse).scaled(scale[:, None], bias[:, None])
+
+    def curve(
+        self,
+        function: Callable[[np.ndarray], np.ndarray],
+        turns: Callable[[np.ndarray], list[np.ndarray]],
+        error: np.ndarray | float,
+        least_at: float | None = None,
+    ) -> "Ranges":
+        """Follows the chord. `turns` gives the places where the function has a given slope."""
+        low, high = self.low, self.high
+        ends = function(low), function(high)
+        slope = (ends[1] - ends[0]) / np.maximum(high - low, 1e-9)
+        inner = [np.minimum(np.maximum(x, low), high) for x in turns(slope)]
+        at_ends = [ends[0] - slope * low, ends[1] - slope * high]
+        gaps = np.array(at_ends + [function(x) - slope * x for x in inner])
+        under, over = gaps.min(axis=0), gaps.max(axis=0)
+        centre = slope * self.centre + (under + over) / 2
+        slack = abs(slope) * self.slack + (over - under) / 2
+        least = np.minimum(*ends) if least_at is None else function(np.clip(least_at, low, high))
+        return _widened(centre, slope * self.terms, slack, least, np.maximum(*ends), error)
+
+
+def _where_tanh_has(slope: np.ndarray) -> list[np.ndarray]:
+    place = np.arccosh(slope.clip(1e-300, 1) ** -0.5)
+    return [place, -place]
+
+
+def _sum(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return a + b if len(a) and len(b) else a if len(a) else b
+
+
+def _rounded(
+    centre: np.ndarray,
+    terms: np.ndarray,
+    slack: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    total: np.ndarray,
+    roundings: int = 1,
+) -> Ranges:
+    """Allows for so many roundings of numbers no larger than `total`."""
+    error = np.where(total < OVERFLOW, roundings * ROUNDING * total, np.nan)
+    return _widened(centre, terms, slack, low, high, error)
+
+
+def _widened(
+    centre: np.ndarray,
+    terms: np.ndarray,
+    slack: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    error: np.ndarray | float,
+) -> Ranges:
+    """Adds an error to both forms, and lets each tighten the other."""
+    error = error + UNDERFLOW
+    radius = abs(terms).sum(axis=0) + slack
+    low, high = np.maximum(low, centre - radius) - error, np.minimum(high, centre + radius) + error
+    slack, half = slack + error, (high - low) / 2
+    if (is_loose := slack > 1.001 * half).any():
+        centre, slack = np.where(is_loose, low + half, centre), np.where(is_loose, half, slack)
+        terms = terms * ~is_loose
+    return Ranges(centre, terms, slack, low, high)

@@ -1,0 +1,42 @@
+"""Finds the run, and the member of it, that a command is to look at."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from jflt._base import parsing
+from jflt._base.errors import UsageError
+from jflt.runs import files
+from jflt.runs.api import restore
+from jflt.runs.run import Run
+from jflt.runs.trained import TrainedRun
+from jflt.training.network import Network
+
+
+def is_run(given: Run | str | os.PathLike[str]) -> bool:
+    """Any other folder may be a sweep's."""
+    names = files.CONFIG, files.HISTORY
+    return isinstance(given, Run) or any((parsing.path(given) / name).exists() for name in names)
+
+
+def opened(given: Run | str | os.PathLike[str], **restoring: Any) -> Run:
+    return given if isinstance(given, Run) else restore(parsing.path(given), **restoring)
+
+
+def best_member(run: TrainedRun) -> int:
+    """Chooses on validation alone."""
+    scored = {
+        i: m["scores"]["selected"] for i, m in enumerate(run.result["members"]) if m["scores"]
+    }
+    merit = run.experiment.recipe.selection.merit
+    return max(scored, key=lambda index: merit(scored[index]), default=0)
+
+
+def finite_network(run: TrainedRun, index: int) -> Network:
+    network = run.network(index)
+    if not np.isfinite(network.params).all():
+        raise UsageError(
+            f"member {index} diverged in its first epoch, so it has no weights to look at."
+        )
+    return network
