@@ -1,0 +1,71 @@
+"""Counts the verdicts of the stored networks, and writes their page."""
+
+import statistics
+from collections.abc import Callable
+from pathlib import Path
+
+from experiments import members
+from experiments.paper.claims import REGULAR
+from experiments.proofs.design import MODELS, Key
+from jflt._base.parsing import Record
+from jflt.cli.formats import markdown
+
+_SECONDS = 60  # A verdict that took longer is counted as open.
+
+
+def page(results: dict[Key, Record]) -> str:
+    def proofs(wanted: Callable[[Key], bool]) -> list[Record]:
+        return [
+            member["proof"] | {"tested_to": record["tested_to"]}
+            for key, record in results.items()
+            for member in record["members"]
+            if wanted(key) and "proof" in member
+        ]
+
+    def cell(own: Key) -> str:
+        if own not in results:
+            return "not run yet"
+        return ", ".join(_shown(member.get("proof")) for member in results[own]["members"])
+
+    every = proofs(lambda key: True)
+    groups = {name: proofs(lambda key, name=name: key.model == name) for name in MODELS}  # type: ignore[misc]
+    totals = [_totals(name, own) for name, own in (groups | {"all": every}).items() if own]
+    refuted = [own for own in every if _outcome(own) == "refuted"]
+    lengths, seconds = [own["wrong_at"] for own in refuted], [own["cpu_seconds"] for own in every]
+    headings = "model", "perfect networks", "proved", "refuted", "open", "% decided"
+    return (
+        (Path(__file__).parent / "page.md")
+        .read_text()
+        .format(
+            networks=sum(len(record["members"]) for record in results.values()),
+            hours=members.cpu_hours(results.values()) + sum(seconds) / 3600,
+            totals=markdown(headings, totals),
+            median_seconds=statistics.median(seconds or [0]),
+            most_seconds=max(seconds, default=0),
+            shortest=min(lengths, default=0),
+            median_length=statistics.median_low(lengths or [0]),
+            longest=max(lengths, default=0),
+            within_tests=sum(own["wrong_at"] <= own["tested_to"] for own in refuted),
+            refuted=len(refuted),
+            each=markdown(
+                ("language", *MODELS),
+                [(lang, *(cell(Key(lang, model)) for model in MODELS)) for lang in REGULAR],
+            ),
+        )
+    )
+
+
+def _outcome(proof: Record) -> str:
+    is_decided = proof["verdict"] != "unknown" and proof["cpu_seconds"] <= _SECONDS
+    return proof["verdict"] if is_decided else "open"
+
+
+def _shown(proof: Record | None) -> str:
+    if proof is None:
+        return "-"
+    return f"wrong at {proof['wrong_at']}" if _outcome(proof) == "refuted" else _outcome(proof)
+
+
+def _totals(name: str, proofs: list[Record]) -> tuple[object, ...]:
+    proved, refuted, left = map(list(map(_outcome, proofs)).count, ("proved", "refuted", "open"))
+    return name, len(proofs), proved, refuted, left, f"{100 * (1 - left / len(proofs)):.0f}"
