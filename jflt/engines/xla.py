@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from jflt.engines.engine import Engine, Speed, floats_a_position, step_streams
+from jflt.models.model import FOR_LOSS
 from jflt.models.parameters import layout_of
 from jflt.models.softmax import LONGEST_AT_ONCE, QUERY_BLOCK
 from jflt.models.spec import BoundModel
@@ -21,7 +22,8 @@ class XlaEngine(Engine):
     speed = Speed(7e9, position_overhead=300, pair_overhead=30, pairs_computed=1.5)
 
     def logits(self, params: jax.Array, tokens: jax.Array, lengths: jax.Array) -> jax.Array:
-        return self._apply(layout_of(self.model).to_tree(params), tokens, lengths)
+        variables = {"params": layout_of(self.model).to_tree(params)}
+        return jnp.asarray(self.model.apply(variables, tokens, lengths, train=False), jnp.float32)
 
     def errors(self, params: jax.Array, batch: Batch) -> jax.Array:
         logits = self.logits(params, batch.tokens, batch.lengths)
@@ -38,7 +40,7 @@ class XlaEngine(Engine):
 
         def mean_loss(tree: dict) -> jax.Array:
             total = sum(
-                self._losses(self._apply(tree, b.tokens, b.lengths, rngs), b).sum()
+                self._losses(tree, b, rngs).sum()
                 for b, rngs in zip(buckets, streams, strict=True)
             )
             return jnp.divide(total, sum(b.weights.sum() * terms for b in buckets))
@@ -48,16 +50,15 @@ class XlaEngine(Engine):
         return loss, layout.to_flat(gradient)
 
     def activation_floats(self, bound: BoundModel, rows: int, time: int, training: bool) -> int:
-        each = floats_a_position(bound)
+        each = floats_a_position(bound) + bound.spec.kept_floats(bound, time, training)
         if attention := bound.spec.pair_work(bound):
             at_once = time if time <= LONGEST_AT_ONCE else QUERY_BLOCK
             each += 3 * bound.heads * int(min(at_once, attention.keys))
         return rows * time * each * (bound.layers + 1 if training else 2)
 
-    def _apply(self, tree: dict, tokens: Any, lengths: Any, rngs: dict | None = None) -> jax.Array:
-        """It is training if there are random streams."""
-        logits = self.model.apply({"params": tree}, tokens, lengths, train=bool(rngs), rngs=rngs)
-        return jnp.asarray(logits, jnp.float32)
-
-    def _losses(self, logits: jax.Array, batch: Batch) -> jax.Array:
-        return self.objective.training_losses(logits, batch.targets) * batch.weights
+    def _losses(self, tree: dict, batch: Batch, rngs: dict[str, jax.Array]) -> jax.Array:
+        logits, sown = self.model.apply(
+            {"params": tree}, batch.tokens, batch.lengths, train=True, rngs=rngs, mutable=FOR_LOSS
+        )
+        found = jnp.asarray(logits, jnp.float32), batch, sown.get(FOR_LOSS), rngs["params"]
+        return self.model.training_losses(self.objective, *found) * batch.weights

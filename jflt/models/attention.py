@@ -14,7 +14,7 @@ from jaxtyping import Array, Int
 from jflt.models import caching, softmax
 from jflt.models.layers import Dense, Features
 from jflt.models.model import Part
-from jflt.models.positions import Heads, Scheme, Scores, as_they_are
+from jflt.models.positions import Heads, Products, Scheme, Scores, as_they_are
 from jflt.models.presets import Preset
 
 
@@ -26,6 +26,7 @@ class Design:
     d_ffn: int
     scheme: Part[Scheme]
     preset: Preset
+    layer: int = 0
 
 
 class Mixer(nn.Module):
@@ -35,6 +36,7 @@ class Mixer(nn.Module):
     """
 
     design: Design
+    causal: ClassVar[bool] = True
     steps: ClassVar[bool] = False  # It keeps its past through `caching`, so it can decode by steps.
 
     def __call__(self, x: Features, lengths: Int[Array, " batch"]) -> Features:
@@ -47,26 +49,31 @@ class Attended(NamedTuple):
     weights: Callable[[], Scores]  # quadratic in memory, so computed only when asked for
 
 
-def _up_to_itself(queries: Array) -> tuple[int, Array]:
+def up_to_itself(queries: Array) -> tuple[int, Array]:
     return 0, queries + 1
+
+
+def whole_rows(lengths: Int[Array, " batch"]) -> softmax.Reach:
+    ends = jnp.maximum(lengths, 1)[:, None, None]  # Rows that only fill a batch are empty.
+    return lambda _: (0, ends)
 
 
 class Attention(Mixer):
     """Scaled dot-product attention. A subclass says in `attend` what each query sees."""
 
     log_length: bool
-    causal: ClassVar[bool] = True
-    prefix: ClassVar[str] = ""  # of the names that it sows
+    prefix: ClassVar[str] = ""  # of the names that it sows, unless its own name has one
 
     @nn.compact
     def __call__(self, x: Features, lengths: Int[Array, " batch"]) -> Features:
         preset, attended = self.design.preset, self.attend(x, lengths)
         output = Dense(len(x), preset.out, preset.attention_bias, name="out")(attended.mixed)
         if self.is_mutable_collection("intermediates"):
-            self.sow("intermediates", f"{self.prefix}attention_weights", attended.weights())
+            prefix = str(self.name).removesuffix("attention") or self.prefix
+            self.sow("intermediates", f"{prefix}attention_weights", attended.weights())
             if attended.values is not None:
-                self.sow("intermediates", "values", attended.values)
-            self.sow("intermediates", f"{self.prefix}attention_output", output)
+                self.sow("intermediates", f"{prefix}values", attended.values)
+            self.sow("intermediates", f"{prefix}attention_output", output)
         return output
 
     def attend(self, x: Features, lengths: Int[Array, " batch"]) -> Attended:
@@ -82,16 +89,20 @@ class Attention(Mixer):
     def _split(self, x: Features) -> Heads:
         return x.reshape(self.design.heads, -1, *x.shape[1:])
 
+    def _queries_keys_values(self, x: Features, context: Features) -> tuple[Heads, ...]:
+        sources = {"query": x, "key": context, "value": context}
+        return tuple(self._split(self._project(own, name)) for name, own in sources.items())
+
+    def _products(self, size: int, time: int) -> Products:
+        scheme = self.design.scheme(name="positions")
+        return scheme.in_attention(self.design.heads, size, time, self.causal)
+
     def _heads(self, x: Features, context: Features, reach: softmax.Reach) -> Attended:
         """Queries come from `x`, which is the end of `context`."""
         step = caching.current_step(self)
-        heads, time = self.design.heads, step.width if step else context.shape[-1]
-        queries, keys, values = (
-            self._split(self._project(source, name))
-            for name, source in (("query", x), ("key", context), ("value", context))
-        )
-        scheme = self.design.scheme(name="positions")
-        products = scheme.in_attention(heads, len(x) // heads, time, self.causal)
+        time = step.width if step else context.shape[-1]
+        queries, keys, values = self._queries_keys_values(x, context)
+        products = self._products(queries.shape[1], time)
         first = step.position if step else time - x.shape[-1]
         own_values = values[..., -x.shape[-1] :].reshape(x.shape)
         if step:
@@ -112,7 +123,7 @@ class CausalAttention(Attention):
     steps: ClassVar[bool] = True
 
     def attend(self, x: Features, lengths: Int[Array, " batch"]) -> Attended:
-        return self._heads(x, x, _up_to_itself)
+        return self._heads(x, x, up_to_itself)
 
 
 class BidirectionalAttention(Attention):
@@ -121,8 +132,7 @@ class BidirectionalAttention(Attention):
     causal: ClassVar[bool] = False
 
     def attend(self, x: Features, lengths: Int[Array, " batch"]) -> Attended:
-        ends = jnp.maximum(lengths, 1)[:, None, None]  # rows that only fill a batch are empty
-        return self._heads(x, x, lambda _: (0, ends))
+        return self._heads(x, x, whole_rows(lengths))
 
 
 class TensorProductAttention(Attention):
@@ -131,7 +141,7 @@ class TensorProductAttention(Attention):
     steps: ClassVar[bool] = True
 
     def attend(self, x: Features, lengths: Int[Array, " batch"]) -> Attended:
-        attended = self._heads(x, x, _up_to_itself)
+        attended = self._heads(x, x, up_to_itself)
         return attended._replace(mixed=attended.mixed * self._project(x, "role"))
 
 

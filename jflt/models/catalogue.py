@@ -7,6 +7,7 @@ from jflt._base.importing import imported, is_reference
 from jflt._base.registry import Registry
 from jflt.models import options
 from jflt.models.families import (
+    ONE_WAY,
     BuiltIn,
     EncoderDecoderSpec,
     RecurrentSpec,
@@ -16,6 +17,7 @@ from jflt.models.families import (
 from jflt.models.options import Option
 from jflt.models.schemes import POSITIONS
 from jflt.models.spec import ModelSpec
+from jflt.models.tailored import DeltaNetSpec, DialogueSpec, EvolvedSpec, LoopedSpec, MemorySpec, TensorizedSpec
 from jflt.models.user.spec import UserModel, is_instance
 from jflt.tasks.task import Needs
 
@@ -26,6 +28,8 @@ _DEPTH_SCALED = Option("depth_scaled_init", False)
 _STACK = (_READOUT, _DROPOUT, Option("glorot_init", False), _DEPTH_SCALED)
 _ATTENTION = (Option("attention_bias", None), Option("log_length", False))
 _TRANSFORMER = (*_STACK, *_ATTENTION, _PRE_NORM)
+_NEGATIVE = Option("negative_eigenvalues", False)
+_CELL_SIZE = options.count("cell_size", 8)
 
 MODELS: Registry[BuiltIn] = Registry(
     TransformerSpec("transformer", "jflt.models.attention:CausalAttention", _TRANSFORMER),
@@ -50,7 +54,7 @@ MODELS: Registry[BuiltIn] = Registry(
         "encoder",
         "jflt.models.attention:BidirectionalAttention",
         _TRANSFORMER,
-        offers={Needs.WHOLE_INPUT, Needs.SLOTS},
+        offers={Needs.WHOLE_INPUT, Needs.SLOTS, Needs.BOTH_SIDES, Needs.ORDER},
     ),
     TransformerSpec(
         "gpt2",
@@ -73,13 +77,88 @@ MODELS: Registry[BuiltIn] = Registry(
         preset="jflt.models.presets:VASWANI",
         widening=4,
     ),
+    TransformerSpec(
+        "compressed",
+        "jflt.models.compressed:CompressedAttention",
+        (*_TRANSFORMER, options.length("block_size", 256), options.count("compression", 3, 0)),
+    ),
+    TransformerSpec(
+        "tree",
+        "jflt.models.tree:CausalConstituents",
+        _TRANSFORMER,
+        offers=ONE_WAY | {Needs.BOTH_SIDES},
+        body="jflt.models.tree:TreeTransformer",
+        two_sided="jflt.models.tree:Constituents",
+    ),
+    TensorizedSpec(
+        "tensorized",
+        "jflt.models.tensorized:MultilinearAttention",
+        (*_STACK, _PRE_NORM, options.count("cores", 2)),
+        fixed={"heads": 1},
+    ),
+    EvolvedSpec(
+        "evolved",
+        "jflt.models.attention:CausalAttention",
+        (_READOUT, _DROPOUT, _DEPTH_SCALED, *_ATTENTION),
+        offers=ONE_WAY | {Needs.BOTH_SIDES},
+        preset="jflt.models.presets:VASWANI",
+        widening=4,
+        block="jflt.models.evolved:Cell",
+        two_sided="jflt.models.attention:BidirectionalAttention",
+    ),
+    DialogueSpec(
+        "dialogue",
+        "jflt.models.dialogue:TurnAttention",
+        (
+            _DROPOUT,
+            *_ATTENTION,
+            _PRE_NORM,
+            options.count("turn", 2),
+            options.count("negatives", 20, 0),
+            Option("scale_loss", True),
+        ),
+        fixed={"pos": "none"},
+        preset="jflt.models.presets:VASWANI",
+        body="jflt.models.dialogue:Dialogue",
+    ),
+    LoopedSpec(
+        "looped",
+        "jflt.models.attention:CausalAttention",
+        (
+            *_TRANSFORMER,
+            options.count("loops", 4),
+            options.count("loops_per_symbol", 0, 0),
+            Option("halting", False),
+        ),
+        body="jflt.models.looped:Looped",
+    ),
+    DeltaNetSpec(
+        "deltanet",
+        "jflt.models.deltanet:DeltaRule",
+        (_READOUT, _DROPOUT, _NEGATIVE, options.count("products", 1, most=16), Option("gated", False)),
+        preset="jflt.models.presets:DELTANET",
+    ),
+    RecurrentSpec(
+        "cnn",
+        "jflt.models.convolution:TemporalBlock",
+        (_READOUT, options.count("kernel_size", 3, most=64)),
+        body="jflt.models.convolution:TemporalNetwork",
+    ),
     RecurrentSpec("lstm", "jflt.models.recurrent:LstmLayer", (_READOUT,)),
     RecurrentSpec("gru", "jflt.models.recurrent:GruLayer", (_READOUT,)),
     RecurrentSpec("rnn", "jflt.models.recurrent:ElmanLayer", (_READOUT,)),
     RecurrentSpec(
         "ssm",
         "jflt.models.recurrent:DiagonalLayer",
-        (_READOUT, Option("negative_eigenvalues", False)),
+        (_READOUT, _NEGATIVE),
+    ),
+    MemorySpec("stack-rnn", "jflt.models.memories:StackLayer", (_READOUT, _CELL_SIZE)),
+    MemorySpec(
+        "tape-rnn",
+        "jflt.models.memories:TapeLayer",
+        (_READOUT, _CELL_SIZE, options.length("tape_size", 256)),
+        body="jflt.models.memories:TapeRnn",
+        actions=5,
     ),
     Seq2SeqSpec("seq2seq", "jflt.models.seq2seq:Seq2Seq", (_READOUT, Option("attention", False))),
 )

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from jflt.models.model import Model, Part
 
 NO_ATTENTION = {"pos": "none", "heads": 1, "d_ffn": None}
-_ANSWERS = frozenset({Needs.GENERATION, Needs.SLOTS})
+ANSWERS = frozenset({Needs.GENERATION, Needs.SLOTS})
+ONE_WAY = ANSWERS | {Needs.CAUSAL, Needs.WHOLE_INPUT}  # A causal model can take these.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -28,7 +29,7 @@ class BuiltIn(ModelSpec):
     module: str
     options: tuple[Option, ...] = ()
     fixed: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    offers: Set[Needs] = ModelSpec.offers
+    offers: Set[Needs] = ONE_WAY
 
     shares_options = True
 
@@ -45,6 +46,13 @@ class BuiltIn(ModelSpec):
     @property
     def option_names(self) -> tuple[str, ...]:
         return tuple(option.name for option in self.options)
+
+    @property
+    def has_scores(self) -> bool:
+        return "heads" not in self.fixed
+
+    def pair_work(self, bound: BoundModel) -> PairWork | None:
+        return PairWork() if self.has_scores else None
 
     def checked_args(self, args: ModelArgs, pos: str, known: Mapping[str, Option]) -> ModelArgs:
         """Another model's option is let pass at its default, so that a sweep can compare them."""
@@ -65,16 +73,17 @@ class BuiltIn(ModelSpec):
 
     def check_sizes(self, pos: str, d_model: int, heads: int) -> None:
         scheme = self._scheme(pos)
+        if scheme.in_attention and not self.has_scores:
+            raise ImpossibleConfigError(
+                f"{self.name} has no attention scores for pos {pos} to change."
+            )
         if "heads" in self.fixed:
-            if scheme.in_attention:
-                raise ImpossibleConfigError(
-                    f"{self.name} has no attention scores for pos {pos} to change."
-                )
-        elif d_model % heads:
+            return
+        if d_model % heads:
             raise ImpossibleConfigError(
                 f"heads ({heads}) must divide d_model ({d_model}); change one of them."
             )
-        elif d_model // heads < scheme.narrowest_head:
+        if d_model // heads < scheme.narrowest_head:
             raise ImpossibleConfigError(
                 f"pos {pos} needs {scheme.narrowest_head} features a head; use fewer heads."
             )
@@ -91,7 +100,7 @@ class BuiltIn(ModelSpec):
         return {"max_length": 0} | shape._asdict() | bound.sizes | self._options(bound)
 
 
-def _part(reference: str, values: Mapping[str, Any]) -> "Part":
+def part(reference: str, values: Mapping[str, Any]) -> "Part":
     from jflt.models.model import Part
 
     return Part.of(resolve_name(reference), values)
@@ -102,7 +111,7 @@ class WholeSpec(BuiltIn):
     """`module` is a whole `Model`. `fixed` lists the sizes that it has no field for."""
 
     def build(self, shape: Shape, bound: BoundModel) -> "Model":
-        return _part(self.module, self._values(shape, bound))()
+        return part(self.module, self._values(shape, bound))()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -110,10 +119,11 @@ class RecurrentSpec(BuiltIn):
     """`module` is a `recurrent.Layer`, which is stacked over one-hot tokens."""
 
     fixed: Mapping[str, Any] = dataclasses.field(default_factory=lambda: NO_ATTENTION)
+    body: str = "jflt.models.recurrent:Recurrent"
 
     def build(self, shape: Shape, bound: BoundModel) -> "Model":
         values = {"readout_bias": None} | self._values(shape, bound)
-        return _part("jflt.models.recurrent:Recurrent", values)(layer=_part(self.module, values))
+        return part(self.body, values)(layer=part(self.module, values))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -123,14 +133,18 @@ class TransformerSpec(BuiltIn):
     preset: str | None = None  # None leaves it to the positional scheme.
     span: tuple[str, ...] = ()  # A query sees at most the sum of these options, if there are any.
     widening: int = 2  # The FFN is this many times as wide as the model, unless a flag sets it.
+    body: str = "jflt.models.transformer:Transformer"
+    block: str = "jflt.models.transformer:Block"
+    two_sided: str | None = None  # It replaces `module` where a task lets outputs see ahead.
 
     def default_ffn_width(self, d_model: int) -> int:
         return self.widening * d_model
 
     def build(self, shape: Shape, bound: BoundModel) -> "Model":
-        return _part(
-            "jflt.models.transformer:Transformer", self._stack(shape, bound, self.module)
-        )()
+        sees_ahead = shape.needs in (Needs.WHOLE_INPUT, Needs.BOTH_SIDES)
+        mixer = (sees_ahead and self.two_sided) or self.module
+        body = "jflt.models.two_streams:TwoStreams" if shape.needs is Needs.ORDER else self.body
+        return part(body, self._stack(shape, bound, mixer))()
 
     def _stack(self, shape: Shape, bound: BoundModel, mixer: str) -> dict[str, Any]:
         """Gives the fields of one stack of layers."""
@@ -139,13 +153,14 @@ class TransformerSpec(BuiltIn):
         preset = resolve_name(self.preset or spec.preset)
         values["table_init"] = preset.position_table
         module = spec.module_for(values)
-        scheme = _part(module, values | resolve_name(module).derived_fields(values))
+        scheme = part(module, values | resolve_name(module).derived_fields(values))
         return values | {
             "pre_norm": values["pre_norm"] or preset.always_pre_norm,
             "tied_tokens": shape.answering.tokens
             if shape.answering and preset.ties_readout
             else (),
-            "mixer": _part(mixer, values),
+            "mixer": part(mixer, values),
+            "block": resolve_name(self.block),
             "scheme": scheme,
             "max_length": scheme(parent=None).max_length,
             "preset": preset.with_biases(values.get("readout_bias"), values.get("attention_bias")),
@@ -161,7 +176,7 @@ class TransformerSpec(BuiltIn):
 class EncoderDecoderSpec(TransformerSpec):
     """`module` is the decoder's self-attention."""
 
-    offers: Set[Needs] = _ANSWERS
+    offers: Set[Needs] = ANSWERS
 
     def build(self, shape: Shape, bound: BoundModel) -> "Model":
         assert shape.answering
@@ -170,11 +185,11 @@ class EncoderDecoderSpec(TransformerSpec):
         encoding = self._stack(source, bound, "jflt.models.attention:BidirectionalAttention")
         decoding = self._stack(answer, bound, self.module)
         values = self._values(shape, bound) | {
-            "encoding": _part("jflt.models.encoder_decoder:Encoder", encoding),
-            "decoding": _part("jflt.models.encoder_decoder:Decoder", decoding),
+            "encoding": part("jflt.models.encoder_decoder:Encoder", encoding),
+            "decoding": part("jflt.models.encoder_decoder:Decoder", decoding),
             "max_length": shape.lengths.longest if encoding["max_length"] else 0,
         }
-        return _part("jflt.models.encoder_decoder:EncoderDecoder", values)()
+        return part("jflt.models.encoder_decoder:EncoderDecoder", values)()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -182,7 +197,7 @@ class Seq2SeqSpec(WholeSpec):
     """A recurrent encoder and decoder, with or without attention between them."""
 
     fixed: Mapping[str, Any] = dataclasses.field(default_factory=lambda: NO_ATTENTION)
-    offers: Set[Needs] = _ANSWERS
+    offers: Set[Needs] = ANSWERS
 
     def pair_work(self, bound: BoundModel) -> PairWork | None:
         return PairWork() if self._options(bound)["attention"] else None

@@ -80,6 +80,22 @@ class Dense(nn.Module):
         return y
 
 
+def dense_function(
+    module: nn.Module, name: str, inputs: int, outputs: int, initializers: DenseInit
+) -> Callable[[Array], Array]:
+    """Gives a dense layer as a plain function, which a `jax.lax.scan` may call."""
+
+    def initial(key: Array) -> dict[str, Array]:
+        keys = jax.random.split(key)
+        return {
+            "kernel": initializers.kernel(keys[0], (inputs, outputs), inputs),
+            "bias": initializers.bias(keys[1], (outputs,), inputs),
+        }
+
+    own = module.param(name, initial)
+    return lambda x: project(own["kernel"], x) + per_feature(own["bias"], x)
+
+
 class TiedDense(nn.Module):
     """A dense layer whose kernel belongs to another."""
 

@@ -8,6 +8,11 @@ import flax.linen as nn
 from flax.traverse_util import flatten_dict
 from jaxtyping import Array, Float, Int
 
+from jflt.tasks.objectives import Objective
+from jflt.tasks.task import Batch
+
+FOR_LOSS = "for_loss"
+
 _Module = TypeVar("_Module", bound=nn.Module, covariant=True)
 
 
@@ -49,6 +54,13 @@ class Model(nn.Module):
         A model without a cache gives None, and is run on whole rows again and again.
         """
         return None
+
+    @nn.nowrap
+    def training_losses(
+        self, objective: Objective, logits: Array, batch: Batch, sown: Any, key: Array
+    ) -> Float[Array, "batch time"]:
+        """Gives what training lowers. `sown` is what the model put in the collection `FOR_LOSS`."""
+        return objective.training_losses(logits, batch.targets)
 
     @nn.nowrap
     def tie_initial(self, params: dict[str, Any]) -> dict[str, Any]:

@@ -20,7 +20,10 @@ class Option(NamedTuple):
 
 def length(name: str, default: int, least: int = 1) -> Option:
     """Makes an option that counts positions."""
-    most = 10 * parsing.MAX_LENGTH
+    return count(name, default, least, 10 * parsing.MAX_LENGTH)
+
+
+def count(name: str, default: int, least: int = 1, most: int = 1_000) -> Option:
     return Option(name, default, functools.partial(parsing.integer, least=least, most=most))
 
 

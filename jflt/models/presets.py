@@ -118,3 +118,5 @@ GPT2 = Preset(
     always_pre_norm=True,
     ties_readout=True,
 )
+
+DELTANET = dataclasses.replace(VASWANI, always_pre_norm=True)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import flax.linen as nn
 import jax
@@ -25,34 +25,38 @@ from jflt.models.layers import (
 from jflt.models.model import Model, Part, Stepper
 
 States = tuple[Array, ...]  # each [width, batch]; the first is the output
+_State = TypeVar("_State")
 
 
 def unroll(
     module: nn.Module,
-    step: Callable[[States, Array], States],
-    initial: States,
-    x: Features,
+    step: Callable[[_State, Any], _State],
+    initial: _State,
+    x: Any,
     back_from: Int[Array, " batch"] | None = None,
-) -> States:
-    """Gives the states after each position, along a last axis.
+) -> _State:
+    """Gives the state after each position, along a last axis.
 
-    Given the rows' lengths, it runs from each row's end to its start.
+    The state and `x` are any trees of arrays, [..., batch] and [..., batch, time]. Given the rows'
+    lengths, it runs from each row's end to its start.
     """
     if caching.current_step(module):
-        states = caching.advance(module, "states", lambda: initial, lambda s: step(s, x[..., 0]))
-        return tuple(state[..., None] for state in states)
+        drive = jax.tree.map(lambda own: own[..., 0], x)
+        state = caching.advance(module, "states", lambda: initial, lambda s: step(s, drive))
+        return jax.tree.map(lambda own: own[..., None], state)
 
-    def scanned(states: States, at: tuple[Array, Array]) -> tuple[States, States]:
+    def scanned(state: _State, at: tuple[Any, Array]) -> tuple[_State, _State]:
         drive, position = at
-        after = step(states, drive)
+        after = step(state, drive)
         if back_from is not None:
             is_real = (position < back_from)[None]
-            after = tuple(jnp.where(is_real, *pair) for pair in zip(after, states, strict=True))
+            after = jax.tree.map(lambda new, old: jnp.where(is_real, new, old), after, state)
         return after, after
 
-    by_time = jnp.moveaxis(x, -1, 0), jnp.arange(x.shape[-1])
+    drives = jax.tree.map(lambda own: jnp.moveaxis(own, -1, 0), x)
+    by_time = drives, jnp.arange(len(jax.tree.leaves(drives)[0]))
     _, tracks = jax.lax.scan(scanned, initial, by_time, reverse=back_from is not None)
-    return tuple(jnp.moveaxis(track, 0, -1) for track in tracks)
+    return jax.tree.map(lambda track: jnp.moveaxis(track, 0, -1), tracks)
 
 
 class Layer(nn.Module):
@@ -195,10 +199,15 @@ class Recurrent(Model):
     ) -> Float[Array, "batch time columns"]:
         x = one_hot(tokens, self.vocabulary)
         for number in range(self.layers):
-            x = self.layer(width=self.d_model, train=train, name=f"layer{number}")(x)
+            own = self._told(number, tokens, lengths)
+            x = self.layer(width=self.d_model, train=train, name=f"layer{number}", **own)(x)
         has_bias = self.readout_bias is not False
         logits = Dense(self.columns, DenseInit(uniform(0.1)), has_bias, name="readout")(x)
         return jnp.moveaxis(logits, 0, -1)
+
+    def _told(self, number: int, tokens: Array, lengths: Array) -> dict[str, Any]:
+        """Gives further fields for the layer with this number."""
+        return {}
 
     @nn.nowrap
     def stepper(self, variables: Any, tokens: Array) -> Stepper | None:

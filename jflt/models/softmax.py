@@ -25,6 +25,8 @@ class Rule:
     products: Products
     reach: Reach
     log_length: bool  # scores are times the log of the number of keys seen (Chiang and Cholak 2022)
+    # From the positions of queries and of keys, it says which of those within reach are seen.
+    visible: Callable[[Array, Array], Array] | None = None
 
     def weights(self, queries: Heads, keys: Heads, first: First) -> Scores:
         exps = self._exponentials(queries, keys, first)
@@ -50,11 +52,16 @@ class Rule:
     def _exponentials(self, queries: Heads, keys: Heads, first: First) -> Scores:
         """Leaves out the softmax's division, which is cheaper once the keys are summed away."""
         _, size, _, count = queries.shape
-        start, stop = self.reach(first + jnp.arange(count)[None, :, None])
+        asking = first + jnp.arange(count)[None, :, None]
+        start, stop = self.reach(asking)
         places = jnp.arange(keys.shape[-1])[None, None]
+        is_seen, seen = (start <= places) & (places < stop), stop - start
+        if self.visible:
+            is_seen &= self.visible(asking, places)
+            seen = is_seen.sum(axis=-1, keepdims=True)
         scores = self.products.score(queries, self.products.place(keys, 0), first)
         scores /= math.sqrt(size)
         if self.log_length:
-            scores *= jnp.log(stop - start)[None]
-        scores = jnp.where(((start <= places) & (places < stop))[None], scores, -jnp.inf)
+            scores *= jnp.log(seen)[None]
+        scores = jnp.where(is_seen[None], scores, -jnp.inf)
         return jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=-1, keepdims=True)))

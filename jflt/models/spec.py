@@ -5,10 +5,10 @@ import dataclasses
 from collections.abc import Mapping, Set
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from jflt._base.errors import UsageError
+from jflt._base.errors import ImpossibleConfigError, UsageError
 from jflt.models.options import ModelArgs, Option
 from jflt.tasks.answering import Answering
-from jflt.tasks.task import Needs
+from jflt.tasks.task import Needs, Task
 
 if TYPE_CHECKING:
     from jflt.models.model import Model
@@ -28,6 +28,8 @@ class Shape(NamedTuple):
     columns: int
     lengths: Lengths
     answering: Answering | None = None  # Only a transduction has it.
+    needs: Needs = Needs.CAUSAL
+    bos: bool = False
 
 
 class PairWork(NamedTuple):
@@ -43,7 +45,7 @@ class ModelSpec(abc.ABC):
     name: str
     fingerprint: str  # It stands for the model in a run's identity.
     fixed: Mapping[str, Any]  # These settings have these values, whatever the flags say.
-    offers: Set[Needs] = frozenset(Needs)
+    offers: Set[Needs] = frozenset(Needs) - {Needs.ORDER}
     shares_options = False  # The built-in models do, so a sweep offers each of them all of theirs.
 
     def __str__(self) -> str:
@@ -85,12 +87,30 @@ class ModelSpec(abc.ABC):
     def check_sizes(self, pos: str, d_model: int, heads: int) -> None:  # noqa: B027 (optional)
         """Raises ImpossibleConfigError if these do not go together."""
 
+    def check_task(self, bound: "BoundModel", task: Task) -> None:
+        """Raises ImpossibleConfigError if this model cannot take the task."""
+        if task.needs in self.offers:
+            return
+        why = "sees the whole string, and so the answer at each position"
+        if Needs.WHOLE_INPUT not in self.offers:
+            why = "reads an input and then gives an answer"
+        elif task.needs is Needs.ORDER:
+            why = "cannot read a string in a drawn order, as encoder can"
+        elif task.needs is Needs.BOTH_SIDES:
+            why = "cannot see what follows a masked symbol, as encoder, tree and evolved can"
+        possible = ", or ".join(needs.value for needs in Needs if needs in self.offers)
+        raise ImpossibleConfigError(f"{self} {why}; it is for {possible}.")
+
     def verify(self, shape: Shape, bound: "BoundModel", needs: Needs) -> None:  # noqa: B027
         """Tries the module before it trains. The project's tests do that for the built-in ones."""
 
     def pair_work(self, bound: "BoundModel") -> PairWork | None:
         """Is None for a model without attention."""
         return None if "heads" in self.fixed else PairWork()
+
+    def kept_floats(self, bound: "BoundModel", time: int, training: bool) -> int:
+        """Estimates what a layer keeps for one position, beyond its features and any attention."""
+        return 0
 
     def current(self) -> "ModelSpec":
         """Gives the spec of the code as it is now."""

@@ -53,6 +53,7 @@ class Transformer(Model):
     layers: int
     d_ffn: int
     mixer: Part[Mixer]
+    block: type[Block]
     scheme: Part[Scheme]
     preset: Preset
     pre_norm: bool
@@ -80,15 +81,32 @@ class Transformer(Model):
         self, tokens: Array, lengths: Array, train: bool, cross: Part[Mixer] | None = None
     ) -> Features:
         scheme = self.scheme(name="positions")
+        blocks = self._blocks(scheme, train, cross)
+        x = self._placed(scheme, self._embed(tokens), train)
+        for block in blocks:
+            x = block()(x, lengths)
+        return self._normed(x)
+
+    def _blocks(
+        self, scheme: Scheme, train: bool, cross: Part[Mixer] | None = None
+    ) -> list[Part[Block]]:
         in_layers = self.scheme.having(**scheme.shared_by_layers(train))
-        x = caching.by_position(self, lambda x: scheme.on_input(x, train), self._embed(tokens))
-        x = nn.Dropout(self.dropout, deterministic=not train)(x)
-        for layer in range(self.layers):
-            design = Design(self.heads, self.d_ffn, in_layers, self._preset_at(layer + 1))
-            block = Block(
-                self.mixer, design, self.pre_norm, self.dropout, train, cross, name=f"layer{layer}"
+        shared = Part(self.block).having(
+            mixer=self.mixer, pre_norm=self.pre_norm, dropout=self.dropout, train=train, cross=cross
+        )
+        return [
+            shared.having(
+                design=Design(self.heads, self.d_ffn, in_layers, self._preset_at(n + 1), n),
+                name=f"layer{n}",
             )
-            x = block(x, lengths)
+            for n in range(self.layers)
+        ]
+
+    def _placed(self, scheme: Scheme, x: Features, train: bool) -> Features:
+        x = caching.by_position(self, lambda x: scheme.on_input(x, train), x)
+        return nn.Dropout(self.dropout, deterministic=not train)(x)
+
+    def _normed(self, x: Features) -> Features:
         return LayerNorm(self.preset.norm_scale, name="norm")(x) if self.pre_norm else x
 
     def _read_out(self, x: Features) -> Float[Array, "batch time columns"]:

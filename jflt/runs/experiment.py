@@ -20,7 +20,7 @@ from jflt.models.spec import BoundModel, Lengths, Shape
 from jflt.runs.budget import nearest_width
 from jflt.runs.config import Config
 from jflt.tasks.catalogue import DEFAULT_TASK, TASKS, task_for
-from jflt.tasks.task import Needs, Task
+from jflt.tasks.task import Task
 from jflt.training.member import Ensemble
 from jflt.training.recipe import OPTIMIZERS, Recipe
 from jflt.training.schedules import DECAYING, DEFAULT_WARMUP
@@ -32,12 +32,6 @@ if TYPE_CHECKING:
 
 SIZES = ("train_size", "test_size", "train_lengths", "validation_lengths", "bins")
 _EVAL_EVERY = 1_000
-_USES = {
-    Needs.CAUSAL: "--task=next or state",
-    Needs.WHOLE_INPUT: "--task=classify without auxiliary losses",
-    Needs.GENERATION: "a transduction with --answer=generate",
-    Needs.SLOTS: "a transduction with --answer=slots",
-}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -183,18 +177,12 @@ def _sizes_of(data: DataSpec) -> dict[str, Any]:
 
 def _shape(task: Task, data: DataSpec) -> Shape:
     lengths = Lengths(task.width(data.longest), task.width(data.train_lengths[1]))
-    return Shape(task.vocabulary, task.outputs, lengths, task.answering)
+    return Shape(task.vocabulary, task.outputs, lengths, task.answering, task.needs, task.bos)
 
 
 def _model(config: Config, task: Task, d_model: int) -> BoundModel:
     spec = find_model(config.model)
-    if task.needs not in spec.offers:
-        why = "sees the whole string, and so the answer at each position"
-        if Needs.WHOLE_INPUT not in spec.offers:
-            why = "reads an input and then gives an answer"
-        possible = ", or ".join(use for needs, use in _USES.items() if needs in spec.offers)
-        raise ImpossibleConfigError(f"{spec} {why}; it is for {possible}.")
-    return spec.bind(
+    bound = spec.bind(
         config.model_args,
         pos=config.pos,
         d_model=d_model,
@@ -202,6 +190,8 @@ def _model(config: Config, task: Task, d_model: int) -> BoundModel:
         layers=config.layers,
         d_ffn=config.d_ffn,
     )
+    spec.check_task(bound, task)
+    return bound
 
 
 def _recipe(config: Config) -> Recipe:

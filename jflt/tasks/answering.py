@@ -28,6 +28,10 @@ class Answering:
         """Gives the most tokens in a row whose input has this length."""
         return self.bos + symbols + self.positions(symbols)
 
+    def input_lengths(self, tokens: Any) -> Any:
+        """Counts the symbols of each row's input."""
+        return (tokens == self.separator).argmax(axis=1) - self.bos
+
     def parts(self, width: int) -> tuple[int, int]:
         """Bounds, in rows of this width, the tokens up to the separator and those from it on.
 

@@ -31,12 +31,20 @@ class Batch(NamedTuple):
 
 
 class Needs(enum.Enum):
-    """What a task needs of a model."""
+    """What a task needs of a model. The value names the tasks that do."""
 
-    CAUSAL = enum.auto()  # Each output sees only its prefix, as what follows gives the answer away.
-    WHOLE_INPUT = enum.auto()  # The outputs that count see the whole input.
-    GENERATION = enum.auto()  # Each output of an answer sees the input, and no later answer token.
-    SLOTS = enum.auto()  # The outputs at the placeholders see the whole input.
+    # Each output sees only its prefix, as what follows gives the answer away.
+    CAUSAL = "--task=next, state or lm"
+    # The outputs that count see the whole input.
+    WHOLE_INPUT = "--task=classify without auxiliary losses"
+    # Each output of an answer sees the input, and no later answer token.
+    GENERATION = "a transduction with --answer=generate"
+    # The outputs at the placeholders see the whole input.
+    SLOTS = "a transduction with --answer=slots"
+    # Every output sees the whole input.
+    BOTH_SIDES = "--task=masked"
+    # Each output sees the tokens that come before its own in an order which the row gives.
+    ORDER = "--task=permuted"
 
 
 class FileLabels(enum.Enum):

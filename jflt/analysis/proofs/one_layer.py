@@ -16,7 +16,7 @@ from jflt.analysis.proofs.balls import Balls
 from jflt.analysis.proofs.ranges import APPROXIMATION, DECISIVE, ROUNDING, UNDERFLOW, Ranges
 from jflt.analysis.proofs.weights import Values, Weights, dense, weights_of
 from jflt.models import attention, positions
-from jflt.models.transformer import Transformer
+from jflt.models.transformer import Block, Transformer
 from jflt.training.network import Network
 
 # With one layer, an encoder's last position sees just what a decoder's does.
@@ -64,7 +64,9 @@ class OneLayer:
     def of(cls, network: Network) -> "OneLayer | None":
         """Gives None for any other model."""
         model = network.model
-        if type(model) is not Transformer or model.layers > 1 or model.mixer.module not in _MIXERS:
+        if type(model) is not Transformer or model.layers > 1:
+            return None
+        if model.block is not Block or model.mixer.module not in _MIXERS:
             return None
         period, preset = _PERIODS.get(model.scheme.module, 0), model.preset
         if not 0 < period * model.vocabulary <= _MOST_KINDS or preset.embed_projection:

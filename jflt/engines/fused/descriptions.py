@@ -14,7 +14,7 @@ import numpy as np
 from jflt.models import distances, positions, recurrent
 from jflt.models.attention import BidirectionalAttention, CausalAttention, TensorProductAttention
 from jflt.models.model import Model, Part
-from jflt.models.transformer import Transformer
+from jflt.models.transformer import Block, Transformer
 from jflt.tasks.objectives import Objective, Sigmoids, Softmax
 
 _SIGMOIDS: dict[Objective, str] = {
@@ -152,6 +152,7 @@ def covers(model: Model, objective: Objective) -> bool:
         return model.layer.module in _LAYERS and _knows(type(model), model.layer.module)
     return (
         type(model) is Transformer
+        and model.block is Block
         and model.mixer.module in _MIXERS
         and model.scheme.module in _SCHEMES
         and _knows(type(model), model.mixer.module, model.scheme.module)
