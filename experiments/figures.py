@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 import jflt
 from jflt._base.text import percent
-from jflt.analysis import drawing, findings, run_figures, subjects
+from jflt.analysis import drawing, findings, run_figures
 from jflt.analysis.probes import pearson
 from jflt.cli.formats import markdown
 from jflt.runs.run import trained_of
@@ -65,7 +65,7 @@ The coordinate that correlates best with cos(nπ) over the training lengths has 
 class Model:
     def __init__(self, lang: str) -> None:
         self.run = jflt.train(jflt.Config(lang, out=str(_RUNS / lang), **_ENSEMBLE | _MODELS[lang]))
-        self.member = subjects.best_member(trained := trained_of(self.run))
+        self.member = (trained := trained_of(self.run)).best_member()
         self.network = trained.network(self.member)
         self.probes = jflt.probe(self.run)
         self.word = findings.shown_word(trained)

@@ -16,6 +16,7 @@ from jflt.models.parameters import initial_parameters, layout_of, random_streams
 from jflt.models.schemes import POSITIONS
 from jflt.models.spec import Lengths
 from jflt.tasks.objectives import Sigmoids
+from jflt.tasks.task import Needs
 from tests import naive
 from tests.building import build, noise
 from tests.conftest import TINY, TINY_FLAGS
@@ -68,6 +69,32 @@ TWO_PARTS = [
     ("seq2seq", "none", {}),
     ("seq2seq", "none", {"attention": True}),
 ]
+# test_family.py tries these, and the two options of the similarity loss.
+FAMILY = [
+    ("compressed", "sin", {"block_size": 4}, Needs.CAUSAL),
+    ("compressed", "none", {"block_size": 3, "compression": 2, "pre_norm": True}, Needs.CAUSAL),
+    ("tree", "sin", {}, Needs.CAUSAL),
+    ("tree", "none", {}, Needs.BOTH_SIDES),
+    ("tensorized", "cos", {"cores": 3}, Needs.CAUSAL),
+    ("evolved", "none", {}, Needs.CAUSAL),
+    ("evolved", "sin", {}, Needs.BOTH_SIDES),
+    ("dialogue", "none", {"turn": 1}, Needs.CAUSAL),
+    ("dialogue", "none", {"turn": 3}, Needs.CAUSAL),
+    ("looped", "sin", {"loops": 3}, Needs.CAUSAL),
+    ("looped", "none", {"loops": 1, "loops_per_symbol": 1}, Needs.WHOLE_INPUT),
+    ("looped", "none", {"loops": 4, "halting": True}, Needs.CAUSAL),
+    ("deltanet", "none", {}, Needs.CAUSAL),
+    (
+        "deltanet",
+        "none",
+        {"negative_eigenvalues": True, "products": 2, "gated": True},
+        Needs.CAUSAL,
+    ),
+    ("cnn", "none", {"kernel_size": 2}, Needs.CAUSAL),
+    ("stack-rnn", "none", {"cell_size": 3}, Needs.CAUSAL),
+    ("tape-rnn", "none", {"cell_size": 2, "tape_size": 7}, Needs.CAUSAL),
+    ("tape-rnn", "none", {"cell_size": 2, "tape_size": 13}, Needs.WHOLE_INPUT),
+]
 
 
 def variant(kind, pos, options, **sizes):
@@ -102,9 +129,10 @@ def test_outputs_equal_a_naive_loop(kind, pos, options):
 
 
 def test_the_cases_leave_no_choice_out():
-    kinds, schemes, options = zip(*CASES, *TWO_PARTS, strict=True)
+    kinds, schemes, options = zip(*CASES, *TWO_PARTS, *(case[:3] for case in FAMILY), strict=True)
     assert set(MODELS) == set(kinds) and set(POSITIONS) == set(schemes)
     elsewhere = {"readout_bias", "attention_bias", "glorot_init", "depth_scaled_init"}
+    elsewhere |= {"negatives", "scale_loss"}
     assert set(all_options()) - set().union(*options) == elsewhere
 
 

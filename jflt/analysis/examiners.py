@@ -7,6 +7,7 @@ from random import Random
 
 import numpy as np
 
+from jflt._base.errors import UsageError
 from jflt._base.parsing import Record, Window
 from jflt.analysis.judge import Judge
 from jflt.languages.machine import Word
@@ -119,6 +120,11 @@ class OfTransducer(Examiner):
 
 
 def examiner_of(network: Network, sampler: str) -> Examiner:
+    if not network.task.has_right_answers:
+        raise UsageError(
+            f"--task={network.task.name} asks for symbols that no model can always know, so there "
+            "is nothing to prove or refute. Fine-tune the run with --init_from first."
+        )
     if isinstance(network.task, Transduce):
         return OfTransducer(network, sampler, network.task)
     return (OfPrefixes if network.task.labels_each_symbol else OfClassifier)(network, sampler)

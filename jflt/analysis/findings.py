@@ -13,8 +13,9 @@ from jflt.analysis.extraction.comparison import Extracted, extracted_from
 from jflt.analysis.probes import probe_network
 from jflt.analysis.proofs.api import case_of, stored
 from jflt.analysis.specification import specification_of
-from jflt.analysis.subjects import best_member, finite_network
-from jflt.analysis.verdicts import verdict
+from jflt.analysis.subjects import finite_network
+from jflt.analysis.trees import induced_tree
+from jflt.analysis.verdicts import of_loss, verdict
 from jflt.analysis.wrong_strings import errors_by_edits
 from jflt.data.dataset import Dataset
 from jflt.data.splits import Splits, in_order_of_length, words_in
@@ -31,6 +32,13 @@ _SHOWN_LENGTH = 28
 _EFFORT = 0.1  # A verdict that needs more is left to `prove`.
 _EXTRACTED_STATES = 16  # beyond those of the language
 _NO_PROBES: dict[str, list[Record]] = {"correlations": [], "linear": [], "uniformity": []}
+_NOT_SEARCHED: Record = {
+    "length_curve": [],
+    "errors_by_state": [],
+    "counterexample": None,
+    "proof": None,
+    "extraction": None,
+}
 
 
 def probe(run: Run, member: int | None = None) -> dict[str, list[Record]]:
@@ -50,7 +58,7 @@ def probe(run: Run, member: int | None = None) -> dict[str, list[Record]]:
         UsageError: The run is a transduction, or the member has no finite weights.
     """
     trained = trained_of(run)
-    return _probe(trained, best_member(trained) if member is None else member)
+    return _probe(trained, trained.best_member() if member is None else member)
 
 
 def _probe(run: TrainedRun, index: int) -> dict[str, list[Record]]:
@@ -88,7 +96,7 @@ def shown_word(run: TrainedRun) -> Word:
 
 def examine(run: TrainedRun, member: int | None, folder: Path) -> tuple[Record, Extracted | None]:
     """A certificate goes to the folder. An automaton is extracted if the language is regular."""
-    data, index = run.experiment.data, best_member(run) if member is None else member
+    data, index = run.experiment.data, run.best_member() if member is None else member
     network, own = finite_network(run, index), run.result["members"][index]
     (held_out,) = (split for split in run.result["splits"] if split["role"] == "validation")
     baselines = Dataset(network.task, Splits([run.splits.validation])).baselines[held_out["name"]]
@@ -98,9 +106,20 @@ def examine(run: TrainedRun, member: int | None, folder: Path) -> tuple[Record, 
         "validation": validation_of(own["scores"]["selected"])["accuracy"],
         "validation_shared": held_out["shared"] / held_out["strings"],
         **baselines,
-        **_breaks(run, network),
         "probes": _NO_PROBES if network.task.answering else _probe(run, index),
     }
+    if tree := induced_tree(network, shown_word(run)):
+        found["tree"] = tree
+    losses = [
+        of_loss(split, own["scores"]["selected"])
+        for split in run.result["splits"]
+        if "floor" in split
+    ]
+    if not network.task.has_right_answers:
+        lang = network.task.language
+        about = {"lang": lang.name, "columns": list(network.task.columns), "verdict": losses}
+        return about | found | _NOT_SEARCHED, None
+    found |= _breaks(run, network)
     for point in found["length_curve"] if data.is_fresh else ():
         if point["lengths"][0] <= data.train_lengths[1]:  # Any of these may have been drawn.
             point["seen"] = point["strings"]
@@ -109,7 +128,7 @@ def examine(run: TrainedRun, member: int | None, folder: Path) -> tuple[Record, 
     found["extraction"] = extracted and described(
         extracted, examiner_of(network, data.sampler).judge
     )
-    return {"verdict": verdict(found, data)} | found, extracted
+    return {"verdict": verdict(found, data) + losses} | found, extracted
 
 
 def _proof(run: TrainedRun, index: int, found: Record, folder: Path) -> Record:

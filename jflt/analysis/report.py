@@ -98,12 +98,11 @@ def _run_figures(run: Run, found: Record) -> _Figures:
         "learning_curves": run_figures.learning_curves(
             history, run.result["splits"], found["selected_epoch"]
         ),
-        "length_curve": run_figures.length_curve(
-            found["length_curve"], trained.splits.train.window
-        ),
         "attention": run_figures.attention_maps(activations, symbols),
         "counters": run_figures.counter_tracks(network, word, found["probes"]["correlations"]),
     }
+    if curve := found["length_curve"]:
+        figures["length_curve"] = run_figures.length_curve(curve, trained.splits.train.window)
     if found["errors_by_state"]:
         figures["errors_by_state"] = run_figures.errors_by_state(found["errors_by_state"])
     if "errors_by_edits" in found:

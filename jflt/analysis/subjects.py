@@ -24,15 +24,6 @@ def opened(given: Run | str | os.PathLike[str], **restoring: Any) -> Run:
     return given if isinstance(given, Run) else restore(parsing.path(given), **restoring)
 
 
-def best_member(run: TrainedRun) -> int:
-    """Chooses on validation alone."""
-    scored = {
-        i: m["scores"]["selected"] for i, m in enumerate(run.result["members"]) if m["scores"]
-    }
-    merit = run.experiment.recipe.selection.merit
-    return max(scored, key=lambda index: merit(scored[index]), default=0)
-
-
 def finite_network(run: TrainedRun, index: int) -> Network:
     network = run.network(index)
     if not np.isfinite(network.params).all():

@@ -77,3 +77,11 @@ def of_extraction(found: Record) -> str:
         None: "No difference from the language was found, but the comparison did not end.",
     }
     return f"The extracted automaton has {states}, and {how}. {compared[found['equivalent']]}"
+
+
+def of_loss(split: Record, scores: Record) -> str:
+    """Sets a pretraining loss beside its floor."""
+    loss, floor = scores[split["name"]]["loss"], split["floor"]
+    beside = "no floor is known" if floor is None else f"the floor is {floor:.4f}"
+    shown = "not finite" if loss is None else f"{loss:.4f}"
+    return f"On {split['name']} (lengths {window(split['lengths'])}) the loss is {shown}; {beside}."

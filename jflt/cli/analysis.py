@@ -29,7 +29,8 @@ def _print_member(found: dict[str, Any]) -> None:
     )
     if found["counterexample"]:
         print_counterexample(found["counterexample"])
-    print()
+    if "tree" in found:
+        print(f"Induced tree: {found['tree']['tree']}")
     rows = [
         (
             window(p["lengths"]),
@@ -40,7 +41,9 @@ def _print_member(found: dict[str, Any]) -> None:
         )
         for p in found["length_curve"]
     ]
-    output.print_table(("lengths", "strings", "seen before", "% right", "95% interval"), rows)
+    if rows:
+        print()
+        output.print_table(("lengths", "strings", "seen before", "% right", "95% interval"), rows)
     if by_edits := found.get("errors_by_edits"):
         print()
         output.print_table(

@@ -90,7 +90,17 @@ def _print_prediction(record: Record, task: Task) -> None:
         mark = "wrong" * (record["expected"] is not None and predicted != expected)
         shown = ["nan" if p is None else f"{p:.3f}" for p in record["probabilities"][t]]
         rows.append([symbol, " ".join(predicted), " ".join(expected), mark, *shown])
-    output.print_table(("after", "predicted", "expected", "", *task.columns), rows, left=4)
+    output.print_table(
+        (
+            "after" if task.has_right_answers else "hidden",
+            "predicted",
+            "expected",
+            "",
+            *task.columns,
+        ),
+        rows,
+        left=4,
+    )
     print()
 
 

@@ -27,6 +27,9 @@ _STATUS_NOTES = {
     "stalled": "stalled: this member's validation score made no new best within --patience.",
     "diverged": "diverged: this member's loss was no longer finite; try a lower --lr, or --clip.",
 }
+_FLOOR_LEGEND = (
+    "floor: the least loss without a leak, up to sampling noise. It is known for --sampler=uniform."
+)
 _HOLDS = 0.9  # A model holds on a bin from this accuracy on.
 
 
@@ -39,7 +42,7 @@ def print_result(experiment: Experiment, result: Record, lang_flag: str | None) 
     )
     tests = [split for split in result["splits"] if split["role"] == "test"]
     order = in_order_of_length([split["lengths"] for split in tests])
-    named = bool(experiment.data.path)
+    named, has_floor = bool(experiment.data.path), "floor" in tests[0]
     windows = [f"{tests[i]['name']} " * named + window(tests[i]["lengths"]) for i in order]
 
     def shown(fractions: list[float]) -> list[str]:
@@ -52,8 +55,15 @@ def print_result(experiment: Experiment, result: Record, lang_flag: str | None) 
         if selected := member["scores"].get("selected"):
             tokens = [selected[split["name"]]["token_accuracy"] for split in tests]
             scores["tokens" if answers else "positions"] = tokens
-        for name, fractions in scores.items():
-            rows.append([*about, name, *shown(fractions)])
+        lines = {name: shown(fractions) for name, fractions in scores.items()}
+        if selected:
+            for other in experiment.task.companions:
+                name = str(other.language)
+                lines[name] = shown([selected[own["name"]][f"accuracy:{name}"] for own in tests])
+            if has_floor:
+                lines["loss"] = [_loss(selected[tests[i]["name"]]["loss"]) for i in order]
+        for name, cells in lines.items():
+            rows.append([*about, name, *cells])
             about = [""] * len(about)
     headings = ("member", "seed", "lr", unit, "status", "score", *windows)
     output.print_table(headings, rows, left=6)
@@ -61,6 +71,8 @@ def print_result(experiment: Experiment, result: Record, lang_flag: str | None) 
     rows = [["the best output that never changes", *shown([split["constant"] for split in tests])]]
     if has_rules := "trivial" in tests[0]:
         rows.append(["the best trivial rule", *shown([split["trivial"] for split in tests])])
+    if has_floor:
+        rows.append(["the floor of the loss", *(_loss(tests[i]["floor"]) for i in order)])
     for own in published:
         mark = " (this model)" * own.covers(experiment)
         rows.append([f"paper: {own.label}{mark}", *shown(own.accuracies)])
@@ -70,11 +82,16 @@ def print_result(experiment: Experiment, result: Record, lang_flag: str | None) 
     statuses = {member["status"] for member in members}
     notes = [_ANSWERS_LEGEND if answers else _LEGEND, *[_PAPER_LEGEND] * bool(published)]
     notes += [rules_note(tests[i] for i in order)] if has_rules else []
+    notes += [_FLOOR_LEGEND] * has_floor
     if every := experiment.ensemble.eval_every:
         notes.append(f"An epoch here is the {every:,} steps from one evaluation to the next.")
     notes += [note for status, note in _STATUS_NOTES.items() if status in statuses]
     print("", *notes, *split_notes(result["splits"], experiment.data.is_fresh), sep="\n")
     print("", *_finding(experiment, published), *_next_steps(experiment, lang_flag), sep="\n")
+
+
+def _loss(value: float | None) -> str:
+    return "-" if value is None else f"{value:.4f}"
 
 
 def _transformers_fail(published: list[Published]) -> bool:

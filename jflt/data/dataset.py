@@ -75,6 +75,7 @@ class Dataset:
 
     def _rows(self, batch: Batch) -> Rows:
         """Only a model that is judged after each symbol shares a prefix's work with its string."""
-        if self.task.labels_each_symbol and self.task.needs is Needs.CAUSAL:
+        task = self.task
+        if task.labels_each_symbol and task.shares_prefixes and task.needs is Needs.CAUSAL:
             return Rows(batch, prefixes.find_carriers(batch))
         return Rows(batch, np.arange(len(batch.lengths)))

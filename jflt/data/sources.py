@@ -2,13 +2,14 @@
 
 import abc
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
 from jflt.data import prefixes
 from jflt.data.dataset import Rows
-from jflt.tasks.task import Batch
+from jflt.tasks.sharing import for_head
+from jflt.tasks.task import Batch, Task
 
 
 class Source(abc.ABC):
@@ -48,3 +49,30 @@ class Epochs(Source):
     @property
     def key(self) -> Hashable:
         return "epochs", self._batch_size, self._seed
+
+
+class InTurn(Source):
+    """Serves the heads of one body. A batch is of one language, and they take even turns."""
+
+    def __init__(self, sources: Sequence[Source], task: Task, eval_every: int) -> None:
+        self.steps_per_block = sum(source.steps_per_block for source in sources)
+        self.steps_per_evaluation = eval_every or self.steps_per_block
+        self.is_periodic = sources[0].is_periodic
+        self.varies_in_width = any(source.varies_in_width for source in sources)
+        self._sources, self._task = sources, task
+
+    def block(self, number: int) -> Batch:
+        blocks = [for_head(s.block(number), n, self._task) for n, s in enumerate(self._sources)]
+        due = np.concatenate([np.arange(len(b.lengths)) / len(b.lengths) for b in blocks])
+        order = np.argsort(due, kind="stable")
+        return Batch(*(_joined(arrays)[order] for arrays in zip(*blocks, strict=True)))
+
+    @property
+    def key(self) -> Hashable:
+        return "in turn", self._sources[0].key
+
+
+def _joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """Pads all axes but the first, along which they are joined."""
+    room = np.max([array.shape[1:] for array in arrays], axis=0)
+    return np.concatenate([np.pad(a, [(0, n) for n in (0, *room - a.shape[1:])]) for a in arrays])

@@ -40,8 +40,7 @@ class XlaEngine(Engine):
 
         def mean_loss(tree: dict) -> jax.Array:
             total = sum(
-                self._losses(tree, b, rngs).sum()
-                for b, rngs in zip(buckets, streams, strict=True)
+                self._losses(tree, b, rngs).sum() for b, rngs in zip(buckets, streams, strict=True)
             )
             return jnp.divide(total, sum(b.weights.sum() * terms for b in buckets))
 

@@ -146,6 +146,11 @@ class LanguageSpec:
             )
         return own[sampler]
 
+    def is_uniform(self, sampler: str) -> bool:
+        """Says whether this sampler draws all the members of one length equally often."""
+        is_own = isinstance(self.machine, SelfSampling) or self.proposal_of(sampler) is not None
+        return sampler == "uniform" or not is_own
+
     def sampler(self, window: Window, kind: str) -> Sampler:
         proposal = self.proposal_of(kind)
         if isinstance(self.machine, SelfSampling):

@@ -110,7 +110,12 @@ class _AttendingLayer(nn.Module):
             return state, *attend(state), jnp.array(True)
 
         first = jnp.tanh(Dense(width, PYTORCH_LINEAR, name="initial")(source[width:, :, 0]))
-        initial = first, jnp.zeros_like(source[..., 0]), jnp.zeros(is_real.shape), jnp.array(False)
+        initial: States = (
+            first,
+            jnp.zeros_like(source[..., 0]),
+            jnp.zeros(is_real.shape),
+            jnp.array(False),
+        )
         hidden, contexts, weights, _ = unroll(self, step, initial, driven)
         self.sow("intermediates", "hidden", hidden)
         self.sow("intermediates", "cross_attention_weights", weights.swapaxes(1, 2)[None])

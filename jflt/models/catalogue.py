@@ -17,7 +17,14 @@ from jflt.models.families import (
 from jflt.models.options import Option
 from jflt.models.schemes import POSITIONS
 from jflt.models.spec import ModelSpec
-from jflt.models.tailored import DeltaNetSpec, DialogueSpec, EvolvedSpec, LoopedSpec, MemorySpec, TensorizedSpec
+from jflt.models.tailored import (
+    DeltaNetSpec,
+    DialogueSpec,
+    EvolvedSpec,
+    LoopedSpec,
+    MemorySpec,
+    TensorizedSpec,
+)
 from jflt.models.user.spec import UserModel, is_instance
 from jflt.tasks.task import Needs
 
@@ -135,7 +142,13 @@ MODELS: Registry[BuiltIn] = Registry(
     DeltaNetSpec(
         "deltanet",
         "jflt.models.deltanet:DeltaRule",
-        (_READOUT, _DROPOUT, _NEGATIVE, options.count("products", 1, most=16), Option("gated", False)),
+        (
+            _READOUT,
+            _DROPOUT,
+            _NEGATIVE,
+            options.count("products", 1, most=16),
+            Option("gated", False),
+        ),
         preset="jflt.models.presets:DELTANET",
     ),
     RecurrentSpec(

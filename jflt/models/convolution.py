@@ -14,7 +14,7 @@ Taps = Float[Array, "size features batch time"]
 
 
 def causal_taps(module: nn.Module, x: Features, size: int, dilation: int = 1) -> Taps:
-    """Gives the `size` inputs that each position reads, its own last. Before the row, they are 0."""
+    """Gives the `size` inputs that each position reads, its own last. Before the row are zeros."""
     step = caching.current_step(module)
     time = x.shape[-1]
     dilation = min(dilation, step.width if step else time)  # Any more would also read only zeros.

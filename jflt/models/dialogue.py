@@ -112,7 +112,8 @@ class Dialogue(Transformer):
         else:
             wanted, total = batch.targets.astype(np.float32), nn.softplus(logits).sum(axis=-1)
         if self.negatives:
-            total = jnp.logaddexp(total, self._drawn(*sown["embedded"][0], wanted, batch, key))
+            ((turns, actions),) = sown["embedded"]
+            total = jnp.logaddexp(total, self._drawn(turns, actions, wanted, batch, key))
         losses = total - (wanted * logits).sum(axis=-1)
         if self.scale_loss:
             losses *= jax.lax.stop_gradient((2 * (1 - jnp.exp(-losses))) ** 4)

@@ -1,5 +1,6 @@
 """RNNs with a differentiable stack or tape, as in Delétang et al. (2023)."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
@@ -45,7 +46,8 @@ class _Controlled(Layer):
             hidden = nn.relu(drive + feedback(jnp.concatenate([state.hidden, state.memory[0]])))
             shares = nn.softmax(choose(hidden), axis=0)
             outcomes = zip(shares, actions(hidden, state.memory), strict=True)
-            return _State(hidden, sum(share[None, None] * own for share, own in outcomes), shares)
+            mixed = functools.reduce(jnp.add, (share[None, None] * own for share, own in outcomes))
+            return _State(hidden, mixed, shares)
 
         shapes = (self.width,), (cells, self.cell_size), (count,)
         initial = _State(*(jnp.zeros((*shape, x.shape[1])) for shape in shapes))

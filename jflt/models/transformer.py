@@ -1,12 +1,14 @@
 """A Transformer. By default that of Bhattamishra et al. (2020): causal, post-norm, no dropout."""
 
 import math
+import re
 from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, Float, Int
 
 from jflt.models import caching
@@ -138,9 +140,14 @@ class Transformer(Model):
         """The original deep-copies its modules, so some weights start equal and train apart."""
         if self.depth_scaled_init or self.glorot_init:
             return params
-        first = params["layer0"]
-        if self.preset.projections_start_equal:
-            copies = dict.fromkeys(("key", "value", "out"), first["attention"]["query"])
-            first = first | {"attention": first["attention"] | copies}
-        copied = self.layers if self.preset.layers_start_equal else 1
-        return params | {f"layer{layer}": first for layer in range(copied)}
+        flat = flatten_dict(params, sep="/")
+
+        def original(name: str) -> str:
+            own = name
+            if self.preset.layers_start_equal:
+                own = re.sub(r"^layer\d+/", "layer0/", own)
+            if self.preset.projections_start_equal:
+                own = re.sub(r"^(layer0/attention)/(key|value|out)/", r"\1/query/", own)
+            return own if own in flat else name
+
+        return unflatten_dict({name: flat[original(name)] for name in flat}, sep="/")

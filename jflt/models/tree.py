@@ -33,12 +33,12 @@ class Neighbours(nn.Module):
         queries, keys = (Dense(len(x), self.preset.ffn, name=n)(x) for n in ("query", "key"))
         # The authors divide by 256, which is half of their width.
         left, right = ((queries * jnp.roll(keys, n, -1)).mean(axis=0) * 2 for n in (1, -1))
-        if self.causal:  # A choice between both neighbours would depend on the next token.
-            return nn.sigmoid(left)
         places = jnp.arange(x.shape[-1])[None]
+        if self.causal:  # A choice between both neighbours would depend on the next token.
+            return jnp.where(places > 0, nn.sigmoid(left), 1)
         to_left = jnp.where(places + 1 < lengths[:, None], nn.sigmoid(left - right), 1)
         to_right = jnp.where(places > 0, nn.sigmoid(right - left), 1)
-        return jnp.sqrt(jnp.roll(to_right, 1, -1) * to_left + _FLOOR)
+        return jnp.where(places > 0, jnp.sqrt(jnp.roll(to_right, 1, -1) * to_left + _FLOOR), 1)
 
 
 class CausalConstituents(Attention):

@@ -8,6 +8,7 @@ from jflt.languages.definitions import language
 from jflt.languages.language import Language
 from jflt.runs.config import Config, parse_setting
 from jflt.runs.experiment import resolve
+from jflt.runs.fine_tuning import pinned
 from jflt.runs.folder import RunFolder
 from jflt.runs.job import Job
 from jflt.runs.run import Run
@@ -43,7 +44,7 @@ def train(config: Config) -> Run:
 
 
 def train_observed(config: Config, observe: Observer) -> Run:
-    experiment = resolve(config)
+    experiment = resolve(pinned(config))
     job, execution = Job.of(experiment), experiment.execution
     if not job.is_finished():
         with Workers(execution.threads) as workers:

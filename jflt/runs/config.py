@@ -32,6 +32,10 @@ class _NotGiven(int):
     """A default that gives way, to that of a user's module or to another setting."""
 
 
+class _NotNamed(str):
+    """A default that gives way to what `init_from` has."""
+
+
 def _setting(default: Any, group: str, parse: _Parser, help: str) -> Any:
     """Makes a field of Config. The groups `data`, `model` and `recipe` make up a run's identity.
 
@@ -71,6 +75,15 @@ def _share(name: str, value: Any) -> float | None:
     if (share := _weight(name, value)) and share >= 1:
         raise UsageError(f"{name} must be below 1, not {value!r}.")
     return share
+
+
+def _companions(name: str, value: Any) -> str:
+    """A folder must open without their files or code, so only the catalogue's will do."""
+    names = value.split("+") if isinstance(value, str) else parsing.items(name, value)
+    for own in (found := [language(own) for own in names]):
+        if spec_of(own).definition:
+            raise UsageError(f"{name} takes built-in languages; give your own as --lang.")
+    return "+".join(own.name for own in found)
 
 
 def _path(name: str, value: Any) -> str:
@@ -114,6 +127,10 @@ class Config:
     task: str | None = _choice(
         None, "data", TASKS, "what is predicted, by default the language's own"
     )
+    also: str | None = _setting(
+        None, "data", _companions, "further languages on the same body, a head each: parity+dyck-1"
+    )
+    pair: bool = _setting(False, "data", parsing.boolean, "add BERT's pair loss to --task=masked")
     answer: str | None = _choice(None, "data", ANSWERS, "how to transduce, by default the first of")
     targets: str | None = _choice(None, "data", TARGETS, "output columns")
     sampler: str = _choice("paper", "data", SAMPLERS, "how strings are drawn")
@@ -130,9 +147,12 @@ class Config:
     )
 
     model: Any = _setting(
-        "transformer", "model", _model, f"architecture: {', '.join(MODELS)}, or module:Class"
+        _NotNamed("transformer"),
+        "model",
+        _model,
+        f"architecture: {', '.join(MODELS)}, or module:Class",
     )
-    pos: str = _choice("none", "model", POSITIONS, "positional scheme")
+    pos: str = _choice(_NotNamed("none"), "model", POSITIONS, "positional scheme")
     d_model: int = _setting(_NotGiven(16), "model", parsing.integer, "width")
     params: int | None = _setting(
         None, "budget", parsing.integer, "in place of --d_model: about so many parameters"
@@ -151,6 +171,15 @@ class Config:
         read_pairs,
         f"name=value, for your model's fields or: {', '.join(all_options())}",
     )
+
+    init_from: str | None = _setting(None, "origin", _path, "a run to fine-tune, with a new head")
+    init_member: int | None = _setting(
+        None, "origin", lambda n, v: parsing.integer(n, v, 0), "its member (the best on validation)"
+    )
+    init_weights: str | None = _setting(
+        None, "recipe", lambda _, text: str(text), "the digest that its weights must have"
+    )
+    freeze: bool = _setting(False, "recipe", parsing.boolean, "train only the new head")
 
     batch_size: int = _setting(32, "recipe", parsing.integer, "strings in a step")
     optimizer: str = _choice("rmsprop", "recipe", OPTIMIZERS, "update rule")
@@ -205,6 +234,10 @@ class Config:
     out: str | None = _setting(None, "execution", _path, "the folder to write")
 
     def __post_init__(self) -> None:
+        unsaid = (
+            n for n in names_in("model") if isinstance(vars(self)[n], _NotGiven | _NotNamed | None)
+        )
+        self._set(_unsaid=frozenset(unsaid))
         model = find_model(self.model)
         sizes, args = model.defaults_in(self.model)
         if self.params is not None and not isinstance(self.d_model, _NotGiven):
@@ -221,6 +254,12 @@ class Config:
         for name in ("labels", "validation_split", *reading.FLAGS):
             if vars(self)[name] and self.data is None:
                 raise UsageError(f"--{name} applies to --data.")
+        if (
+            self.init_member is not None or self.init_weights or self.freeze
+        ) and not self.init_from:
+            raise ImpossibleConfigError(
+                "--freeze, --init_member and --init_weights need --init_from."
+            )
         self._set(model_args=model.checked_args(self.model_args, self.pos, all_options()))
         if self.params:  # The width stays open until the task is known.
             self._set(d_model=_NotGiven(self.d_model))
@@ -261,6 +300,11 @@ SETTINGS = {field.name: field for field in dataclasses.fields(Config)}
 def parse_setting(name: str, value: Any) -> Any:
     field = SETTINGS[name]
     return None if value is None and field.default is None else field.metadata["parse"](name, value)
+
+
+def left_unsaid(config: Config) -> frozenset[str]:
+    """Names the model's settings that its caller left at their defaults."""
+    return vars(config)["_unsaid"]
 
 
 def names_in(*groups: str) -> list[str]:

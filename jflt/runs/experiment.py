@@ -14,12 +14,14 @@ from jflt.data.fresh import Draws
 from jflt.data.spec import DataSpec
 from jflt.data.splits import FRESH_SAMPLE, Splits
 from jflt.engines.choice import choose_engine
+from jflt.languages.definitions import language
 from jflt.languages.language import spec_of
 from jflt.models.catalogue import find_model
 from jflt.models.spec import BoundModel, Lengths, Shape
 from jflt.runs.budget import nearest_width
 from jflt.runs.config import Config
 from jflt.tasks.catalogue import DEFAULT_TASK, TASKS, task_for
+from jflt.tasks.sharing import sharing_a_body
 from jflt.tasks.task import Task
 from jflt.training.member import Ensemble
 from jflt.training.recipe import OPTIMIZERS, Recipe
@@ -77,6 +79,10 @@ class Experiment:
 
     def dataset(self) -> Dataset:
         return supply.dataset_of(self.task, self.splits())
+
+    def companions(self) -> list[Dataset]:
+        """Draws the strings of the other languages on the body, in the run's windows."""
+        return [supply.dataset_of(t, supply.splits_of(t, self.data)) for t in self.task.companions]
 
 
 def resolve(config: Config) -> Experiment:
@@ -137,7 +143,13 @@ def _task(config: Config) -> Task:
                 raise ImpossibleConfigError(
                     f"--{name} applies to --task={other.name}, not to {kind.name} on {lang}."
                 )
-    return kind.of(lang, **vars(config))
+    task = kind.of(lang, **vars(config))
+    if not config.also:
+        return task
+    if config.data:
+        raise ImpossibleConfigError("--also draws its languages' strings, so it takes no --data.")
+    others = (spec_of(language(name)) for name in config.also.split("+"))
+    return sharing_a_body([task, *(task_for(o, kind.name).of(o, **vars(config)) for o in others)])
 
 
 def _named_task(config: Config) -> str | None:

@@ -19,7 +19,7 @@ from jflt.runs.identity import identity
 from jflt.training.member import Member
 from jflt.version import __version__
 
-_STORED_GROUPS = ("data", "model", "recipe", "ensemble")
+_STORED_GROUPS = ("data", "model", "origin", "recipe", "ensemble")
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
 

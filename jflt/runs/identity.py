@@ -20,6 +20,7 @@ def identity(experiment: Experiment) -> dict[str, Any]:
     values = settings(experiment.config, "model", "recipe") | experiment.task.settings
     values["lang"] = experiment.task.language.fingerprint
     values["model"] = experiment.model.spec.fingerprint
+    values |= {"also": experiment.config.also, "pair": experiment.config.pair}
     if values["task"] == DEFAULT_TASK.name:
         del values["task"]
     if experiment.recipe.span:

@@ -12,9 +12,11 @@ from jflt._base.errors import UsageError
 from jflt.data.dataset import Dataset
 from jflt.data.supply import dataset_of
 from jflt.models.parameters import Layout, layout_of
+from jflt.models.transfer import head_spans
 from jflt.runs import curves, files
 from jflt.runs.config import settings
 from jflt.runs.experiment import Experiment
+from jflt.runs.fine_tuning import starter
 from jflt.runs.folder import RunFolder
 from jflt.runs.header import Header
 from jflt.runs.identity import differences, folder_name, identity
@@ -22,7 +24,7 @@ from jflt.training.costs import Costs
 from jflt.training.loop import Workers, train_members
 from jflt.training.member import Member, MemberKey, Plan, enrol
 from jflt.training.reports import Observer, Reports
-from jflt.training.trainer import Trainer
+from jflt.training.trainer import Start, Trainer
 
 SAVE_SECONDS = 20.0  # a save costs more than a small epoch, so it goes by the clock
 
@@ -80,19 +82,27 @@ class Job:
         files.require_writable(self.folder.path)
         costs = self.costs()
         costs.require_memory(len(self.plan))
-        if not self.folder.holds_run():
-            self.experiment.dataset().label()  # A mistake in the data leaves no folder behind.
+        companions, start = self.experiment.companions(), self._start()
+        if not self.folder.holds_run():  # A mistake in the data or the weights leaves no folder.
+            self.experiment.dataset().label()
+            start.parameters(next(iter(self.plan))[0])
         layout = layout_of(costs.engine.model)
 
         with self.folder.locked(wait):
             header, dataset = self._open(layout)
             stored = self.folder.members(layout)
             self.folder.tidy(header, stored)
-            trainer = Trainer(costs.engine, dataset, self.experiment.recipe, costs)
+            trainer = Trainer(
+                costs.engine, [dataset, *companions], self.experiment.recipe, costs, start
+            )
             save = functools.partial(self.folder.save, header, layout=layout)
             members = self._train(stored, trainer, workers, observe, save)
             if self.experiment.execution.tensorboard:
                 curves.write(self.folder.path, members)
+
+    def _start(self) -> Start:
+        e = self.experiment
+        return Start(starter(e), head_spans(e.model, e.shape) if e.config.freeze else None)
 
     def _train(
         self,

@@ -120,7 +120,12 @@ class Run:
         return self._trained.layout.to_tree(self._trained.flat_params(member, weights).copy())
 
     def predict(
-        self, strings: Iterable[Iterable[str]], member: int = 0, weights: str = "selected"
+        self,
+        strings: Iterable[Iterable[str]],
+        member: int = 0,
+        weights: str = "selected",
+        *,
+        head: str | None = None,
     ) -> list[np.ndarray]:
         """Runs a member on some strings.
 
@@ -128,17 +133,19 @@ class Run:
             strings: A list in which each is a `str` or a sequence of symbols.
             member: Which member.
             weights: "selected" or "final".
+            head: One of the languages that `also` named, in place of the run's own.
 
         Returns:
             For each string, a [time, columns] array of probabilities with a row after each symbol.
             A classifier's answer is the last row, which it has for the empty string too.
             A transduction has a row for each position of the answer that the member gives.
+            For `masked` and `permuted`, a row is what it says with that one symbol hidden.
 
         Raises:
             UsageError: A symbol is unknown, a string is longer than the model's positions, the
                 member has no weights, or the model is code that was not named.
         """
-        network = self._trained.network(member, weights)
+        network = self._trained.network(member, weights, head)
         return network.predict(network.encode(strings))
 
     def generate(

@@ -53,6 +53,12 @@ class TrainedRun:
             raise UsageError(f"nothing has been trained in {self.path} yet; run train again.")
         return self.members[parsing.integer("member", index, 0, len(self.members) - 1)]
 
+    def best_member(self) -> int:
+        """Chooses on validation alone."""
+        members, merit = self.result["members"], self.experiment.recipe.selection.merit
+        scored = {i: own["scores"]["selected"] for i, own in enumerate(members) if own["scores"]}
+        return max(scored, key=lambda index: merit(scored[index]), default=0)
+
     def labels(self, index: int) -> Record:
         return {"member": index, "seed": self.members[index].seed, "lr": self.members[index].lr}
 
@@ -66,14 +72,16 @@ class TrainedRun:
         selected = choose("weights", weights, WEIGHTS) == "selected"
         return stored.selected if selected else stored.latest
 
-    def network(self, index: int, weights: str = "selected") -> Network:
+    def network(self, index: int, weights: str = "selected", head: str | None = None) -> Network:
         params = self.flat_params(index, weights)
         # A notebook may redefine a user's code at any time, so it is looked at for each use.
         e = self.experiment
         model = dataclasses.replace(e.model, spec=e.model.spec.current())
         self.experiment = dataclasses.replace(e, model=model)
         self._check_code()
-        return Network(e.task, self.experiment.module(), params, e.execution.engine)
+        tasks = {task.language.name: task for task in (e.task, *e.task.companions)}
+        task = e.task if head is None else tasks[choose("head", head, tasks)]
+        return Network(task, self.experiment.module(), params, e.execution.engine)
 
     def evaluate(self, data: DataSpec | None, weights: str) -> list[Record]:
         """Scores each member that has weights on the bins of `data`, or else on the run's own."""

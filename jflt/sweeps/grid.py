@@ -17,6 +17,7 @@ from jflt.models.options import ModelArgs, split_outside_brackets
 from jflt.models.user.spec import is_instance
 from jflt.runs.config import SETTINGS, Config, parse_setting
 from jflt.runs.experiment import Experiment, resolve
+from jflt.runs.fine_tuning import pinned
 from jflt.runs.identity import folder_name
 from jflt.training.member import Plan
 from jflt.training.recipe import OPTIMIZERS
@@ -78,12 +79,14 @@ def _experiments(
         chosen = dict(zip(axes, combination, strict=True))
         if decaying and chosen["optimizer"] not in decaying:
             chosen.pop("weight_decay", None)  # It was meant for the others.
+        if "init_from" in chosen and not chosen["init_from"] and any(axes["init_from"]):
+            chosen |= {"freeze": False, "init_member": None}  # They were meant for the others.
         if len(axes.get("lang", ())) > 1 and not takes_alphabet(chosen["lang"]):
             chosen.pop("alphabet", None)  # it was meant for the others
         if len(axes.get("model", ())) > 1 and "model_args" in chosen:
             chosen["model_args"] = _args_meant_for(chosen["model"], chosen["model_args"], axes)
         try:
-            yield resolve(Config(**chosen))
+            yield resolve(pinned(Config(**chosen)))
         except ImpossibleConfigError as error:
             skipped[str(error)] += 1
 

@@ -4,12 +4,16 @@ from jflt._base.errors import ImpossibleConfigError
 from jflt._base.registry import Registry
 from jflt.languages.spec import LanguageSpec
 from jflt.tasks.classify import Classify
+from jflt.tasks.hiding import Masked, Permuted
+from jflt.tasks.language_model import LanguageModel
 from jflt.tasks.next_symbols import NextSymbols
 from jflt.tasks.state import StateTracking
 from jflt.tasks.task import Task
 from jflt.tasks.transduce import Transduce
 
-TASKS: Registry[type[Task]] = Registry(NextSymbols, StateTracking, Classify, Transduce)
+TASKS: Registry[type[Task]] = Registry(
+    NextSymbols, StateTracking, Classify, Transduce, LanguageModel, Masked, Permuted
+)
 DEFAULT_TASK = NextSymbols
 
 

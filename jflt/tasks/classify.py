@@ -45,7 +45,7 @@ class Classify(Task):
     @property
     def outputs(self) -> int:
         heads = self.objective.heads if isinstance(self.objective, WithAuxiliary) else 0
-        return 1 + heads * (len(self.language.alphabet) + 1)
+        return super().outputs + heads * (len(self.language.alphabet) + 1)
 
     @property
     def columns(self) -> tuple[str, ...]:

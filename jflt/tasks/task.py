@@ -5,7 +5,7 @@ import bisect
 import dataclasses
 import enum
 import itertools
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Callable, Iterable, Sequence, Set
 from random import Random
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -64,6 +64,8 @@ class Task(abc.ABC):
 
     name: ClassVar[str]
     labels_each_symbol: ClassVar[bool] = True  # A task that overrides `counted` clears this.
+    has_right_answers: ClassVar[bool] = True  # If not, even the best model is sometimes wrong.
+    shares_prefixes: ClassVar[bool] = True  # A word's targets begin with those of its prefixes.
     file_labels: ClassVar[FileLabels | None] = None
     takes_empty_string: ClassVar[bool] = False  # If so, a start symbol gives it a position.
     own_settings: ClassVar[tuple[str, ...]] = ()  # Any other task refuses these.
@@ -71,6 +73,9 @@ class Task(abc.ABC):
     language: LanguageSpec
     bos: bool = False  # The start symbol is one more token.
     objective: Objective = Sigmoids()  # noqa: RUF009 (it is frozen)
+    _: dataclasses.KW_ONLY
+    shared_symbols: tuple[str, ...] = ()  # These are those of all the languages on its body.
+    companions: tuple["Task", ...] = ()  # These have the body's other heads; see `sharing`.
 
     @classmethod
     def suits(cls, language: LanguageSpec) -> bool:
@@ -102,12 +107,12 @@ class Task(abc.ABC):
     @property
     def outputs(self) -> int:
         """Counts a model's outputs: the columns, and any that only training uses."""
-        return len(self.columns)
+        return len(self.columns) + sum(other.outputs for other in self.companions)
 
     @property
     def tokens(self) -> tuple[str, ...]:
         """Names what a model reads, for a reader. Any start symbol is the last."""
-        return *self.language.alphabet, *["^"] * self.bos
+        return *(self.shared_symbols or self.language.alphabet), *["^"] * self.bos
 
     @property
     def vocabulary(self) -> int:
@@ -156,6 +161,8 @@ class Task(abc.ABC):
             tokens[:, 0] = self.vocabulary - 1
         real = self._symbol_positions(lengths, tokens.shape[1])
         tokens[real] = np.fromiter(itertools.chain.from_iterable(words), np.int32)
+        if self.shared_symbols:
+            tokens[real] = np.take([*map(self.tokens.index, self.language.alphabet)], tokens[real])
         return tokens, lengths
 
     def padded(self, words: Sequence[Word], rows: int, width: int) -> tuple[np.ndarray, np.ndarray]:
@@ -182,6 +189,12 @@ class Task(abc.ABC):
         same = (batch.targets == first[:, None]).all(axis=-1) | (batch.weights == 0)
         _, counts = np.unique(first[same.all(axis=-1)], axis=0, return_counts=True)
         return {"constant": int(counts.max(initial=0)) / len(words)}
+
+    def predict(
+        self, words: Sequence[Word], run: Callable[[Sequence[Word]], list[np.ndarray]]
+    ) -> list[np.ndarray]:
+        """Gives each word's probabilities, where `run` gives those of any rows."""
+        return run(words)
 
     def outputs_for(self, word: Word, row: np.ndarray) -> np.ndarray:
         """Cuts a model's padded outputs to one after each symbol, or one for the empty string."""

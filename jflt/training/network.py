@@ -1,6 +1,7 @@
 """One set of weights in one model, trained or set by hand, that can be run and looked into."""
 
 import dataclasses
+import functools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -54,7 +55,10 @@ class Network:
 
     def predict(self, words: Sequence[Word]) -> list[np.ndarray]:
         widest = self._widest(words)
-        return scoring.predict(self.engine(), self.task, self.params, self.rows(words), widest)
+        run = functools.partial(
+            scoring.predict, self.engine(), self.task, self.params, widest=widest
+        )
+        return self.task.predict(self.rows(words), run)
 
     def answers(self, words: Sequence[Word]) -> list[Word]:
         """Gives what it writes for each input, up to END or to an output that is not finite."""

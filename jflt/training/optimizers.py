@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import optax
 
 from jflt.training.recipe import OPTIMIZERS
@@ -18,6 +19,7 @@ class Optimizer:
     weight_decay: float | None = None
     clip: float | None = None
     schedule: Schedule = Schedule()  # noqa: RUF009 (it is frozen)
+    trainable: tuple[tuple[int, int], ...] | None = None  # If given, only these spans change.
 
     def initial_state(self, params: Any) -> State:
         return _named(self._rule(1.0).init(params))
@@ -27,8 +29,14 @@ class Optimizer:
     ) -> tuple[jax.Array, State]:
         rule = self._rule(self.schedule.rate(lr, step))
         nested = jax.tree.map_with_path(lambda path, _: state[path[-1].name], rule.init(params))
-        updates, nested = rule.update(gradient, nested, params)
-        return params + updates, _named(nested)
+        updates, nested = rule.update(self._masked(gradient), nested, params)
+        return params + self._masked(updates), _named(nested)
+
+    def _masked(self, flat: jax.Array) -> jax.Array:
+        if self.trainable is None:
+            return flat
+        places = jnp.arange(len(flat))
+        return flat * sum((start <= places) & (places < stop) for start, stop in self.trainable)
 
     def _rule(self, lr: Any) -> optax.GradientTransformation:
         rule = OPTIMIZERS[self.name]

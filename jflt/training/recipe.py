@@ -7,7 +7,7 @@ from typing import Any
 from jflt._base.registry import Registry
 from jflt.data.dataset import Dataset
 from jflt.data.fresh import Draws, Fresh, Resampled
-from jflt.data.sources import Epochs, Source
+from jflt.data.sources import Epochs, InTurn, Source
 from jflt.training.schedules import DECAYING, Schedule
 from jflt.training.selection import Selection
 
@@ -44,7 +44,11 @@ class Recipe:
     draws: Draws | None = None  # With these there are no passes over fixed strings.
     eval_every: int = 0
 
-    def source(self, dataset: Dataset) -> Source:
+    def source(self, dataset: Dataset, *companions: Dataset) -> Source:
+        if companions:
+            return InTurn(
+                [self.source(own) for own in (dataset, *companions)], dataset.task, self.eval_every
+            )
         if self.draws is None:
             return Epochs(dataset.training, self.batch_size, self.shuffle_seed)
         kind = Fresh if dataset.splits.train.is_fresh else Resampled

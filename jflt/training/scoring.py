@@ -1,5 +1,6 @@
 """Scores members on a dataset's validation and test splits, and predicts for any strings."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -32,6 +33,25 @@ def score(
         for own, flat in zip(errors, np.asarray(params)[members], strict=True):
             _decode_the_wrong(engine, task, dataset, placement.on_one_device().share(flat), own)
     return [_by_split(engine, dataset, own) for own in errors]
+
+
+def score_heads(
+    engine: Engine,
+    placement: Placement,
+    datasets: Sequence[Dataset],
+    params: Any,
+    members: Sequence[int],
+) -> list[Scores]:
+    """A further language's scores stand beside the first's, under keys such as `loss:parity`."""
+    found = score(engine, placement, datasets[0], params, members)
+    for dataset in datasets[1:]:
+        head = dataclasses.replace(engine, objective=dataset.task.objective)
+        for scores, more in zip(
+            found, score(head, placement, dataset, params, members), strict=True
+        ):
+            for split, own in more.items():
+                scores[split] |= {f"{name}:{dataset.task.language}": own[name] for name in own}
+    return found
 
 
 def _decode_the_wrong(

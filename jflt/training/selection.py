@@ -24,8 +24,13 @@ class Selection:
     def merit(self, scores: Scores) -> tuple[float, float]:
         """Higher is better: the metric on validation, then the loss there. No test bin counts."""
         validation = validation_of(scores)
-        low_loss = -np.inf if validation["loss"] is None else -validation["loss"]
-        return low_loss if self.metric == "loss" else validation[self.metric] or 0.0, low_loss
+
+        def mean(metric: str, missing: float) -> float:
+            heads = [own for name, own in validation.items() if name.partition(":")[0] == metric]
+            return sum(missing if own is None else own for own in heads) / len(heads)
+
+        low_loss = -mean("loss", np.inf)
+        return low_loss if self.metric == "loss" else mean(self.metric, 0.0), low_loss
 
     def halt(self, scores: Scores, since_best: int) -> str | None:
         if self.early_stop and np.mean(bin_accuracies(scores)) >= EARLY_STOP_ACCURACY:

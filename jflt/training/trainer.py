@@ -1,14 +1,14 @@
 """Advances a group of members by one stretch of steps, and scores them when that is due."""
 
 import dataclasses
-from collections.abc import Set
+from collections.abc import Callable, Sequence, Set
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from jflt.data.dataset import Dataset
 from jflt.engines.engine import Engine
-from jflt.models.parameters import initial_parameters
 from jflt.training import programs, scoring
 from jflt.training.costs import Costs
 from jflt.training.devices import Placement
@@ -20,14 +20,31 @@ from jflt.training.programs import TrainState
 from jflt.training.recipe import Recipe
 
 
+class Start(NamedTuple):
+    parameters: Callable[[int], np.ndarray]  # It takes a member's seed.
+    trainable: tuple[tuple[int, int], ...] | None
+
+
 class Trainer:
-    def __init__(self, engine: Engine, dataset: Dataset, recipe: Recipe, costs: Costs) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        datasets: Sequence[Dataset],
+        recipe: Recipe,
+        costs: Costs,
+        start: Start,
+    ) -> None:
+        """There is a dataset for each head."""
         self.placement = Placement.for_engine(engine)
-        self._engine, self._dataset, self._recipe, self._costs = engine, dataset, recipe, costs
-        source = recipe.source(dataset)
+        self._engine, self._datasets, self._recipe, self._costs = engine, datasets, recipe, costs
+        self._start, dataset, source = start, datasets[0], recipe.source(*datasets)
         self._period = source.steps_per_evaluation
         self._optimizer = Optimizer(
-            recipe.optimizer, recipe.weight_decay, recipe.clip, recipe.schedule_on(source)
+            recipe.optimizer,
+            recipe.weight_decay,
+            recipe.clip,
+            recipe.schedule_on(source),
+            start.trainable,
         )
         seconds = costs.step_seconds(dataset, source)
         self._feeder = Feeder(source, dataset, self.placement, engine.training_buckets, seconds)
@@ -56,7 +73,9 @@ class Trainer:
             and (member.step % self._period == 0 or member.step == member.last_step)
         ]
         if due:
-            scores = scoring.score(self._engine, self.placement, self._dataset, states.params, due)
+            scores = scoring.score_heads(
+                self._engine, self.placement, self._datasets, states.params, due
+            )
             for index, own in zip(due, scores, strict=True):
                 after[index] = after[index].after_epoch(own, self._recipe.selection)
 
@@ -75,7 +94,7 @@ class Trainer:
     def _with_weights(self, member: Member) -> Member:
         if member.weights:
             return member
-        params = initial_parameters(self._engine.model, member.seed)
+        params = self._start.parameters(member.seed)
         moments = jax.eval_shape(self._optimizer.initial_state, params)
         zeros = {name: np.zeros(moment.shape, moment.dtype) for name, moment in moments.items()}
         return dataclasses.replace(member, weights=Weights(params, params, zeros))

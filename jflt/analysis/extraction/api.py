@@ -18,7 +18,7 @@ from jflt.analysis.extraction.comparison import Extracted, extracted_from
 from jflt.analysis.extraction.learning import Label, Moore
 from jflt.analysis.judge import Judge, judge_function
 from jflt.analysis.specification import UNASKED, Specification, specification_of
-from jflt.analysis.subjects import best_member, finite_network, opened
+from jflt.analysis.subjects import finite_network, opened
 from jflt.languages.definitions import language
 from jflt.languages.language import Language, spec_of
 from jflt.languages.machine import Word
@@ -78,7 +78,7 @@ def extract(
         if targets is not None:
             raise UsageError("targets applies to a function; a run knows its own.")
         trained = trained_of(opened(run, engine=engine, lang=lang, model=model))
-        index = best_member(trained) if member is None else parsing.integer("member", member, 0)
+        index = trained.best_member() if member is None else parsing.integer("member", member, 0)
         data, folder = trained.experiment.data, folder or trained.path / "extraction"
         judge = examiner_of(finite_network(trained, index), data.sampler).judge
         window, seed, about = data.train_lengths, data.seed, trained.labels(index)

@@ -13,7 +13,7 @@ from jflt.analysis.constructions import Construction, network_of
 from jflt.analysis.examiners import examiner_of
 from jflt.analysis.proofs import certificates, checker
 from jflt.analysis.proofs.deciding import Case, Decision, as_recurrence, proved_by
-from jflt.analysis.subjects import best_member, finite_network, is_run, opened
+from jflt.analysis.subjects import finite_network, is_run, opened
 from jflt.languages.language import Language
 from jflt.runs import files, verdicts
 from jflt.runs.run import Run, trained_of
@@ -71,7 +71,7 @@ def prove(
             return _of_construction(run, limits)
         return _of_sweep(parsing.path(run), limits, engine=engine, lang=lang, model=model)
     trained = trained_of(opened(run, engine=engine, lang=lang, model=model))
-    index = best_member(trained) if member is None else parsing.integer("member", member, least=0)
+    index = trained.best_member() if member is None else parsing.integer("member", member, least=0)
     if certificate is not None:
         record = _verified(finite_network(trained, index), parsing.path(certificate))
         return _labelled(trained, index, record) | {"certificate": os.fspath(certificate)}

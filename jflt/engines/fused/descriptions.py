@@ -134,7 +134,7 @@ _KNOWN_FIELDS = {
     *("heads", "d_ffn", "mixer", "scheme", "preset", "pre_norm", "dropout"),
     *("depth_scaled_init", "glorot_init", "design", "log_length", "lengths", "table_rows"),
     *("denominator", "max_offset", "max_distance", "max_position", "released_slopes"),
-    *("table_init", "tied_tokens"),
+    *("table_init", "tied_tokens", "block"),
 }
 
 
