@@ -15,12 +15,13 @@ from experiments import records
 from experiments.records import Key
 from jflt._base.parsing import Record
 from jflt.runs.experiment import resolve
+from jflt.runs.fine_tuning import pinned
 from jflt.runs.identity import folder_name
 from jflt.sweeps.grid import AXES
 
 Summarize = Callable[[jflt.Run, list[int]], Record]  # It is told which members were asked for.
 
-_SWEEPS = ".sweep"  # It holds the runs under way, so that an interrupted command goes on.
+SWEEPS = ".sweep"  # It holds the runs under way, so that an interrupted command goes on.
 
 
 def parser(module: str, description: str | None) -> argparse.ArgumentParser:
@@ -47,7 +48,7 @@ def _train_together(
 ) -> None:
     """The runs share a process, so each is given an equal part of its CPU time."""
     points = [{name: getattr(config, name) for name in AXES} for config in runs.values()]
-    out = folder / _SWEEPS / hashlib.sha256(repr(sorted(runs)).encode()).hexdigest()[:10]
+    out = folder / SWEEPS / hashlib.sha256(repr(sorted(runs)).encode()).hexdigest()[:10]
     with _clock(out / "cpu_seconds.txt") as total:
         report = jflt.sweep(out=out, points=points, threads=workers)
     seconds = float(total.read_text()) / len(runs)
@@ -56,7 +57,7 @@ def _train_together(
     about = {"cpu_seconds": round(seconds, 1), "commit": _commit()}
     found = []
     for key, config in runs.items():
-        run = jflt.restore(out / folder_name(resolve(config)), model=config.model)
+        run = jflt.restore(out / folder_name(resolve(pinned(config))), model=config.model)
         asked = [
             index
             for index, member in enumerate(run.result["members"])

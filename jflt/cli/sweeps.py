@@ -9,7 +9,7 @@ from jflt.cli import formats, output
 from jflt.cli.flags import JSON, Command, Flags, Option, all_settings
 from jflt.cli.runs import CONFIG, repeated
 from jflt.sweeps.aggregate import DEFAULT_BY, labels_of, overlap_note, tabulate
-from jflt.sweeps.grid import AXES
+from jflt.sweeps.grid import AXES, expand
 from jflt.sweeps.records import Record
 
 _HOSTS = ("coordinator", "hosts", "host_index")
@@ -29,16 +29,15 @@ def _sweep(flags: Flags) -> int:
     out = flags.get("out", "sweep") if dry_run else flags.require("out", "sweeps/NAME")
     axes = {name: [value] for name, value in repeated(flags).items()}
     axes |= {name: flags.given[name] for name in AXES if name in flags.given}
-    from jflt.sweeps.sweep import sweep_observed
+    from jflt.sweeps.sweep import run_grid
     from jflt.training.hosts import joined
 
     several_hosts = flags.switch("distributed") or flags.among(*_HOSTS)
     hosts = joined(**flags.among(*_HOSTS)) if several_hosts else contextlib.nullcontext()
     with hosts, output.Progress("steps" if any(axes.get("steps", ())) else "epochs") as progress:
-        report = sweep_observed(
-            axes,
+        report = run_grid(
+            expand(axes, flags.get("points"), flags.switch("optional_args")),
             out,
-            flags.get("points"),
             flags.get("shard", "0/1"),
             flags.get("threads"),
             flags.switch("save_weights", default=True),
@@ -156,6 +155,7 @@ SWEEP = Command(
         **CONFIG,
         "points": Option("a JSON Lines file with one configuration a line, crossed with the flags"),
         "dry_run": Option("list the points with their time and disk, and train nothing", False),
+        "optional_args": Option("train a point without the --model_args that it lacks", False),
         "save_weights": Option("keep the weights of finished members", True),
         "shard": Option("i/n: train the i-th of n parts of the grid"),
         "distributed": Option("join the hosts of a Slurm, MPI or TPU job", False),

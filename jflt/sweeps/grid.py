@@ -14,6 +14,8 @@ from jflt._base.text import parse_json_line, read_lines
 from jflt.languages.definitions import takes_alphabet
 from jflt.models.catalogue import all_options, find_model
 from jflt.models.options import ModelArgs, split_outside_brackets
+from jflt.models.schemes import POSITIONS
+from jflt.models.spec import ModelSpec
 from jflt.models.user.spec import is_instance
 from jflt.runs.config import SETTINGS, Config, parse_setting
 from jflt.runs.experiment import Experiment, resolve
@@ -43,7 +45,9 @@ class Grid:
     duplicates: int  # combinations that are the same run as an earlier one
 
 
-def expand(axes: Mapping[str, Any], listed: Points | None = None) -> Grid:
+def expand(
+    axes: Mapping[str, Any], listed: Points | None = None, optional_args: bool = False
+) -> Grid:
     """Each listed point is crossed with the axes that it does not set itself."""
     values = {choose("setting", name, AXES): value for name, value in axes.items()}
     values = {name: _axis_values(name, value) for name, value in values.items()}
@@ -55,12 +59,13 @@ def expand(axes: Mapping[str, Any], listed: Points | None = None) -> Grid:
             crossed = values | {choose("setting", name, AXES): [own[name]] for name in own}
             combinations += math.prod(map(len, crossed.values()))
             _require_few(combinations)
-            for experiment in _experiments(crossed, skipped):
+            for experiment in _experiments(crossed, skipped, optional_args):
                 _add(points, experiment)
         except UsageError as error:
             raise UsageError(f"{where}{error}") from error
     if not points:
-        raise UsageError(f"the grid has no possible point: {next(iter(skipped), 'it is empty.')}")
+        reason = next(iter(skipped), "it is empty.")
+        raise ImpossibleConfigError(f"the grid has no possible point: {reason}")
     return Grid(list(points.values()), skipped, combinations - skipped.total() - len(points))
 
 
@@ -70,7 +75,7 @@ def _require_few(points: int) -> None:
 
 
 def _experiments(
-    axes: dict[str, list[Any]], skipped: collections.Counter[str]
+    axes: dict[str, list[Any]], skipped: collections.Counter[str], optional_args: bool
 ) -> Iterator[Experiment]:
     decaying = [
         n for n in OPTIMIZERS if OPTIMIZERS[n].weight_decay and n in axes.get("optimizer", ())
@@ -85,6 +90,11 @@ def _experiments(
             chosen.pop("alphabet", None)  # it was meant for the others
         if len(axes.get("model", ())) > 1 and "model_args" in chosen:
             chosen["model_args"] = _args_meant_for(chosen["model"], chosen["model_args"], axes)
+        if optional_args and "model_args" in chosen:
+            spec = find_model(chosen.get("model", SETTINGS["model"].default))
+            chosen["model_args"] = heeded_args(
+                spec, chosen.get("pos", "none"), chosen["model_args"]
+            )
         try:
             yield resolve(pinned(Config(**chosen)))
         except ImpossibleConfigError as error:
@@ -98,6 +108,14 @@ def _args_meant_for(model: Any, args: ModelArgs, axes: dict[str, list[Any]]) -> 
     if not spec.shares_options:
         others |= all_options().keys()
     return tuple(pair for pair in args if pair[0] in spec.option_names or pair[0] not in others)
+
+
+def heeded_args(spec: ModelSpec, pos: str, args: ModelArgs) -> ModelArgs:
+    """Drops the built-in options that this model and scheme lack. Misspelt ones stay."""
+    own = set(spec.option_names)
+    if scheme := POSITIONS.get(spec.fixed.get("pos", pos)):
+        own |= {option.name for option in scheme.options}
+    return tuple(pair for pair in args if pair[0] in own or pair[0] not in all_options())
 
 
 def _add(points: dict[str, Point], experiment: Experiment) -> None:

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -17,7 +16,7 @@ from jflt.runs.header import stored_settings
 from jflt.runs.job import Job
 from jflt.sweeps import ledger
 from jflt.sweeps.estimate import estimate
-from jflt.sweeps.grid import Point, Points, expand
+from jflt.sweeps.grid import Grid, Point, Points, expand
 from jflt.sweeps.schedule import SweepObserver, run_jobs
 
 
@@ -29,6 +28,7 @@ def sweep(
     threads: int | None = None,
     save_weights: bool = True,
     dry_run: bool = False,
+    optional_args: bool = False,
     **axes: Any,
 ) -> dict[str, Any]:
     """Trains what a folder still lacks of a grid.
@@ -41,6 +41,8 @@ def sweep(
         threads: How many members train at once, by default one on each core.
         save_weights: Whether finished members keep their weights.
         dry_run: Whether only to estimate each point's time and disk.
+        optional_args: Whether a point that lacks an option of `model_args` is trained without it,
+            in place of being skipped.
         **axes: Fields of `Config`. A list or a range holds alternatives, as does text with commas.
             Anything else, such as a tuple of bins, is one value.
 
@@ -50,13 +52,13 @@ def sweep(
     Raises:
         UsageError: A value is malformed, the grid is empty or too large, or `out` cannot be used.
     """
-    return sweep_observed(axes, out, points, shard, threads, save_weights, dry_run, lambda *_: None)
+    grid = expand(axes, points, optional_args)
+    return run_grid(grid, out, shard, threads, save_weights, dry_run, lambda *_: None)
 
 
-def sweep_observed(
-    axes: Mapping[str, Any],
+def run_grid(
+    grid: Grid,
     out: str | os.PathLike[str],
-    points: Points | None,
     shard: str,
     threads: int | str | None,
     save_weights: bool,
@@ -68,7 +70,6 @@ def sweep_observed(
         parse_setting("threads", threads),
     )
     index, count = _parse_shard(shard)
-    grid = expand(axes, points)
     if any(point.experiment.execution.tensorboard for point in grid.points):
         curves.require_writer()
     # Members never exchange anything, so hosts share out the points instead of moving in lockstep.

@@ -1,0 +1,1 @@
+"""One check for each model and pretraining task beyond the paper's."""
