@@ -11,10 +11,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import jflt
+from jflt._base import drawing
+from jflt._base.tables import markdown
 from jflt._base.text import percent
-from jflt.analysis import drawing, findings, run_figures
+from jflt.analysis import findings, run_figures
 from jflt.analysis.probes import pearson
-from jflt.cli.formats import markdown
 from jflt.runs.run import trained_of
 
 _DOCS, _RUNS = Path(__file__).parent.parent / "docs", Path("runs/figures")

@@ -49,12 +49,12 @@ def _train_together(
     """The runs share a process, so each is given an equal part of its CPU time."""
     points = [{name: getattr(config, name) for name in AXES} for config in runs.values()]
     out = folder / SWEEPS / hashlib.sha256(repr(sorted(runs)).encode()).hexdigest()[:10]
-    with _clock(out / "cpu_seconds.txt") as total:
+    with clock(out / "cpu_seconds.txt") as total:
         report = jflt.sweep(out=out, points=points, threads=workers)
     seconds = float(total.read_text()) / len(runs)
     if report["failed"] or report["skipped"]:
         raise SystemExit(f"Some runs could not be trained; see {out}.")
-    about = {"cpu_seconds": round(seconds, 1), "commit": _commit()}
+    about = {"cpu_seconds": round(seconds, 1), "commit": commit()}
     found = []
     for key, config in runs.items():
         run = jflt.restore(out / folder_name(resolve(pinned(config))), model=config.model)
@@ -70,7 +70,7 @@ def _train_together(
 
 
 @contextlib.contextmanager
-def _clock(path: Path) -> Iterator[Path]:
+def clock(path: Path) -> Iterator[Path]:
     """Adds this process's CPU time to that in the file, also if it is interrupted."""
     started = time.process_time() - (float(path.read_text()) if path.exists() else 0)
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -80,6 +80,6 @@ def _clock(path: Path) -> Iterator[Path]:
         path.write_text(str(time.process_time() - started))
 
 
-def _commit() -> str:
+def commit() -> str:
     command = ["git", "rev-parse", "--short", "HEAD"]
     return subprocess.run(command, cwd=records.DOCS, capture_output=True, text=True).stdout.strip()

@@ -19,16 +19,19 @@ from jflt.runs.config import Config
 from jflt.version import __version__
 
 if TYPE_CHECKING:
-    from jflt.analysis.breaking import score
+    from jflt.analysis.comparison.api import compare
+    from jflt.analysis.comparison.bench import bench
     from jflt.analysis.constructions import Construction, construct
+    from jflt.analysis.elsewhere import score
     from jflt.analysis.extraction.api import extract
     from jflt.analysis.findings import probe
     from jflt.analysis.proofs.api import prove
     from jflt.analysis.report import analyze
     from jflt.runs.api import restore, train
     from jflt.runs.run import Run
-    from jflt.sweeps.aggregate import table
+    from jflt.sweeps.evaluation import evaluate
     from jflt.sweeps.sweep import sweep
+    from jflt.sweeps.table import table
 
 __all__ = [
     "END",
@@ -42,10 +45,13 @@ __all__ = [
     "__version__",
     "analyze",
     "audit",
+    "bench",
+    "compare",
     "construct",
     "counter_machine",
     "describe",
     "dfa",
+    "evaluate",
     "extract",
     "grammar",
     "language",
@@ -66,12 +72,15 @@ _LAZY = {
     "restore": "jflt.runs.api",
     "Run": "jflt.runs.run",
     "sweep": "jflt.sweeps.sweep",
-    "table": "jflt.sweeps.aggregate",
+    "table": "jflt.sweeps.table",
     "analyze": "jflt.analysis.report",
     "probe": "jflt.analysis.findings",
     "prove": "jflt.analysis.proofs.api",
     "extract": "jflt.analysis.extraction.api",
-    "score": "jflt.analysis.breaking",
+    "score": "jflt.analysis.elsewhere",
+    "compare": "jflt.analysis.comparison.api",
+    "bench": "jflt.analysis.comparison.bench",
+    "evaluate": "jflt.sweeps.evaluation",
     "construct": "jflt.analysis.constructions",
     "Construction": "jflt.analysis.constructions",
 }

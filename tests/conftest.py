@@ -1,5 +1,8 @@
+import html
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -25,7 +28,9 @@ TINY_FLAGS = [f"--{name}={value}" for name, value in (TINY | {"train_lengths": "
 
 os.environ.setdefault("JFLT_CACHE", str(ROOT / ".pytest_cache" / "jflt"))
 # Most programs here run once, and compiling them unoptimised saves a third of the time.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+# So do XLA's older emitters, though XLA aborts on a flag that a later version lacks.
+_EMITTERS = " --xla_cpu_use_fusion_emitters=false" * (jax.__version_info__ < (0, 11))
+os.environ.setdefault("XLA_FLAGS", f"--xla_backend_optimization_level=0{_EMITTERS}")
 jax.config.update("jax_numpy_rank_promotion", "raise")
 # The tests' own programs are kept on disk too.
 program_files.tidy()
@@ -94,3 +99,34 @@ def results_in(sweep):
 
 def snapshot(folder):
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+@pytest.fixture
+def browse(tmp_path):
+    """Opens a page in headless Chromium, and gives the value of a script that is run on it."""
+    chromium = shutil.which("chromium") or pytest.skip("chromium is not installed")
+
+    def run(page, script):
+        probe = (
+            "<script>onload = () => document.body.innerText = JSON.stringify((() => "
+            f"{{{script}}})())</script>"
+        )
+        (tmp_path / "alone.html").write_text(Path(page).read_text() + probe)
+        flags = ["--headless", "--disable-gpu", "--no-first-run", "--disable-background-networking"]
+        flags += [
+            "--window-size=1200,800",
+            "--disable-quic",
+            "--disable-component-update",
+            "--disable-sync",
+        ]
+        flags += [
+            f"--user-data-dir={tmp_path / 'profile'}",
+            *["--no-sandbox"] * (os.geteuid() == 0),
+        ]
+        command = [chromium, *flags, "--dump-dom", (tmp_path / "alone.html").as_uri()]
+        dom = subprocess.run(
+            command, capture_output=True, text=True, check=True, timeout=120
+        ).stdout
+        return json.loads(html.unescape(re.search("<body>(.*)</body>", dom, re.DOTALL)[1]))
+
+    return run

@@ -1,55 +1,21 @@
 """`analyze`, and its pages in a real browser."""
 
-import html
 import itertools
 import json
-import os
-import re
-import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import jflt
-from jflt.analysis import drawing, report, run_figures, sweep_figures
+from jflt._base import drawing
+from jflt.analysis import report, run_figures, sweep_figures
 from jflt.runs.run import trained_of
+from jflt.sweeps.heat_map import heat_map
 from jflt.training.selection import Selection
 from tests.conftest import TINY, snapshot
 
 HOSTILE = '<img src=x onerror="document.title=1">&amp;$#^{$'
-
-
-@pytest.fixture
-def browse(tmp_path):
-    """Opens a page in headless Chromium, and gives the value of a script that is run on it."""
-    chromium = shutil.which("chromium") or pytest.skip("chromium is not installed")
-
-    def run(page, script):
-        probe = (
-            "<script>onload = () => document.body.innerText = JSON.stringify((() => "
-            f"{{{script}}})())</script>"
-        )
-        (tmp_path / "alone.html").write_text(Path(page).read_text() + probe)
-        flags = ["--headless", "--disable-gpu", "--no-first-run", "--disable-background-networking"]
-        flags += [
-            "--window-size=1200,800",
-            "--disable-quic",
-            "--disable-component-update",
-            "--disable-sync",
-        ]
-        flags += [
-            f"--user-data-dir={tmp_path / 'profile'}",
-            *["--no-sandbox"] * (os.geteuid() == 0),
-        ]
-        command = [chromium, *flags, "--dump-dom", (tmp_path / "alone.html").as_uri()]
-        dom = subprocess.run(
-            command, capture_output=True, text=True, check=True, timeout=120
-        ).stdout
-        return json.loads(html.unescape(re.search("<body>(.*)</body>", dom, re.DOTALL)[1]))
-
-    return run
 
 
 @pytest.fixture(scope="module")
@@ -153,7 +119,7 @@ def figures_with_long_labels():
     ]
     effects = [{"setting": "model", "value": m, "first_bin": 1, "last_bin": 0} for m in models]
     tokens = [f"PUSH{n}" for n in range(28)]
-    yield sweep_figures.heat_map(rows)
+    yield heat_map(rows)
     yield sweep_figures.effects(effects)
     yield run_figures.errors_by_state([{"state": f"{LONG}{n}", "error_rate": 1} for n in range(9)])
     yield run_figures.attention_maps({"a/attention_weights": np.ones((2, 28, 28))}, tokens)

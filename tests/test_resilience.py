@@ -156,7 +156,8 @@ def test_a_signal_during_garbage_collection_is_not_lost():
         def run(arguments):
             gc.callbacks.append(lambda *_: gc.callbacks.clear() or signal.raise_signal(15))
             gc.collect()
-            time.sleep(30)
+            for _ in range(300):
+                time.sleep(0.1)
         jflt.main.run = run
         jflt.main.main()"""
     finish(start_python("-c", code), status=128 + signal.SIGTERM)

@@ -10,8 +10,8 @@ import pytest
 from scipy import stats
 
 import jflt
+from jflt._base import tables
 from jflt.analysis.effects import summarize_sweep
-from jflt.cli import formats
 from jflt.runs.header import stored_settings
 from jflt.sweeps.records import read_results
 from tests.building import experiment
@@ -120,10 +120,10 @@ def test_every_format(cli, folder):
 
 
 def test_names_stay_text():
-    assert r"\textbackslash{}input\{a\_b\}\&\$\#\textless{}" in formats.latex(
+    assert r"\textbackslash{}input\{a\_b\}\&\$\#\textless{}" in tables.latex(
         ["x"], [[r"\input{a_b}&$#<"]]
     )
-    assert r"| \<b\>a\|b\* |" in formats.markdown(["x"], [["<b>a|b*"]])
+    assert r"| \<b\>a\|b\* |" in tables.markdown(["x"], [["<b>a|b*"]])
 
 
 def test_missing_and_damaged_points_are_reported(cli, tmp_path):

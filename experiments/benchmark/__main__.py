@@ -15,6 +15,7 @@ _SECTIONS = (
     "speed",
     "models",
     "transduction",
+    "pytorch_engine",
     "prefixes",
     "growth",
     "cores",
@@ -23,7 +24,7 @@ _SECTIONS = (
     "languages",
     "accelerator",
 )
-_ON_ONE_CORE = ("speed", "models", "transduction", "prefixes", "growth", "sweeps", "languages")
+_ON_ALL_CORES = ("cores", "startup", "accelerator")
 
 
 def main() -> None:
@@ -33,7 +34,7 @@ def main() -> None:
         cores = os.sched_getaffinity(0)
         if name != "accelerator":
             os.environ["JAX_PLATFORMS"] = "cpu"
-        os.sched_setaffinity(0, {min(cores)} if name in _ON_ONE_CORE else cores)
+        os.sched_setaffinity(0, cores if name in _ON_ALL_CORES else {min(cores)})
         with futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
             tables = process.submit(report.measure, name).result()
         os.sched_setaffinity(0, cores)

@@ -6,7 +6,7 @@ import platform
 from pathlib import Path
 from typing import Any, TypedDict
 
-from jflt.cli.formats import markdown
+from jflt._base.tables import markdown
 
 
 class Table(TypedDict):

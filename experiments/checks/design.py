@@ -120,10 +120,10 @@ CHECKS: dict[str, dict[Key, Settings]] = {
 
 def config_of(key: Key, settings: Settings, work: Path) -> jflt.Config:
     """A run that is fine-tuned has its source trained here, under `work`."""
-    own = _ALL | {"lang": key.lang} | settings
+    own: Settings = _ALL | {"lang": key.lang} | settings
     if first := own.pop("pretraining", None):
         own["init_from"] = jflt.train(
-            jflt.Config(key.lang, **_ALL | first, out=work / key.model)
+            jflt.Config(key.lang, **_ALL | first, out=str(work / key.model))
         ).folder
     return jflt.Config(**own)
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from experiments import members
 from experiments.checks.design import CHECKS, Key, Results
 from jflt._base.parsing import Record
+from jflt._base.tables import markdown
 from jflt._base.text import window
-from jflt.cli.formats import markdown
 
 _SOLVED = 0.9
 
@@ -160,7 +160,7 @@ def _rows(key: Key, record: Record) -> list[tuple[str, ...]]:
     lengths = " / ".join(window(own["lengths"]) for own in record["bins"])
     if (floor := record["bins"][0]["floor"]) is not None:
         losses = [member["scores"][0]["loss"] for member in record["members"]]
-        rows = [
+        rows: list[tuple[str, ...]] = [
             (
                 f"loss (floor {floor:.3f})",
                 lengths,

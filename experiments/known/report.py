@@ -9,7 +9,7 @@ import numpy as np
 from experiments import members
 from experiments.known.design import FLARE, REGULAR, RUNS, Key, Results
 from jflt._base.parsing import Record
-from jflt.cli.formats import markdown
+from jflt._base.tables import markdown
 
 _SOLVED = 0.9  # This is the threshold of Delétang et al.
 

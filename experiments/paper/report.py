@@ -16,7 +16,7 @@ from experiments.paper.cells import Cell
 from experiments.paper.claims import CLAIMS, LEARNS, Scores
 from experiments.paper.design import HERE, TABLES, Key, Results, runs_of
 from jflt import Config
-from jflt.cli.formats import markdown
+from jflt._base.tables import markdown
 
 MATCH = 10  # in points
 _SAID_OF = {  # one claim, and several

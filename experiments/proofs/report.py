@@ -8,7 +8,7 @@ from experiments import members
 from experiments.paper.claims import REGULAR
 from experiments.proofs.design import MODELS, Key
 from jflt._base.parsing import Record
-from jflt.cli.formats import markdown
+from jflt._base.tables import markdown
 
 _SECONDS = 60  # A verdict that took longer is counted as open.
 

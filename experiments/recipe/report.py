@@ -7,7 +7,7 @@ from experiments import members
 from experiments.recipe import design
 from experiments.recipe.design import Results
 from jflt._base.parsing import Record
-from jflt.cli.formats import markdown
+from jflt._base.tables import markdown
 
 HERE = Path(__file__).parent
 _SHOWN = 10

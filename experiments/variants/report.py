@@ -14,7 +14,7 @@ from experiments.variants.design import (
     unlearnt,
 )
 from jflt._base.parsing import Record
-from jflt.cli.formats import markdown
+from jflt._base.tables import markdown
 
 _FAILS = 50
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Set
 from random import Random
-from typing import Any
 
 import numpy as np
 
@@ -11,54 +10,11 @@ from jflt._base.errors import UsageError
 from jflt._base.parsing import Record
 from jflt.analysis import counterexamples, lengths, wrong_strings
 from jflt.analysis.examiners import Examiner
-from jflt.analysis.judge import Judge, judge_function
-from jflt.languages.definitions import language
-from jflt.languages.language import Language, spec_of
+from jflt.analysis.judge import Judge
 from jflt.languages.machine import Word
-from jflt.runs.config import parse_setting
 from jflt.tasks.task import Task
 
 REACH = 10  # times the longest training length
-
-
-def score(
-    predict_fn: Callable[[list[str]], Any],
-    lang: str | Language,
-    *,
-    targets: str | None = None,
-    train_lengths: Any = None,
-    max_length: int | None = None,
-    sampler: str = "paper",
-    seed: int = 0,
-) -> dict[str, Any]:
-    """Finds the length curve and a counterexample of any causal model, in any framework.
-
-    Args:
-        predict_fn: Takes a list of strings and gives a [time, columns] array of probabilities for
-            each, as `Run.predict` does.
-        lang: The language, or anything that `jflt.language` takes.
-        targets: "next", "symbols" or "end". By default the columns are known by their number.
-        train_lengths: The window that the model was trained on, by default the language's.
-        max_length: The longest string to try, by default ten times that window's end.
-        sampler: As for `Language.sample`. It draws the length curve's strings.
-        seed: Fixes the strings.
-
-    Returns:
-        The length curve, the errors by state and a counterexample; see docs/analysis.md.
-
-    Raises:
-        UsageError: `predict_fn` gives another shape or values outside [0, 1], or no member has
-            such a length.
-    """
-    spec = spec_of(language(lang))
-    spec.machine.is_member(())  # A transduction refuses this, before the user's model runs.
-    window = parsing.window("train_lengths", train_lengths or spec.defaults.train_lengths)
-    longest = parsing.integer(
-        "max_length", max_length or reach(window), window[0], parsing.MAX_LENGTH
-    )
-    judge = judge_function(predict_fn, spec, parse_setting("targets", targets))
-    span = window[0], longest
-    return find_breaks(judge, span, parse_setting("sampler", sampler), parsing.seed("seed", seed))
 
 
 def reach(train_lengths: parsing.Window) -> int:

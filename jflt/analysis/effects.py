@@ -60,9 +60,11 @@ def _effects(members: list[Record]) -> list[Record]:
 
 
 def _mean_over_languages(members: list[Record], bin: int) -> float:
-    def accuracy(member: Record) -> float:
-        return member[f"selected_bin{bins_of(member)[bin][0]}"]
+    def accuracy(same: list[Record]) -> float:
+        field = f"selected_bin{bins_of(same)[bin][0]}"
+        return statistics.fmean(member[field] for member in same)
 
+    by_lang = (grouped(same, ["bins"]) for same in grouped(members, ["lang"]))
     return statistics.fmean(
-        statistics.fmean(map(accuracy, same)) for same in grouped(members, ["lang"])
+        statistics.fmean(map(accuracy, groups), list(map(len, groups))) for groups in by_lang
     )

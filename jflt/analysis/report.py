@@ -5,24 +5,22 @@ import os
 from pathlib import Path
 from typing import Any
 
-import jinja2
 from matplotlib.figure import Figure
 
-from jflt._base import parsing
+from jflt._base import drawing, parsing
 from jflt._base.errors import UsageError
 from jflt._base.parsing import Record
-from jflt._base.text import percent, window
-from jflt.analysis import drawing, findings, run_figures, sweep_figures
+from jflt.analysis import findings, pages, run_figures, sweep_figures
 from jflt.analysis.effects import summarize_sweep
 from jflt.analysis.extraction.api import drawn
 from jflt.analysis.specification import specification_of
 from jflt.analysis.subjects import is_run, opened
-from jflt.analysis.verdicts import of_extraction
 from jflt.languages.language import Language
 from jflt.runs import files
 from jflt.runs.config import parse_setting
+from jflt.runs.learning_curves import learning_curves
 from jflt.runs.run import Run, trained_of
-from jflt.sweeps.aggregate import labels_of
+from jflt.sweeps.heat_map import heat_map
 from jflt.sweeps.records import read_results
 
 _Figures = dict[str, Figure | None]
@@ -82,7 +80,7 @@ def analyze(
         if not found["rows"]:
             raise UsageError(f"no member in {source} has finished yet.")
         figures = {
-            "heat_map": sweep_figures.heat_map(found["rows"]),
+            "heat_map": heat_map(found["rows"]),
             "effects": sweep_figures.effects(found["effects"]),
         }
         return _write(folder, "sweep.html", found, figures, name=source.resolve().name)
@@ -95,9 +93,7 @@ def _run_figures(run: Run, found: Record) -> _Figures:
     symbols = [task.tokens[token] for token in task.inputs([row])[0][0]]
     history = [record for record in run.history() if record["member"] == found["member"]]
     figures: _Figures = {
-        "learning_curves": run_figures.learning_curves(
-            history, run.result["splits"], found["selected_epoch"]
-        ),
+        "learning_curves": learning_curves(history, run.result["splits"], found["selected_epoch"]),
         "attention": run_figures.attention_maps(activations, symbols),
         "counters": run_figures.counter_tracks(network, word, found["probes"]["correlations"]),
     }
@@ -126,15 +122,7 @@ def _write(folder: Path, template: str, found: Record, figures: _Figures, **more
                 "data": base64.b64encode(png).decode(),
                 "width": round(110 * figure.get_figwidth()),
             }
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("jflt.analysis"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    pages.filters.update(percent=percent, window=window, labels=labels_of, extraction=of_extraction)
-    page = pages.get_template(template).render(found | more, images=images)
+    page = pages.rendered(template, **found | more, images=images)
     files.write_bytes(folder / "report.html", page.encode())
     files.write_document(folder / "analysis.json", found)
     return {"format": files.FORMAT} | found | {"report": str(folder / "report.html")}

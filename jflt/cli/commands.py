@@ -1,6 +1,6 @@
 """Every command, by name."""
 
-from jflt.cli import analysis, datasets, languages, predictions, proofs, runs, sweeps
+from jflt.cli import analysis, comparisons, datasets, languages, predictions, proofs, runs, sweeps
 
 COMMANDS = {
     command.name: command
@@ -10,6 +10,8 @@ COMMANDS = {
         predictions.PREDICT,
         sweeps.SWEEP,
         sweeps.TABLE,
+        comparisons.BENCH,
+        comparisons.COMPARE,
         analysis.ANALYZE,
         proofs.PROVE,
         proofs.EXTRACT,

@@ -4,6 +4,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 import jflt
+from jflt._base import parsing
 from jflt._base.errors import UsageError
 from jflt._base.text import percent, window
 from jflt.cli import output
@@ -80,8 +81,41 @@ def restore(flags: Flags) -> "Run":
     return jflt.restore(flags.require("run", "runs/NAME"), **flags.among("engine", *OWN_CODE))
 
 
+def _eval_and_store(flags: Flags, as_json: bool) -> None:
+    from jflt.sweeps.evaluation import evaluate_observed
+
+    if flags.get("weights", "selected") != "selected":
+        raise UsageError("only the scores of the selected weights are stored; leave --weights out.")
+    folder, drawn = flags.require("run", "sweeps/NAME"), flags.among(*_NEW_BINS)
+    with output.Progress("points") as progress:
+        found = evaluate_observed(
+            folder,
+            drawn.pop("bins", None),
+            drawn,
+            flags.among("engine", *OWN_CODE),
+            lambda done, total: progress.update(done, total, ""),
+        )
+    if as_json:
+        output.print_json(found)
+        return
+    rows = [
+        (r["point"], r["seed"], r["lr"], window(r["lengths"]), r["strings"], percent(r["accuracy"]))
+        for r in found["scores"]
+    ]
+    output.print_table(("point", "seed", "lr", "lengths", "strings", "% strings"), rows, left=4)
+    for point, reason in found["skipped"].items():
+        print(f"skipped {point}: {reason}")
+    print("The scores are stored; `jflt table` and `jflt compare` show them.")
+
+
 def _eval(flags: Flags) -> None:
+    from jflt.analysis.subjects import is_run
+
     as_json = flags.switch("json")
+    folder = parsing.path(flags.require("run", "runs/NAME"))
+    if flags.switch("store") or (folder.is_dir() and not is_run(folder)):
+        _eval_and_store(flags, as_json)
+        return
     run = restore(flags)
     records = run.evaluate(**flags.among(*_NEW_BINS, "weights"))
     if as_json:
@@ -131,8 +165,9 @@ TRAIN = Command(
 
 EVAL = Command(
     "eval",
-    "Score a run on new bins.",
+    "Score a run on new bins, or a sweep, which stores them for `table` and `compare`.",
     RESTORING
+    | {"store": Option("store the scores of a single run too", False)}
     | {name: Option(f"{SETTINGS[name].metadata['help']} (the run's)") for name in _NEW_BINS},
     _eval,
 )

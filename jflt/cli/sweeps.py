@@ -3,14 +3,15 @@
 import contextlib
 from typing import Any
 
+from jflt._base import tables
 from jflt._base.errors import choose
-from jflt._base.text import comma_separated, percent
-from jflt.cli import formats, output
+from jflt._base.text import comma_separated
+from jflt.cli import output
 from jflt.cli.flags import JSON, Command, Flags, Option, all_settings
 from jflt.cli.runs import CONFIG, repeated
-from jflt.sweeps.aggregate import DEFAULT_BY, labels_of, overlap_note, tabulate
+from jflt.sweeps.aggregate import DEFAULT_BY, overlap_note, tabulate
 from jflt.sweeps.grid import AXES, expand
-from jflt.sweeps.records import Record
+from jflt.sweeps.table import as_cells, readable
 
 _HOSTS = ("coordinator", "hosts", "host_index")
 _FORMATS = ("text", "markdown", "csv", "latex", "json")
@@ -47,11 +48,11 @@ def _sweep(flags: Flags) -> int:
     if as_json:
         output.print_json(report)
     else:
-        _print_report(report, dry_run)
+        print_report(report, dry_run)
     return 1 if report["failed"] else 0
 
 
-def _print_report(report: dict[str, Any], dry_run: bool) -> None:
+def print_report(report: dict[str, Any], dry_run: bool) -> None:
     points = report["points"]
     working = [point for point in points if point["status"] != "failed"]
     if dry_run:
@@ -108,42 +109,18 @@ def _table(flags: Flags) -> None:
     notes = [f"Points missing or unfinished: {len(results.missing)}."] * bool(results.missing)
     if form != "csv" and not by_member:
         notes = [*filter(None, [overlap_note(records)]), *notes]
-        named = any(row["split"] != f"bin{row['bin']}" for row in records)
-        records = [_readable(record, named) for record in records]
-    headings = list(dict.fromkeys(key for record in records for key in record))
-    rows = [["" if r.get(key) is None else r[key] for key in headings] for r in records]
+        records = readable(records)
+    headings, rows = as_cells(records)
     if form == "csv":
         print(comma_separated(headings, rows))
     elif form == "latex":
-        print(formats.latex(headings, rows), *(f"% {' '.join(n.split())}" for n in notes), sep="\n")
+        print(tables.latex(headings, rows), *(f"% {' '.join(n.split())}" for n in notes), sep="\n")
     elif form == "markdown":
-        print(formats.markdown(headings, rows), *map(formats.markdown_text, notes), sep="\n\n")
+        print(tables.markdown(headings, rows), *map(tables.markdown_text, notes), sep="\n\n")
     else:
         output.print_table(headings, rows, left=len(headings))
         legend = [_LEGEND, *(text for name, text in _FURTHER_LEGENDS.items() if name in headings)]
         print("", *legend * (not by_member), *notes, sep="\n")
-
-
-def _readable(row: Record, named: bool) -> Record:
-    interval = "-" if row["low"] is None else f"{percent(row['low'])} to {percent(row['high'])}"
-    return (
-        labels_of(row)
-        | ({"split": row["split"]} if named else {})
-        | {
-            "lengths": row["lengths"] + " (seen)" * bool(row["shared"]),
-            "paper": percent(row["paper"]),
-            "runs": row["runs"],
-            "selected": percent(row["selected"]) + " (early stop)" * row["early_stopped"],
-            "95% interval": interval,
-            "seeds": row["seeds"],
-            "data": "varied" if row["data_varied"] else "fixed",
-            "pass": percent(row["passed"]),
-            **({} if row["proved"] is None else {"proved": percent(row["proved"])}),
-            "constant": percent(row["constant"]),
-            **({} if row["trivial"] is None else {"trivial": percent(row["trivial"])}),
-            "chosen": row["chosen"],
-        }
-    )
 
 
 SWEEP = Command(

@@ -23,8 +23,10 @@ def choose_engine(wanted: str, model: "Model", objective: Objective) -> "Engine"
 
     from jflt.engines.fused.descriptions import covers
     from jflt.engines.fused.engine import FusedEngine, load_failure
-    from jflt.engines.xla import XlaEngine
+    from jflt.engines.xla import TorchEngine, XlaEngine
 
+    if model.calls_pytorch and wanted != "fused":
+        return TorchEngine(model, objective)
     is_covered = covers(model, objective)
     if wanted == "xla" or (
         wanted == "auto" and not (is_covered and jax.default_backend() == "cpu")

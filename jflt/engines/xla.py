@@ -61,3 +61,11 @@ class XlaEngine(Engine):
         )
         found = jnp.asarray(logits, jnp.float32), batch, sown.get(FOR_LOSS), rngs["params"]
         return self.model.training_losses(self.objective, *found) * batch.weights
+
+
+class TorchEngine(XlaEngine):
+    """Runs a module that calls back to PyTorch, which gains nothing from `vmap` or from buckets."""
+
+    name = "torch"
+    vmapped = False
+    training_buckets = 1

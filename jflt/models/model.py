@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import flax.linen as nn
 from flax.traverse_util import flatten_dict
@@ -31,6 +31,7 @@ class Model(nn.Module):
     vocabulary: int
     columns: int
     max_length: int  # It takes at most this many tokens, or any number if this is 0.
+    calls_pytorch: ClassVar[bool] = False
 
     def __call__(
         self, tokens: Int[Array, "batch time"], lengths: Int[Array, " batch"], *, train: bool

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from pathlib import Path
 from typing import Any
 
 from jflt.languages.definitions import language
@@ -80,3 +81,10 @@ def restore(
         language(lang) if lang else None,
         model,
     )
+
+
+def restore_if_code(folder: Path, engine: str = "auto", lang: Any = None, model: Any = None) -> Run:
+    """Opens one run of many, with the language and the model only if its own are code."""
+    experiment = RunFolder(folder).header().experiment
+    lang = lang if experiment.task.language.is_code else None
+    return restore(folder, engine=engine, lang=lang, model=experiment.model.spec.stored and model)

@@ -2,17 +2,21 @@
 
 import dataclasses
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jflt._base import parsing
+from jflt._base import parsing, tables
 from jflt._base.errors import UsageError, choose
 from jflt._base.parsing import Record
+from jflt._base.text import percent, window
 from jflt.languages.language import Language
 from jflt.runs.config import Config, parse_setting
 from jflt.runs.folder import RunFolder
 from jflt.runs.trained import WEIGHTS, TrainedRun
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class Run:
@@ -46,6 +50,40 @@ class Run:
 
     def __repr__(self) -> str:
         return f"jflt.restore({str(self.folder)!r})"
+
+    def figure(self, member: int | None = None) -> "Figure":
+        """Draws a member's loss and accuracy while it trained.
+
+        Args:
+            member: Which member, by default the best on validation.
+
+        Returns:
+            A matplotlib figure, for you to change or to save.
+
+        Raises:
+            UsageError: There is no such member.
+        """
+        from jflt._base import drawing
+        from jflt.runs.learning_curves import learning_curves
+
+        index = self._trained.best_member() if member is None else member
+        epoch = self._trained.member(index).selected_epoch
+        history = [record for record in self.history() if record["member"] == int(index)]
+        with drawing.style():
+            return learning_curves(history, self.result["splits"], epoch)
+
+    def _repr_html_(self) -> str:
+        from jflt._base import drawing
+
+        model, about = self._trained.experiment.model, ("seed", "lr", "status")
+        windows = [window(own["lengths"]) for own in self.result["splits"] if own["role"] == "test"]
+        rows = [
+            [index, *map(own.get, about), *map(percent, own["selected"])]
+            for index, own in enumerate(self.result["members"])
+        ]
+        text = f"{self.language.name}: {model.spec} ({model.summary}). Percent of strings right."
+        shown = tables.html_paragraphs([text]) + tables.html(["member", *about, *windows], rows)
+        return shown + (drawing.inline(self.figure()) if self.history() else "")
 
     def member(self, seed: int | None = None, lr: float | None = None) -> int:
         """Finds a member by its seed and its rate. Either may be left out if the other decides.

@@ -1,4 +1,4 @@
-"""`table`: the paper's score for each group of members, and beside it an honest one."""
+"""Aggregates members: the paper's score for each group of members, and beside it an honest one."""
 
 import itertools
 import logging
@@ -27,25 +27,6 @@ _GROUPABLE = [*names_in("data"), *CONFIGURATION, "seed", "strings"]
 _ALIASES = {"seeds": "seed", "epochs": "max_epochs", "steps": "max_steps"}
 
 
-def table(
-    folder: str | os.PathLike[str], *, by: str | Sequence[str] = DEFAULT_BY, members: bool = False
-) -> list[Record]:
-    """Aggregates the results in a folder. A warning is logged if points are missing.
-
-    Args:
-        folder: A sweep's folder, any folder of runs, or one run.
-        by: The settings to group by. Data settings that vary are added to them.
-        members: Whether to give each member's own scores, in place of the groups'.
-
-    Returns:
-        A flat record for each group and bin, or for each member; docs/sweeps.md has the fields.
-
-    Raises:
-        UsageError: The folder holds no results, or `by` names no setting.
-    """
-    return tabulate(folder, by, members)[0]
-
-
 def tabulate(
     folder: str | os.PathLike[str], by: str | Sequence[str], members: bool
 ) -> tuple[list[Record], Results]:
@@ -54,22 +35,26 @@ def tabulate(
         for name in parsing.items("by", by)
     ]
     results = read_results(parsing.path(folder))
-    if results.missing:
-        shown = "".join(f"\n  {name}: {why}" for name, why in list(results.missing.items())[:5])
-        logging.getLogger("jflt").warning(
-            "Points missing or unfinished: %d.%s", len(results.missing), shown
-        )
+    warn_of_missing(results)
     if members:
         return results.members, results
     return aggregate(results.finished(), [_ALIASES.get(name, name) for name in names]), results
 
 
+def warn_of_missing(results: Results) -> None:
+    if results.missing:
+        shown = "".join(f"\n  {name}: {why}" for name, why in list(results.missing.items())[:5])
+        logging.getLogger("jflt").warning(
+            "Points missing or unfinished: %d.%s", len(results.missing), shown
+        )
+
+
 def aggregate(members: list[Record], by: list[str]) -> list[Record]:
-    by = [*by, *_data_columns(members, by)]
+    by = [*by, *data_columns(members, by)]
     return [row for group in grouped(members, by) for row in _rows(group, by)]
 
 
-def _data_columns(members: list[Record], by: list[str]) -> list[str]:
+def data_columns(members: list[Record], by: list[str]) -> list[str]:
     """Gives what else must label the rows, so that no two stand side by side on different data.
 
     Each language has its own lengths and sizes, which need a column only if they vary within it.
@@ -123,47 +108,61 @@ def grouped(members: Iterable[Record], names: Sequence[str]) -> list[list[Record
     ]
 
 
-def _rows(group: list[Record], by: list[str]) -> list[Record]:
+def chosen_on_validation(group: list[Record]) -> tuple[list[Record], str]:
+    """Gives the members of the best configuration, and what tells it from the others."""
     chosen = max(grouped(group, CONFIGURATION), key=validation_merit)
-    varied = [name for name in CONFIGURATION if _varies(group, name)]
-    by_data = grouped(chosen, ["data_seed"])
+    return chosen, " ".join(f"{n}={chosen[0][n]}" for n in CONFIGURATION if _varies(group, n))
+
+
+def samples_of(members: list[Record], field: str) -> list[float]:
+    """Members trained on the same strings are not independent samples of the data."""
+    if len(by_data := grouped(members, ["data_seed"])) > 1:
+        return [_mean(same, field) for same in by_data]
+    return [member[field] for member in members]
+
+
+def _rows(group: list[Record], by: list[str]) -> list[Record]:
+    chosen, settings = chosen_on_validation(group)
     rows = []
-    for number, lengths in bins_of(group[0]):
-        best = sorted((member[f"best_bin{number}"] for member in group), reverse=True)
-        field = f"selected_bin{number}"
-        scores = [member[field] for member in chosen]
-        # Members trained on the same strings are not independent samples of the data.
-        samples = [_mean(same, field) for same in by_data] if len(by_data) > 1 else scores
-        low, high = _interval(samples)
+    for number, lengths in bins_of(chosen):
+        scores = [member[f"selected_bin{number}"] for member in chosen]
+        samples = samples_of(chosen, f"selected_bin{number}")
+        low, high = interval(samples)
         rows.append(
             {name: group[0][name] for name in by}
             | {
                 "bin": number,
-                "split": group[0][f"name_bin{number}"],
+                "split": chosen[0][f"name_bin{number}"],
                 "lengths": lengths,
-                "paper": statistics.fmean(best[:PAPER_BEST]),
+                "paper": papers_score(group, number),
                 "runs": len(group),
                 "selected": statistics.fmean(samples),
                 "low": low,
                 "high": high,
                 "seeds": len(chosen),
-                "data_varied": len(by_data) > 1,
+                "data_varied": _varies(chosen, "data_seed"),
                 "passed": statistics.fmean(score >= PASS_ACCURACY for score in scores),
                 "proved": _proved(chosen, number),
                 "constant": _mean(chosen, f"constant_bin{number}"),
-                "trivial": _mean_if_all(chosen, f"trivial_bin{number}"),
+                "trivial": mean_if_all(chosen, f"trivial_bin{number}"),
                 "shared": _mean(chosen, f"shared_bin{number}"),
                 "validation_shared": _mean(chosen, "validation_shared"),
                 "early_stopped": any(member["status"] == "stopped" for member in group),
-                "chosen": " ".join(f"{name}={chosen[0][name]}" for name in varied),
+                "chosen": settings,
             }
         )
     return rows
 
 
+def papers_score(members: list[Record], number: int) -> float | None:
+    """Is None on a bin that `eval` added, as only the selected epoch was scored there."""
+    best = [member[field] for member in members if (field := f"best_bin{number}") in member]
+    return statistics.fmean(sorted(best, reverse=True)[:PAPER_BEST]) if best else None
+
+
 def _proved(members: list[Record], number: int) -> float | None:
     """Is None until `prove` has looked at one of them. Any that it has not are not proved."""
-    proofs = [member[f"proved_bin{number}"] for member in members]
+    proofs = [member.get(f"proved_bin{number}") for member in members]
     return None if set(proofs) == {None} else statistics.fmean(map(bool, proofs))
 
 
@@ -171,7 +170,7 @@ def _mean(members: list[Record], field: str) -> float:
     return statistics.fmean(member[field] for member in members)
 
 
-def _mean_if_all(members: list[Record], field: str) -> float | None:
+def mean_if_all(members: list[Record], field: str) -> float | None:
     return None if any(member[field] is None for member in members) else _mean(members, field)
 
 
@@ -183,7 +182,7 @@ def validation_merit(
     return _mean(members, accuracy), -statistics.fmean(losses)
 
 
-def _interval(samples: list[float]) -> tuple[float | None, float | None]:
+def interval(samples: list[float]) -> tuple[float | None, float | None]:
     """Student's 95% interval for the mean, cut to [0, 1]. One sample has none."""
     from scipy.special import stdtrit  # slow to import, and `jflt --help` loads this module
 

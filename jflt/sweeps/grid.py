@@ -19,7 +19,6 @@ from jflt.models.spec import ModelSpec
 from jflt.models.user.spec import is_instance
 from jflt.runs.config import SETTINGS, Config, parse_setting
 from jflt.runs.experiment import Experiment, resolve
-from jflt.runs.fine_tuning import pinned
 from jflt.runs.identity import folder_name
 from jflt.training.member import Plan
 from jflt.training.recipe import OPTIMIZERS
@@ -77,6 +76,8 @@ def _require_few(points: int) -> None:
 def _experiments(
     axes: dict[str, list[Any]], skipped: collections.Counter[str], optional_args: bool
 ) -> Iterator[Experiment]:
+    from jflt.runs.fine_tuning import pinned  # It needs JAX, and `--help` loads this module.
+
     decaying = [
         n for n in OPTIMIZERS if OPTIMIZERS[n].weight_decay and n in axes.get("optimizer", ())
     ]
@@ -113,7 +114,7 @@ def _args_meant_for(model: Any, args: ModelArgs, axes: dict[str, list[Any]]) -> 
 def heeded_args(spec: ModelSpec, pos: str, args: ModelArgs) -> ModelArgs:
     """Drops the built-in options that this model and scheme lack. Misspelt ones stay."""
     own = set(spec.option_names)
-    if scheme := POSITIONS.get(spec.fixed.get("pos", pos)):
+    if scheme := POSITIONS.get(str(spec.fixed.get("pos", pos))):
         own |= {option.name for option in scheme.options}
     return tuple(pair for pair in args if pair[0] in own or pair[0] not in all_options())
 

@@ -3,14 +3,16 @@
 import collections
 import dataclasses
 import json
+from collections.abc import Set
 from pathlib import Path
 from typing import Any
 
 from jflt._base import parsing
 from jflt._base.errors import UsageError
 from jflt._base.parsing import Record
+from jflt._base.text import window
 from jflt.data.splits import in_order_of_length
-from jflt.runs import files, verdicts
+from jflt.runs import evaluations, files, verdicts
 from jflt.runs.config import names_in
 from jflt.runs.results import read_result
 from jflt.sweeps import ledger
@@ -24,15 +26,33 @@ _ON_FRESH_BATCHES = ("steps", "max_steps")
 class Results:
     members: list[Record]
     missing: dict[str, str]  # points that are not whole, each with the reason
+    folders: dict[str, Path]  # by point, for those that have results
 
     def finished(self) -> list[Record]:
         """A member that two folders hold counts once."""
         done = (member for member in self.members if member["status"] != "unfinished")
         return list({repr(member | {"point": "", "member": 0}): member for member in done}.values())
 
+    def only(self, points: Set[str]) -> "Results":
+        return Results(
+            [member for member in self.members if member["point"] in points],
+            {point: why for point, why in self.missing.items() if point in points},
+            {point: path for point, path in self.folders.items() if point in points},
+        )
 
-def read_results(folder: Path) -> Results:
-    """`folder` is a sweep's, any folder of runs, or one run."""
+
+def read_results(*folders: Path) -> Results:
+    """Each folder is a sweep's, any folder of runs, or one run."""
+    parts = [_read_folder(folder, f"{folder}/" * (len(folders) > 1)) for folder in folders]
+    members = [member for part in parts for member in part.members]
+    return Results(
+        _with_further_bins(_with_distinct_names(members)),
+        {point: why for part in parts for point, why in part.missing.items()},
+        {point: path for part in parts for point, path in part.folders.items()},
+    )
+
+
+def _read_folder(folder: Path, prefix: str) -> Results:
     if not folder.is_dir():
         raise UsageError(f"there is no folder {folder}; give the one that sweep wrote.")
     expected = ledger.expected_members(folder)
@@ -43,25 +63,49 @@ def read_results(folder: Path) -> Results:
     if not runs and not expected:
         raise UsageError(f"{folder} holds no results; give the folder that sweep wrote.")
 
-    members, missing = [], {}
+    members, missing, paths = [], {}, dict[str, Path]()
     for name in sorted(runs.keys() | expected.keys()):
         path = runs.get(name, folder / name) / files.RESULT
         try:
-            own = _members_of(name, path) if path.exists() else []
+            own = _members_of(prefix + name, path) if path.exists() else []
         except files.DamagedError as error:
-            missing[name] = str(error)
+            missing[prefix + name] = str(error)
             continue
         members += own
+        paths |= {prefix + name: path.parent} if own else {}
         plan = {(m["seed"], m["lr"]): 0 for m in own} | expected.get(name, {})
         whole = sum(_is_whole(member, plan[member["seed"], member["lr"]]) for member in own)
         if whole < len(plan) or not plan:
             error_text = ledger.failure(folder, name)
-            missing[name] = (
+            missing[prefix + name] = (
                 f"failed: {error_text}"
                 if error_text
                 else f"{whole} of {len(plan) or 'its'} members finished; run its command again"
             )
-    return Results(_with_distinct_names(members), missing)
+    return Results(members, missing, paths)
+
+
+def _with_further_bins(members: list[Record]) -> list[Record]:
+    """Numbers the bins that `eval` stored, after those of every run, and alike in all of them."""
+    further = [member.pop("further") for member in members]
+    first = max((member["bins"].count(",") + 1 for member in members), default=0)
+    numbers = {key: n for n, key in enumerate(sorted(set().union(*further)), start=first)}
+    for member, own in zip(members, further, strict=True):
+        for key, score in own.items():
+            fields = _of_split(score | {"name": key[1]}, score) | {"lengths": window(key[0])}
+            member |= {f"{name}_bin{numbers[key]}": value for name, value in fields.items()}
+    return members
+
+
+def _of_split(split: Record, scores: Record) -> Record:
+    return {
+        "selected": scores.get("accuracy"),
+        "tokens": scores.get("token_accuracy"),
+        "constant": split["constant"],
+        "trivial": split.get("trivial"),
+        "name": split["name"],
+        "shared": split["shared"] / split["strings"],
+    }
 
 
 def _with_distinct_names(members: list[Record]) -> list[Record]:
@@ -89,7 +133,7 @@ def _members_of(point: str, path: Path) -> list[Record]:
         shared["files"] = result["files_digest"] and result["files_digest"][:8]
         (held_out,) = (split for split in result["splits"] if split["role"] == "validation")
         tests = [split for split in result["splits"] if split["role"] == "test"]
-        records = []
+        records, further = [], evaluations.read(path.parent)
         for index, member in enumerate(result["members"]):
             validation = validation_of(member["scores"].get("selected", {}))
             record = shared | {"member": index}
@@ -103,38 +147,45 @@ def _members_of(point: str, path: Path) -> list[Record]:
                 record[f"proved_bin{number}"] = proof and verdicts.proves(
                     proof, split["lengths"][1]
                 )
+                fields = _of_split(
+                    split, member["scores"].get("selected", {}).get(split["name"], {})
+                )
                 for score in ("selected", "final", "best"):
-                    record[f"{score}_bin{number}"] = (
-                        member[score][number] if member["epochs"] else None
-                    )
-                record[f"constant_bin{number}"] = split["constant"]
-                record[f"trivial_bin{number}"] = split.get("trivial")
-                record[f"name_bin{number}"] = split["name"]
-                record[f"shared_bin{number}"] = split["shared"] / split["strings"]
+                    fields[score] = member[score][number] if member["epochs"] else None
+                record |= {f"{name}_bin{number}": value for name, value in fields.items()}
+            record["further"] = {
+                (tuple(own["lengths"]), f"eval {as_flag(own['drawn'])}".strip()): own
+                for own in further
+                if evaluations.is_of(own, member)
+            }
             records.append(record)
     return records
 
 
-def bins_of(member: Record) -> list[tuple[int, str]]:
-    """Gives the number and the lengths of each of a member's bins, the shortest first."""
-    order = in_order_of_length(parsing.windows("bins", member["bins"]))
-    return [(number, member["bins"].split(",")[number]) for number in order]
+def bins_of(members: list[Record]) -> list[tuple[int, str]]:
+    """Gives the number and the lengths of each bin that all of them have, the shortest first."""
+    bins = dict(enumerate(members[0]["bins"].split(",")))
+    for field, lengths in members[0].items():
+        if field.startswith("lengths_bin") and all(field in member for member in members):
+            bins[int(field.removeprefix("lengths_bin"))] = lengths
+    order = in_order_of_length([parsing.window("bins", own, shortest=0) for own in bins.values()])
+    return [list(bins.items())[place] for place in order]
 
 
 def _flat_settings(config: Record) -> Record:
     """Gives one scalar for each setting, so that records can be grouped and written as CSV."""
     ensemble = names_in("ensemble")
-    return {name: _as_flag(value) for name, value in config.items() if name not in ensemble}
+    return {name: as_flag(value) for name, value in config.items() if name not in ensemble}
 
 
-def _as_flag(value: Any) -> Any:
+def as_flag(value: Any) -> Any:
     match value:
         case dict():
             return ",".join(f"{name}={_as_text(own)}" for name, own in value.items())
         case [int(lo), int(hi)]:
             return f"{lo}-{hi}"
         case list():
-            return ",".join(str(_as_flag(part)) for part in value)
+            return ",".join(str(as_flag(part)) for part in value)
     return value
 
 

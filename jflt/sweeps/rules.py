@@ -5,18 +5,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from jflt._base.parsing import Record
-from jflt.sweeps.aggregate import CONFIGURATION, PAPER_BEST, grouped
+from jflt.sweeps.aggregate import CONFIGURATION, grouped, papers_score
 
 
 class Rule(NamedTuple):
     text: str
     # It takes the members, the prefix of their field for the suite's score, and a bin's number.
     apply: Callable[[list[Record], str, int], float | None]
-
-
-def _best_five(members: list[Record], _: str, number: int) -> float | None:
-    best = [m[f"best_bin{number}"] for m in members if f"best_bin{number}" in m]
-    return statistics.fmean(sorted(best)[-PAPER_BEST:]) if best else None
 
 
 def _best_seed(members: list[Record], field: str, number: int) -> float:
@@ -33,7 +28,10 @@ def _fitted_seeds(members: list[Record], field: str, number: int) -> float | Non
 
 
 RULES = {
-    "best five": Rule("the mean of the five best runs, each at its best epoch", _best_five),
+    "best five": Rule(
+        "the mean of the five best runs, each at its best epoch",
+        lambda members, _, number: papers_score(members, number),
+    ),
     "best seed": Rule("the best of all seeds and settings", _best_seed),
     "fitted seeds": Rule(
         "the mean of the seeds that are perfect on the first bin, at the best settings",

@@ -24,9 +24,11 @@ FOLDER = Path(__file__).parent / "suites"
 NAMES = ("default", "paper", "chomsky", "huang", "flare")
 SIZES = ("small", "full")
 SCORES = ("accuracy", "token_accuracy")
+MODEL_SETTINGS = ("pos", "model_args", "layers", "heads", "d_ffn", "bos", "engine")
 _KEYS = ("format", "version", "score", "rule", "source", "published", "settings", "tasks", *SIZES)
 _PUBLISHED = {"lang", "model", "lengths", "percent"}
 _OVER_BUDGET = 1.5
+_KEPT = ("name", "version", "size", "classes", "score", "rule", "published")
 _MARK = "suite.json"
 
 
@@ -49,9 +51,9 @@ class Suite:
         content = json.dumps(
             [self.settings, self.by_model, self.tasks], sort_keys=True, default=str
         )
-        kept = ("name", "version", "size", "classes", "score", "rule", "published")
         digest = hashlib.sha256(content.encode()).hexdigest()[:12]
-        return {name: getattr(self, name) for name in kept} | {"digest": digest}
+        langs = [task["lang"] for task in self.tasks]
+        return {name: getattr(self, name) for name in _KEPT} | {"langs": langs, "digest": digest}
 
     def grid(self, model: Record) -> tuple[Grid, dict[str, str]]:
         """Gives the points for one model, and the reason for each language that it cannot take."""
@@ -61,7 +63,7 @@ class Suite:
             if "d_model" in spec.fixed:  # A module without a width keeps its own size.
                 axes.pop("params", None)
             offered = read_pairs("model_args", axes.get("model_args", ()))
-            args = dict(heeded_args(spec, model.get("pos", axes.get("pos", "none")), offered))
+            args = dict(heeded_args(spec, (axes | model).get("pos", "none"), offered))
             args |= read_pairs("model_args", model.get("model_args", ()))
             try:
                 own = expand(axes | model | {"model_args": args}).points
@@ -70,7 +72,7 @@ class Suite:
             except ImpossibleConfigError as error:
                 marks[task["lang"]] = str(error).removeprefix("the grid has no possible point: ")
         if not points:
-            raise UsageError(
+            raise ImpossibleConfigError(
                 f"{spec} can take no task of {self.name}: {next(iter(marks.values()))}"
             )
         return Grid(points, collections.Counter(marks.values()), 0), marks
@@ -82,7 +84,7 @@ def _require_budget(experiment: Experiment, budget: Any) -> None:
     count = layout_of(experiment.module()).size
     if isinstance(budget, int) and count > _OVER_BUDGET * budget:
         raise ImpossibleConfigError(
-            f"{experiment.model.spec} has at least {count:,} parameters, and the budget is {budget:,}."
+            f"{experiment.model.spec} has {count:,} parameters at least; the budget is {budget:,}."
         )
 
 
@@ -157,19 +159,7 @@ def suite_in(folder: Path) -> Record | None:
         return None
     document = files.read_document(path)
     with files.reading(path):
-        return {
-            key: document[key]
-            for key in (
-                "name",
-                "version",
-                "size",
-                "classes",
-                "score",
-                "rule",
-                "published",
-                "digest",
-            )
-        }
+        return {key: document[key] for key in (*_KEPT, "langs", "digest")}
 
 
 def require_unmixed(one: Mapping[str, Any], other: Mapping[str, Any], where: object) -> None:

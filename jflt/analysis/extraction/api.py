@@ -7,10 +7,10 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from jflt._base import parsing
+from jflt._base import drawing, parsing
 from jflt._base.errors import UsageError
 from jflt._base.parsing import Record
-from jflt.analysis import counterexamples, drawing
+from jflt.analysis import counterexamples
 from jflt.analysis.breaking import reach
 from jflt.analysis.examiners import examiner_of
 from jflt.analysis.extraction import figure

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, FancyArrowPatch
 
-from jflt.analysis import drawing
+from jflt._base import drawing
 from jflt.analysis.extraction.learning import Moore
 from jflt.tasks.task import Task
 

@@ -1,4 +1,4 @@
-"""Runs a user's Flax module as jflt runs its own."""
+"""Runs a user's Flax Linen module as jflt runs its own."""
 
 from typing import Any
 
@@ -31,16 +31,19 @@ class Adapter(Model):
         self, tokens: Int[Array, "batch time"], lengths: Int[Array, " batch"], *, train: bool
     ) -> Float[Array, "batch time columns"]:
         try:
-            inner = self.module(**dict(self.arguments))
-            nn.share_scope(self, inner)
             with jax.default_matmul_precision("highest"):
                 # Rows that only fill a batch are empty, and a module may divide by a length.
-                return inner(tokens, jnp.maximum(lengths, 1), train=train)
+                return self._run(tokens, jnp.maximum(lengths, 1), train)
         except Exception as error:
             time = tokens.shape[1]
             remedy = _BEYOND_THE_BINS if time > self.longest_bin else _SIGNATURE
             when = f"on {time} token{'s' if time > 1 else ''} with train={train}"
             raise self.refusal(f"failed {when} ({failure(error)}). {remedy}") from error
+
+    def _run(self, tokens: Array, lengths: Array, train: bool) -> Array:
+        inner = self.module(**dict(self.arguments))
+        nn.share_scope(self, inner)
+        return inner(tokens, lengths, train=train)
 
     @nn.nowrap
     def refusal(self, reason: str) -> UsageError:
@@ -66,10 +69,17 @@ class Adapter(Model):
         for path, calls in flatten_dict(state.get("intermediates", {})).items():
             *owner, label = path
             name = "/".join([*(owner or ["model"]), label.replace("__call__", "output")])
-            value = calls[-1] if isinstance(calls, tuple) else calls
-            shape = list(getattr(value, "shape", ()))
-            if len(shape) == 3 and tuple(shape[:2]) == tokens.shape:
-                found[name] = jnp.moveaxis(value, -1, 0)
-            elif len(shape) == 4 and (shape[0], *shape[2:]) == (*tokens.shape, tokens.shape[1]):
-                found[name] = jnp.swapaxes(value, 0, 1)
-        return found
+            found[name] = calls[-1] if isinstance(calls, tuple) else calls
+        return by_feature(found, tokens.shape)
+
+
+def by_feature(named: dict[str, Any], rows: tuple[int, ...]) -> dict[str, Array]:
+    """Keeps the features and the attention weights of rows of this shape, in jflt's layout."""
+    found = {}
+    for name, value in named.items():
+        shape = list(getattr(value, "shape", ()))
+        if len(shape) == 3 and tuple(shape[:2]) == rows:
+            found[name] = jnp.moveaxis(value, -1, 0)
+        elif len(shape) == 4 and (shape[0], *shape[2:]) == (*rows, rows[1]):
+            found[name] = jnp.swapaxes(value, 0, 1)
+    return found

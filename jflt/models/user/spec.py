@@ -1,9 +1,10 @@
-"""A user's Flax module as a model: its name, its options, and the form in which a run stores it."""
+"""A user's module as a model: its name, its options, and the form in which a run stores it."""
 
 import ast
 import dataclasses
 import math
 import numbers
+import pkgutil
 import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ from jflt._base.errors import UsageError, choose
 from jflt.models.options import ModelArgs, Option
 from jflt.models.spec import BoundModel, ModelSpec, Shape
 from jflt.models.user.fingerprint import Code
+from jflt.models.user.frameworks import adapter_for, fields_of
 from jflt.models.user.source import source_text
 from jflt.tasks.task import Needs
 
@@ -38,15 +40,17 @@ class UserModel(ModelSpec):
 
     @classmethod
     def of(cls, given: Any, name: str | None = None) -> "UserModel":
-        """Takes a subclass of Flax's Module."""
-        import flax.linen as nn
-
-        if not (isinstance(given, type) and issubclass(given, nn.Module)):
+        if not adapter_for(given):
             shown = getattr(given, "__name__", type(given).__name__)
-            raise UsageError(f"{shown} is not a model; give a subclass of flax.linen.Module.")
+            if adapter_for(type(given)):
+                raise UsageError(f"give the class {shown}, which jflt builds for each task.")
+            raise UsageError(
+                f"{shown} is not a model; give a subclass of flax.linen.Module, flax.nnx.Module or "
+                "torch.nn.Module."
+            )
         name = name or f"{given.__module__}:{given.__qualname__.rpartition('<locals>.')[2]}"
         fingerprint = f"{given.__name__}#{Code(given).digest}"
-        return cls(name, fingerprint, (*_fields(given),), _supplied(given), given)
+        return cls(name, fingerprint, (*fields_of(given),), _supplied(given), given)
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "UserModel":
@@ -78,14 +82,18 @@ class UserModel(ModelSpec):
         return self.fields
 
     def defaults_in(self, given: Any) -> tuple[dict[str, int], ModelArgs]:
-        holder = given if is_instance(given) else self.module
-        sizes = {name: getattr(holder, name, None) for name in _UNUSED if name in self.supplied}
+        fields = fields_of(self.module) if self.module else {}
+        sizes = {
+            name: getattr(given, name) if is_instance(given) else _default(fields[name])
+            for name in _UNUSED
+            if name in self.supplied and name in fields
+        }
         whole = {name: size for name, size in sizes.items() if type(size) is int}
         return whole, _args_of_instance(given) if is_instance(given) else ()
 
     def default_ffn_width(self, d_model: int) -> int | None:
         """A field's default of None stands."""
-        field = _fields(self.module).get("d_ffn") if self.module else None
+        field = fields_of(self.module).get("d_ffn") if self.module else None
         is_required = field is not None and _default(field) is dataclasses.MISSING
         return super().default_ffn_width(d_model) if is_required else None
 
@@ -105,8 +113,6 @@ class UserModel(ModelSpec):
         return dataclasses.replace(self, module=found) if is_same else self
 
     def build(self, shape: Shape, bound: BoundModel) -> "Adapter":
-        from jflt.models.user.adapter import Adapter
-
         if self.module is None:
             raise UsageError(
                 f"the model {self.name} is code, which a run folder never runs; name it with "
@@ -120,7 +126,7 @@ class UserModel(ModelSpec):
         limit = arguments["max_length"] if "max_length" in self.supplied else 0
         if 0 < limit < longest:
             raise UsageError(f"max_length is {limit}, and the longest bin needs {longest}.")
-        return Adapter(
+        return pkgutil.resolve_name(str(adapter_for(self.module)))(
             vocabulary=shape.vocabulary,
             columns=shape.columns,
             max_length=limit,
@@ -132,7 +138,7 @@ class UserModel(ModelSpec):
         )
 
     def _separator(self, shape: Shape, arguments: Mapping[str, Any]) -> dict[str, int]:
-        if (field := _fields(self.module).get(_SEPARATOR)) is None:
+        if (field := fields_of(self.module).get(_SEPARATOR)) is None:
             return {}
         if shape.answering and _takes_a_number(field):
             token = shape.answering.separator
@@ -160,7 +166,7 @@ class UserModel(ModelSpec):
             raise UsageError(f"{supplied[0]} is set by {source}, not by model_args.")
         if self.module is None:
             return tuple((name, _plain(name, named[name])) for name in sorted(named))
-        fields = _fields(self.module)
+        fields = fields_of(self.module)
         for name in sorted(fields.keys() - {*named, *self.supplied, _SEPARATOR}):
             if _default(fields[name]) is dataclasses.MISSING:
                 raise self._lacks(name)
@@ -182,14 +188,9 @@ def _args_of_instance(instance: Any) -> ModelArgs:
     supplied = {*_supplied(type(instance))} - {"max_length"}
     return tuple(
         (name, value)
-        for name, field in _fields(type(instance)).items()
+        for name, field in fields_of(type(instance)).items()
         if name not in supplied and repr(value := getattr(instance, name)) != repr(_default(field))
     )
-
-
-def _fields(module: type) -> dict[str, dataclasses.Field]:
-    fields = dataclasses.fields(module)
-    return {f.name: f for f in fields if f.init and f.name not in ("parent", "name")}
 
 
 def _default(field: dataclasses.Field) -> Any:
@@ -198,7 +199,7 @@ def _default(field: dataclasses.Field) -> Any:
 
 
 def _supplied(module: type) -> tuple[str, ...]:
-    return tuple(n for n, f in _fields(module).items() if n in _SUPPLIED and _takes_a_number(f))
+    return tuple(n for n, f in fields_of(module).items() if n in _SUPPLIED and _takes_a_number(f))
 
 
 def _takes_a_number(field: dataclasses.Field) -> bool:

@@ -1,7 +1,8 @@
-"""Writes tables as Markdown and LaTeX, in which every name stays plain text."""
+"""Writes tables as Markdown, LaTeX and HTML, in which every name stays plain text."""
 
 import re
 from collections.abc import Sequence
+from html import escape
 from typing import Any
 
 Rows = Sequence[Sequence[Any]]
@@ -30,9 +31,31 @@ def markdown(headings: Sequence[str], rows: Rows) -> str:
     return "\n".join([line(headings), "|" + " --- |" * len(headings), *map(line, rows)])
 
 
+def latex_text(text: Any) -> str:
+    """LaTeX has no glyph for most of Unicode, so such a character is written as its number."""
+    escaped = str(text).translate(str.maketrans(_LATEX))
+    return re.sub(r"[^ -~\xd7†]", lambda found: f"U+{ord(found[0]):04X}", escaped)
+
+
+def html(headings: Sequence[str], rows: Rows) -> str:
+    def line(cells: Sequence[Any], tag: str = "td") -> str:
+        return f"<tr>{''.join(f'<{tag}>{_html_text(cell)}</{tag}>' for cell in cells)}</tr>"
+
+    return f"<table>{line(headings, 'th')}{''.join(map(line, rows))}</table>"
+
+
+def html_paragraphs(texts: Sequence[str]) -> str:
+    return "".join(f"<p>{_html_text(text)}</p>" for text in texts)
+
+
+def _html_text(text: Any) -> str:
+    """A notebook would read what stands between two dollar signs as mathematics."""
+    return escape(str(text)).replace("$", "<span>$</span>")
+
+
 def latex(headings: Sequence[str], rows: Rows) -> str:
     def line(cells: Sequence[Any]) -> str:
-        return " & ".join(str(cell).translate(str.maketrans(_LATEX)) for cell in cells) + r" \\"
+        return " & ".join(map(latex_text, cells)) + r" \\"
 
     opening = r"\begin{tabular}{" + "l" * len(headings) + "}"
     rule = r"\hline"

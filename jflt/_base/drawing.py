@@ -1,5 +1,6 @@
 """What all figures share: a style that is safe for colour-blind readers, and their files."""
 
+import base64
 import io
 import textwrap
 from collections.abc import Iterable, Sequence
@@ -78,3 +79,10 @@ def rendered(figure: Figure, kind: str, dpi: int = 160) -> bytes:
         file, format=kind, dpi=dpi, metadata={"CreationDate": None} if kind == "pdf" else None
     )
     return file.getvalue()
+
+
+def inline(figure: Figure) -> str:
+    """Gives HTML that holds the picture itself."""
+    with style():
+        png = base64.b64encode(rendered(figure, "png", 90)).decode()
+    return f'<img src="data:image/png;base64,{png}">'

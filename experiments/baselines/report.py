@@ -1,0 +1,47 @@
+"""Writes the page of the baselines, and the README's figure."""
+
+from pathlib import Path
+
+from experiments import members, records
+from jflt._base import drawing
+from jflt._base.parsing import Record
+from jflt._base.tables import markdown
+from jflt.analysis.comparison import baselines, figure, sheets
+from jflt.analysis.comparison.standings import Standings
+
+
+def page(stored: list[Record], lacking: int) -> str:
+    rows = [row for own in stored for row in own["rows"]]
+    runs = [
+        (own["label"], own["command"], own["commit"], f"{own['cpu_seconds'] / 60:.1f}")
+        for own in stored
+    ]
+    refused = [
+        own["rows"][0]["skipped"] for own in stored if all(r["skipped"] for r in own["rows"])
+    ]
+    return (
+        (Path(__file__).parent / "page.md")
+        .read_text()
+        .format(
+            count=len(stored),
+            lacking=f" Another {lacking} have not been run yet." * bool(lacking),
+            table=sheets.markdown(Standings(rows, "accuracy", None)),
+            refused="".join(f"\n- {reason}" for reason in refused),
+            runs=markdown(("baseline", "command", "commit", "CPU minutes"), runs),
+            hours=f"{members.cpu_hours(stored):.1f}",
+        )
+    )
+
+
+def write(stored: list[Record], lacking: int) -> None:
+    (records.DOCS / "baselines.md").write_text(page(stored, lacking))
+    main = [
+        row
+        for label in baselines.MAIN
+        for own in stored
+        if own["label"] == label
+        for row in own["rows"]
+    ]
+    with drawing.style():
+        png = drawing.rendered(figure.length_curves(Standings(main, "accuracy", None)), "png", 110)
+    (records.DOCS / "figures" / "baselines.png").write_bytes(png)

@@ -1,0 +1,1 @@
+"""Sets models side by side: `compare` and `bench`."""

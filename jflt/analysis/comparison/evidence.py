@@ -1,0 +1,65 @@
+"""Finds, for an entry's best member, a string that it gets wrong or a proof that there is none."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from jflt._base.errors import UsageError
+from jflt._base.parsing import Record
+from jflt.analysis.comparison.entries import Found
+from jflt.analysis.examiners import examiner_of
+from jflt.analysis.proofs.api import case_of, stored
+from jflt.analysis.subjects import finite_network
+from jflt.data.splits import in_order_of_length
+from jflt.runs import files, verdicts
+from jflt.runs.api import restore_if_code
+from jflt.runs.run import trained_of
+from jflt.runs.trained import TrainedRun
+
+_EFFORT = 0.1  # A verdict that needs more is left to `prove`.
+_KEPT = ("verdict", "right_to", "counterexample", "certificate")
+
+
+def add_evidence(
+    found: Sequence[Found], out: Path, code: Record, observe: Callable[[int, int], None]
+) -> None:
+    """What it finds is kept under `out`, so a second comparison only reads it."""
+    for number, own in enumerate(found):
+        observe(number, len(found))
+        state = own.folder.resolve(), sorted(own.member.items(), key=lambda item: item[0])
+        folder = out / "evidence" / hashlib.sha256(repr(state).encode()).hexdigest()[:12]
+        if (path := folder / "evidence.json").exists():
+            record = files.read_document(path)
+        else:
+            try:
+                record = _evidence(own, folder, code)
+            except UsageError as error:
+                own.entry["evidence"] = dict.fromkeys(_KEPT) | {"why": str(error)}
+                continue
+            with files.writing(folder):
+                folder.mkdir(parents=True, exist_ok=True)
+            files.write_document(path, record)
+        own.entry["evidence"] = {key: record.get(key) for key in _KEPT} | {"why": None}
+    observe(len(found), len(found))
+
+
+def _evidence(found: Found, folder: Path, code: Record) -> Record:
+    if not (found.folder / files.CONFIG).exists():  # `score` wrote it.
+        example = files.read_document(found.folder / files.RESULT).get("counterexample")
+        return {"verdict": "refuted" if example else "unknown", "counterexample": example}
+    run, index = trained_of(restore_if_code(found.folder, **code)), found.member["member"]
+    proof = verdicts.read(run.path, run.result["members"][index])
+    if proof and verdicts.settles(proof, None):
+        return proof
+    if example := _among_the_tests(run, index):
+        return {"verdict": "refuted", "counterexample": example}
+    return stored(run, index, case_of(run, index, _EFFORT).decide(), folder)
+
+
+def _among_the_tests(run: TrainedRun, index: int) -> Record | None:
+    examiner = examiner_of(finite_network(run, index), run.experiment.data.sampler)
+    tests, scores = run.splits.tests, run.result["members"][index]["selected"]
+    for number in in_order_of_length([split.window for split in tests]):
+        if scores[number] < 1 and (mistakes := examiner.mistakes(tests[number].words)):
+            return examiner.described(mistakes[0], -1)
+    return None

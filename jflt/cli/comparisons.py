@@ -1,0 +1,131 @@
+"""The commands `bench` and `compare`."""
+
+import contextlib
+import textwrap
+from typing import TYPE_CHECKING
+
+from jflt._base.parsing import Record
+from jflt.cli import output
+from jflt.cli.flags import JSON, OWN_CODE, Command, Flags, Option, setting_options
+from jflt.cli.sweeps import print_report
+from jflt.sweeps.suite import MODEL_SETTINGS, NAMES
+
+if TYPE_CHECKING:
+    from jflt.analysis.comparison.output import Comparison
+
+_HEADING_WIDTH = 15
+_BY = "model,pos,model_args"
+_VIEW = {
+    "score": Option(
+        "accuracy (exact match) or token_accuracy; by default the suite's, or the first"
+    ),
+    "bin": Option("the bin that the table shows, from 0 (the mean of all but the shortest)"),
+    "against": Option("the default suite's stored baselines: main, all, none, or models' names"),
+    "evidence": Option("look for each entry's counterexample or proof", True),
+}
+
+
+def _view(flags: Flags) -> Record:
+    named = {name: flags.get(name) for name in ("score", "bin", "against")}
+    return named | {"evidence": flags.switch("evidence", default=True)}
+
+
+def _bench(flags: Flags) -> int:
+    as_json, dry_run = flags.switch("json"), flags.switch("dry_run")
+    model = flags.require("model", "my_module:MyModel")
+    from jflt.analysis.comparison.bench import Request, bench_observed
+    from jflt.analysis.comparison.output import Comparison
+
+    options = flags.among("suite", "size", "out", "shard", "threads") | _view(flags)
+    settings = flags.among(*MODEL_SETTINGS)
+    if "model_args" in settings:
+        settings["model_args"] = ",".join(flags.given["model_args"])
+    with contextlib.ExitStack() as bars:
+        progress = bars.enter_context(output.Progress("steps or epochs"))
+
+        def searching(done: int, total: int) -> None:
+            nonlocal progress
+            if not done:
+                bars.close()
+                progress = bars.enter_context(output.Progress("counterexamples or proofs"))
+            progress.update(done, total, "")
+
+        found = bench_observed(
+            Request(model, settings, dry_run=dry_run, **options),
+            lambda done, total, left: progress.update(done, total, f"points left: {left}"),
+            searching,
+        )
+    if as_json:
+        output.print_json(found)
+    else:
+        print_report(found["sweep"], dry_run)
+        if isinstance(found, Comparison):
+            print()
+            _print(found)
+        elif not dry_run:
+            print("Once every shard has ended, the same command without --shard compares.")
+    return 1 if found["sweep"]["failed"] else 0
+
+
+def _compare(flags: Flags) -> None:
+    as_json = flags.switch("json")
+    from jflt.analysis.comparison.api import compare_observed
+
+    with output.Progress("counterexamples or proofs") as progress:
+        found = compare_observed(
+            flags.operands,
+            flags.get("out", "comparison"),
+            _view(flags) | {"by": flags.get("by", _BY)},
+            flags.among(*OWN_CODE),
+            lambda done, total: progress.update(done, total, ""),
+        )
+    if as_json:
+        output.print_json(found)
+    else:
+        _print(found)
+
+
+def _print(found: "Comparison") -> None:
+    from jflt.analysis.comparison.standings import sentences
+
+    for headings, rows in found.standings.blocks():
+        cells = [[f"  {row[0]}", *row[1:]] if len(row) > 1 else row for row in rows[1:]]
+        output.print_table(
+            [textwrap.fill(own, _HEADING_WIDTH) for own in headings], [rows[0], *cells]
+        )
+        print()
+    for text in (found.standings.legend, "", *sentences(found["summary"][0]), ""):
+        print(textwrap.fill(text, 100, break_on_hyphens=False))
+    print("Wrote:", *found["files"], sep="\n  ")
+
+
+BENCH = Command(
+    "bench",
+    "Train a model on a suite of tasks, and set it beside stored baselines.",
+    {
+        "model": Option("module:Class, or a built-in model"),
+        "suite": Option(f"{', '.join(NAMES)}, or a TOML file", NAMES[0]),
+        "size": Option("small or full, for a suite that has both (small)"),
+        "out": Option("the sweep's folder (one under sweeps/); the files go to its report/"),
+        "dry_run": Option("list the points with their time and disk, and train nothing", False),
+        "shard": Option("i/n: train the i-th of n parts of the suite"),
+        **_VIEW,
+        **{n: Option(own.help) for n, own in setting_options(*MODEL_SETTINGS, "threads").items()},
+        **JSON,
+    },
+    _bench,
+)
+
+COMPARE = Command(
+    "compare",
+    "Set the models of any runs and sweeps side by side: a table, a figure and a report.",
+    {
+        "out": Option("where the files go", "comparison"),
+        "by": Option("the settings that tell models apart; any other is chosen on validation", _BY),
+        **_VIEW,
+        **OWN_CODE,
+        **JSON,
+    },
+    _compare,
+    "DIR...",
+)

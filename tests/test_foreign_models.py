@@ -1,0 +1,69 @@
+"""Modules of Flax NNX and of PyTorch, in jflt's own loop."""
+
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+from flax.traverse_util import flatten_dict
+
+import jflt
+from jflt.models.parameters import initial_parameters, layout_of
+from tests.building import experiment
+
+SMALL = {"train_size": 64, "test_size": 20, "train_lengths": "2-14", "bins": "2-14"}
+
+
+@pytest.fixture(params=["nnx", "torch"])
+def module(request):
+    return pytest.importorskip(f"tests.foreign_{request.param}", exc_type=ImportError).Mean
+
+
+def test_it_resumes_exactly_with_dropout_and_predicts_as_a_naive_loop(module, tmp_path):
+    config = jflt.Config("dyck-1", model=module, model_args="rate=0.3", seeds="0-1", **SMALL)
+    runs = [
+        jflt.train(dataclasses.replace(config, epochs=epochs, out=tmp_path / name))
+        for name, epochs in (("whole", 4), ("parts", 2), ("parts", 4))
+    ]
+    assert runs[0].result["members"] == runs[2].result["members"]
+    first, second = (member["train_loss"] for member in runs[0].result["members"])
+    assert first != second and first[-1] < first[0]
+    run = jflt.restore(tmp_path / "whole", model=module)
+    p = flatten_dict(run.params(), sep="/")
+    embed = p.get("embed/embedding", p.get("embed/weight"))
+
+    def linear(n, x):
+        kernel = p[f"stack/{n}/kernel"] if f"stack/{n}/kernel" in p else p[f"stack/{n}/weight"].T
+        return x @ kernel + p[f"stack/{n}/bias"]
+
+    means = [embed[[0, 0, 1][:end]].mean(axis=0) for end in (1, 2, 3)]
+    logits = np.array([linear(1, np.maximum(linear(0, mean), 0)) for mean in means])
+    np.testing.assert_allclose(run.predict(["(()"])[0], 1 / (1 + np.exp(-logits)), atol=1e-5)
+    assert (3, 8) in {own.shape for own in run.activations("(()").values()}
+
+
+def test_it_gets_the_checks_and_the_errors_of_any_other(module):
+    with pytest.raises(jflt.UsageError, match="is not causal"):
+        experiment("dyck-1", model=module, model_args="ahead=true", **SMALL).engine()
+    with pytest.raises(jflt.UsageError, match="rate must be a number"):
+        jflt.Config("dyck-1", model=module, model_args="rate=high")
+    assert experiment("dyck-1", model=module, params=700).config.d_model == 24
+
+
+def test_the_gradient_through_pytorch_is_its_own():
+    torch, foreign = pytest.importorskip("torch"), pytest.importorskip("tests.foreign_torch")
+    own = experiment("dyck-1", model=foreign.Mean, **SMALL)
+    batch, layout = own.task.encode([(0, 0, 1, 1), (0, 1)]), layout_of(own.module())
+    params = initial_parameters(own.module(), 3)
+    loss, gradient = jax.jit(own.engine().loss_and_gradient)(params, [batch])
+    plain, named = foreign.Mean(2, 2), flatten_dict(layout.to_tree(params.copy()), sep=".")
+    plain.load_state_dict({name: torch.tensor(weights) for name, weights in named.items()})
+    errors = plain(torch.tensor(batch.tokens), None, train=True).sigmoid() - torch.tensor(
+        batch.targets
+    )
+    (wanted := (errors**2)[torch.tensor(batch.weights) > 0].mean()).backward()
+    assert loss == pytest.approx(wanted.item(), rel=1e-5) and own.engine().name == "torch"
+    for name, found in flatten_dict(layout.to_tree(gradient), sep=".").items():
+        np.testing.assert_allclose(found, plain.get_parameter(name).grad, atol=1e-6)
+    with pytest.raises(jflt.UsageError, match="give the class Mean"):
+        jflt.Config("dyck-1", model=plain)
