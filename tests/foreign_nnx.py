@@ -11,5 +11,5 @@ class Mean(nnx.Module):
     def __call__(self, tokens, lengths, *, train):
         x = self.embed(jnp.roll(tokens, -1, axis=1) if self.ahead else tokens)
         mean = jnp.cumsum(x, axis=1) / jnp.cumsum(jnp.ones_like(x), axis=1)
-        self.sow(nnx.Intermediate, "mean", mean)
+        self.mean = nnx.Intermediate(mean)
         return self.stack[1](self.dropout(nnx.relu(self.stack[0](mean))))

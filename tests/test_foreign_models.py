@@ -10,6 +10,7 @@ from flax.traverse_util import flatten_dict
 import jflt
 from jflt.models.parameters import initial_parameters, layout_of
 from tests.building import experiment
+from tests.conftest import finish, start_python
 
 SMALL = {"train_size": 64, "test_size": 20, "train_lengths": "2-14", "bins": "2-14"}
 
@@ -67,3 +68,14 @@ def test_the_gradient_through_pytorch_is_its_own():
         np.testing.assert_allclose(found, plain.get_parameter(name).grad, atol=1e-6)
     with pytest.raises(jflt.UsageError, match="give the class Mean"):
         jflt.Config("dyck-1", model=plain)
+
+
+def test_pytorch_trains_on_a_single_core(tmp_path):
+    pytest.importorskip("torch")
+    code = f"""if True:
+        import os
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        import jflt, tests.foreign_torch as own
+        sizes = dict(train_size=200, test_size=200, d_model=200, epochs=1)
+        jflt.train(jflt.Config("dyck-1", model=own.Mean, out={str(tmp_path)!r}, **sizes))"""
+    finish(start_python("-c", code))

@@ -165,7 +165,7 @@ def bracket_scores(run: jflt.Run, member: int) -> Record:
 def _pairs(brackets: tuple[str, ...]) -> set[Span]:
     opened, found = [], set()
     for place, bracket in enumerate(brackets):
-        if bracket in "([":
+        if bracket.startswith("("):
             opened.append(place)
         else:
             found.add((opened.pop(), place + 1))

@@ -24,7 +24,8 @@ class NnxAdapter(Adapter):
         (inner.train if train else inner.eval)()
         logits = inner(tokens, lengths, train=train)
         for path, sown in _variables(inner, nnx.Intermediate):
-            self.sow("intermediates", ".".join(map(str, path)), sown.get_value()[-1])
+            for value in jax.tree.leaves(sown):
+                self.sow("intermediates", ".".join(map(str, path)), value)
         return logits
 
 

@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import torch
+from jax.experimental.buffer_callback import buffer_callback
 from jaxtyping import Array
 
 from jflt.models.options import ModelArgs
@@ -54,7 +55,9 @@ class _Host:
 
     def backward(self, handle: Any, cotangent: Any) -> np.ndarray:
         logits, leaves = self._graphs.pop(int(handle))
-        grads = torch.autograd.grad(logits, leaves, _tensor(cotangent), materialize_grads=True)
+        grads = torch.autograd.grad(
+            logits, leaves, torch.from_numpy(cotangent), materialize_grads=True
+        )
         return torch.cat([own.reshape(-1) for own in grads]).numpy()
 
     def outputs(self, *inputs: Any) -> dict[str, np.ndarray]:
@@ -77,10 +80,12 @@ class _Host:
     def _pass(
         self, train: bool, flat: Any, tokens: Any, lengths: Any, seed: Any, hook: Any = None
     ) -> tuple[torch.Tensor, list[torch.Tensor]]:
-        parts = zip(_tensor(flat).split(self._sizes), self.layout.shapes.values(), strict=True)
+        parts = zip(
+            torch.from_numpy(flat).split(self._sizes), self.layout.shapes.values(), strict=True
+        )
         leaves = [part.view(shape).requires_grad_() for part, shape in parts]
         weights = dict(zip(self._names, leaves, strict=True))
-        inputs = _tensor(tokens).long(), _tensor(lengths).long()
+        inputs = torch.from_numpy(tokens).long(), torch.from_numpy(lengths).long()
         with _turn, torch.random.fork_rng([]):
             torch.default_generator.manual_seed(int(seed))
             children = self.inner.named_children() if hook else ()
@@ -95,18 +100,19 @@ class _Host:
         return logits.float(), leaves
 
 
-def _tensor(array: Any) -> torch.Tensor:
-    """JAX's buffers may not be written to, so this is a copy."""
-    return torch.from_numpy(np.array(array))
-
-
 @functools.lru_cache(maxsize=64)
 def _host_of(adapter: "TorchAdapter") -> _Host:
     return _Host(adapter.module, adapter.arguments)
 
 
 def _on_host(function: Any, shapes: Any, *arguments: Any) -> Any:
-    return jax.pure_callback(function, shapes, *arguments, vmap_method="sequential")
+    """`jax.pure_callback` copies on XLA's own threads, and can wait forever where they are few."""
+
+    def call(_: Any, outputs: Any, *buffers: Any) -> None:
+        found = function(*(np.asarray(own).copy() for own in buffers))
+        jax.tree.map(lambda out, own: np.copyto(np.asarray(out), own), outputs, found)
+
+    return buffer_callback(call, shapes, vmap_method="sequential")(*map(jnp.asarray, arguments))
 
 
 def _shaped(arrays: Any) -> Any:
