@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 ARGS ?= --lang=parity --pos=cos
 
-.PHONY: run test lint
+.PHONY: run test lint gpu-check
 
 run: $(VENV)/.has-jflt
 	$(VENV)/bin/python -m jflt.main $(ARGS)
@@ -14,6 +14,10 @@ lint: $(VENV)/.has-dev
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
+
+# It installs nothing, and needs a Python that has JAX and PyTorch for the GPU.
+gpu-check:
+	XLA_PYTHON_CLIENT_PREALLOCATE=false $(PYTHON) -m experiments.gpu_check
 
 # pip compiles on one core, and compileall on all. Some packages hold files that it cannot compile.
 define install

@@ -59,6 +59,8 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
+    # JAX would take three quarters of a GPU at once, and leave no room for a second process.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     signal.signal(signal.SIGTERM, _terminate)
     sys.unraisablehook = _resend_lost_signal
     try:

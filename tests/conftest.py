@@ -1,3 +1,4 @@
+import gc
 import html
 import json
 import os
@@ -31,6 +32,10 @@ os.environ.setdefault("JFLT_CACHE", str(ROOT / ".pytest_cache" / "jflt"))
 # So do XLA's older emitters, though XLA aborts on a flag that a later version lacks.
 _EMITTERS = " --xla_cpu_use_fusion_emitters=false" * (jax.__version_info__ < (0, 11))
 os.environ.setdefault("XLA_FLAGS", f"--xla_backend_optimization_level=0{_EMITTERS}")
+# Tracing is faster without a traceback for each operation, and with fewer collections.
+os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
+jax.config.update("jax_traceback_in_locations_limit", 0)
+gc.set_threshold(50_000, 20, 100)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 # The tests' own programs are kept on disk too.
 program_files.tidy()

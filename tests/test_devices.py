@@ -1,12 +1,13 @@
 """Several CPU devices, and several hosts on this machine, against one device."""
 
 import json
-import socket
 
 import numpy as np
 import pytest
 
 import jflt
+from jflt._base import cgroups
+from jflt._base.cores import usable_cores
 from tests.conftest import TINY, TINY_FLAGS, finish, results_in, start_python
 
 SETTINGS = TINY | {"seeds": "0-4", "engine": "xla", "epochs": 1}
@@ -42,24 +43,73 @@ def test_five_members_on_four_devices(tmp_path):
     np.testing.assert_allclose(losses(json.loads(out)), losses(on_one.result), atol=1e-4)
 
 
-def test_two_hosts_share_a_sweep(tmp_path):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    command = ["-m", "jflt.main", "sweep", *FLAGS, "--epochs=1", "--data_seed=0,1", "--json"]
-    command += [f"--out={tmp_path / 'hosts'}", f"--coordinator=127.0.0.1:{port}", "--hosts=2"]
-    hosts = [
-        start_python(*command, f"--host_index={i}", env={"JAX_NUM_CPU_DEVICES": "2"})
-        for i in (0, 1)
-    ]
-    try:
-        reports = [json.loads(finish(host)[0]) for host in hosts]
-    finally:
-        hosts[1].kill()
-    assert [[point["config"]["data_seed"] for point in report["points"]] for report in reports] == [
-        [0],
-        [1],
-    ]
+def test_points_of_one_member_take_a_device_each(tmp_path):
+    code = """if True:
+        import sys, threading, jflt.main, jflt.training.programs as p
+        steps, both = p.train_steps, threading.Barrier(2, timeout=100)
+        def checked(*arguments):
+            both.wait()
+            (shard,) = (states := steps(*arguments)).params.addressable_shards
+            sys.stdout.write(f"device {shard.device.id} has {len(shard.data)}\\n")
+            return states
+        p.train_steps = checked
+        jflt.main.main()"""
+    if usable_cores() < 2:
+        pytest.skip("two points need two cores")
+    flags = [*TINY_FLAGS, "--epochs=1", "--engine=xla", "--model=rnn,gru", f"--out={tmp_path}"]
+    flags.remove("--epochs=3")
+    out, _ = finish(start_python("-c", code, "sweep", *flags, env={"JAX_NUM_CPU_DEVICES": "4"}))
+    assert sorted(out.splitlines()[:2]) == ["device 0 has 1", "device 1 has 1"]
+
+
+@pytest.mark.parametrize(
+    ("own", "limits"),
+    [
+        (
+            "0::/slurm/job/step",
+            {
+                "slurm/job/memory.max": 7,
+                "slurm/job/step/memory.max": "max",
+                "slurm/cpu.max": "150 100",
+                "cpu.max": "max 100",
+                "other/memory.max": 1,
+            },
+        ),
+        (
+            "4:memory:/docker/x\n3:cpu,cpuacct:/a",
+            {
+                "memory/memory.limit_in_bytes": 7,
+                "cpu,cpuacct/a/cpu.cfs_quota_us": 150,
+                "cpu,cpuacct/a/cpu.cfs_period_us": 100,
+                "cpu,cpuacct/cpu.cfs_quota_us": -1,
+                "cpu,cpuacct/cpu.cfs_period_us": 100,
+            },
+        ),
+    ],
+    ids=["version 2", "version 1"],
+)
+def test_limits_are_those_of_the_processs_own_group_and_above(tmp_path, monkeypatch, own, limits):
+    for name, text in (limits | {"own": own}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    monkeypatch.setattr(cgroups, "_OWN", tmp_path / "own")
+    monkeypatch.setattr(cgroups, "_MOUNT", tmp_path)
+    assert cgroups.memory_limits() == [7] and cgroups.core_limits.__wrapped__() == [1.5]
+
+
+def test_the_gpu_check_passes_its_rehearsal():
+    command = "-m", "experiments.gpu_check", "--rehearse", "--model=seq2seq"
+    out, _ = finish(start_python(*command, env={"JAX_NUM_CPU_DEVICES": "2"}))
+    assert [line.partition(":")[0] for line in out.splitlines()] == ["seq2seq", "kill and resume"]
+
+
+def test_hosts_share_a_sweep_and_need_not_run_at_once(tmp_path, cli, monkeypatch):
+    command = ["sweep", *FLAGS, "--epochs=1", "--data_seed=0,1", "--json", "--out=hosts"]
+    by_hand = cli(*command, "--coordinator=127.0.0.1:1", "--hosts=2", "--host_index=0")[1]
+    monkeypatch.setenv("SLURM_PROCID", "1")
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "2")
+    reports = map(json.loads, (by_hand, cli(*command, "--distributed")[1]))
+    assert [[p["config"]["data_seed"] for p in own["points"]] for own in reports] == [[0], [1]]
 
     jflt.sweep(out=tmp_path / "alone", data_seed="0,1", **SETTINGS)
     for name, expected in results_in(tmp_path / "alone").items():

@@ -1,25 +1,18 @@
 """Refuses work that cannot fit in memory, and returns what is no longer used."""
 
-import contextlib
 import ctypes
 import functools
-from pathlib import Path
 
 import psutil
 
+from jflt._base import cgroups
 from jflt._base.errors import UsageError
-
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 @functools.cache
 def capacity() -> int:
-    """Bytes of memory in this machine, or in its container if that has less."""
-    limits = [psutil.virtual_memory().total]
-    for file in _CONTAINER_LIMITS:
-        with contextlib.suppress(OSError, ValueError):
-            limits.append(int(Path(file).read_text()))
-    return min(limits)
+    """Gives the bytes of memory in this machine, or in the process's control group if fewer."""
+    return min([psutil.virtual_memory().total, *cgroups.memory_limits()])
 
 
 def require(what: str, needed: float, available: int | None = None) -> None:

@@ -13,7 +13,7 @@ from jflt.sweeps.aggregate import DEFAULT_BY, overlap_note, tabulate
 from jflt.sweeps.grid import AXES, expand
 from jflt.sweeps.table import as_cells, readable
 
-_HOSTS = ("coordinator", "hosts", "host_index")
+_HOSTS = ("hosts", "host_index")
 _FORMATS = ("text", "markdown", "csv", "latex", "json")
 _LEGEND = """\
 Percent of strings. paper: mean of the five best runs, each at its best epoch on the test bin.
@@ -31,11 +31,14 @@ def _sweep(flags: Flags) -> int:
     axes = {name: [value] for name, value in repeated(flags).items()}
     axes |= {name: flags.given[name] for name in AXES if name in flags.given}
     from jflt.sweeps.sweep import run_grid
-    from jflt.training.hosts import joined
+    from jflt.training.hosts import place_in_job
 
     several_hosts = flags.switch("distributed") or flags.among(*_HOSTS)
-    hosts = joined(**flags.among(*_HOSTS)) if several_hosts else contextlib.nullcontext()
-    with hosts, output.Progress("steps" if any(axes.get("steps", ())) else "epochs") as progress:
+    hosts = place_in_job(**flags.among(*_HOSTS)) if several_hosts else contextlib.nullcontext()
+    with (
+        hosts as place,
+        output.Progress("steps" if any(axes.get("steps", ())) else "epochs") as progress,
+    ):
         report = run_grid(
             expand(axes, flags.get("points"), flags.switch("optional_args")),
             out,
@@ -44,6 +47,7 @@ def _sweep(flags: Flags) -> int:
             flags.switch("save_weights", default=True),
             dry_run,
             lambda done, total, left: progress.update(done, total, f"points left: {left}"),
+            place,
         )
     if as_json:
         output.print_json(report)
@@ -135,10 +139,10 @@ SWEEP = Command(
         "optional_args": Option("train a point without the --model_args that it lacks", False),
         "save_weights": Option("keep the weights of finished members", True),
         "shard": Option("i/n: train the i-th of n parts of the grid"),
-        "distributed": Option("join the hosts of a Slurm, MPI or TPU job", False),
-        "coordinator": Option("HOST:PORT of host 0, to join hosts by hand"),
-        "hosts": Option("with --coordinator: how many there are"),
-        "host_index": Option("with --coordinator: this host's number, from 0"),
+        "distributed": Option("share the points among the hosts of a Slurm, MPI or TPU job", False),
+        "coordinator": Option("has no effect, as hosts need not connect"),
+        "hosts": Option("in place of --distributed: how many there are"),
+        "host_index": Option("with --hosts: this host's number, from 0"),
         **JSON,
     },
     _sweep,

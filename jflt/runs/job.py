@@ -88,12 +88,12 @@ class Job:
             start.parameters(next(iter(self.plan))[0])
         layout = layout_of(costs.engine.model)
 
-        with self.folder.locked(wait):
+        with self.folder.locked(wait), workers.devices_for(costs.engine, len(self.plan)) as devices:
             header, dataset = self._open(layout)
             stored = self.folder.members(layout)
             self.folder.tidy(header, stored)
             trainer = Trainer(
-                costs.engine, [dataset, *companions], self.experiment.recipe, costs, start
+                costs.engine, [dataset, *companions], self.experiment.recipe, costs, start, devices
             )
             save = functools.partial(self.folder.save, header, layout=layout)
             members = self._train(stored, trainer, workers, observe, save)

@@ -64,6 +64,7 @@ def run_grid(
     save_weights: bool,
     dry_run: bool,
     observe: SweepObserver,
+    place: tuple[int, int] | None = None,
 ) -> dict[str, Any]:
     folder, workers = (
         parsing.path(parse_setting("out", out)),
@@ -73,7 +74,8 @@ def run_grid(
     if any(point.experiment.execution.tensorboard for point in grid.points):
         curves.require_writer()
     # Members never exchange anything, so hosts share out the points instead of moving in lockstep.
-    own = _in_running_order(grid.points)[index::count][jax.process_index() :: jax.process_count()]
+    host, hosts = place or (jax.process_index(), jax.process_count())
+    own = _in_running_order(grid.points)[index::count][host::hosts]
     jobs = [Job(p.experiment, p.plan, RunFolder(folder / p.name), save_weights) for p in own]
     if dry_run:
         outcomes = [estimate(job) for job in jobs]

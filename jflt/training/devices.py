@@ -28,6 +28,14 @@ class Placement:
             return cls(tuple(jax.local_devices(backend="cpu")[:1]), vmapped=False)
         return cls(tuple(jax.local_devices()), vmapped=True)
 
+    def for_members(self, count: int, first: int) -> "Placement":
+        """Takes no more devices than members, from the `first` on, so that none computes a copy."""
+        chosen = (
+            self.devices[(first + n) % len(self.devices)]
+            for n in range(min(count, len(self.devices)))
+        )
+        return dataclasses.replace(self, devices=tuple(sorted(chosen, key=lambda own: own.id)))
+
     def on_one_device(self) -> "Placement":
         return dataclasses.replace(self, devices=self.devices[:1])
 

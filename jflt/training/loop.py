@@ -5,8 +5,11 @@ import concurrent.futures as futures
 import contextlib
 import threading
 from collections.abc import Iterator, Set
+from typing import Any
 
 from jflt._base.cores import usable_cores
+from jflt.engines.engine import Engine
+from jflt.training.devices import Placement
 from jflt.training.groups import Group
 from jflt.training.member import Member, MemberKey
 from jflt.training.trainer import Trainer
@@ -21,7 +24,8 @@ class Workers:
         self.count = min(threads or usable_cores(), usable_cores())
         self.stopping = threading.Event()
         self._pool = futures.ThreadPoolExecutor(self.count, thread_name_prefix="jflt")
-        self._whole_device = threading.Lock()
+        self._choosing, self._load = threading.Lock(), collections.Counter[Any]()
+        self._turns = collections.defaultdict[Any, threading.Lock](threading.Lock)
 
     def __enter__(self) -> "Workers":
         return self
@@ -29,12 +33,29 @@ class Workers:
     def __exit__(self, *_: object) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
 
+    @contextlib.contextmanager
+    def devices_for(self, engine: Engine, members: int) -> Iterator[Placement]:
+        """Lends a run the devices that the fewest other runs are on."""
+        everything = Placement.for_engine(engine)
+        with self._choosing:
+            choices = (everything.for_members(members, n) for n in range(len(everything.devices)))
+            chosen = min(choices, key=lambda own: sum(self._load[d] for d in own.devices))
+            self._load.update(chosen.devices)
+        try:
+            yield chosen
+        finally:
+            with self._choosing:
+                self._load.subtract(chosen.devices)
+
     def submit(self, trainer: Trainer, group: Group) -> futures.Future[Group]:
-        shares = trainer.placement.runs_groups_at_once
-        turn = contextlib.nullcontext() if shares else self._whole_device
+        placement = trainer.placement
+        with self._choosing:  # Devices come in one order, so no two runs wait for each other.
+            turns = [self._turns[own] for own in placement.devices]
 
         def advance() -> Group:
-            with turn:
+            with contextlib.ExitStack() as held:
+                for turn in () if placement.runs_groups_at_once else turns:
+                    held.enter_context(turn)
                 return trainer.advance(group)
 
         return self._pool.submit(advance)

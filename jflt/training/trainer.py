@@ -33,9 +33,10 @@ class Trainer:
         recipe: Recipe,
         costs: Costs,
         start: Start,
+        placement: Placement,
     ) -> None:
         """There is a dataset for each head."""
-        self.placement = Placement.for_engine(engine)
+        self.placement = placement
         self._engine, self._datasets, self._recipe, self._costs = engine, datasets, recipe, costs
         self._start, dataset, source = start, datasets[0], recipe.source(*datasets)
         self._period = source.steps_per_evaluation

@@ -1,5 +1,7 @@
 """Runs a user's Flax NNX module, which is built anew in each trace and given the run's weights."""
 
+from typing import Any
+
 import jax
 from flax import nnx
 from flax.traverse_util import flatten_dict, unflatten_dict
@@ -29,5 +31,5 @@ class NnxAdapter(Adapter):
         return logits
 
 
-def _variables(module: nnx.Module, kind: type) -> list[tuple[tuple, nnx.Variable]]:
+def _variables(module: nnx.Module, kind: type) -> list[tuple[tuple, Any]]:
     return [(path, own) for path, own in nnx.iter_graph(module) if isinstance(own, kind)]

@@ -78,7 +78,7 @@ class _Host:
             return self._build()
 
     def _pass(
-        self, train: bool, flat: Any, tokens: Any, lengths: Any, seed: Any, hook: Any = None
+        self, train: bool, flat: Any, tokens: Any, lengths: Any, seed: Any, *, hook: Any = None
     ) -> tuple[torch.Tensor, list[torch.Tensor]]:
         parts = zip(
             torch.from_numpy(flat).split(self._sizes), self.layout.shapes.values(), strict=True
@@ -145,7 +145,7 @@ class TorchAdapter(Adapter):
 
         run.defvjp(forward, backward)
         seed = jax.random.bits(self.make_rng("dropout")) if train else jnp.uint32(0)
-        return run(host.layout.to_flat(self.variables["params"]), tokens, lengths, seed)
+        return run(host.layout.to_flat(dict(self.variables["params"])), tokens, lengths, seed)
 
     @nn.nowrap
     def activations(self, variables: Any, tokens: Array, lengths: Array) -> dict[str, Array]:
