@@ -88,6 +88,7 @@ def test_weights_that_do_not_fit_are_refused_and_leave_no_folder(
 def test_each_step_has_the_loss_of_one_language_on_its_own_head(steps):
     own = experiment("parity", also="dyck-1", model="rnn", d_model=3, batch_size=8, **SMALL | steps)
     assert own.task.tokens == ("0", "1", "(", ")") and own.task.outputs == 1 + 2
+    assert resolve(own.config).task == own.task
     engine, params = own.engine(), noise(own.module())
     block = own.recipe.source(own.dataset(), *own.companions()).block(0)
     assert (block.tokens.max(axis=(1, 2)) > 1).tolist()[:6] == [False, True] * 3

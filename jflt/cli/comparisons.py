@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from jflt.analysis.comparison.output import Comparison
 
 _HEADING_WIDTH = 15
-_BY = "model,pos,model_args"
+_BY = "model,pos,model_args,init_from"
 _VIEW = {
     "score": Option(
         "accuracy (exact match) or token_accuracy; by default the suite's, or the first"

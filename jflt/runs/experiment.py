@@ -149,7 +149,9 @@ def _task(config: Config) -> Task:
     if config.data:
         raise ImpossibleConfigError("--also draws its languages' strings, so it takes no --data.")
     others = (spec_of(language(name)) for name in config.also.split("+"))
-    return sharing_a_body([task, *(task_for(o, kind.name).of(o, **vars(config)) for o in others)])
+    return sharing_a_body(
+        [task, *(task_for(o, kind.name).of(o, **vars(config) | {"targets": None}) for o in others)]
+    )
 
 
 def _named_task(config: Config) -> str | None:

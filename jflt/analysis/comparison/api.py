@@ -21,7 +21,7 @@ from jflt.sweeps import aggregate
 from jflt.sweeps.records import Results, read_results
 from jflt.sweeps.suite import SCORES, require_unmixed, suite_in
 
-BY = ("model", "pos", "model_args")
+BY = ("model", "pos", "model_args", "init_from")
 
 Folder = Run | str | os.PathLike[str]
 
@@ -40,7 +40,9 @@ class View:
     def of(
         cls, suite: Record | None, by: Any, score: Any, bin: Any, against: Any, evidence: bool
     ) -> "View":
-        names = (choose("setting", n, aggregate.CONFIGURATION) for n in parsing.items("by", by))
+        names = (
+            choose("setting", n, [*aggregate.CONFIGURATION, *BY]) for n in parsing.items("by", by)
+        )
         return cls(
             list(dict.fromkeys(["model", *names])),
             choose("score", score, SCORES) if score else (suite or {}).get("score"),

@@ -59,7 +59,8 @@ def label_of(member: Mapping, by: Sequence[str]) -> str:
     parts = [part for part in parts if part != "none"]
     if "model_args" in by and member["model_args"]:
         parts.append(member["model_args"].replace("=true", "").replace(",", ", "))
-    parts += [f"{name}={member[name]}" for name in by if name not in ("model", "pos", "model_args")]
+    others = (name for name in by if name not in ("model", "pos", "model_args"))
+    parts += [f"{name}={member[name]}" for name in others if member.get(name) is not None]
     return member["model"] + (f" ({', '.join(parts)})" if parts else "")
 
 
