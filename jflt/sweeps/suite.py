@@ -82,9 +82,9 @@ def _require_budget(experiment: Experiment, budget: Any) -> None:
     from jflt.models.parameters import layout_of
 
     count = layout_of(experiment.module()).size
-    if isinstance(budget, int) and count > _OVER_BUDGET * budget:
+    if str(budget).isdigit() and count > _OVER_BUDGET * int(budget):
         raise ImpossibleConfigError(
-            f"{experiment.model.spec} has {count:,} parameters at least; the budget is {budget:,}."
+            f"{experiment.model.spec} has {count:,} parameters at least; the budget is {budget}."
         )
 
 
