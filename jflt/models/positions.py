@@ -1,5 +1,6 @@
 """Positional schemes that change the input, and the two hooks that every scheme has."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -16,6 +17,8 @@ from jflt.models.spec import Lengths
 Heads = Float[Array, "heads size batch time"]
 Scores = Float[Array, "heads batch queries keys"]
 First = Array | int  # the position of the first of a run of queries; the keys start at 0
+
+_MOST_RANKED = 1_000  # To rank more than this, one by one, takes longer than to sort.
 
 
 def dot_scores(queries: Heads, keys: Heads, first: First) -> Scores:
@@ -155,6 +158,22 @@ class Scalar(_Absolute):
         return jnp.concatenate([x[:-1], jnp.broadcast_to(encoding, x[-1:].shape)])
 
 
+def shuffled_places(key: Array, among: int, count: int) -> Int[Array, " count"]:
+    """Says where `jax.random.permutation(key, among)` puts 0 to count - 1.
+
+    It sorts all by random bits, once or more. Sorting is slow on a CPU, so a few are ranked alone.
+    """
+    if count > _MOST_RANKED:
+        return jnp.argsort(jax.random.permutation(key, among))[:count]
+    places, everywhere = jnp.arange(count), jnp.arange(among)[:, None]
+    for _ in range(math.ceil(3 * math.log(among) / math.log(2**32 - 1))):
+        key, for_bits = jax.random.split(key)
+        bits = jax.random.bits(for_bits, (among,), jnp.uint32)
+        each, own = bits[:, None], bits[None, places]
+        places = jnp.where(everywhere < places[None], each <= own, each < own).sum(axis=0)
+    return places
+
+
 class Drawing(Scheme):
     """Draws n sorted random positions below `max_position` (Ruoss et al. 2023).
 
@@ -184,7 +203,9 @@ class Drawing(Scheme):
             return np.sort(np.random.RandomState(0).permutation(among)[:longest])[:time]
         for_count, for_order = jax.random.split(self.make_rng("positions"))
         count = jax.random.randint(for_count, (), self.lengths.training, longest + 1)
-        return jnp.flatnonzero(jax.random.permutation(for_order, among) < count, size=time)
+        places = shuffled_places(for_order, among, longest)
+        drawn = jnp.sort(jnp.where(jnp.arange(longest) < count, places, among))
+        return jnp.pad(drawn % among, (0, max(time - longest, 0)))[:time]
 
 
 class Randomized(Drawing):
