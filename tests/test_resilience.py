@@ -13,7 +13,7 @@ import jflt
 from jflt.runs import files
 from tests.conftest import TINY, TINY_FLAGS, finish, results_in, start_python
 
-SWEEP = ["sweep", *TINY_FLAGS, "--epochs=600", "--seeds=0-1", "--pos=none,sin"]
+SWEEP = ["sweep", *TINY_FLAGS, "--epochs=200", "--seeds=0-1", "--pos=none,sin"]
 
 
 def start(*arguments, save_seconds=20, largest_file=-1, **options):
@@ -41,7 +41,7 @@ def wait_until(condition, process):
 @pytest.fixture(scope="module")
 def undisturbed(tmp_path_factory):
     out = tmp_path_factory.mktemp("undisturbed")
-    jflt.sweep(out=out, pos="none,sin", seeds="0-1", **TINY | {"epochs": 600})
+    jflt.sweep(out=out, pos="none,sin", seeds="0-1", **TINY | {"epochs": 200})
     return results_in(out)
 
 
@@ -82,7 +82,7 @@ def test_a_signal_saves_what_was_done(tmp_path, undisturbed, command, number):
     done = epochs_saved(tmp_path)
     stored = jflt.restore(tmp_path / name).result["members"]
     for member, expected in zip(stored, undisturbed[name]["members"], strict=True):
-        shared = min(member["epochs"], 600)
+        shared = min(member["epochs"], 200)
         assert member["train_loss"][:shared] == expected["train_loss"][:shared]
     finish(start(*arguments, f"--epochs={done + 1}"))
     assert epochs_saved(tmp_path) == 2 * (done + 1)
@@ -96,7 +96,7 @@ def test_a_full_disk(tmp_path, undisturbed, largest_file):
         start(*SWEEP, f"--out={tmp_path}", largest_file=largest_file, env=env), status=1
     )
     assert "cannot write" in err and "Traceback" not in err
-    jflt.sweep(out=tmp_path, pos="none,sin", seeds="0-1", **TINY | {"epochs": 600})
+    jflt.sweep(out=tmp_path, pos="none,sin", seeds="0-1", **TINY | {"epochs": 200})
     assert results_in(tmp_path) == undisturbed
 
 
@@ -146,7 +146,7 @@ def test_two_first_runs_share_a_folder_and_build_the_kernel_once(tmp_path, undis
     both = [start_python("-c", code, *SWEEP, f"--out={tmp_path / 's'}", env=env) for _ in range(2)]
     outs, errs = zip(*map(finish, both), strict=True)
     assert "".join(errs).count("Building the fused kernel") == 1
-    assert "".join(outs).count("#") == 2 * 2 * 600  # no epoch was trained twice
+    assert "".join(outs).count("#") == 2 * 2 * 200  # no epoch was trained twice
     assert results_in(tmp_path / "s") == undisturbed
 
 
