@@ -66,6 +66,9 @@ CASES += [
     (("gpt2", "learned", {"max_offset": 40}), 70),
     (("gpt2", "none", {}), 33),
     (("encoder", "learned", {"max_offset": 2}), 0),
+    (("gpt2", "learned", {"dropout": 0.1}), 70),
+    (("encoder", "cos", {"dropout": 0.3}), 33),
+    (("bare", "relative", {"dropout": 0.2}), 0),
 ]
 SEEDS = range(len(CASES))
 

@@ -45,6 +45,29 @@ def test_a_diverged_member_leaves_nothing_behind(seed):
     jax.tree.map(np.testing.assert_array_equal, compute(params), before)
 
 
+@pytest.mark.parametrize("seed", [SOFTMAX, SOFTMAX + 3, SOFTMAX + 11])
+def test_no_result_depends_on_the_number_of_cores(seed):
+    model, loss, params, batch = kernel_cases.random_case(seed)
+    many = jax.tree.map(lambda own: np.concatenate([own] * 8), batch)  # These fill several packs.
+    engine = choose_engine("fused", model, loss)
+    alone, shared = (
+        jax.jit(functools.partial(kernel_cases.everything, dataclasses.replace(engine, cores=n)))
+        for n in (1, 3)
+    )
+    expected = jax.device_get(alone(params, many))
+    for _ in range(10):
+        jax.tree.map(np.testing.assert_array_equal, shared(params, many), expected)
+    with pytest.raises(Exception, match="outside the columns"):
+        jax.block_until_ready(shared(params, many._replace(targets=many.targets + 150)))
+
+
+def test_dropout_is_left_to_xla_under_another_generator():
+    model, loss, _, _ = kernel_cases.random_case(SOFTMAX + 11)
+    assert choose_engine("auto", model, loss).name == "fused"
+    with jax.default_prng_impl("rbg"):
+        assert choose_engine("auto", model, loss).name == "xla"
+
+
 @pytest.mark.parametrize("seed", SOME_SEEDS)
 def test_saturated_weights_stay_finite(seed):
     model, loss, params, batch = kernel_cases.random_case(seed)

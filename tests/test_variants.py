@@ -124,7 +124,7 @@ def test_outputs_equal_a_naive_loop(kind, pos, options):
             loop = naive.Transformer(exact(params), kind, pos, 2, **options)
             expected = loop(tokens[:length], fixed_draw)
         np.testing.assert_allclose(found[:length], expected, atol=2e-4, rtol=1e-4)
-    only_xla = {"xl", "aan", "dropout", "randomized"}
+    only_xla = {"xl", "aan", "randomized"}
     assert covers(model, Sigmoids()) == only_xla.isdisjoint({kind, pos, *options})
 
 
@@ -269,11 +269,23 @@ def test_variants_lower_for_gpus_and_tpus(kind, pos, options):
     assert_lowers_for_accelerators(variant(kind, pos, options, layers=1)[0])
 
 
-@pytest.mark.parametrize(("engine", "dropout"), [("xla", 0.2), ("fused", 0)])
-def test_a_run_that_draws_random_numbers_resumes_exactly(tmp_path, engine, dropout):
+@pytest.mark.parametrize(
+    ("among", "count"), [(1, 1), (50, 50), (2_048, 150), (300_000, 900), (3_000, 1_200)]
+)
+def test_the_places_of_a_few_are_those_of_the_whole_permutation(among, count):
+    key = jax.random.key(among)
+    places = jax.jit(positions.shuffled_places, static_argnums=(1, 2))(key, among, count)
+    np.testing.assert_array_equal(
+        np.asarray(jax.random.permutation(key, among))[places], range(count)
+    )
+
+
+@pytest.mark.parametrize("engine", ["xla", "fused"])
+def test_a_run_that_draws_random_numbers_resumes_exactly(tmp_path, engine):
     settings = TINY | {
         "pos": "random",
-        "model_args": f"dropout={dropout}",
+        "model_args": "dropout=0.2",
+        "engine": engine,
         "seeds": "0-1",
         "threads": 1,
     }

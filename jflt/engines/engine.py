@@ -56,6 +56,10 @@ class Engine(abc.ABC):
     def activation_floats(self, bound: BoundModel, rows: int, time: int, training: bool) -> int:
         """Estimates the working memory for one batch."""
 
+    def on_cores(self, cores: int) -> "Engine":
+        """Gives the engine for a member that has these cores to itself."""
+        return self
+
     def quadratic_layers(self, bound: BoundModel) -> int:
         """Counts the layers whose attention goes through every pair of positions."""
         return bound.layers

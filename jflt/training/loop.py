@@ -47,16 +47,18 @@ class Workers:
             with self._choosing:
                 self._load.subtract(chosen.devices)
 
-    def submit(self, trainer: Trainer, group: Group) -> futures.Future[Group]:
+    def submit(self, trainer: Trainer, group: Group, groups: int) -> futures.Future[Group]:
+        """The run has this many `groups` left. They and the other runs share the cores evenly."""
         placement = trainer.placement
         with self._choosing:  # Devices come in one order, so no two runs wait for each other.
             turns = [self._turns[own] for own in placement.devices]
+            cores = max(self.count // groups // max(self._load[placement.devices[0]], 1), 1)
 
         def advance() -> Group:
             with contextlib.ExitStack() as held:
                 for turn in () if placement.runs_groups_at_once else turns:
                     held.enter_context(turn)
-                return trainer.advance(group)
+                return trainer.advance(group, cores)
 
         return self._pool.submit(advance)
 
@@ -75,7 +77,8 @@ def train_members(
     while queue or running or moved:
         is_stopping = workers.stopping.is_set()
         while queue and len(running) < workers.count and not is_stopping:
-            running.add(workers.submit(trainer, queue.popleft()))
+            groups = len(queue) + len(running)
+            running.add(workers.submit(trainer, queue.popleft(), groups))
         yield [member for group in moved for member in group.members]
         if is_stopping:
             return

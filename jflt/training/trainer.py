@@ -53,8 +53,9 @@ class Trainer:
     def groups(self, members: list[Member], wanted: Set[MemberKey]) -> list[Group]:
         return form_groups(members, wanted, self.placement, self._costs.peak_bytes())
 
-    def advance(self, group: Group) -> Group:
+    def advance(self, group: Group, cores: int) -> Group:
         """Moves the waiting members that are furthest behind."""
+        engine = self._engine.on_cores(cores)
         start = min(member.step for member in group.waiting())
         moving = {member.key: member for member in group.waiting() if member.step == start}
         last = min(member.last_step for member in moving.values())
@@ -64,7 +65,7 @@ class Trainer:
         states = self.placement.stack(list(map(self._state_of, before)), group.size)
         steps = map(np.int32, (stretch.first_step, stretch.start, stretch.stop))
         states = programs.train_steps(
-            self._engine, self._optimizer, stretch.widths, states, stretch.buckets, *steps
+            engine, self._optimizer, stretch.widths, states, stretch.buckets, *steps
         )
         after = _with_states(before, jax.device_get(states), stretch.stop)
         due = [
@@ -74,9 +75,7 @@ class Trainer:
             and (member.step % self._period == 0 or member.step == member.last_step)
         ]
         if due:
-            scores = scoring.score_heads(
-                self._engine, self.placement, self._datasets, states.params, due
-            )
+            scores = scoring.score_heads(engine, self.placement, self._datasets, states.params, due)
             for index, own in zip(due, scores, strict=True):
                 after[index] = after[index].after_epoch(own, self._recipe.selection)
 

@@ -15,6 +15,7 @@ import jax
 import jaxlib
 
 from jflt._base.cache import cache_folder
+from jflt._base.cores import usable_cores
 
 SOURCES = Path(__file__).parent / "src"
 _COMMON_FLAGS = (
@@ -24,7 +25,14 @@ _COMMON_FLAGS = (
     "-ffp-contract=fast",
     "-fno-math-errno",
 )
-_UNITS = {"kernel.cc": "-O3", "bindings.cc": "-O1"}  # XLA's header is slow to optimise
+# This is as fast as -O3, which takes longer to build.
+_OPTIMIZED = ("-O2", "-ftree-vectorize")
+# The slowest to compile come first, so that the cores finish together.
+_UNITS = {
+    "transformer.cc": _OPTIMIZED,
+    "bindings.cc": ("-O1",),  # XLA's header is slow to optimise.
+    **dict.fromkeys(("recurrent.cc", "products.cc", "kernel.cc", "pack.cc", "team.cc"), _OPTIMIZED),
+}
 
 _log = logging.getLogger("jflt")
 
@@ -107,11 +115,11 @@ def _build(compiler: list[str], path: Path) -> None:
             output = f"{folder}/{name}.o"
             flags = [*_COMMON_FLAGS, "-isystem", jax.ffi.include_dir()]
             if not any(flag.startswith("-O") for flag in compiler):
-                flags.append(_UNITS[name])
+                flags += _UNITS[name]
             _run([*compiler, *flags, "-c", str(SOURCES / name), "-o", output])
             return output
 
-        with concurrent.futures.ThreadPoolExecutor() as pool:
+        with concurrent.futures.ThreadPoolExecutor(usable_cores()) as pool:
             objects = list(pool.map(compile_unit, _UNITS))
         built = Path(folder) / path.name
         _run([*compiler, "-shared", *objects, "-o", str(built)])

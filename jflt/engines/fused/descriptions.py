@@ -1,19 +1,16 @@
 """Which models the kernel covers, and how each is described to it."""
 
 import dataclasses
-import functools
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import flax.linen as nn
 import jax
-import jax.numpy as jnp
 import numpy as np
 
+from jflt.engines.fused import draws
 from jflt.models import distances, positions, recurrent
 from jflt.models.attention import BidirectionalAttention, CausalAttention, TensorProductAttention
-from jflt.models.model import Model, Part
+from jflt.models.model import Model
 from jflt.models.transformer import Block, Transformer
 from jflt.tasks.objectives import Objective, Sigmoids, Softmax
 
@@ -43,6 +40,7 @@ class Architecture(NamedTuple):
     scales_embedding: bool = True
     roles: bool = False
     released_slopes: bool = False
+    dropout: float = 0.0
     tied_tokens: tuple[int, ...] = ()
 
 
@@ -83,28 +81,6 @@ def _scalars(model: Any, time: int) -> np.ndarray:
 def _rotations(model: Any, time: int) -> np.ndarray:
     paired = model.d_model // model.heads // 2 * 2
     return np.pad(positions.Sinusoids.table(time, paired), ((0, 0), (0, model.d_model - paired)))
-
-
-class _Drawn(nn.Module):
-    """What the model's scheme adds at each place of a batch. Flax's draws depend on its name."""
-
-    scheme: Part[positions.Scheme]
-
-    @nn.compact
-    def __call__(self, width: int, shape: tuple[int, ...], train: bool) -> jax.Array:
-        added = self.scheme(name="positions").on_input(jnp.zeros((width, *shape)), train)
-        return added.reshape(width, -1).T
-
-
-def _draw(model: Any, shape: tuple[int, ...], rngs: dict | None) -> tuple[Any, Any]:
-    """Gives a table, and the row of it or of the learned one for each place of a batch."""
-    draw = functools.partial(_Drawn(model.scheme).apply, shape=shape, train=bool(rngs), rngs=rngs)
-    if model.scheme.module is not positions.Learned:
-        return draw({}, model.d_model), np.arange(math.prod(shape), dtype=np.int32)
-    # If each row of the learned table holds its own number, the scheme adds the numbers it drew.
-    numbered = {"table": jnp.arange(model.max_length, dtype=jnp.float32)[:, None]}
-    rows = draw({"params": {"positions": numbered}}, 1)
-    return _no_table(model, 0), jnp.asarray(rows, jnp.int32).ravel()
 
 
 _SCHEMES: dict[type, tuple[str, Callable[[Any, int], np.ndarray]]] = {
@@ -156,7 +132,7 @@ def covers(model: Model, objective: Objective) -> bool:
         and model.mixer.module in _MIXERS
         and model.scheme.module in _SCHEMES
         and _knows(type(model), model.mixer.module, model.scheme.module)
-        and not model.dropout
+        and (not model.dropout or draws.kernel_draws_as_jax_does())
         and model.preset.activation in ("relu", "gelu")
     )
 
@@ -219,6 +195,7 @@ def _describe_transformer(model: Any, shape: tuple[int, ...], rngs: dict | None)
         log_length=options["log_length"],
         gelu=model.preset.activation == "gelu",
         scales_embedding=model.preset.scales_embedding,
+        dropout=float(model.dropout),
         tied_tokens=model.tied_tokens,
         released_slopes=options.get("released_slopes", False),
         roles=model.mixer.module is TensorProductAttention,
@@ -232,5 +209,5 @@ def _describe_transformer(model: Any, shape: tuple[int, ...], rngs: dict | None)
     tensors = [*_in_each_layer(model, block), "embed", "embed_proj/kernel", "positions/table"]
     tensors += [*_norm("norm"), "embed" if model.tied_tokens else "readout/kernel", "readout/bias"]
     if drawn:
-        return Description(architecture, tensors, *_draw(model, shape, rngs))
+        return Description(architecture, tensors, *draws.positions_for(model, shape, rngs))
     return Description(architecture, tensors, fixed_table(model, shape[-1]))

@@ -1,6 +1,7 @@
 """Calls the kernel from JAX, for one member and its flat parameters."""
 
 import ctypes
+import dataclasses
 import functools
 import threading
 from collections.abc import Sequence
@@ -11,12 +12,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from jflt.engines.engine import Engine, Speed, floats_a_position, step_streams
-from jflt.engines.fused import build, descriptions
+from jflt.engines.fused import build, descriptions, draws
 from jflt.models.parameters import layout_of
 from jflt.models.spec import BoundModel
 from jflt.tasks.task import Batch
 
 _HANDLERS = ("jflt_logits", "jflt_errors", "jflt_loss_and_gradient")
+_LEAST_TO_SHARE = 10_000  # With fewer parameters, a pack is done before a helper has woken.
 _loading = threading.Lock()
 
 
@@ -37,6 +39,7 @@ def _load() -> str | None:
     return None
 
 
+@dataclasses.dataclass(frozen=True)
 class FusedEngine(Engine):
     """The kernel skips padding by itself, so it needs no buckets."""
 
@@ -45,6 +48,11 @@ class FusedEngine(Engine):
     training_buckets = 1
     scoring_buckets = 1
     speed = Speed(28e9, position_overhead=150, pair_overhead=16, pairs_computed=0.7)
+
+    cores: int = 1  # They share a batch's packs, and no result depends on their number.
+
+    def on_cores(self, cores: int) -> Engine:
+        return dataclasses.replace(self, cores=cores if self.parameters >= _LEAST_TO_SHARE else 1)
 
     def logits(self, params: jax.Array, tokens: jax.Array, lengths: jax.Array) -> jax.Array:
         result = _floats(*tokens.shape, self.model.columns)
@@ -90,7 +98,9 @@ class FusedEngine(Engine):
         return jax.ffi.ffi_call(handler, results)(
             params,
             *positions,
+            draws.dropout_keys(self.model, rngs),
             *arrays,
+            cores=self.cores,
             architecture=fields,
             tied_tokens=tied_tokens,
             offsets=offsets,

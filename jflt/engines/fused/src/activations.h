@@ -19,7 +19,7 @@ class Scratch {
   Scratch(const Scratch&) = delete;
   ~Scratch() { pool().used = mark_; }
 
-  static float* take(size_t floats) {
+  static JFLT_NOINLINE float* take(size_t floats) {
     Pool& p = pool();
     if (p.used == p.buffers.size()) p.buffers.emplace_back();
     Buffer& buffer = p.buffers[p.used++];
@@ -69,24 +69,20 @@ struct Features {
   int rows = 0;  // a multiple of kLanes
   ptrdiff_t stride = 0;
 
-  static Features uninitialized(int features, int rows) {
-    rows = round_up(rows, kLanes);
-    // An odd number of cache lines spreads the features over all sets of the cache.
-    const ptrdiff_t stride = round_up(rows + kMargin, 16) | 16;
-    const Features made{Scratch::take(kMargin + features * stride) + kMargin, features, rows,
-                        stride};
+  static JFLT_NOINLINE Features uninitialized(int features, int rows) {
+    const Features made = allocated(features, rows);
     for (int n = 0; n < kMargin; n += kLanes) {
       for (int c = 0; c < features; ++c) {
         store(made.at(c, n - kMargin), Vec{});
-        store(made.at(c, rows + n), Vec{});
+        store(made.at(c, made.rows + n), Vec{});
       }
     }
     return made;
   }
 
-  static Features zeros(int features, int rows) {
-    const Features made = uninitialized(features, rows);
-    std::fill_n(made.data, features * made.stride, 0.0f);
+  static JFLT_NOINLINE Features zeros(int features, int rows) {
+    const Features made = allocated(features, rows);
+    std::fill_n(made.data - kMargin, kMargin + features * made.stride, 0.0f);
     return made;
   }
 
@@ -112,9 +108,17 @@ struct Features {
       }
     }
   }
+
+ private:
+  static Features allocated(int features, int rows) {
+    rows = round_up(rows, kLanes);
+    // An odd number of cache lines spreads the features over all sets of the cache.
+    const ptrdiff_t stride = round_up(rows + kMargin, 16) | 16;
+    return {Scratch::take(kMargin + features * stride) + kMargin, features, rows, stride};
+  }
 };
 
-inline void copy(Features from, Features to) {
+JFLT_NOINLINE void copy(Features from, Features to) {
   to.for_vectors([=](int c, int n) { store(to.at(c, n), load(from.at(c, n))); });
 }
 
@@ -124,12 +128,12 @@ inline Features copy_of(Features x) {
   return made;
 }
 
-inline void add(Features from, Features to) {
+JFLT_NOINLINE void add(Features from, Features to) {
   to.for_vectors([=](int c, int n) { add_to(to.at(c, n), load(from.at(c, n))); });
 }
 
 // y = a b, entry by entry. y may be either of them.
-inline void multiply_entries(Features a, Features b, Features y) {
+JFLT_NOINLINE void multiply_entries(Features a, Features b, Features y) {
   y.for_vectors([=](int c, int n) { store(y.at(c, n), load(a.at(c, n)) * load(b.at(c, n))); });
 }
 

@@ -9,6 +9,10 @@
 
 namespace jflt {
 
+struct Projections {
+  Features queries, keys, values;
+};
+
 struct AttentionWeights {
   Dense query, key, value, out;
   RelativeWeights relative;
@@ -42,6 +46,7 @@ struct AttentionWeights {
     if (shape.roles) role.emplace(read, shape.width, shape.width);
   }
 
+  bool has_terms_by_lag() const { return relative || shaw; }
   bool is_plain() const { return !(role || shaw || rotary || alibi || log_length); }
 
   // What ALiBi takes from a score, before it is scaled, for each step of lag.
@@ -53,11 +58,10 @@ struct AttentionWeights {
   Features head(Features x, int h) const { return x.slice(h * head_size, head_size); }
 
   // dx = the gradient of x through the three projections, plus `base` if there is one.
-  void projections_backward(Features x, Features d_queries, Features d_keys, Features d_values,
-                            Features dx, Features base) const {
-    query.backward(x, d_queries, dx, base);
-    key.backward(x, d_keys, dx, dx);
-    value.backward(x, d_values, dx, dx);
+  void projections_backward(Features x, Projections d, Features dx, Features base) const {
+    query.backward(x, d.queries, dx, base);
+    key.backward(x, d.keys, dx, dx);
+    value.backward(x, d.values, dx, dx);
   }
 };
 

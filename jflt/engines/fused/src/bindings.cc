@@ -16,6 +16,7 @@ namespace {
 namespace ffi = xla::ffi;
 using Floats = ffi::Buffer<ffi::F32>;
 using Ints = ffi::Buffer<ffi::S32>;
+using Keys = ffi::Buffer<ffi::U32>;
 using Targets = ffi::AnyBuffer;  // their type depends on the objective
 using Numbers = ffi::Span<const int64_t>;
 
@@ -96,13 +97,20 @@ Architecture read_architecture(const ffi::Dictionary& attributes) {
   shape.scales_embedding = flag("scales_embedding");
   shape.roles = flag("roles");
   shape.released_slopes = flag("released_slopes");
+  shape.dropout = read_field<double>(fields, "dropout");
   const auto tied_tokens = read_field<Numbers>(attributes, "tied_tokens");
   shape.tied_tokens.assign(tied_tokens.begin(), tied_tokens.end());
   return shape;
 }
 
-Model read_model(Floats parameters, Floats table, Ints drawn, ffi::Dictionary attributes,
-                 Ints tokens) {
+Helpers read_helpers(ffi::ThreadPool pool, const ffi::Dictionary& attributes) {
+  const int64_t cores = std::min(read_field<int64_t>(attributes, "cores"), pool.num_threads());
+  return {static_cast<int>(cores - 1),
+          [pool](std::function<void()> task) mutable { pool.Schedule(std::move(task)); }};
+}
+
+Model read_model(ffi::ThreadPool pool, Floats parameters, Floats table, Ints drawn, Keys keys,
+                 ffi::Dictionary attributes, Ints tokens) {
   const Architecture shape = read_architecture(attributes);
   const auto offsets = read_field<Numbers>(attributes, "offsets");
   require_shape("parameters", parameters, {kAny});
@@ -111,10 +119,14 @@ Model read_model(Floats parameters, Floats table, Ints drawn, ffi::Dictionary at
   if (is_drawn && drawn.element_count() != tokens.element_count()) {
     throw std::invalid_argument("the drawn positions do not fit the batch");
   }
+  const bool drops = keys.element_count() > 0;
+  if (drops) require_shape("the keys of dropout", keys, {1 + 2 * int64_t{shape.layers}, 2});
   return {shape,
           {parameters.typed_data(), parameters.element_count(), offsets.begin(), offsets.size()},
           {table.typed_data(), static_cast<int>(table.dimensions()[0]),
-           is_drawn ? drawn.typed_data() : nullptr}};
+           is_drawn ? drawn.typed_data() : nullptr},
+          drops ? keys.typed_data() : nullptr,
+          read_helpers(pool, attributes)};
 }
 
 Batch read_inputs(Ints tokens, Ints lengths) {
@@ -156,21 +168,21 @@ ffi::Error guarded(Work&& work) {
   }
 }
 
-ffi::Error logits(Floats parameters, Floats table, Ints drawn, ffi::Dictionary attributes,
-                  Ints tokens, Ints lengths, ffi::Result<Floats> out) {
+ffi::Error logits(ffi::ThreadPool pool, Floats parameters, Floats table, Ints drawn, Keys keys,
+                  ffi::Dictionary attributes, Ints tokens, Ints lengths, ffi::Result<Floats> out) {
   return guarded([&] {
-    const Model model = read_model(parameters, table, drawn, attributes, tokens);
+    const Model model = read_model(pool, parameters, table, drawn, keys, attributes, tokens);
     const Batch batch = read_inputs(tokens, lengths);
     require_shape("logits", *out, {batch.strings, batch.time, model.architecture.columns});
     compute_logits(model, batch, out->typed_data());
   });
 }
 
-ffi::Error errors(Floats parameters, Floats table, Ints drawn, ffi::Dictionary attributes,
-                  Ints tokens, Ints lengths, Targets targets, Floats weights,
-                  ffi::Result<Floats> out) {
+ffi::Error errors(ffi::ThreadPool pool, Floats parameters, Floats table, Ints drawn, Keys keys,
+                  ffi::Dictionary attributes, Ints tokens, Ints lengths, Targets targets,
+                  Floats weights, ffi::Result<Floats> out) {
   return guarded([&] {
-    const Model model = read_model(parameters, table, drawn, attributes, tokens);
+    const Model model = read_model(pool, parameters, table, drawn, keys, attributes, tokens);
     const Objective objective = read_objective(attributes);
     const Batch batch = read_batch(model, objective.loss, tokens, lengths, targets, weights);
     require_shape("errors", *out, {batch.strings, sizeof(Errors) / sizeof(float)});
@@ -178,12 +190,12 @@ ffi::Error errors(Floats parameters, Floats table, Ints drawn, ffi::Dictionary a
   });
 }
 
-ffi::Error loss_and_gradient(Floats parameters, Floats table, Ints drawn,
-                             ffi::Dictionary attributes, Ints tokens, Ints lengths, Targets targets,
-                             Floats weights, ffi::Result<Floats> loss,
+ffi::Error loss_and_gradient(ffi::ThreadPool pool, Floats parameters, Floats table, Ints drawn,
+                             Keys keys, ffi::Dictionary attributes, Ints tokens, Ints lengths,
+                             Targets targets, Floats weights, ffi::Result<Floats> loss,
                              ffi::Result<Floats> gradient) {
   return guarded([&] {
-    const Model model = read_model(parameters, table, drawn, attributes, tokens);
+    const Model model = read_model(pool, parameters, table, drawn, keys, attributes, tokens);
     const Objective objective = read_objective(attributes);
     const Batch batch = read_batch(model, objective.loss, tokens, lengths, targets, weights);
     require_shape("the loss", *loss, {});
@@ -194,7 +206,15 @@ ffi::Error loss_and_gradient(Floats parameters, Floats table, Ints drawn,
 }
 
 auto bind_inputs() {
-  return ffi::Ffi::Bind().Arg<Floats>().Arg<Floats>().Arg<Ints>().Attrs().Arg<Ints>().Arg<Ints>();
+  return ffi::Ffi::Bind()
+      .Ctx<ffi::ThreadPool>()
+      .Arg<Floats>()
+      .Arg<Floats>()
+      .Arg<Ints>()
+      .Arg<Keys>()
+      .Attrs()
+      .Arg<Ints>()
+      .Arg<Ints>();
 }
 
 auto bind_batch() { return bind_inputs().Arg<Targets>().Arg<Floats>(); }

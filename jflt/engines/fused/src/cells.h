@@ -74,35 +74,39 @@ class CellLayer {
  public:
   CellLayer(ParameterReader& read, int inputs, const Architecture& shape)
       : input_(read, inputs, Cell::kGates * shape.width),
-        hidden_(read, shape.width, Cell::kGates * shape.width) {}
+        hidden_(read, shape.width, Cell::kGates * shape.width),
+        kernel_(hidden_.kernel.value),
+        back_(hidden_.kernel.grad.data ? hidden_.kernel.value.transposed() : Matrix{}) {}
 
-  Features forward(const Pack& pack, Features x) {
+  Features forward(const Steps step, Features x) {
     x_ = x;
     drive_ = input_.forward(x);
     feedback_ = Features::like(drive_);
-    const Features y = Features::uninitialized(hidden_.kernel.value.inputs, pack.rows);
+    const Features y = Features::uninitialized(kernel_.inputs, x.rows);
     last_ = Features::like(y);
-    const Features none = Features::zeros_like(step(pack, y, 0));
-    for (int t = 0; t < pack.longest(); ++t) {
-      const CellStep now = at(pack, t);
-      const Features out = step(pack, y, t);
-      copy(t ? step(pack, y, t - 1) : none, now.last);
-      multiply(now.last, hidden_.kernel.value, now.feedback, hidden_.bias.value.data);
+    for (int t = 0; t < step.count(); ++t) {
+      const CellStep now = at(step, t);
+      const Features out = step(y, t);
+      step.carry(y, t, now.last);
+      multiply(now.last, kernel_, now.feedback, hidden_.bias.value.data);
       out.for_vectors([=](int c, int n) { store(out.at(c, n), Cell::forward(now, c, n)); });
     }
     return y;
   }
 
-  void backward(const Pack& pack, Features grad, bool wants_input_gradient) const {
+  void backward(const Steps step, Features grad, bool wants_input_gradient) const {
     Scratch scratch;
-    const Features unused = Features::zeros_like(step(pack, grad, 0));
-    for (int t = pack.longest() - 1; t >= 0; --t) {
-      const CellStep now = at(pack, t);
-      const Features d_out = step(pack, grad, t), d_last = t ? step(pack, grad, t - 1) : unused;
+    // The step after sends its gradient by two paths.
+    const Features direct = Features::zeros_like(step(grad, 0)),
+                   fed_back = Features::zeros_like(direct);
+    for (int t = step.count() - 1; t >= 0; --t) {
+      const CellStep now = at(step, t);
+      const Features d_out = step(grad, t);
       d_out.for_vectors([=](int c, int n) {
-        add_to(d_last.at(c, n), Cell::backward(now, c, n, load(d_out.at(c, n))));
+        const Vec later = step.carried(t + 1, n, load(direct.at(c, n)) + load(fed_back.at(c, n)));
+        store(direct.at(c, n), Cell::backward(now, c, n, load(d_out.at(c, n)) + later));
       });
-      multiply(now.feedback, hidden_.kernel.value.transposed(), d_last, nullptr, d_last);
+      if (t) multiply(now.feedback, back_, fed_back);
     }
     hidden_.add_gradients(last_, feedback_);
     input_.add_gradients(x_, drive_);
@@ -110,11 +114,12 @@ class CellLayer {
   }
 
  private:
-  CellStep at(const Pack& pack, int t) const {
-    return {step(pack, drive_, t), step(pack, feedback_, t), step(pack, last_, t)};
+  CellStep at(Steps step, int t) const {
+    return {step(drive_, t), step(feedback_, t), step(last_, t)};
   }
 
   const Dense input_, hidden_;
+  const Panels kernel_, back_;  // These are the hidden kernel and its transpose.
   Features x_, drive_, feedback_, last_;
 };
 

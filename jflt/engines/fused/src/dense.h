@@ -50,11 +50,11 @@ class FeedForward {
     return contract_.forward(hidden, residual);
   }
 
-  // Turns the gradient of the output into that of the input, in place.
-  void backward(Features grad, bool residual) const {
+  // dx = the gradient of the input, plus `base` if there is one. dx may be dy.
+  void backward(Features dy, Features dx, Features base) const {
     Scratch scratch;
     const Features hidden = hidden_, d_hidden = Features::like(hidden);
-    contract_.backward(hidden, grad, d_hidden);
+    contract_.backward(hidden, dy, d_hidden);
     if (gelu_) {
       multiply_entries(d_hidden, slopes_, d_hidden);
     } else {
@@ -62,7 +62,7 @@ class FeedForward {
         store(d_hidden.at(c, n), load(hidden.at(c, n)) > 0.0f ? load(d_hidden.at(c, n)) : Vec{});
       });
     }
-    expand_.backward(x_, d_hidden, grad, residual ? grad : Features{});
+    expand_.backward(x_, d_hidden, dx, base);
   }
 
  private:

@@ -16,7 +16,7 @@ class DiagonalLayer {
         width_(shape.width),
         span_(shape.negative_eigenvalues ? 2.0f : 1.0f) {}
 
-  Features forward(const Pack& pack, Features x) {
+  Features forward(const Steps step, Features x) {
     x_ = x;
     projected_ = input_.forward(x);
     const Features kept = part(kKept), gate = part(kGate);
@@ -24,15 +24,14 @@ class DiagonalLayer {
     kept.for_vectors([=](int c, int n) { store(kept.at(c, n), sigmoid(-load(kept.at(c, n)))); });
 
     const Features hidden = hidden_ = Features::like(kept);
-    const Features none = Features::zeros_like(step(pack, hidden, 0));
     const float span = span_;
-    for (int t = 0; t < pack.longest(); ++t) {
-      const Features keep = step(pack, kept, t), value = step(pack, part(kValue), t);
-      const Features now = step(pack, hidden, t), last = t ? step(pack, hidden, t - 1) : none;
+    for (int t = 0; t < step.count(); ++t) {
+      const Features keep = step(kept, t), value = step(part(kValue), t);
+      const Features now = step(hidden, t), last = step.before(hidden, t);
       now.for_vectors([=](int c, int n) {
         const Vec k = load(keep.at(c, n));
-        store(now.at(c, n),
-              eigenvalue(k, span) * load(last.at(c, n)) + (1.0f - k) * load(value.at(c, n)));
+        store(now.at(c, n), eigenvalue(k, span) * step.carried(t, n, load(last.at(c, n))) +
+                                (1.0f - k) * load(value.at(c, n)));
       });
     }
 
@@ -45,7 +44,7 @@ class DiagonalLayer {
   }
 
   // Each part of `projected_` is overwritten with its gradient.
-  void backward(const Pack& pack, Features grad, bool wants_input_gradient) const {
+  void backward(const Steps step, Features grad, bool wants_input_gradient) const {
     Scratch scratch;
     norm_.backward(grad);
     copy(grad, part(kSkip));
@@ -57,18 +56,17 @@ class DiagonalLayer {
       store(d_hidden.at(c, n), d_gated * g * open);
     });
 
-    const Features none = Features::zeros_like(step(pack, hidden, 0));
-    const Features from_later = Features::zeros_like(none);
+    const Features from_later = Features::zeros_like(step(hidden, 0));
     const float span = span_;
-    for (int t = pack.longest() - 1; t >= 0; --t) {
-      const Features keep = step(pack, part(kKept), t), value = step(pack, part(kValue), t);
-      const Features d_now = step(pack, d_hidden, t), last = t ? step(pack, hidden, t - 1) : none;
+    for (int t = step.count() - 1; t >= 0; --t) {
+      const Features keep = step(part(kKept), t), value = step(part(kValue), t);
+      const Features d_now = step(d_hidden, t), last = step.before(hidden, t);
       d_now.for_vectors([=](int c, int n) {
         const Vec k = load(keep.at(c, n)), dh = load(d_now.at(c, n)) + load(from_later.at(c, n));
-        const Vec dk = dh * (span * load(last.at(c, n)) - load(value.at(c, n)));
+        const Vec dk = dh * (span * step.carried(t, n, load(last.at(c, n))) - load(value.at(c, n)));
         store(keep.at(c, n), dk * k * (k - 1.0f));
         store(value.at(c, n), dh * (1.0f - k));
-        store(from_later.at(c, n), dh * eigenvalue(k, span));
+        store(from_later.at(c, n), step.carried(t, n, dh * eigenvalue(k, span)));
       });
     }
     input_.add_gradients(x_, projected_);

@@ -1,15 +1,11 @@
-// Runs a model over a batch, one pack of strings at a time.
+// Checks a batch, and turns a network's logits into what was asked for.
 #include "kernel.h"
 
-#include <functional>
+#include <numeric>
 
-#include "cells.h"
-#include "diagonal.h"
-#include "lstm.h"
-#include "readout.h"
+#include "network.h"
 #include "sigmoids.h"
 #include "softmax.h"
-#include "transformer.h"
 
 namespace jflt {
 namespace {
@@ -29,47 +25,9 @@ void check(const Architecture& shape, const Batch& batch) {
   }
 }
 
-// Takes the logits of each pack's selected rows. In training it must turn them into their gradient.
-using OnLogits = std::function<void(const Pack&, const Selection&, Features)>;
-
-template <class Network>
-void run_network(const Model& model, const Batch& batch, float* gradient,
-                 const OnLogits& on_logits) {
-  Scratch scratch;
-  ParameterReader read(model.parameters, gradient);
-  Network network(read, model);
-  const Readout readout(read, model.architecture);
-  read.finish();
-  for_packs(batch, Network::is_full, [&](Pack& pack) {
-    Network::place(pack);
-    // A softmax scores answers, and the input before them has no weight.
-    const Selection selection = batch.classes ? Selection(pack, batch) : Selection();
-    if (selection.is_empty()) return;
-    const Features x = network.forward(pack, batch, selection, gradient != nullptr);
-    const Features logits = readout.forward(x);
-    on_logits(pack, selection, logits);
-    if (gradient) {
-      readout.backward(x, logits, x);  // x is not needed again, so it takes its own gradient
-      network.backward(pack, batch, selection, x);
-    }
-  });
-  if (gradient) readout.finish_backward();
-}
-
-auto runner_for(Family family) {
-  switch (family) {
-    case Family::kTransformer: return run_network<Transformer>;
-    case Family::kLstm: return run_network<Recurrent<LstmLayer>>;
-    case Family::kGru: return run_network<Recurrent<CellLayer<GruCell>>>;
-    case Family::kElman: return run_network<Recurrent<CellLayer<ElmanCell>>>;
-    case Family::kDiagonal: return run_network<Recurrent<DiagonalLayer>>;
-  }
-  throw std::invalid_argument("an unknown family of models");
-}
-
-void run(const Model& model, const Batch& batch, float* gradient, const OnLogits& on_logits) {
-  [[maybe_unused]] FlushDenormals flush;
-  runner_for(model.architecture.family)(model, batch, gradient, on_logits);
+double run(const Model& model, const Batch& batch, float* gradient, const OnLogits& on_logits) {
+  const bool attends = model.architecture.family == Family::kTransformer;
+  return (attends ? run_transformer : run_recurrent)(model, batch, gradient, on_logits);
 }
 
 }  // namespace
@@ -82,6 +40,7 @@ void compute_logits(const Model& model, const Batch& batch, float* out) {
     pack.for_positions(batch.time, [&](int row, int, size_t place) {
       for (int c = 0; c < columns; ++c) out[place * columns + c] = *logits.at(c, row);
     });
+    return 0.0f;
   });
 }
 
@@ -94,6 +53,7 @@ void compute_errors(const Model& model, const Batch& batch, Objective objective,
     } else {
       Sigmoids(pack, batch, logits.features, objective.loss).count_errors(pack, logits, errors);
     }
+    return 0.0f;
   });
 }
 
@@ -101,7 +61,7 @@ float compute_loss_and_gradient(const Model& model, const Batch& batch, Objectiv
                                 float* gradient) {
   check(model.architecture, batch);
   std::fill_n(gradient, model.parameters.size, 0.0f);
-  double weight = 0, total = 0;
+  double weight = 0;
   for (int s = 0; s < batch.strings; ++s) {
     const float* weights = batch.weights + static_cast<size_t>(s) * batch.time;
     weight += std::accumulate(weights, weights + batch.lengths[s], 0.0f);
@@ -109,13 +69,13 @@ float compute_loss_and_gradient(const Model& model, const Batch& batch, Objectiv
   const bool is_softmax = objective.loss == Loss::kSoftmax;
   const int terms = is_softmax ? 1 : model.architecture.columns;
   const float scale = static_cast<float>(1.0 / (weight * terms));
-  run(model, batch, gradient, [&](const Pack& pack, const Selection& selection, Features logits) {
+  const auto on_logits = [&](const Pack& pack, const Selection& selection, Features logits) {
     Scratch scratch;
-    total += is_softmax
-                 ? Softmax(selection, batch, logits, objective.smoothing).backward(scale)
-                 : Sigmoids(pack, batch, logits.features, objective.loss).backward(logits, scale);
-  });
-  return static_cast<float>(total * scale);
+    return is_softmax
+               ? Softmax(selection, batch, logits, objective.smoothing).backward(scale)
+               : Sigmoids(pack, batch, logits.features, objective.loss).backward(logits, scale);
+  };
+  return static_cast<float>(run(model, batch, gradient, on_logits) * scale);
 }
 
 }  // namespace jflt

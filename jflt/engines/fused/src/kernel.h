@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 namespace jflt {
@@ -18,9 +19,10 @@ struct Architecture {
   Scheme scheme;
   int learned_rows;  // of the learned table of positions or distances, if there is one
   bool causal, pre_norm, log_length, gelu;
-  bool scales_embedding;             // by the root of the width
-  bool roles;                        // tensor-product attention
-  bool released_slopes;              // of ALiBi
+  bool scales_embedding;  // by the root of the width
+  bool roles;             // tensor-product attention
+  bool released_slopes;   // of ALiBi
+  double dropout;
   std::vector<int64_t> tied_tokens;  // if there are any, their embeddings are the readout's columns
 };
 
@@ -42,10 +44,18 @@ struct PositionTable {
       drawn;  // [strings, time] or null: which row, of this or the learned table, is added
 };
 
+// Other threads that may share a batch's packs. `start` runs a task on one, sooner or later.
+struct Helpers {
+  int count = 0;
+  std::function<void(std::function<void()>)> start;
+};
+
 struct Model {
   Architecture architecture;
   Parameters parameters;
   PositionTable table;
+  const uint32_t* dropout_keys = nullptr;  // [1 + 2 layers, 2]: for the input and each sublayer
+  Helpers helpers = {};
 };
 
 struct Batch {

@@ -86,7 +86,7 @@ class KindAttention {
       add_outer(d_head, w.head(queries_, h), rows_of(w.head(d_keys, h), kinds));
     }
     if (w.relative) relative_.finish_backward(w.relative, d_queries);
-    w.projections_backward(input.values, d_queries, d_keys, d_values, dx, base);
+    w.projections_backward(input.values, {d_queries, d_keys, d_values}, dx, base);
   }
 
  private:

@@ -5,11 +5,10 @@
 // loaded `lag` rows earlier. So no product needs a sum across lanes or a transpose.
 #pragma once
 
+#include "pairs.h"
 #include "selection.h"
 
 namespace jflt {
-
-constexpr int kLagStep = 4;  // loops over lags go in steps of this; the excess is masked
 
 // The lags that occur in a pack. A table by lag has `count` rows, and starts at lag `first`.
 struct Lags {
@@ -18,11 +17,11 @@ struct Lags {
   Lags() = default;
   // Both are the farthest that any row looks.
   Lags(int ahead, int back)
-      : first(-round_up(ahead, kLagStep)), count(round_up(back + 1, kLagStep) - first) {}
+      : first(-round_up(ahead, kPairStep)), count(round_up(back + 1, kPairStep) - first) {}
   Lags(const Pack& pack, bool causal) : Lags(causal ? 0 : pack.longest() - 1, pack.longest() - 1) {}
 };
 
-// The three things that a lag may index.
+// Besides a table, a lag may index the rows before or after.
 struct Earlier {
   Features x;
   int row;
@@ -33,10 +32,6 @@ struct Later {
   int row;
   JFLT_INLINE Vec operator()(int c, int lag) const { return load(x.at(c, row) + lag); }
 };
-struct ByLag {
-  Features x;
-  JFLT_INLINE Vec operator()(int c, int lag) const { return splat(*x.at(c, lag)); }
-};
 
 // The lags that one vector of rows goes through. Arrays for a window start at its first lag, and
 // the products below count lags from there.
@@ -46,7 +41,7 @@ struct Window : Lags {
 
   Earlier earlier(Features x) const { return {x, row - first}; }
   Later later(Features x) const { return {x, row + first}; }
-  ByLag within(Features table) const { return {table.slice_rows(table_row, count)}; }
+  Broadcast within(Features table) const { return {table.slice_rows(table_row, count)}; }
 };
 
 // The least and the greatest lag of each row, at which the other end is still in its string.
@@ -77,8 +72,8 @@ struct Reach {
   JFLT_INLINE void visit_masks(Window window, Visit&& visit) const {
     Vec from = load(least + window.row) - static_cast<float>(window.first);
     Vec to = load(greatest + window.row) - static_cast<float>(window.first);
-    for (int step = 0; step < window.count; step += kLagStep, from -= kLagStep, to -= kLagStep) {
-      JFLT_UNROLL for (int i = 0; i < kLagStep; ++i) {
+    for (int step = 0; step < window.count; step += kPairStep, from -= kPairStep, to -= kPairStep) {
+      JFLT_UNROLL for (int i = 0; i < kPairStep; ++i) {
         const float lag = static_cast<float>(i);
         visit(step, i, FromZero ? to >= lag : (from <= lag) & (to >= lag));
       }
@@ -112,68 +107,14 @@ struct Reach {
   bool from_zero_ = false;  // every row's least lag is 0, which saves a comparison
 };
 
-// dots[lag] = the sum over c of x[c] * other(c, lag), added to what is there if `add`.
-template <class Other>
-JFLT_INLINE void dot_by_lag(Features x, Other other, Window window, Vec* dots, bool add) {
-  const int row = window.row, lags = window.count;
-  for_tiles<8>(x.features, [=](auto size, int first) {
-    constexpr int kSize = decltype(size)::value;
-    Vec own[kSize];
-    JFLT_UNROLL for (int c = 0; c < kSize; ++c) own[c] = load(x.at(first + c, row));
-    const bool carry = add || first > 0;
-    for (int lag = 0; lag < lags; lag += kLagStep) {
-      Vec sums[kLagStep];
-      JFLT_UNROLL for (int i = 0; i < kLagStep; ++i) sums[i] = carry ? dots[lag + i] : Vec{};
-      JFLT_UNROLL for (int c = 0; c < kSize; ++c) {
-        JFLT_UNROLL for (int i = 0; i < kLagStep; ++i) sums[i] +=
-            own[c] * other(first + c, lag + i);
-      }
-      JFLT_UNROLL for (int i = 0; i < kLagStep; ++i) dots[lag + i] = sums[i];
-    }
-  });
-}
-
-// y[c] = scale * the sum over lags of weights[lag] * other(c, lag).
-template <class Other>
-JFLT_INLINE void mix_by_lag(const Vec* weights, Other other, int lags, Vec scale, Features y,
-                            int row) {
-  for_tiles<8>(y.features, [=](auto size, int first) {
-    constexpr int kSize = decltype(size)::value;
-    constexpr int kChains = std::min(8 / kSize, kLagStep);  // enough to hide an FMA's latency
-    Vec sums[kSize][kChains] = {};
-    for (int lag = 0; lag < lags; lag += kLagStep) {
-      JFLT_UNROLL for (int i = 0; i < kLagStep; ++i) {
-        const Vec weight = in_register(weights[lag + i]);
-        JFLT_UNROLL for (int c = 0; c < kSize; ++c) {
-          sums[c][i % kChains] += weight * other(first + c, lag + i);
-        }
-      }
-    }
-    JFLT_UNROLL for (int c = 0; c < kSize; ++c) {
-      JFLT_UNROLL for (int i = 1; i < kChains; ++i) sums[c][0] += sums[c][i];
-      store(y.at(first + c, row), sums[c][0] * scale);
-    }
-  });
-}
-
 // Turns scores into their exponentials, 0 beyond each row's reach. Returns 1 / their sum.
-JFLT_INLINE Vec exponentiate(Vec* scores, const Reach& reach, Window window, Vec scale) {
-  const int lags = window.count;
+JFLT_NOINLINE Vec exponentiate(Vec* scores, const Reach& reach, Window window, Vec scale) {
   Vec greatest[2] = {scores[-window.first], scores[-window.first]};  // every row sees itself
   reach.for_masks(window, [&](int step, int i, IntVec seen) JFLT_INLINE_LAMBDA {
     scores[step + i] = seen ? scores[step + i] : splat(-kInfinity);
     greatest[i % 2] = max(greatest[i % 2], scores[step + i]);
   });
-  const Vec top = max(greatest[0], greatest[1]);
-  Vec total = {};
-  for (int lag = 0; lag < lags; lag += kLagStep) {
-    Vec exps[kLagStep];
-    JFLT_UNROLL for (int i = 0; i < kLagStep; ++i) {
-      scores[lag + i] = exps[i] = exp2((scores[lag + i] - top) * (scale * kLog2E));
-    }
-    total += (exps[0] + exps[1]) + (exps[2] + exps[3]);
-  }
-  return 1.0f / total;
+  return 1.0f / exponentiate(scores, window.count, max(greatest[0], greatest[1]), scale);
 }
 
 // From a [lag, query] matrix, the entries of the queries that see a window's keys.
@@ -185,13 +126,13 @@ JFLT_INLINE void gather_by_key(Features by_query, const Reach& reach, Window win
   });
 }
 
-// Sums over all rows of x[c] * weights[lag]: the gradient of a ByLag table.
+// Sums over all rows of x[c] * weights[lag]: the gradient of a table by lag.
 class SumsByLag {
  public:
   SumsByLag() = default;
   explicit SumsByLag(Features like) : lanes_(Features::zeros(like.features, like.rows * kLanes)) {}
 
-  JFLT_INLINE void add(Features x, int row, const Vec* weights, Window window) const {
+  JFLT_NOINLINE void add(Features x, int row, const Vec* weights, Window window) const {
     const int lags = window.count;
     const Features lanes = lanes_.slice_rows(window.table_row * kLanes, lags * kLanes);
     for_tiles<4>(x.features, [=](auto size, int first) {
@@ -217,9 +158,5 @@ class SumsByLag {
  private:
   Features lanes_;  // each lane's share is kept apart until the end
 };
-
-inline Vec* take_vectors(size_t count) {
-  return reinterpret_cast<Vec*>(Scratch::take(count * kLanes));
-}
 
 }  // namespace jflt

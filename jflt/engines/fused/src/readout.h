@@ -25,10 +25,10 @@ class Readout : public Dense {
     bias = read.optional(1, shape.columns);
   }
 
-  // Passes a tied kernel's gradient on to the embedding, after the last pack.
+  // Passes a tied kernel's gradient on to the embedding, after a pack.
   void finish_backward() const {
     for_tied([&](int c, int column, int token) {
-      embedding_.grad.at(token, c) += kernel.grad.at(c, column);
+      embedding_.grad.at(token, c) += std::exchange(kernel.grad.at(c, column), 0.0f);
     });
   }
 

@@ -75,11 +75,11 @@ class RelativeShares {
       const Features head = scores.slice(h * count, count);
       for (const Window window : reach_.windows) {
         const int row = window.row, lags = window.count;
-        dot_by_lag(head, window.earlier(kinds), window, exps, false);
-        dot_by_lag(kinds, window.within(by_lag), window, exps, true);
+        dot_each(head, window.row, window.earlier(kinds), window.count, exps, false);
+        dot_each(kinds, window.row, window.within(by_lag), window.count, exps, true);
         const Vec normalizer = exponentiate(exps, reach_, window, splat(w.scale));
         store(normalizers_.at(h, row), normalizer);
-        mix_by_lag(exps, window.earlier(kinds), lags, normalizer, head, row);
+        mix(exps, window.earlier(kinds), lags, normalizer, head, row);
         if (training) exps += lags;
       }
     }
@@ -97,7 +97,8 @@ class RelativeShares {
     for (int h = 0; h < w.heads; ++h) {
       for (const Window window : reach_.windows) {
         const int row = window.row, lags = window.count;
-        dot_by_lag(centred.slice(h * count, count), window.earlier(kinds), window, d_scores, false);
+        dot_each(centred.slice(h * count, count), window.row, window.earlier(kinds), window.count,
+                 d_scores, false);
         const Vec normalizer = load(normalizers_.at(h, row));
         for (int lag = 0; lag < lags; ++lag) d_scores[lag] *= exps[lag] * normalizer;
         sums.add(kinds, row, d_scores, window);

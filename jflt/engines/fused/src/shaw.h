@@ -23,12 +23,12 @@ class ClippedTable {
 
   // dots[lag] += x . table[lag]
   JFLT_INLINE void add_dots(Features x, Window window, Vec* dots) const {
-    dot_by_lag(x, window.within(by_lag_), window, dots, true);
+    dot_each(x, window.row, window.within(by_lag_), window.count, dots, true);
   }
 
   // y += scale * the sum over lags of weights[lag] * table[lag]
   JFLT_INLINE void add_mixture(const Vec* weights, Window window, Vec scale, Features y) const {
-    mix_by_lag(weights, window.within(by_lag_), window.count, scale, part_, 0);
+    mix(weights, window.within(by_lag_), window.count, scale, part_, 0);
     add(part_, y.slice_rows(window.row, kLanes));
   }
 

@@ -4,15 +4,16 @@
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
+#include <utility>
 
 namespace jflt {
 
 #if defined(__AVX512F__)
-constexpr int kLanes = 16;
+constexpr int kLanes = 16, kRegisters = 32;
 #elif defined(__AVX__)
-constexpr int kLanes = 8;
+constexpr int kLanes = 8, kRegisters = 16;
 #else
-constexpr int kLanes = 4;  // SSE2 and NEON
+constexpr int kLanes = 4, kRegisters = 16;  // SSE2 and NEON
 #endif
 
 template <class T, int N>
@@ -21,9 +22,11 @@ struct VectorOf {
 };
 using Vec = VectorOf<float, kLanes>::type;
 using IntVec = VectorOf<int32_t, kLanes>::type;
+using BitsVec = VectorOf<uint32_t, kLanes>::type;
 
 #define JFLT_INLINE inline __attribute__((always_inline))
 #define JFLT_INLINE_LAMBDA __attribute__((always_inline))
+#define JFLT_NOINLINE inline __attribute__((noinline))  // Copies would only lengthen the build.
 #define JFLT_UNROLL _Pragma("GCC unroll 16")
 
 constexpr float kInfinity = __builtin_inff();
@@ -70,13 +73,51 @@ JFLT_INLINE float sum_lanes(Vec v) {
   return (q[0] + q[2]) + (q[1] + q[3]);
 }
 
+template <int... Lanes>
+JFLT_INLINE Vec shuffle(Vec a, Vec b) {
+#if defined(__clang__)
+  return __builtin_shufflevector(a, b, Lanes...);
+#else
+  return __builtin_shuffle(a, b, IntVec{Lanes...});
+#endif
+}
+
+template <int Size, int... I>
+JFLT_INLINE void exchange(Vec& a, Vec& b, std::integer_sequence<int, I...>) {
+  const Vec evens = shuffle<(I & Size ? kLanes + I - Size : I)...>(a, b);
+  b = shuffle<(I & Size ? kLanes + I : I + Size)...>(a, b);
+  a = evens;
+}
+
+// Swaps the odd groups of Size lanes in `a` with the even ones in `b`.
+template <int Size>
+JFLT_INLINE void exchange(Vec& a, Vec& b) {
+  exchange<Size>(a, b, std::make_integer_sequence<int, kLanes>());
+}
+
+template <int Size = 1>
+JFLT_INLINE void transpose(Vec (&square)[kLanes]) {
+  JFLT_UNROLL for (int i = 0; i < kLanes; ++i) {
+    if (!(i & Size)) exchange<Size>(square[i], square[i + Size]);
+  }
+  if constexpr (2 * Size < kLanes) transpose<2 * Size>(square);
+}
+
 // Four sums at once share their shuffles.
-JFLT_INLINE Quad sum_lanes_of_each(const Vec (&v)[4]) {
-  const auto add_pairs = [](Quad a, Quad b) {
-    return Quad{a[0], a[2], b[0], b[2]} + Quad{a[1], a[3], b[1], b[3]};
-  };
-  return add_pairs(add_pairs(fold_to_quad(v[0]), fold_to_quad(v[1])),
-                   add_pairs(fold_to_quad(v[2]), fold_to_quad(v[3])));
+JFLT_INLINE Quad sum_lanes_of_each(Vec a, Vec b, Vec c, Vec d) {
+  exchange<1>(a, b);
+  exchange<1>(c, d);
+  a += b;
+  c += d;
+  exchange<2>(a, c);
+  return fold_to_quad(a + c);
+}
+
+// 0, 1, 2 and so on.
+JFLT_INLINE Vec lane_numbers() {
+  Vec numbers = {};
+  JFLT_UNROLL for (int lane = 0; lane < kLanes; ++lane) numbers[lane] = static_cast<float>(lane);
+  return numbers;
 }
 
 JFLT_INLINE Vec inverse_sqrt(Vec x) {
@@ -87,7 +128,6 @@ JFLT_INLINE Vec inverse_sqrt(Vec x) {
 
 // 2^x for x <= 127, to a relative error of 2e-7. Exactly 0 from -127 down; NaN stays NaN.
 JFLT_INLINE Vec exp2(Vec x) {
-  using BitsVec = VectorOf<uint32_t, kLanes>::type;
   constexpr float kRounder = 12582912.0f + 127.0f;  // adding it leaves the biased exponent's bits
   x = max(splat(-127.0f), x);
   const Vec rounded = x + kRounder;
