@@ -13,18 +13,20 @@ _ROOT = Path(__file__).parents[2]
 _FIGURES, _PAGE = _ROOT / "experiments/results/benchmark.json", _ROOT / "docs/benchmark.md"
 _SECTIONS = (
     "speed",
+    "width",
     "models",
     "transduction",
     "pytorch_engine",
     "prefixes",
     "growth",
     "cores",
+    "one_member",
     "startup",
     "sweeps",
     "languages",
     "accelerator",
 )
-_ON_ALL_CORES = ("cores", "startup", "accelerator")
+_ON_ALL_CORES = ("cores", "one_member", "startup", "accelerator")
 
 
 def main() -> None:

@@ -116,10 +116,7 @@ def _gains(shapes: list[Seconds]) -> dict[str, str]:
 
 
 def _schemes_row(shape: dict[str, Any], step: Seconds, peak: float) -> dict[str, Any]:
-    subject, d = Subject(**shape), shape["d_model"]
-    lengths = subject.dataset.splits.train.lengths.astype(float)
-    layer = lengths.sum() * 8 * d * d + (lengths * (lengths + 1)).sum() * d
-    products = 3 * (shape["layers"] * layer + lengths.sum() * 4 * d) / subject.steps
+    products = Subject(**shape).multiply_adds()
     return (
         {"model": label(shape), "none": milliseconds(step["fused"])}
         | {name: milliseconds(step[name]) for name in _OTHERS}

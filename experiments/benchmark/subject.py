@@ -66,6 +66,17 @@ class Subject:
         params = self._states.params
         return scoring.score(self.engine, self.placement, self.dataset, params, range(len(params)))
 
+    def multiply_adds(self) -> float:
+        """Counts those of a mean step of a Transformer or an LSTM, without any saving."""
+        d, layers, columns = self.config.d_model, self.config.layers, self.engine.model.columns
+        assert d and layers
+        lengths = self.dataset.splits.train.lengths.astype(float)
+        if self.config.model == "lstm":
+            forward = lengths.sum() * 4 * d * d * (2 * layers - 1)
+        else:
+            forward = layers * (lengths.sum() * 8 * d * d + (lengths * (lengths + 1)).sum() * d)
+        return 3 * (forward + lengths.sum() * columns * d) / self.steps
+
     def total_loss(self) -> float:
         """Sums the loss over every column and position of the scored splits."""
         (scores,), columns = self.score(), len(self.dataset.task.columns)

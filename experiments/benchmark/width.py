@@ -1,0 +1,78 @@
+"""The kernel on the models of later papers: with positions, wide, and with random draws."""
+
+from typing import Any
+
+import torch
+
+from experiments.benchmark import release
+from experiments.benchmark.baseline import Baseline
+from experiments.benchmark.report import Table, milliseconds, times
+from experiments.benchmark.speed import fma_peak
+from experiments.benchmark.subject import Subject, label
+from experiments.benchmark.timing import Work, race
+
+_SHAPES: list[dict[str, Any]] = [
+    {"pos": "sin", "d_model": 8, "heads": 2, "layers": 2},
+    {"pos": "sin", "d_model": 32, "heads": 4, "layers": 2},
+    {"pos": "sin", "d_model": 64, "heads": 8, "layers": 5},
+    {"model": "lstm", "d_model": 32, "layers": 2},
+    {"model": "lstm", "d_model": 256, "layers": 1},
+]
+_DRAWS: dict[str, dict[str, Any]] = {
+    "sin": {},
+    "random": {"pos": "random"},
+    "sin, dropout": {"model_args": "dropout=0.1"},
+}
+_TORCH_STEPS = 20
+
+
+def measure() -> list[Table]:
+    torch.set_num_threads(1)
+    peak = fma_peak()
+    steps = (
+        "Milliseconds for a step on 32 `shuffle-2` strings, update included; the Transformers have "
+        f"`sin`. PyTorch {torch.__version__} is the faster of eager and compiled, and adds no "
+        f"positions. The release is {release.RELEASE}. Median of three turns. The last column is "
+        "the model's nominal multiply-adds as a share of this core's measured peak, "
+        f"{peak / 1e9:.0f} billion a second."
+    )
+    draws = f"Milliseconds for a step of the {label(_SHAPES[1])} above."
+    return [
+        Table(title="Positions and width", method=steps, rows=[_row(s, peak) for s in _SHAPES]),
+        Table(title="Random draws", method=draws, rows=_draws_rows(_SHAPES[1])),
+    ]
+
+
+def _row(shape: dict[str, Any], peak: float) -> dict[str, str]:
+    torch.compiler.reset()
+    settings = shape | {"engine": "fused", "test_size": 20}
+    subject, plain = Subject(**settings), Subject(**settings | {"pos": "none"})
+    variants = ("eager", "compiled")
+    rivals: dict[str, Work] = {v: Baseline(plain, v).training(_TORCH_STEPS) for v in variants}
+    with release.training(settings) as earlier:
+        seconds = race(rivals | {"release": earlier, "fused": subject.train}, 3)
+    best = min(variants, key=seconds.__getitem__)
+    pytorch, fused = seconds[best] / _TORCH_STEPS, seconds["fused"] / subject.steps
+    return {
+        "model": label(shape),
+        "PyTorch": f"{milliseconds(pytorch)} {best}",
+        "fused": milliseconds(fused),
+        "gain over PyTorch": times(pytorch / fused),
+        "gain over the release": times(seconds["release"] / seconds["fused"]),
+        "share of peak": f"{subject.multiply_adds() / fused / peak:.0%}",
+    }
+
+
+def _draws_rows(shape: dict[str, Any]) -> list[dict[str, str]]:
+    subjects = {
+        name: Subject(**shape | own, engine="fused", test_size=20) for name, own in _DRAWS.items()
+    }
+    seconds = race({name: subject.train for name, subject in subjects.items()}, 3)
+    return [
+        {
+            "model": name,
+            "fused": milliseconds(own / subjects[name].steps),
+            "against sin": times(own / seconds["sin"]),
+        }
+        for name, own in seconds.items()
+    ]
