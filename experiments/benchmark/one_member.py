@@ -25,7 +25,7 @@ def measure() -> list[Table]:
 
 
 def _row(shape: dict[str, Any], batch_size: int, cores: int) -> dict[str, Any]:
-    sizes = {"batch_size": batch_size, "train_size": 1_024, "test_size": 20}
+    sizes: dict[str, Any] = {"batch_size": batch_size, "train_size": 1_024, "test_size": 20}
     alone, shared = (Subject(**shape, **sizes, engine="fused") for _ in range(2))
     shared.engine = shared.engine.on_cores(cores)
     seconds = race({"one core": alone.train, "all cores": shared.train})

@@ -45,8 +45,9 @@ def measure() -> list[Table]:
 
 def _row(shape: dict[str, Any], peak: float) -> dict[str, str]:
     torch.compiler.reset()
-    settings = shape | {"engine": "fused", "test_size": 20}
-    subject, plain = Subject(**settings), Subject(**settings | {"pos": "none"})
+    settings: dict[str, Any] = shape | {"engine": "fused", "test_size": 20}
+    unplaced: dict[str, Any] = settings | {"pos": "none"}
+    subject, plain = Subject(**settings), Subject(**unplaced)
     variants = ("eager", "compiled")
     rivals: dict[str, Work] = {v: Baseline(plain, v).training(_TORCH_STEPS) for v in variants}
     with release.training(settings) as earlier:

@@ -38,7 +38,8 @@ def positions_for(model: Any, shape: tuple[int, ...], rngs: dict | None) -> tupl
 
 def dropout_keys(model: Any, rngs: dict | None) -> jax.Array | np.ndarray:
     """Gives the key of each `nn.Dropout` in turn, which follows from its path. Scoring has none."""
-    if not (rngs and getattr(model, "dropout", 0)):
+    rate = getattr(model, "dropout", 0)
+    if not (rngs and rate):
         return np.zeros((0, 2), np.uint32)
 
     def keys(root: flax.core.Scope) -> jax.Array:
