@@ -26,7 +26,7 @@ def test_five_members_on_four_devices(tmp_path):
             states = steps(*arguments)
             assert [shard.data.shape[0] for shard in states.params.addressable_shards] == [2] * 4
             return states
-        p.train_steps = checked
+        p.train_steps, checked.bytes_needed = checked, steps.bytes_needed
         jflt.main.main()"""
     one = jflt.train(jflt.Config(**SETTINGS, out=tmp_path / "one"))
     four = [*FLAGS, "--json", f"--out={tmp_path / 'four'}"]
@@ -52,7 +52,7 @@ def test_points_of_one_member_take_a_device_each(tmp_path):
             (shard,) = (states := steps(*arguments)).params.addressable_shards
             sys.stdout.write(f"device {shard.device.id} has {len(shard.data)}\\n")
             return states
-        p.train_steps = checked
+        p.train_steps, checked.bytes_needed = checked, steps.bytes_needed
         jflt.main.main()"""
     if usable_cores() < 2:
         pytest.skip("two points need two cores")

@@ -12,7 +12,7 @@ from jflt.models.schemes import POSITIONS
 from jflt.tasks.objectives import Sigmoids
 from jflt.tasks.task import Batch
 from jflt.training import programs
-from jflt.training.optimizers import Optimizer
+from jflt.training.optimizers import Optimizer, Tuning
 from tests.building import COPYING, build, noise
 from tests.kernel_cases import PAPERS_KINDS
 
@@ -139,9 +139,8 @@ def test_training_lowers_for_gpus_and_tpus(kind, pos):
 
 def assert_lowers_for_accelerators(model):
     params = np.stack([noise(model)] * 4)
-    states = programs.TrainState(
-        params, {"nu": params}, params[:, 0], params[:, 0], np.uint32(range(4))
-    )
+    tuning, numbers = Tuning(params[:, 0], clip=params[:, 0]), np.int32(range(4))
+    states = programs.TrainState(params, {"nu": params}, tuning, params[:, 0], numbers, numbers)
     weights = np.ones((5, 8, 9), np.float32)
     steps = Batch(
         np.int32(weights), np.int32(weights[..., 0]), np.ones((5, 8, 9, 2), np.uint8), weights

@@ -12,7 +12,7 @@ from jflt.models.parameters import layout_of
 from jflt.tasks.objectives import Sigmoids
 from jflt.tasks.task import Batch
 from jflt.training import programs
-from jflt.training.optimizers import Optimizer
+from jflt.training.optimizers import Optimizer, Tuning
 from tests.building import build
 
 CASES = {
@@ -70,7 +70,11 @@ def test_outputs_gradients_and_five_steps(reference, case, engine_name):
     np.testing.assert_allclose(gradient, expected, atol=1e-6, rtol=0)
 
     state = programs.TrainState(
-        params, Optimizer().initial_state(params), np.float32(0.005), np.float32(0), np.uint32(0)
+        params,
+        Optimizer().initial_state(params),
+        Tuning(np.float32(0.005)),
+        np.float32(0),
+        np.uint32(0),
     )
     states, step = jax.tree.map(lambda x: x[None], (state, (batch,)))
     totals = []

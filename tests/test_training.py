@@ -9,7 +9,7 @@ import jflt
 from jflt.runs.run import trained_of
 from jflt.training import feeder
 from jflt.training.devices import Placement
-from jflt.training.optimizers import Optimizer
+from jflt.training.optimizers import Optimizer, Tuning
 from jflt.training.schedules import Schedule
 from tests.building import spec
 from tests.conftest import TINY
@@ -47,12 +47,13 @@ def test_a_transformer_without_positions_generalises_on_shuffle_2(train_in_full)
 @pytest.mark.parametrize("name", ["rmsprop", "adam", "adamw", "sgd"])
 def test_update_rules_equal_their_formulas(name):
     rng, steps, decay = np.random.default_rng(0), 6, 0.1 * (name == "adamw")
-    optimizer = Optimizer(name, decay, clip=1.5, schedule=Schedule("cosine", steps=steps))
+    optimizer = Optimizer(name, Schedule("cosine", steps=steps))
+    tuning = Tuning(0.1, clip=1.5, weight_decay=decay or None)
     ours = expected = rng.normal(size=5).astype(np.float32)
     state, mean, square = optimizer.initial_state(ours), 0, 0
     for step in range(steps):
         gradient = rng.normal(size=5).astype(np.float32)
-        ours, state = optimizer.update(ours, state, gradient, 0.1, step)
+        ours, state = optimizer.update(ours, state, gradient, step, tuning)
         gradient = gradient * min(1, 1.5 / np.linalg.norm(gradient))
         if name == "rmsprop":
             square = 0.99 * square + 0.01 * gradient**2

@@ -14,7 +14,7 @@ from jflt.tasks.task import Batch
 from jflt.training import programs, scoring
 from jflt.training.devices import Placement
 from jflt.training.feeder import Feeder
-from jflt.training.optimizers import Optimizer
+from jflt.training.optimizers import Optimizer, Tuning
 
 TRANSFORMERS: list[dict[str, Any]] = [
     {"d_model": d, "heads": heads, "layers": layers}
@@ -32,7 +32,9 @@ def label(shape: dict[str, Any]) -> str:
 
 def _initial_state(params: np.ndarray) -> programs.TrainState:
     moments = Optimizer().initial_state(params)
-    return programs.TrainState(params, moments, np.float32(0.001), np.float32(0), np.uint32(0))
+    return programs.TrainState(
+        params, moments, Tuning(np.float32(0.001)), np.float32(0), np.uint32(0)
+    )
 
 
 class Subject:
@@ -64,7 +66,8 @@ class Subject:
     def score(self) -> Any:
         """Scores the validation split and every bin."""
         params = self._states.params
-        return scoring.score(self.engine, self.placement, self.dataset, params, range(len(params)))
+        scorer = scoring.Scorer(self.engine, self.placement, [[self.dataset]], [0] * len(params))
+        return scorer.score(params, range(len(params)))
 
     def multiply_adds(self) -> float:
         """Counts those of a mean step of a Transformer or an LSTM, without any saving."""
@@ -95,7 +98,9 @@ class FreshSubject:
         self.params = initial_parameters(self.engine.model, 0)
         placement = Placement.for_engine(self.engine).on_one_device()
         self._states = placement.stack([_initial_state(self.params)], 1)
-        feeder = Feeder(self.source, self.dataset, placement, self.engine.training_buckets, 1.0)
+        feeder = Feeder(
+            [self.source], (), self.dataset, placement, self.engine.training_buckets, 1.0
+        )
         stretch = feeder.stretch(0, 1, self.source.steps_per_block)
         (whole,) = jax.device_get(stretch.buckets)
         # Every fourth step by length has the mix of lengths of the whole block.

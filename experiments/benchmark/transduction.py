@@ -142,7 +142,7 @@ def _decoding_rows(name: str) -> list[dict[str, Any]]:
     for n in (32, 256):
         sampler = task.language.sampler((n, n), kind=subject.config.sampler)
         words = sampler.independent(_DECODED_POSITIONS // task.width(n), Random(0))
-        chunks, _ = jax.device_put(bucket_chunks(task.encode(words), 1))
+        chunks, _ = jax.device_put(bucket_chunks([task.encode(words)], 1))
         decode = functools.partial(decoding.decode, model, task, params, words, task.width(n))
         assert {len(answer) for answer in decode()} == {n}
         passes = {e.name: functools.partial(_score, e, params, chunks) for e in engines}

@@ -20,8 +20,8 @@ from jflt._base.recent import Recent
 _FOLDER, _LEAST_SECONDS = "jax_compilation_cache_dir", "jax_persistent_cache_min_compile_time_secs"
 _TIDY_EVERY = 256  # A long sweep checks the folder again after this many programs.
 
-# A sweep has a point under way on each core, and each point uses up to four programs.
-_in_memory = Recent(32 + 4 * usable_cores())
+# A sweep has a point under way on each core, and each point uses up to seven programs.
+_in_memory = Recent(32 + 7 * usable_cores())
 
 
 class Program:
@@ -33,10 +33,17 @@ class Program:
         self.jitted = jax.jit(function, static_argnums=range(static), **options)
 
     def __call__(self, *arguments: Any) -> Any:
+        return self._compiled(arguments).jitted(*arguments[self._static :])
+
+    def bytes_needed(self, *arguments: Any) -> int:
+        """Gives what this call would take on one device, without making it."""
+        return self._compiled(arguments).bytes_needed
+
+    def _compiled(self, arguments: tuple[Any, ...]) -> "_Instance":
         fixed, arrays = arguments[: self._static], arguments[self._static :]
         leaves, structure = jax.tree.flatten(arrays)
         key = self, fixed, structure, *map(_kind_of, leaves)
-        return _in_memory.get(key, lambda: _Instance(self._bound(fixed)))(*arrays)
+        return _in_memory.get(key, lambda: _Instance(self._bound(fixed))).compiled_for(arrays)
 
     def _bound(self, fixed: tuple[Any, ...]) -> Any:
         """JAX keeps what it compiles as long as the function lives, so each gets a new one."""
@@ -61,16 +68,21 @@ class _Instance:
     """A program for arrays of one kind. It is compiled once, however many threads call it."""
 
     def __init__(self, jitted: Any) -> None:
-        self._jitted, self._lock, self._is_compiled = jitted, threading.Lock(), False
+        self.jitted, self._lock = jitted, threading.Lock()
+        self._compiled: Any = None
 
-    def __call__(self, *arrays: Any) -> Any:
+    def compiled_for(self, arrays: tuple[Any, ...]) -> "_Instance":
         with self._lock:
-            if not self._is_compiled:
-                lowered = self._jitted.lower(*arrays)
+            if self._compiled is None:
+                lowered = self.jitted.lower(*arrays)
                 with _disk.in_use():
-                    lowered.compile()  # The call below finds it in memory.
-                self._is_compiled = True
-        return self._jitted(*arrays)
+                    self._compiled = lowered.compile()  # A call of `jitted` finds it in memory.
+        return self
+
+    @property
+    def bytes_needed(self) -> int:
+        found = self._compiled.memory_analysis()
+        return found.argument_size_in_bytes + found.output_size_in_bytes + found.temp_size_in_bytes
 
 
 class _Disk:

@@ -20,20 +20,38 @@ def bucket_steps(steps: Batch, most: int) -> tuple[Batch, ...]:
     return tuple(_cut(steps, start, stop, width) for start, stop, width in cuts)
 
 
-def bucket_chunks(rows: Batch, most: int) -> tuple[tuple[Batch, ...], np.ndarray]:
-    """Buckets of [chunks, rows, ...]; also where each given row lies once all are flattened."""
-    order = np.argsort(-rows.lengths, kind="stable")
-    ordered = Batch(*(array[None, order] for array in rows))
-    places = np.empty_like(order)
-    buckets, offset = [], 0
-    for start, stop, width in _cheapest_cuts(ordered.lengths[0], rows.tokens.shape[-1], most):
-        chunks = math.ceil((stop - start) / max(1, CHUNK_POSITIONS // width))
+def bucket_chunks(
+    datasets: Sequence[Batch], most: int, positions: int = CHUNK_POSITIONS
+) -> tuple[tuple[Batch, ...], list[np.ndarray]]:
+    """Gives buckets of [chunks, datasets, rows, ...], and where each dataset's rows lie in them."""
+    orders = [np.argsort(-rows.lengths, kind="stable") for rows in datasets]
+    ordered = joined(
+        [
+            Batch(*(a[None, order] for a in rows))
+            for rows, order in zip(datasets, orders, strict=True)
+        ]
+    )
+    lengths, longest = ordered.lengths.max(axis=0), ordered.tokens.shape[-1]
+    places = np.arange(len(lengths))
+    buckets = []
+    for start, stop, width in _cheapest_cuts(lengths, longest, most):
+        chunks = math.ceil((stop - start) / max(1, positions // width))
         size = math.ceil((stop - start) / chunks)
-        bucket = _cut(ordered, start, stop, width)
-        buckets.append(Batch(*(_fold(array[0], chunks, size) for array in bucket)))
-        places[order[start:stop]] = offset + np.arange(stop - start)
-        offset += chunks * size
-    return tuple(buckets), places
+        buckets.append(Batch(*(_fold(a, chunks, size) for a in _cut(ordered, start, stop, width))))
+        places[stop:] += chunks * size - (stop - start)
+    return tuple(buckets), [places[np.argsort(order)] for order in orders]
+
+
+def joined(blocks: Sequence[Batch]) -> Batch:
+    """Pads all axes but the first, along which they are joined."""
+
+    def join(*arrays: np.ndarray) -> np.ndarray:
+        room = np.max([array.shape[1:] for array in arrays], axis=0)
+        return np.concatenate(
+            [np.pad(a, [(0, n) for n in (0, *room - a.shape[1:])]) for a in arrays]
+        )
+
+    return blocks[0] if len(blocks) == 1 else Batch(*map(join, *blocks))
 
 
 def even_widths(steps: Batch, most: int) -> tuple[int, ...]:
@@ -57,8 +75,8 @@ def chunks_of_few_shapes(
 
 
 def _fold(array: np.ndarray, chunks: int, size: int) -> np.ndarray:
-    padding = np.zeros((chunks * size - len(array), *array.shape[1:]), array.dtype)
-    return np.concatenate([array, padding]).reshape(chunks, size, *array.shape[1:])
+    padding = [(0, 0), (0, chunks * size - array.shape[1]), *[(0, 0)] * (array.ndim - 2)]
+    return np.pad(array, padding).reshape(-1, chunks, size, *array.shape[2:]).swapaxes(0, 1)
 
 
 def _cut(batch: Batch, start: int, stop: int, width: int) -> Batch:

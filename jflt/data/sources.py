@@ -7,6 +7,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from jflt.data import prefixes
+from jflt.data.buckets import joined
 from jflt.data.dataset import Rows
 from jflt.tasks.sharing import for_head
 from jflt.tasks.task import Batch, Task
@@ -65,14 +66,8 @@ class InTurn(Source):
         blocks = [for_head(s.block(number), n, self._task) for n, s in enumerate(self._sources)]
         due = np.concatenate([np.arange(len(b.lengths)) / len(b.lengths) for b in blocks])
         order = np.argsort(due, kind="stable")
-        return Batch(*(_joined(arrays)[order] for arrays in zip(*blocks, strict=True)))
+        return Batch(*(array[order] for array in joined(blocks)))
 
     @property
     def key(self) -> Hashable:
         return "in turn", self._sources[0].key
-
-
-def _joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
-    """Pads all axes but the first, along which they are joined."""
-    room = np.max([array.shape[1:] for array in arrays], axis=0)
-    return np.concatenate([np.pad(a, [(0, n) for n in (0, *room - a.shape[1:])]) for a in arrays])

@@ -11,7 +11,7 @@ from jflt.runs.config import Config, parse_setting
 from jflt.runs.experiment import resolve
 from jflt.runs.fine_tuning import pinned
 from jflt.runs.folder import RunFolder
-from jflt.runs.job import Job
+from jflt.runs.job import Job, run_together
 from jflt.runs.run import Run
 from jflt.training.loop import Workers
 from jflt.training.reports import Observer
@@ -49,7 +49,7 @@ def train_observed(config: Config, observe: Observer) -> Run:
     job, execution = Job.of(experiment), experiment.execution
     if not job.is_finished():
         with Workers(execution.threads) as workers:
-            job.run(workers, observe)
+            run_together([job], workers, [observe], wait=True)
     return Run(job.folder, execution.engine, experiment.config.language, experiment.model.spec)
 
 

@@ -1,13 +1,13 @@
 """Brings one run folder up to what a configuration asks for: starts, resumes or extends it."""
 
+import contextlib
 import dataclasses
 import functools
 import logging
-import time
-from collections.abc import Callable
+import math
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from jflt._base import interrupts
 from jflt._base.errors import UsageError
 from jflt.data.dataset import Dataset
 from jflt.data.supply import dataset_of
@@ -20,13 +20,15 @@ from jflt.runs.fine_tuning import starter
 from jflt.runs.folder import RunFolder
 from jflt.runs.header import Header
 from jflt.runs.identity import differences, folder_name, identity
+from jflt.runs.saving import OpenRun, train_and_save
 from jflt.training.costs import Costs
-from jflt.training.loop import Workers, train_members
+from jflt.training.loop import Workers
 from jflt.training.member import Member, MemberKey, Plan, enrol
 from jflt.training.reports import Observer, Reports
-from jflt.training.trainer import Start, Trainer
+from jflt.training.trainer import Setup, Start, Trainer
 
 SAVE_SECONDS = 20.0  # a save costs more than a small epoch, so it goes by the clock
+_SAVES_AT_THAT_PACE = 8  # More runs than these that train together are saved less often.
 
 _log = logging.getLogger("jflt")
 
@@ -75,67 +77,40 @@ class Job:
             return False
         return self.folder.result_is_current(header, stored)
 
-    def run(self, workers: Workers, observe: Observer, wait: bool = True) -> None:
-        """Saves what has been done also when it is interrupted, or when `workers` are stopping."""
+    @contextlib.contextmanager
+    def opened(self, costs: Costs, observe: Observer, wait: bool) -> Iterator[OpenRun]:
+        """Holds the folder's lock."""
         if self.experiment.execution.tensorboard:
             curves.require_writer()
         files.require_writable(self.folder.path)
-        costs = self.costs()
-        costs.require_memory(len(self.plan))
         companions, start = self.experiment.companions(), self._start()
         if not self.folder.holds_run():  # A mistake in the data or the weights leaves no folder.
             self.experiment.dataset().label()
             start.parameters(next(iter(self.plan))[0])
         layout = layout_of(costs.engine.model)
 
-        with self.folder.locked(wait), workers.devices_for(costs.engine, len(self.plan)) as devices:
+        with self.folder.locked(wait):
             header, dataset = self._open(layout)
             stored = self.folder.members(layout)
             self.folder.tidy(header, stored)
-            trainer = Trainer(
-                costs.engine, [dataset, *companions], self.experiment.recipe, costs, start, devices
+            members, has_changed = self._enrolled(stored)
+            if any(members[member.key].step < member.step for member in stored):
+                _log.warning("%s kept no weights, so its members start again.", self.folder.path)
+            yield OpenRun(
+                Setup([dataset, *companions], self.experiment.recipe, start),
+                members,
+                self._waiting(members),
+                Reports(observe, lambda: [members[key] for key in self.plan]),
+                functools.partial(self.folder.save, header, layout=layout),
+                self.save_weights,
+                has_changed,
             )
-            save = functools.partial(self.folder.save, header, layout=layout)
-            members = self._train(stored, trainer, workers, observe, save)
             if self.experiment.execution.tensorboard:
-                curves.write(self.folder.path, members)
+                curves.write(self.folder.path, list(members.values()))
 
     def _start(self) -> Start:
         e = self.experiment
         return Start(starter(e), head_spans(e.model, e.shape) if e.config.freeze else None)
-
-    def _train(
-        self,
-        stored: list[Member],
-        trainer: Trainer,
-        workers: Workers,
-        observe: Observer,
-        save: Callable[[list[Member]], None],
-    ) -> list[Member]:
-        """An interrupt ends this between two stretches, and takes effect after the last save."""
-        members, unsaved = self._enrolled(stored)
-        if any(members[member.key].step < member.step for member in stored):
-            _log.warning("%s kept no weights, so its members start again.", self.folder.path)
-        waiting = self._waiting(members)
-        reports = Reports(observe, lambda: [members[key] for key in self.plan])
-        saved_at = time.monotonic()
-        with interrupts.held() as interrupt:
-            try:
-                for moved in train_members(trainer, list(members.values()), waiting, workers):
-                    members.update({m.key: self._as_kept(m) for m in moved if m.key in waiting})
-                    unsaved |= bool(moved)
-                    reports.count(len(moved))
-                    if unsaved and time.monotonic() - saved_at > SAVE_SECONDS:
-                        unsaved = False  # A save that fails or is cut short is not tried again.
-                        save(list(members.values()))
-                        saved_at = time.monotonic()
-                    if interrupt.is_pending:
-                        break
-                reports.flush()
-            finally:
-                if unsaved:
-                    save(list(members.values()))
-        return list(members.values())
 
     def _enrolled(self, stored: list[Member]) -> tuple[dict[MemberKey, Member], bool]:
         """Applies the plan, and says whether that alone changed a stored member's status."""
@@ -144,10 +119,6 @@ class Job:
 
     def _waiting(self, members: dict[MemberKey, Member]) -> set[MemberKey]:
         return {key for key in self.plan if members[key].status == "unfinished"}
-
-    def _as_kept(self, member: Member) -> Member:
-        keep = self.save_weights or member.status == "unfinished"
-        return member if keep else dataclasses.replace(member, weights=None)
 
     def _open(self, layout: Layout) -> tuple[Header, Dataset]:
         if self.folder.holds_run():
@@ -173,3 +144,25 @@ class Job:
                 "Choose another --out."
             )
         return header
+
+
+def run_together(
+    jobs: Sequence[Job], workers: Workers, observers: Sequence[Observer], wait: bool
+) -> None:
+    """Trains runs of one shape as one ensemble.
+
+    What has been done is saved also when it is interrupted, or when `workers` are stopping.
+    """
+    costs, members = jobs[0].costs(), sum(len(job.plan) for job in jobs)
+    costs.require_memory(members)
+    with contextlib.ExitStack() as held:
+        runs = []
+        for job, observe in zip(jobs, observers, strict=True):
+            if workers.stopping.is_set():
+                return
+            runs.append(held.enter_context(job.opened(costs, observe, wait)))
+        devices = held.enter_context(workers.devices_for(costs.engine, members))
+        trainer = Trainer(costs, [run.setup for run in runs], devices)
+        train_and_save(
+            runs, trainer, workers, SAVE_SECONDS * math.ceil(len(runs) / _SAVES_AT_THAT_PACE)
+        )

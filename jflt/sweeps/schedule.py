@@ -2,6 +2,7 @@
 
 import collections
 import concurrent.futures as futures
+import functools
 import logging
 import time
 import traceback
@@ -11,8 +12,8 @@ from pathlib import Path
 from jflt._base import interrupts, memory
 from jflt._base.errors import UsageError
 from jflt.runs.folder import BusyError
-from jflt.runs.job import Job
-from jflt.sweeps import ledger
+from jflt.runs.job import Job, run_together
+from jflt.sweeps import ensembles, ledger
 from jflt.training.loop import POLL_SECONDS, Workers
 from jflt.training.member import Member, work_left
 
@@ -21,6 +22,7 @@ SweepObserver = Callable[[int, int, int], None]
 
 _RETRY_SECONDS = 1.0
 _POINTS_BETWEEN_TRIMS = 50
+_MOST_OPEN = 512  # Each point under way keeps a file open, and a process often may have 1,024.
 
 _log = logging.getLogger("jflt")
 
@@ -31,21 +33,28 @@ def run_jobs(
     """Returns the errors by point. A point that another process holds is tried again last."""
     total, errors = sum(job.work for job in jobs), {}
     # Only the points under way are summed, so that a turn costs the same in a sweep of any size.
-    ended, done_of = 0, dict[str, int]()
-    queue = collections.deque((job, 0.0) for job in jobs)
-    running: dict[futures.Future[None], Job] = {}
+    ended, left, done_of = 0, len(jobs), dict[str, int]()
+    queue = collections.deque((own, 0.0) for own in ensembles.by_shape(jobs))
+    running: dict[futures.Future[list[list[Job]]], list[Job]] = {}
 
-    def run(job: Job, not_before: float) -> None:
-        def on_members(members: list[Member]) -> None:
-            done_of[job.name] = job.work - work_left(members)
+    def on_members(job: Job, members: list[Member]) -> None:
+        done_of[job.name] = job.work - work_left(members)
 
-        if (
-            not workers.stopping.wait(max(0.0, not_before - time.monotonic()))
-            and not job.is_finished()
-        ):
-            job.run(workers, on_members, wait=False)
+    def run(own: list[Job], not_before: float) -> list[list[Job]]:
+        """Gives back its points, in parts, if they cannot train together."""
+        if workers.stopping.wait(max(0.0, not_before - time.monotonic())):
+            return []
+        if not (waiting := [job for job in own if not job.is_finished()]):
+            return []
+        if len(parts := ensembles.compatible(waiting)) > 1:
+            return parts
+        run_together(waiting, workers, [functools.partial(on_members, j) for j in waiting], False)
+        return []
 
-    # One more point than workers, to train while another is being set up or saved.
+    def has_room() -> bool:
+        """There is one more than workers, to train while another is being set up or saved."""
+        return len(running) <= workers.count and sum(map(len, running.values())) < _MOST_OPEN
+
     with (
         interrupts.held() as interrupt,
         Workers(threads) as workers,
@@ -53,23 +62,27 @@ def run_jobs(
     ):
         try:
             while (queue or running) and not interrupt.is_pending:
-                while queue and len(running) <= workers.count:
-                    job, not_before = queue.popleft()
-                    running[pool.submit(run, job, not_before)] = job
-                under_way = sum(done_of.get(job.name, 0) for job in running.values())
-                observe(ended + under_way, total, len(queue) + len(running))
+                while queue and has_room():
+                    own, not_before = queue.popleft()
+                    running[pool.submit(run, own, not_before)] = own
+                under_way = sum(done_of.get(job.name, 0) for own in running.values() for job in own)
+                observe(ended + under_way, total, left)
                 done, _ = futures.wait(running, POLL_SECONDS, futures.FIRST_COMPLETED)
                 for future in done:
-                    job, error = running.pop(future), future.exception()
+                    own, error = running.pop(future), future.exception()
                     if isinstance(error, BusyError):
-                        queue.append((job, time.monotonic() + _RETRY_SECONDS))
+                        queue.append((own, time.monotonic() + _RETRY_SECONDS))
                         continue
-                    ended += job.work
-                    done_of.pop(job.name, None)
-                    if (len(queue) + len(running)) % _POINTS_BETWEEN_TRIMS == 0:
-                        memory.return_freed()
-                    if message := _record(out, job.name, error):
-                        errors[job.name] = message
+                    again = _one_by_one(own, error) if error else future.result()
+                    queue.extendleft((part, 0.0) for part in reversed(again))
+                    names = {job.name for part in again for job in part}
+                    for job in (job for job in own if job.name not in names):
+                        ended, left = ended + job.work, left - 1
+                        done_of.pop(job.name, None)
+                        if left % _POINTS_BETWEEN_TRIMS == 0:
+                            memory.return_freed()
+                        if message := _record(out, job.name, error):
+                            errors[job.name] = message
         finally:
             workers.stopping.set()  # after an interrupt, running jobs save and return
         for future in futures.as_completed(running):
@@ -77,6 +90,14 @@ def run_jobs(
                 future.result()  # A save that failed must not pass for one that was made.
     observe(total, total, 0)
     return errors
+
+
+def _one_by_one(jobs: list[Job], error: BaseException) -> list[list[Job]]:
+    """The fault of an ensemble may be that of one point, which must not fail the others."""
+    if len(jobs) == 1:
+        return []
+    _log.warning("%d points could not train together, and go one by one: %s", len(jobs), error)
+    return [[job] for job in jobs]
 
 
 def _record(out: Path, point: str, error: BaseException | None) -> str | None:

@@ -1,4 +1,4 @@
-"""Rough memory and time of one member, from its engine's estimates."""
+"""Rough memory and time of one member, from its engine's estimates, before anything is compiled."""
 
 import dataclasses
 
@@ -26,18 +26,25 @@ class Costs:
 
     def peak_bytes(self) -> int:
         """Gives the greater of what a training step and a chunk of scoring need."""
-        needs = [self._working_bytes(self.batch_size, self.data.train_lengths[1], training=True)]
-        for _, length in (self.data.validation_window, *self.data.bins):
-            rows = max(1, CHUNK_POSITIONS // max(self.task.width(length), 1))
-            needs.append(self._working_bytes(rows, length, training=False))
-        return max(needs)
+        step = self._working_bytes(self.batch_size, self.data.train_lengths[1], training=True)
+        return max(step, self._scoring_bytes(CHUNK_POSITIONS))
+
+    def chunk_positions(self, available: float) -> int:
+        """Gives the size of the largest chunk of scoring that should fit in these bytes."""
+        positions = CHUNK_POSITIONS
+        while self._scoring_bytes(2 * positions) <= available:
+            positions *= 2
+        return positions
+
+    def weight_bytes(self, members: float) -> float:
+        """Each has two sets of weights and two moments, and a copy of these for a save."""
+        return members * 32 * self.engine.parameters
 
     def require_memory(self, members: int) -> None:
         drawing.require_memory(self.task, self.batch_size, self.data.train_lengths[1])
         available = Placement.for_engine(self.engine).device_memory()
         memory.require("one batch of this model", self.peak_bytes(), available)
-        # Each has two sets of weights and two moments, and a copy of these for a save.
-        memory.require(f"the weights of {members:,} members", members * 32 * self.engine.parameters)
+        memory.require(f"the weights of {members:,} members", self.weight_bytes(members))
 
     def step_seconds(self, dataset: Dataset, source: Source) -> float:
         """Estimates one core's time for a training step."""
@@ -51,6 +58,11 @@ class Costs:
 
     def scoring_seconds(self, dataset: Dataset) -> float:
         return self.engine.forward_seconds(self.model, dataset.scored_rows[0].lengths)
+
+    def _scoring_bytes(self, positions: int) -> int:
+        lengths = [length for _, length in (self.data.validation_window, *self.data.bins)]
+        rows = {n: max(1, positions // max(self.task.width(n), 1)) for n in lengths}
+        return max(self._working_bytes(rows[n], n, training=False) for n in lengths)
 
     def _working_bytes(self, rows: int, length: int, training: bool) -> int:
         time = max(self.task.width(length), 1)

@@ -52,15 +52,18 @@ class Placement:
         limit = (self.devices[0].memory_stats() or {}).get("bytes_limit")
         return limit or memory.capacity() // len(self.devices)
 
+    def room(self) -> float:
+        """Gives the bytes that one group's programs may take on a device."""
+        return self.device_memory() / 2 / self._groups_at_once
+
     def group_size(self, members: int, bytes_each: float) -> int:
         """Gives the size of equal groups that hold `members`, as a multiple of the devices."""
         if not self.vmapped:
             return 1
-        sharing = usable_cores() if self.runs_groups_at_once else 1
-        each_device = max(1, int(self.device_memory() / 2 / sharing / bytes_each))
+        each_device = max(1, int(self.room() / bytes_each))
         if self.on_cpu:
             each_device = min(each_device, _CPU_GROUP)
-        count = len(self.devices)
+        count, sharing = len(self.devices), self._groups_at_once
         rounds = math.ceil(members / (each_device * count * sharing))
         return count * math.ceil(members / (rounds * count * sharing))
 
@@ -70,8 +73,15 @@ class Placement:
     def stack(self, trees: list[Any], size: int) -> Any:
         """Gives one tree for `size` members, filled up with copies of the last."""
         padded = trees + trees[-1:] * (size - len(trees))
-        stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *padded)
+        return self.spread(jax.tree.map(lambda *leaves: np.stack(leaves), *padded))
+
+    def spread(self, stacked: Any) -> Any:
+        """Shards a tree by its members. What is there already does not move."""
         return jax.device_put(stacked, self._sharding("members"))
+
+    @property
+    def _groups_at_once(self) -> int:
+        return usable_cores() if self.runs_groups_at_once else 1
 
     def _sharding(self, *axes: str) -> Any:
         if len(self.devices) == 1:

@@ -1,29 +1,61 @@
-"""A group is the members that one compiled call trains together."""
+"""A group is the members that one compiled call trains together. They may be of several runs."""
 
 import dataclasses
-from collections.abc import Set
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from jflt.training.devices import Placement
-from jflt.training.member import Member, MemberKey
+import jax
+import numpy as np
+
+from jflt.training.member import Member, Weights
+
+
+class Seat(NamedTuple):
+    run: int  # It counts the runs that train together.
+    member: Member
+    is_wanted: bool  # Any other only keeps its place.
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.is_wanted and self.member.status == "unfinished"
 
 
 @dataclasses.dataclass(frozen=True)
 class Group:
-    members: list[Member]
+    seats: list[Seat]
     size: int  # The call is padded to this many.
-    wanted: Set[MemberKey]  # Any others only keep their places.
+    # Once it has moved, these are stacked on the devices, and its members hold none.
+    weights: Weights | None = None
+    chunk_positions: int | None = None  # It is scored in such chunks, once it is known to fit.
 
-    def waiting(self) -> list[Member]:
-        return [m for m in self.members if m.key in self.wanted and m.status == "unfinished"]
+    @property
+    def key(self) -> tuple:
+        return self.seats[0].run, self.seats[0].member.key
+
+    @property
+    def is_waiting(self) -> bool:
+        return any(seat.is_waiting for seat in self.seats)
+
+    def on_host(self) -> "Group":
+        return dataclasses.replace(self, weights=jax.device_get(self.weights))
+
+    def with_own_weights(self) -> list[Seat]:
+        """Fetches the weights from the devices, and gives each member its own."""
+        stacked = self.on_host().weights
+
+        def member(index: int) -> Member:
+            own = jax.tree.map(lambda leaf: np.array(leaf[index]), stacked)
+            return dataclasses.replace(self.seats[index].member, weights=own)
+
+        return [seat._replace(member=member(index)) for index, seat in enumerate(self.seats)]
 
 
-def form_groups(
-    members: list[Member], wanted: Set[MemberKey], placement: Placement, bytes_each: int
-) -> list[Group]:
-    """Cuts each cohort into groups that fit the devices, and keeps those with work left."""
-    groups = []
-    for number in sorted({member.cohort for member in members}):
-        cohort = [member for member in members if member.cohort == number]
-        size = placement.group_size(len(cohort), bytes_each)
-        groups += [Group(cohort[i : i + size], size, wanted) for i in range(0, len(cohort), size)]
-    return [group for group in groups if group.waiting()]
+def cohorts(seats: Sequence[Seat]) -> list[list[Seat]]:
+    numbers = sorted({seat.member.cohort for seat in seats})
+    return [[seat for seat in seats if seat.member.cohort == number] for number in numbers]
+
+
+def cut_into_groups(seats: list[Seat], size: int) -> list[Group]:
+    """Keeps the groups that have work left."""
+    groups = (Group(seats[first : first + size], size) for first in range(0, len(seats), size))
+    return [group for group in groups if group.is_waiting]

@@ -1,17 +1,16 @@
-"""The training loop: keeps the workers busy with groups, and yields members as they move."""
+"""The training loop: keeps the workers busy with groups, and yields them as they move."""
 
 import collections
 import concurrent.futures as futures
 import contextlib
 import threading
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from jflt._base.cores import usable_cores
 from jflt.engines.engine import Engine
 from jflt.training.devices import Placement
-from jflt.training.groups import Group
-from jflt.training.member import Member, MemberKey
+from jflt.training.groups import Group, Seat
 from jflt.training.trainer import Trainer
 
 POLL_SECONDS = 0.2  # An interrupt is noticed within this time.
@@ -47,14 +46,14 @@ class Workers:
             with self._choosing:
                 self._load.subtract(chosen.devices)
 
-    def submit(self, trainer: Trainer, group: Group, groups: int) -> futures.Future[Group]:
+    def submit(self, trainer: Trainer, group: Group, groups: int) -> futures.Future[list[Group]]:
         """The run has this many `groups` left. They and the other runs share the cores evenly."""
         placement = trainer.placement
         with self._choosing:  # Devices come in one order, so no two runs wait for each other.
             turns = [self._turns[own] for own in placement.devices]
             cores = max(self.count // groups // max(self._load[placement.devices[0]], 1), 1)
 
-        def advance() -> Group:
+        def advance() -> list[Group]:
             with contextlib.ExitStack() as held:
                 for turn in () if placement.runs_groups_at_once else turns:
                     held.enter_context(turn)
@@ -63,25 +62,27 @@ class Workers:
         return self._pool.submit(advance)
 
 
-def train_members(
-    trainer: Trainer, members: list[Member], wanted: Set[MemberKey], workers: Workers
-) -> Iterator[list[Member]]:
-    """Yields the members of the groups that have ended a stretch, until all are finished.
+def train_groups(
+    trainer: Trainer, seats: Sequence[Seat], workers: Workers
+) -> Iterator[list[Group]]:
+    """Yields the groups that have ended a stretch, until all are finished.
 
     While none moves it yields an empty list now and then, so that the caller can save or stop.
     Groups take turns but never wait for one another, so no core idles at the end of an epoch.
     """
-    queue = collections.deque(trainer.groups(members, wanted))
-    running: set[futures.Future[Group]] = set()
+    queue = collections.deque(trainer.groups(seats))
+    weights_stay = trainer.weights_fit(queue)
+    running: set[futures.Future[list[Group]]] = set()
     moved: list[Group] = []
     while queue or running or moved:
         is_stopping = workers.stopping.is_set()
         while queue and len(running) < workers.count and not is_stopping:
             groups = len(queue) + len(running)
             running.add(workers.submit(trainer, queue.popleft(), groups))
-        yield [member for group in moved for member in group.members]
+        yield moved
         if is_stopping:
             return
         done, running = futures.wait(running, POLL_SECONDS, futures.FIRST_COMPLETED)
-        moved = [future.result() for future in done]
-        queue.extend(group for group in moved if group.waiting())
+        back = [group if weights_stay else group.on_host() for f in done for group in f.result()]
+        queue.extend(group for group in back if group.is_waiting)
+        moved = [group for group in back if group.weights]

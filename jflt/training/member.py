@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,8 +17,7 @@ Plan = dict[MemberKey, int]  # A plan asks so many epochs, or steps, of each mem
 _HISTORY_BYTES = 3_000  # for one evaluation, as Python objects and as JSON
 
 
-@dataclasses.dataclass(frozen=True)
-class Weights:
+class Weights(NamedTuple):
     """Flat vectors, in the order of the parameters' sorted names."""
 
     latest: np.ndarray
@@ -41,7 +40,7 @@ class Member:
     selected_epoch: int = 0  # counted from 1
     halted: str | None = None  # "stopped" by the early stop, "stalled", or "diverged"
     engine: str | None = None
-    weights: Weights | None = None  # None before the first step, and once they are dropped
+    weights: Weights | None = None  # None at first, while its group has them, and if dropped
 
     @property
     def key(self) -> MemberKey:
@@ -66,16 +65,14 @@ class Member:
         return self.halted or ("done" if self.done >= self.wanted else "unfinished")
 
     def after_epoch(self, scores: Scores, selection: Selection) -> "Member":
-        """Records an epoch that ended with the latest weights."""
-        assert self.weights is not None
+        """Records an epoch. If it is selected, the caller keeps its weights."""
         loss = finite_or_none(self.loss_sum / self.steps_in_epoch)
         history = (*self.history, {"step": self.step, "train_loss": loss, "scores": scores})
         member = dataclasses.replace(self, history=history, loss_sum=0.0)
         diverged = loss is None or validation_of(scores)["loss"] is None
         best = history[self.selected_epoch - 1]["scores"]
         if not self.history or (not diverged and selection.merit(scores) > selection.merit(best)):
-            weights = dataclasses.replace(self.weights, selected=self.weights.latest)
-            member = dataclasses.replace(member, selected_epoch=len(history), weights=weights)
+            member = dataclasses.replace(member, selected_epoch=len(history))
         since_best = len(history) - member.selected_epoch
         halted = "diverged" if diverged else selection.halt(scores, since_best)
         return dataclasses.replace(member, halted=halted)

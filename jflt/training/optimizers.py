@@ -1,7 +1,7 @@
 """Update rules over a flat parameter vector, with their state as a dictionary of arrays."""
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,21 +13,27 @@ from jflt.training.schedules import Schedule
 State = dict[str, Any]  # by Optax's names: mu, nu, count
 
 
+class Tuning(NamedTuple):
+    """These are traced, so members that differ in them share a program."""
+
+    lr: Any
+    clip: Any = None
+    weight_decay: Any = None
+
+
 @dataclasses.dataclass(frozen=True)
 class Optimizer:
     name: str = "rmsprop"
-    weight_decay: float | None = None
-    clip: float | None = None
     schedule: Schedule = Schedule()  # noqa: RUF009 (it is frozen)
     trainable: tuple[tuple[int, int], ...] | None = None  # If given, only these spans change.
 
     def initial_state(self, params: Any) -> State:
-        return _named(self._rule(1.0).init(params))
+        return _named(self._rule(Tuning(1.0)).init(params))
 
     def update(
-        self, params: jax.Array, state: State, gradient: jax.Array, lr: jax.Array, step: jax.Array
+        self, params: jax.Array, state: State, gradient: jax.Array, step: Any, tuning: Tuning
     ) -> tuple[jax.Array, State]:
-        rule = self._rule(self.schedule.rate(lr, step))
+        rule = self._rule(tuning._replace(lr=self.schedule.rate(tuning.lr, step)))
         nested = jax.tree.map_with_path(lambda path, _: state[path[-1].name], rule.init(params))
         updates, nested = rule.update(self._masked(gradient), nested, params)
         return params + self._masked(updates), _named(nested)
@@ -38,10 +44,10 @@ class Optimizer:
         places = jnp.arange(len(flat))
         return flat * sum((start <= places) & (places < stop) for start, stop in self.trainable)
 
-    def _rule(self, lr: Any) -> optax.GradientTransformation:
-        rule = OPTIMIZERS[self.name]
-        decay = {} if rule.weight_decay is None else {"weight_decay": self.weight_decay}
-        clipping = optax.clip_by_global_norm(self.clip) if self.clip else optax.identity()
+    def _rule(self, tuning: Tuning) -> optax.GradientTransformation:
+        rule, (lr, clip, weight_decay) = OPTIMIZERS[self.name], tuning
+        decay = {} if weight_decay is None else {"weight_decay": weight_decay}
+        clipping = optax.identity() if clip is None else optax.clip_by_global_norm(clip)
         return optax.chain(clipping, getattr(optax, rule.name)(lr, **rule.arguments, **decay))
 
 

@@ -10,15 +10,16 @@ import jax.numpy as jnp
 from jflt._base.compilation import program
 from jflt.engines.engine import Engine
 from jflt.tasks.task import Batch
-from jflt.training.optimizers import Optimizer
+from jflt.training.optimizers import Optimizer, Tuning
 
 
 class TrainState(NamedTuple):
     params: Any
     optimizer: dict[str, Any]
-    lr: Any
+    tuning: Tuning
     loss_sum: Any
     seed: Any
+    shift: Any = None  # If a block has the steps of several datasets, its own begin here.
 
 
 @program(static=3)
@@ -39,7 +40,8 @@ def train_steps(
     """
 
     def take_step(step: Any, state: TrainState) -> TrainState:
-        buckets = jax.tree.map(lambda array: array[step - first_step], block)
+        place = step - first_step + (0 if state.shift is None else state.shift)
+        buckets = jax.tree.map(lambda array: array[place], block)
 
         def at_width(width: int | None) -> tuple[jax.Array, jax.Array]:
             cut = jax.tree.map(lambda a: a[:, :width] if a.ndim > 1 else a, buckets)
@@ -51,21 +53,43 @@ def train_steps(
             loss, gradient = jax.lax.switch(narrowest, branches)
         else:
             loss, gradient = at_width(None)
-        params, moments = optimizer.update(state.params, state.optimizer, gradient, state.lr, step)
-        return TrainState(params, moments, state.lr, state.loss_sum + loss, state.seed)
+        params, moments = optimizer.update(
+            state.params, state.optimizer, gradient, step, state.tuning
+        )
+        return state._replace(params=params, optimizer=moments, loss_sum=state.loss_sum + loss)
 
     return _for_members(lambda state: jax.lax.fori_loop(start, stop, take_step, state), states)
 
 
 @program(static=1)
-def count_errors(engine: Engine, params: Any, buckets: tuple[Batch, ...]) -> jax.Array:
-    """Gives [members, rows, 3] over buckets of [chunks, rows, ...], one chunk at a time."""
+def count_errors(
+    engine: Engine, params: Any, buckets: tuple[Batch, ...], owners: Any = None
+) -> jax.Array:
+    """Gives [members, rows, 3] over buckets of [chunks, datasets, rows, ...], a chunk at a time.
 
-    def count(params: jax.Array) -> jax.Array:
-        parts = [jax.lax.map(functools.partial(engine.errors, params), b) for b in buckets]
-        return jnp.concatenate([part.reshape(-1, 3) for part in parts])
+    If there are several datasets, `owners` has the number of each member's.
+    """
 
-    return _for_members(count, params)
+    def count(member: tuple[jax.Array, Any]) -> jax.Array:
+        params, owner = member
+
+        def errors(chunk: Batch) -> jax.Array:
+            return engine.errors(params, Batch(*(a[0 if owner is None else owner] for a in chunk)))
+
+        return jnp.concatenate([jax.lax.map(errors, bucket).reshape(-1, 3) for bucket in buckets])
+
+    return _for_members(count, (params, owners))
+
+
+@program(static=0)
+def choose(are_new: Any, new: Any, old: Any) -> Any:
+    """Takes each member's rows from one of two trees."""
+    return jax.tree.map(lambda *both: jax.vmap(jnp.where)(are_new, *both), new, old)
+
+
+@program(static=0)
+def one_member(stacked: Any, index: Any) -> jax.Array:
+    return stacked[index]
 
 
 @program(static=1)

@@ -1,12 +1,13 @@
 """Scores members on a dataset's validation and test splits, and predicts for any strings."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
-from jflt.data.buckets import bucket_chunks, chunks_of_few_shapes
+from jflt.data.buckets import CHUNK_POSITIONS, bucket_chunks, chunks_of_few_shapes
 from jflt.data.dataset import Dataset
 from jflt.engines.engine import Engine
 from jflt.languages.machine import Word
@@ -18,40 +19,69 @@ from jflt.training.member import finite_or_none
 from jflt.training.selection import Scores
 
 
-def score(
-    engine: Engine, placement: Placement, dataset: Dataset, params: Any, members: Sequence[int]
-) -> list[Scores]:
-    """Scores these rows of `params`, which `placement` has stacked."""
+@dataclasses.dataclass(frozen=True)
+class Scorer:
+    """Scores a group whose parameters `placement` has stacked, each member on its own strings."""
 
-    def arrange() -> tuple[Any, np.ndarray]:
-        buckets, places = bucket_chunks(dataset.scored_rows[0], engine.scoring_buckets)
-        return placement.share(buckets), places
+    engine: Engine
+    placement: Placement
+    strings: Sequence[Sequence[Dataset]]  # Each set of strings is a dataset for each head.
+    owners: Sequence[int]  # These number each member's set.
 
-    buckets, places = dataset.arranged.get(("scoring", engine.name, placement), arrange)
-    errors = np.asarray(programs.count_errors(engine, params, buckets))[:, places][members]
-    if isinstance(task := dataset.task, Transduce) and task.answering.is_fed_back:
-        for own, flat in zip(errors, np.asarray(params)[members], strict=True):
-            _decode_the_wrong(engine, task, dataset, placement.on_one_device().share(flat), own)
-    return [_by_split(engine, dataset, own) for own in errors]
+    def score(
+        self, params: Any, members: Sequence[int], positions: int = CHUNK_POSITIONS
+    ) -> list[Scores]:
+        """A further language's scores stand beside the first's, under keys like `loss:parity`."""
+        if not members:
+            return []
+        found, *further = (self._score(head, params, members, positions) for head in self._heads())
+        for dataset, head in zip(self.strings[0][1:], further, strict=True):
+            for scores, more in zip(found, head, strict=True):
+                for split, own in more.items():
+                    scores[split] |= {f"{name}:{dataset.task.language}": own[name] for name in own}
+        return found
 
+    def bytes_needed(self, params: Any, positions: int) -> int:
+        calls = (self._call(head, params, positions)[0] for head in self._heads())
+        return max(programs.count_errors.bytes_needed(*call) for call in calls)
 
-def score_heads(
-    engine: Engine,
-    placement: Placement,
-    datasets: Sequence[Dataset],
-    params: Any,
-    members: Sequence[int],
-) -> list[Scores]:
-    """A further language's scores stand beside the first's, under keys such as `loss:parity`."""
-    found = score(engine, placement, datasets[0], params, members)
-    for dataset in datasets[1:]:
-        head = dataclasses.replace(engine, objective=dataset.task.objective)
-        for scores, more in zip(
-            found, score(head, placement, dataset, params, members), strict=True
-        ):
-            for split, own in more.items():
-                scores[split] |= {f"{name}:{dataset.task.language}": own[name] for name in own}
-    return found
+    def _heads(self) -> Iterator[tuple[Dataset, ...]]:
+        return zip(*self.strings, strict=True)
+
+    def _call(
+        self, datasets: Sequence[Dataset], params: Any, positions: int
+    ) -> tuple[tuple, list[np.ndarray]]:
+        """Gives the arguments of `count_errors`, and the places of each dataset's rows."""
+        engine, placement, first = self.engine, self.placement, datasets[0]
+
+        def arrange() -> tuple[Any, list[np.ndarray]]:
+            rows = [dataset.scored_rows[0] for dataset in datasets]
+            buckets, places = bucket_chunks(rows, engine.scoring_buckets, positions)
+            return placement.share(buckets), places
+
+        others = tuple(dataset.splits.digest for dataset in datasets[1:])
+        key = "scoring", engine.name, placement, others, positions
+        buckets, places = first.arranged.get(key, arrange)
+        owners = placement.stack([*map(np.int32, self.owners)], len(params)) if others else None
+        head = dataclasses.replace(engine, objective=first.task.objective)
+        return (head, params, buckets, owners), places
+
+    def _score(
+        self, datasets: Sequence[Dataset], params: Any, members: Sequence[int], positions: int
+    ) -> list[Scores]:
+        call, places = self._call(datasets, params, positions)
+        errors, found = jax.device_get(programs.count_errors(*call)), []
+        for member in members:
+            dataset, own = (
+                datasets[self.owners[member]],
+                errors[member, places[self.owners[member]]],
+            )
+            if isinstance(task := dataset.task, Transduce) and task.answering.is_fed_back:
+                flat = programs.one_member(params, self.placement.share(np.int32(member)))
+                flat = self.placement.on_one_device().share(flat)
+                _decode_the_wrong(self.engine, task, dataset, flat, own)
+            found.append(_by_split(call[0], dataset, own))
+        return found
 
 
 def _decode_the_wrong(
@@ -89,7 +119,7 @@ def _by_split(engine: Engine, dataset: Dataset, errors: np.ndarray) -> Scores:
 def score_one(engine: Engine, dataset: Dataset, params: np.ndarray) -> Scores:
     """Scores one member's flat parameters, on one device."""
     placement = Placement.for_engine(engine).on_one_device()
-    (scores,) = score(engine, placement, dataset, placement.stack([params], 1), [0])
+    (scores,) = Scorer(engine, placement, [[dataset]], [0]).score(placement.stack([params], 1), [0])
     return scores
 
 

@@ -1,23 +1,27 @@
 """Advances a group of members by one stretch of steps, and scores them when that is due."""
 
 import dataclasses
-from collections.abc import Callable, Sequence, Set
-from typing import NamedTuple
+import itertools
+import math
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
+from jflt._base.errors import UsageError
 from jflt.data.dataset import Dataset
-from jflt.engines.engine import Engine
-from jflt.training import programs, scoring
+from jflt.training import programs
 from jflt.training.costs import Costs
 from jflt.training.devices import Placement
 from jflt.training.feeder import Feeder
-from jflt.training.groups import Group, form_groups
-from jflt.training.member import Member, MemberKey, Weights
-from jflt.training.optimizers import Optimizer
+from jflt.training.fitting import fit
+from jflt.training.groups import Group, Seat, cohorts, cut_into_groups
+from jflt.training.member import Weights
+from jflt.training.optimizers import Optimizer, Tuning
 from jflt.training.programs import TrainState
 from jflt.training.recipe import Recipe
+from jflt.training.scoring import Scorer
 
 
 class Start(NamedTuple):
@@ -25,87 +29,117 @@ class Start(NamedTuple):
     trainable: tuple[tuple[int, int], ...] | None
 
 
+class Setup(NamedTuple):
+    """What one run trains with."""
+
+    datasets: Sequence[Dataset]  # There is one for each head.
+    recipe: Recipe
+    start: Start
+
+    @property
+    def data(self) -> Hashable:
+        """Runs for which this is equal have the same batches and the same scored strings."""
+        digests = (dataset.splits.digest for dataset in self.datasets)
+        return *digests, self.recipe.shuffle_seed, self.recipe.draws
+
+
 class Trainer:
-    def __init__(
-        self,
-        engine: Engine,
-        datasets: Sequence[Dataset],
-        recipe: Recipe,
-        costs: Costs,
-        start: Start,
-        placement: Placement,
-    ) -> None:
-        """There is a dataset for each head."""
+    """Its runs may differ in their strings, their clipping and their weight decay."""
+
+    def __init__(self, costs: Costs, runs: Sequence[Setup], placement: Placement) -> None:
         self.placement = placement
-        self._engine, self._datasets, self._recipe, self._costs = engine, datasets, recipe, costs
-        self._start, dataset, source = start, datasets[0], recipe.source(*datasets)
-        self._period = source.steps_per_evaluation
-        self._optimizer = Optimizer(
-            recipe.optimizer,
-            recipe.weight_decay,
-            recipe.clip,
-            recipe.schedule_on(source),
-            start.trainable,
+        self._engine, self._costs, self._runs = costs.engine, costs, runs
+        on_data = {run.data: run for run in runs}
+        self._data_of = [list(on_data).index(run.data) for run in runs]
+        self._datasets = [run.datasets for run in on_data.values()]
+        sources = [run.recipe.source(*run.datasets) for run in on_data.values()]
+        if len({source.steps_per_block for source in sources}) > 1:
+            raise UsageError("their epochs differ in length.")
+        (dataset, *_), recipe, start = runs[0]
+        self._selection, self._period = recipe.selection, sources[0].steps_per_evaluation
+        schedule = recipe.schedule_on(sources[0])
+        self._optimizer = Optimizer(recipe.optimizer, schedule, start.trainable)
+        self._clips = any(run.recipe.clip for run in runs)
+        seconds = costs.step_seconds(dataset, sources[0])
+        self._feeder = Feeder(
+            sources, tuple(on_data), dataset, placement, self._engine.training_buckets, seconds
         )
-        seconds = costs.step_seconds(dataset, source)
-        self._feeder = Feeder(source, dataset, self.placement, engine.training_buckets, seconds)
 
-    def groups(self, members: list[Member], wanted: Set[MemberKey]) -> list[Group]:
-        return form_groups(members, wanted, self.placement, self._costs.peak_bytes())
+    def groups(self, seats: Sequence[Seat]) -> list[Group]:
+        each = self._costs.peak_bytes()
+        return [
+            group
+            for cohort in cohorts(seats)
+            for group in cut_into_groups(cohort, self.placement.group_size(len(cohort), each))
+        ]
 
-    def advance(self, group: Group, cores: int) -> Group:
-        """Moves the waiting members that are furthest behind."""
-        engine = self._engine.on_cores(cores)
-        start = min(member.step for member in group.waiting())
-        moving = {member.key: member for member in group.waiting() if member.step == start}
-        last = min(member.last_step for member in moving.values())
+    def weights_fit(self, groups: Sequence[Group]) -> bool:
+        """Says whether all their weights can stay on the devices, beside the group that runs."""
+        members = sum(group.size for group in groups) / len(self.placement.devices)
+        return self._costs.weight_bytes(members) <= self.placement.device_memory() / 2
+
+    def advance(self, group: Group, cores: int) -> list[Group]:
+        """Moves the waiting members that are furthest behind, or cuts up an oversized group."""
+        start = min(seat.member.step for seat in group.seats if seat.is_waiting)
+        moving = [seat.is_waiting and seat.member.step == start for seat in group.seats]
+        last = min(seat.member.last_step for seat in itertools.compress(group.seats, moving))
         stretch = self._feeder.stretch(start, group.size, last)
+        engine, placement = self._engine.on_cores(cores), self.placement
 
-        before = [self._with_weights(member) for member in group.members]
-        states = self.placement.stack(list(map(self._state_of, before)), group.size)
-        steps = map(np.int32, (stretch.first_step, stretch.start, stretch.stop))
-        states = programs.train_steps(
-            engine, self._optimizer, stretch.widths, states, stretch.buckets, *steps
-        )
-        after = _with_states(before, jax.device_get(states), stretch.stop)
-        due = [
-            index
-            for index, member in enumerate(after)
-            if member.key in moving
-            and (member.step % self._period == 0 or member.step == member.last_step)
-        ]
-        if due:
-            scores = scoring.score_heads(engine, self.placement, self._datasets, states.params, due)
-            for index, own in zip(due, scores, strict=True):
-                after[index] = after[index].after_epoch(own, self._recipe.selection)
+        before = placement.spread(group.weights or self._stacked_weights(group))
+        states = placement.stack([self._numbers_of(seat) for seat in group.seats], group.size)
+        states = states._replace(params=before.latest, optimizer=before.optimizer)
+        steps = placement.share([np.int32(n) for n in (stretch.first_step, start, stretch.stop)])
+        call = engine, self._optimizer, stretch.widths, states, stretch.buckets, *steps
+        owners = [self._data_of[seat.run] for seat in group.seats]
+        scorer = Scorer(engine, placement, self._datasets, owners)
+        if not (positions := group.chunk_positions):
+            size, positions = fit(self._costs, scorer, call, before.latest)
+            if size < group.size:
+                return cut_into_groups(group.seats, size)
 
-        members = [
-            dataclasses.replace(new, engine=self._engine.name) if old.key in moving else old
-            for old, new in zip(group.members, after, strict=True)
-        ]
-        return dataclasses.replace(group, members=members)
+        states = programs.train_steps(*call)
+        members = [dataclasses.replace(seat.member, weights=None) for seat in group.seats]
+        losses, due = jax.device_get(states.loss_sum).tolist(), []
+        for index in itertools.compress(itertools.count(), moving):
+            members[index] = dataclasses.replace(
+                members[index], step=stretch.stop, loss_sum=losses[index], engine=engine.name
+            )
+            if stretch.stop % self._period == 0 or stretch.stop == members[index].last_step:
+                due.append(index)
+        improved = [False] * len(members)
+        for index, scores in zip(due, scorer.score(states.params, due, positions), strict=True):
+            member = members[index] = members[index].after_epoch(scores, self._selection)
+            improved[index] = member.selected_epoch == len(member.history)
 
-    def _state_of(self, member: Member) -> TrainState:
-        assert member.weights is not None
-        lr = member.lr * self._recipe.selection.rate_factor(e["scores"] for e in member.history)
-        numbers = np.float32(lr), np.float32(member.loss_sum), np.uint32(member.seed)
-        return TrainState(member.weights.latest, member.weights.optimizer, *numbers)
+        moved = states.params, states.optimizer
+        latest, moments = self._chosen(moving, moved, (before.latest, before.optimizer))
+        after = Weights(latest, self._chosen(improved, latest, before.selected), moments)
+        seats = [seat._replace(member=own) for seat, own in zip(group.seats, members, strict=True)]
+        return [Group(seats, group.size, after, positions)]
 
-    def _with_weights(self, member: Member) -> Member:
-        if member.weights:
-            return member
-        params = self._start.parameters(member.seed)
+    def _numbers_of(self, seat: Seat) -> TrainState:
+        member, recipe = seat.member, self._runs[seat.run].recipe
+        lr = member.lr * self._selection.rate_factor(e["scores"] for e in member.history)
+        clip = np.float32(recipe.clip or math.inf) if self._clips else None
+        decay = None if recipe.weight_decay is None else np.float32(recipe.weight_decay)
+        numbers = np.float32(member.loss_sum), np.uint32(member.seed)
+        shift = self._feeder.shift(self._data_of[seat.run])
+        return TrainState(None, {}, Tuning(np.float32(lr), clip, decay), *numbers, shift)
+
+    def _stacked_weights(self, group: Group) -> Weights:
+        own = [seat.member.weights or self._first_weights(seat) for seat in group.seats]
+        return self.placement.stack(own, group.size)
+
+    def _first_weights(self, seat: Seat) -> Weights:
+        params = self._runs[seat.run].start.parameters(seat.member.seed)
         moments = jax.eval_shape(self._optimizer.initial_state, params)
         zeros = {name: np.zeros(moment.shape, moment.dtype) for name, moment in moments.items()}
-        return dataclasses.replace(member, weights=Weights(params, params, zeros))
+        return Weights(params, params, zeros)
 
-
-def _with_states(members: list[Member], states: TrainState, step: int) -> list[Member]:
-    moved = []
-    for index, member in enumerate(members):
-        assert member.weights is not None
-        moments = {name: np.array(moment[index]) for name, moment in states.optimizer.items()}
-        weights = Weights(np.array(states.params[index]), member.weights.selected, moments)
-        loss_sum = float(states.loss_sum[index])
-        moved.append(dataclasses.replace(member, weights=weights, step=step, loss_sum=loss_sum))
-    return moved
+    def _chosen(self, are_new: list[bool], new: Any, old: Any) -> Any:
+        """Takes each member's rows from one of two stacked trees."""
+        if len(set(are_new)) == 1:
+            return new if are_new[0] else old
+        size = len(jax.tree.leaves(new)[0])
+        return programs.choose(self.placement.stack(list(map(np.bool_, are_new)), size), new, old)
