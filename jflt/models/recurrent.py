@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int
 
 from jflt.models import caching
 from jflt.models.layers import (
+    EXACT,
     PYTORCH_LINEAR,
     Dense,
     DenseInit,
@@ -19,12 +20,11 @@ from jflt.models.layers import (
     LayerNorm,
     constant,
     one_hot,
-    project,
     uniform,
 )
 from jflt.models.model import Model, Part, Stepper
 
-States = tuple[Array, ...]  # each [width, batch]; the first is the output
+States = tuple[Array, ...]  # The first is the output. Each has its features along its first axis.
 _State = TypeVar("_State")
 
 
@@ -34,11 +34,13 @@ def unroll(
     initial: _State,
     x: Any,
     back_from: Int[Array, " batch"] | None = None,
+    batch_axis: int = 1,
 ) -> _State:
     """Gives the state after each position, along a last axis.
 
-    The state and `x` are any trees of arrays, [..., batch] and [..., batch, time]. Given the rows'
-    lengths, it runs from each row's end to its start.
+    The state and `x` are any trees of arrays, and `x` has a last axis of time. Given the rows'
+    lengths, it runs from each row's end to its start, over states with two axes, one of them the
+    `batch_axis`.
     """
     if caching.current_step(module):
         drive = jax.tree.map(lambda own: own[..., 0], x)
@@ -49,7 +51,7 @@ def unroll(
         drive, position = at
         after = step(state, drive)
         if back_from is not None:
-            is_real = (position < back_from)[None]
+            is_real = jnp.expand_dims(position < back_from, 1 - batch_axis)
             after = jax.tree.map(lambda new, old: jnp.where(is_real, new, old), after, state)
         return after, after
 
@@ -81,7 +83,7 @@ class _Stepped(Layer):
 
     @staticmethod
     def step(states: States, drive: Array, feedback: Array) -> States:
-        """`drive` is linear in the input and `feedback` in the last output."""
+        """Moves one row. `drive` is linear in the input and `feedback` in the last output."""
         raise NotImplementedError
 
     def place_bias(self, driven: Features, bias: Array) -> tuple[Features, Array | float]:
@@ -104,11 +106,15 @@ class _Stepped(Layer):
             driven, self.param("hidden_bias", init, (len(driven),), width)
         )
 
+        # Within a step the batch comes first, which halves the time of a wide product on a CPU.
+        @jax.vmap
         def step(states: States, drive: Array) -> States:
-            return self.step(states, drive, project(kernel, states[0]) + bias)
+            return self.step(states, drive, jnp.matmul(states[0], kernel, precision=EXACT) + bias)
 
-        zeros = (jnp.zeros((width, x.shape[1]), x.dtype),) * len(self.states)
-        tracks = unroll(self, step, initial or zeros, driven, back_from)
+        start = initial or (jnp.zeros((width, x.shape[1]), x.dtype),) * len(self.states)
+        start = tuple(state.T for state in start)
+        by_row = unroll(self, step, start, driven.swapaxes(0, 1), back_from, batch_axis=0)
+        tracks = tuple(track.swapaxes(0, 1) for track in by_row)
         for name, track in zip(self.states, tracks, strict=True):
             self.sow("intermediates", name, track)
         return tracks
@@ -133,7 +139,7 @@ class GruLayer(_Stepped):
     gates: ClassVar[int] = 3
 
     def place_bias(self, driven: Features, bias: Array) -> tuple[Features, Array | float]:
-        return driven, bias[:, None]
+        return driven, bias
 
     @staticmethod
     def step(states: States, drive: Array, feedback: Array) -> States:
