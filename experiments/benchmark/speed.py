@@ -30,6 +30,9 @@ def measure() -> list[Table]:
         if shape in TRANSFORMERS:
             schemes.append(_schemes_row(shape, steps[name], peak))
         epochs[name] = {who: per_epoch * steps[name][who] + scoring[name][who] for who in _RIVALS}
+    with_sin = (steps[label(own)]["torch"] / steps[label(own)]["sin"] for own in TRANSFORMERS)
+    mean = times(statistics.geometric_mean(with_sin))
+    schemes.append({"model": "geometric mean", "PyTorch / sin": mean})
     return [
         Table(
             title="A training step",
