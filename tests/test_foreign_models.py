@@ -79,3 +79,20 @@ def test_pytorch_trains_on_a_single_core(tmp_path):
         sizes = dict(train_size=200, test_size=200, d_model=200, epochs=1)
         jflt.train(jflt.Config("dyck-1", model=own.Mean, out={str(tmp_path)!r}, **sizes))"""
     finish(start_python("-c", code))
+
+
+def test_it_enters_a_comparison_with_its_counterexamples(module, tmp_path, cli):
+    settings = "".join(f"{name} = {value!r}\n" for name, value in (SMALL | {"epochs": 1}).items())
+    suite = f'version = 1\n[settings]\n{settings}[[tasks]]\nlang = "parity"\ntask = "state"\n'
+    (tmp_path / "suite.toml").write_text(suite)
+    found = jflt.bench(module, suite="suite.toml", out="sweep")
+    (row,) = found["rows"]
+    (folder,) = (tmp_path / "sweep").glob("parity*")
+    text = row["evidence"]["counterexample"]["prefix"]
+    *_, said = jflt.restore(folder, model=module).predict([text])[0]
+    assert row["evidence"]["verdict"] == "refuted" and said.argmax() != text.count("1") % 2
+
+    name = f"{module.__module__}:Mean"
+    assert cli("eval", "--run=sweep", "--bins=15-20", f"--model={name}")[0] == 0
+    with pytest.raises(jflt.UsageError, match=f"give --model={name}"):
+        jflt.train(jflt.Config("parity", task="state", init_from=folder, **SMALL))

@@ -113,7 +113,7 @@ def _next_steps(experiment: Experiment, lang_flag: str | None) -> list[str]:
     """A folder never imports code, so the commands name the user's own again."""
     folder, task, model = str(experiment.execution.out), experiment.task, experiment.model
     own_lang = [f"--lang={lang_flag}"] if task.language.is_code else []
-    run = [f"--run={folder}", *own_lang, *[f"--model={model.spec}"] * bool(model.spec.stored)]
+    run = [f"--run={folder}", *own_lang, *[f"--model={model.spec}"] * model.spec.is_code]
     if task.language.is_known:
         steps = [(["analyze", *run], "where it breaks")]
     else:

@@ -73,6 +73,11 @@ class ModelSpec(abc.ABC):
         return self.name
 
     @property
+    def is_code(self) -> bool:
+        """If so, a run folder names it, and only its user can supply it."""
+        return False
+
+    @property
     def stored(self) -> dict[str, Any] | None:
         """Gives what a run folder keeps beside the name."""
         return None

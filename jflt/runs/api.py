@@ -87,4 +87,5 @@ def restore_if_code(folder: Path, engine: str = "auto", lang: Any = None, model:
     """Opens one run of many, with the language and the model only if its own are code."""
     experiment = RunFolder(folder).header().experiment
     lang = lang if experiment.task.language.is_code else None
-    return restore(folder, engine=engine, lang=lang, model=experiment.model.spec.stored and model)
+    model = model if experiment.model.spec.is_code else None
+    return restore(folder, engine=engine, lang=lang, model=model)

@@ -31,7 +31,7 @@ def pinned(config: Config) -> Config:
     if config.params:
         inherited.pop("d_model", None)
     if "model" in unsaid:
-        if old.model.spec.stored:
+        if old.model.spec.is_code:
             raise UsageError(f"a folder never imports code; give --model={old.model.spec}.")
         inherited["model"] = old.model.spec
     if str(inherited.get("model", config.model)) == old.model.spec.name:

@@ -63,6 +63,10 @@ class UserModel(ModelSpec):
         return self
 
     @property
+    def is_code(self) -> bool:
+        return True
+
+    @property
     def stored(self) -> dict[str, Any]:
         """The source is for people to read; it is never run."""
         return {
