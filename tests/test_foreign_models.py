@@ -90,7 +90,8 @@ def test_it_enters_a_comparison_with_its_counterexamples(module, tmp_path, cli):
     (folder,) = (tmp_path / "sweep").glob("parity*")
     text = row["evidence"]["counterexample"]["prefix"]
     *_, said = jflt.restore(folder, model=module).predict([text])[0]
-    assert row["evidence"]["verdict"] == "refuted" and said.argmax() != text.count("1") % 2
+    assert row["evidence"]["verdict"] == "refuted"
+    assert np.flatnonzero(said > 0.5).tolist() != [text.count("1") % 2]
 
     name = f"{module.__module__}:Mean"
     assert cli("eval", "--run=sweep", "--bins=15-20", f"--model={name}")[0] == 0
