@@ -139,8 +139,10 @@ def test_training_lowers_for_gpus_and_tpus(kind, pos):
 
 def assert_lowers_for_accelerators(model):
     params = np.stack([noise(model)] * 4)
-    tuning, numbers = Tuning(params[:, 0], clip=params[:, 0]), np.int32(range(4))
-    states = programs.TrainState(params, {"nu": params}, tuning, params[:, 0], numbers, numbers)
+    tuning, seeds = Tuning(params[:, 0], clip=params[:, 0]), np.uint32(range(4))
+    states = programs.TrainState(
+        params, {"nu": params}, tuning, params[:, 0], seeds, shift=np.int32(seeds)
+    )
     weights = np.ones((5, 8, 9), np.float32)
     steps = Batch(
         np.int32(weights), np.int32(weights[..., 0]), np.ones((5, 8, 9, 2), np.uint8), weights

@@ -1,17 +1,18 @@
 """Finds the points that can train as one vmapped ensemble, because they have one shape."""
 
 import json
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 
 import jax
 import numpy as np
 
+from jflt._base.grouping import grouped_by
 from jflt.runs.config import settings
 from jflt.runs.identity import identity
 from jflt.runs.job import Job
 from jflt.training.devices import Placement
 
-MOST_POINTS = 32  # Each holds its strings in memory, and a lock on its folder.
+_MOST_POINTS = 32  # Each holds its strings in memory, and a lock on its folder.
 _TRACED = ("data_seed", "clip", "weight_decay")
 
 
@@ -20,9 +21,9 @@ def by_shape(jobs: Sequence[Job]) -> list[list[Job]]:
     if Placement(tuple(jax.local_devices()), vmapped=True).runs_groups_at_once:
         return [[job] for job in jobs]  # On one CPU a wider `vmap` is no faster.
     return [
-        own[first : first + MOST_POINTS]
-        for own in _grouped(jobs, _shape)
-        for first in range(0, len(own), MOST_POINTS)
+        own[first : first + _MOST_POINTS]
+        for own in grouped_by(jobs, _shape)
+        for first in range(0, len(own), _MOST_POINTS)
     ]
 
 
@@ -30,10 +31,9 @@ def compatible(jobs: Sequence[Job]) -> list[list[Job]]:
     """Parts the points of one shape that would not get the results that they get alone."""
     if len(jobs) == 1 or not jobs[0].costs().engine.vmapped:
         return [[job] for job in jobs]
+    by_strings = grouped_by(jobs, lambda job: job.experiment.config.data_seed)
     # What a model draws depends on how its batch is padded, and so would on the others' strings.
-    if _draws_at_random(jobs[0]):
-        return _grouped(jobs, lambda job: job.experiment.config.data_seed)
-    return [list(jobs)]
+    return by_strings if len(by_strings) == 1 or _draws_at_random(jobs[0]) else [list(jobs)]
 
 
 def _shape(job: Job) -> Hashable:
@@ -48,10 +48,3 @@ def _draws_at_random(job: Job) -> bool:
     row = jax.tree.map(lambda array: array[:1], batch)
     params = np.zeros(engine.parameters, np.float32)
     return "random_bits" in str(jax.make_jaxpr(engine.loss_and_gradient)(params, [row]))
-
-
-def _grouped(jobs: Iterable[Job], key: Callable[[Job], Hashable]) -> list[list[Job]]:
-    groups: dict[Hashable, list[Job]] = {}
-    for job in jobs:
-        groups.setdefault(key(job), []).append(job)
-    return list(groups.values())

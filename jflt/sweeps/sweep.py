@@ -8,6 +8,7 @@ import jax
 
 from jflt._base import parsing
 from jflt._base.errors import UsageError
+from jflt._base.grouping import grouped_by
 from jflt.models.spec import BoundModel
 from jflt.runs import curves
 from jflt.runs.config import parse_setting, settings
@@ -116,14 +117,10 @@ def _parse_shard(shard: str) -> tuple[int, int]:
 
 def _in_running_order(points: list[Point]) -> list[Point]:
     """Points that share data are neighbours, the largest first, which also balances shards."""
-    by_data: dict[tuple, list[Point]] = {}
-    for point in points:
-        by_data.setdefault(tuple(settings(point.experiment.config, "data").values()), []).append(
-            point
-        )
+    by_data = grouped_by(points, lambda p: tuple(settings(p.experiment.config, "data").values()))
     return [
         point
-        for group in by_data.values()
+        for group in by_data
         for point in sorted(
             group, key=lambda p: (p.experiment.task.bos, -_bulk(p.experiment.model), p.name)
         )

@@ -1,7 +1,6 @@
 """A group is the members that one compiled call trains together. They may be of several runs."""
 
 import dataclasses
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
@@ -48,11 +47,6 @@ class Group:
             return dataclasses.replace(self.seats[index].member, weights=own)
 
         return [seat._replace(member=member(index)) for index, seat in enumerate(self.seats)]
-
-
-def cohorts(seats: Sequence[Seat]) -> list[list[Seat]]:
-    numbers = sorted({seat.member.cohort for seat in seats})
-    return [[seat for seat in seats if seat.member.cohort == number] for number in numbers]
 
 
 def cut_into_groups(seats: list[Seat], size: int) -> list[Group]:

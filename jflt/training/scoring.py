@@ -72,15 +72,13 @@ class Scorer:
         call, places = self._call(datasets, params, positions)
         errors, found = jax.device_get(programs.count_errors(*call)), []
         for member in members:
-            dataset, own = (
-                datasets[self.owners[member]],
-                errors[member, places[self.owners[member]]],
-            )
+            owner = self.owners[member]
+            dataset, own = datasets[owner], errors[member, places[owner]]
             if isinstance(task := dataset.task, Transduce) and task.answering.is_fed_back:
                 flat = programs.one_member(params, self.placement.share(np.int32(member)))
                 flat = self.placement.on_one_device().share(flat)
                 _decode_the_wrong(self.engine, task, dataset, flat, own)
-            found.append(_by_split(call[0], dataset, own))
+            found.append(_by_split(self.engine.model.columns, dataset, own))
         return found
 
 
@@ -102,7 +100,7 @@ def _decode_the_wrong(
         errors[row, 1:] = wrong.sum(), wrong.any()
 
 
-def _by_split(engine: Engine, dataset: Dataset, errors: np.ndarray) -> Scores:
+def _by_split(columns: int, dataset: Dataset, errors: np.ndarray) -> Scores:
     scores: Scores = {}
     for number, split in enumerate(dataset.splits.scored):
         strings, positions = len(split.lengths), dataset.positions[split.name]
@@ -111,7 +109,7 @@ def _by_split(engine: Engine, dataset: Dataset, errors: np.ndarray) -> Scores:
         scores[split.name] = {
             "accuracy": (strings - wrong_strings) / strings,
             "token_accuracy": (positions - wrong_positions) / positions,
-            "loss": finite_or_none(loss / positions / engine.objective.terms(engine.model.columns)),
+            "loss": finite_or_none(loss / positions / dataset.task.objective.terms(columns)),
         }
     return scores
 

@@ -10,13 +10,14 @@ import jax
 import numpy as np
 
 from jflt._base.errors import UsageError
+from jflt._base.grouping import grouped_by
 from jflt.data.dataset import Dataset
 from jflt.training import programs
 from jflt.training.costs import Costs
 from jflt.training.devices import Placement
 from jflt.training.feeder import Feeder
 from jflt.training.fitting import fit
-from jflt.training.groups import Group, Seat, cohorts, cut_into_groups
+from jflt.training.groups import Group, Seat, cut_into_groups
 from jflt.training.member import Weights
 from jflt.training.optimizers import Optimizer, Tuning
 from jflt.training.programs import TrainState
@@ -69,7 +70,7 @@ class Trainer:
         each = self._costs.peak_bytes()
         return [
             group
-            for cohort in cohorts(seats)
+            for cohort in grouped_by(seats, lambda seat: seat.member.cohort)
             for group in cut_into_groups(cohort, self.placement.group_size(len(cohort), each))
         ]
 
