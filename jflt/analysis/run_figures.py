@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from jflt._base.drawing import COLOURS, inches_for, label_ticks, panels, shortened
+from jflt._base.grouping import grouped_by
 from jflt._base.parsing import Record
 from jflt.analysis.probes import visible_keys
 from jflt.languages.machine import Word
@@ -156,13 +157,9 @@ def track_counters(
 ) -> list[Record]:
     """Draws where the paper finds counters: in attention's output, or in an LSTM's cell."""
     kinds = (("attention_output", "counter/position"), ("cell", "counter"))
-    candidates: dict[str, list[Record]] = {}
-    for record in correlations:
-        if (record["activation"].split("/")[1], record["target"]) in kinds:
-            candidates.setdefault(record["activation"], []).append(record)
-    found = max(
-        candidates.values(), key=lambda records: sum(abs(r["r"]) for r in records), default=[]
-    )
+    fitting = (r for r in correlations if (r["activation"].split("/")[1], r["target"]) in kinds)
+    candidates = grouped_by(fitting, lambda record: record["activation"])
+    found = max(candidates, key=lambda records: sum(abs(r["r"]) for r in records), default=[])
     if found:
         lang, bos = network.task.language, network.task.bos
         targets = np.array(

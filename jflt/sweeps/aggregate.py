@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 
 from jflt._base import parsing
 from jflt._base.errors import choose
+from jflt._base.grouping import grouped_by
 from jflt._base.parsing import Record
 from jflt.data.files import reading
 from jflt.runs.config import names_in
@@ -100,12 +101,10 @@ def labels_of(row: Record) -> Record:
 
 
 def grouped(members: Iterable[Record], names: Sequence[str]) -> list[list[Record]]:
-    groups: dict[tuple, list[Record]] = {}
-    for member in members:
-        groups.setdefault(tuple(member[name] for name in names), []).append(member)
-    return [
-        groups[key] for key in sorted(groups, key=lambda key: [(v is not None, v) for v in key])
-    ]
+    def key(member: Record) -> tuple:
+        return tuple((member[name] is not None, member[name]) for name in names)
+
+    return sorted(grouped_by(members, key), key=lambda group: key(group[0]))
 
 
 def chosen_on_validation(group: list[Record]) -> tuple[list[Record], str]:
