@@ -118,8 +118,9 @@ def test_a_known_result_can_fail(best, failing):
 
 
 def test_generated_files_follow_from_the_results():
-    stages = (records.load(records.RESULTS / name, design.Key) for name in design.FOLDERS)
-    assert (records.DOCS / "variants.md").read_text() == report.page(*stages)
+    first, longer = (records.load(records.RESULTS / name, design.Key) for name in design.FOLDERS)
+    assert set(longer) == set(design.unlearnt(first))
+    assert (records.DOCS / "variants.md").read_text() == report.page(first, longer)
     results = records.load(records.RESULTS / "known", known.Key)
     assert (records.DOCS / "known-results.md").read_text() == known_report.page(results)
     results = records.load(records.RESULTS / "recipe", search.Key)

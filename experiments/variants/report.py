@@ -11,7 +11,6 @@ from experiments.variants.design import (
     Check,
     Key,
     Results,
-    unlearnt,
 )
 from jflt._base.parsing import Record
 from jflt._base.tables import markdown
@@ -33,7 +32,6 @@ def page(results: Results, longer: Results) -> str:
             ),
             scores=_scores(results),
             solved=markdown(("language", "models"), [_solved(lang, results) for lang in EPOCHS]),
-            longer_due=len(unlearnt(results)),
             longer_done=len(longer),
             longer_hours=members.cpu_hours(longer.values()),
             learnt=sum(_score(record)[0] >= PASSES for record in longer.values()),
