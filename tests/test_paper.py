@@ -135,6 +135,19 @@ def test_a_change_is_the_cause_only_if_the_same_runs_miss_without_it():
     assert misses.cause(smaller, {key: low[key] for key in standard}, {}) == misses.NOT_FULL
 
 
+def test_luck_is_never_the_cause():
+    cell = published_cell("dyck-1", "none", 0, ours=70, size="full")
+
+    def cause(before, after):
+        results, retried = (scored(cell.keys("full"), *best) for best in (before, after))
+        return misses.cause(cell, results, {"retrials": retried})
+
+    assert cause([[0.7]], [[0.81]]) == "other strings"
+    assert cause([[0.79]], [[0.81]]) == misses.UNKNOWN
+    # Each set has a few lucky runs, and the second has one more.
+    assert cause([[1]] * 3 + [[0.2]], [[0.2]] * 3 + [[1]] * 4 + [[0.2]]) == misses.UNKNOWN
+
+
 def test_fewer_runs_never_explain_an_overshoot_by_themselves():
     cell = published_cell("shuffle-2", "relative", 1, ours=90, size="full")
 

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import jflt
-from experiments.paper.cells import Cell, members_of, single_best
+from experiments.paper.cells import Cell, members_of, score
 from experiments.paper.design import Results
 from jflt.languages.machine import Word
 from jflt.runs.experiment import resolve
@@ -54,4 +54,6 @@ def decides(cell: Cell, results: Results, caps: Caps) -> bool:
     if cell.pos not in SCHEMES or cell.ours is None or cell.language not in caps:
         return False
     most = caps[cell.language][cell.bin]
-    return most < 100 and most - single_best(members_of(cell, results), cell.bin) <= DECIDES_WITHIN
+    return (
+        most < 100 and most - score(members_of(cell, results), cell.bin, best=1) <= DECIDES_WITHIN
+    )

@@ -14,7 +14,8 @@ from jflt.analysis import published as paper
 
 REAL_SIZES = ("full", "standard")
 NEEDS_DEPTH_BELOW = 90.0  # in bin 0, with positions
-_BEST = 5  # A cell is the mean of this many runs.
+MATCH = 10  # Scores within this many points agree.
+BEST = 5  # A cell is the mean of this many runs.
 _RESAMPLES = 2_000
 
 
@@ -67,17 +68,13 @@ def deep_keys(cell: Cell, results: Results, size: str = "standard") -> list[Key]
     keys = cell.keys(size)
     if cell.model != "transformer" or cell.pos == "none" or not all(key in results for key in keys):
         return []
-    return (
-        cell.keys("deep")
-        if five_best([results[key] for key in keys], 0) < NEEDS_DEPTH_BELOW
-        else []
-    )
+    return cell.keys("deep") if score([results[key] for key in keys], 0) < NEEDS_DEPTH_BELOW else []
 
 
 def is_settled(cell: Cell, results: Results, size: str = "full") -> bool:
     """Says whether five runs score 100% in each bin, so that no other can change the score."""
     best = [results[key]["best"] for key in cell.keys(size) if key in results]
-    return bool(best) and all(scores.count(1) >= _BEST for scores in zip(*best, strict=True))
+    return bool(best) and all(scores.count(1) >= BEST for scores in zip(*best, strict=True))
 
 
 def keys_at(cell: Cell, results: Results, size: str) -> list[Key]:
@@ -109,7 +106,7 @@ def _filled(cell: Cell, results: Results, sizes: tuple[str, ...]) -> Cell:
     low, high = interval(members, cell.bin)
     return dataclasses.replace(
         cell,
-        ours=round(five_best(members, cell.bin), 2),
+        ours=round(score(members, cell.bin), 2),
         ours_selected=round(100 * chosen_on_validation(members)["selected"][cell.bin], 2),
         runs=len(members),
         early_stopped=any(member["status"] == "stopped" for member in members),
@@ -120,16 +117,23 @@ def _filled(cell: Cell, results: Results, sizes: tuple[str, ...]) -> Cell:
 
 def interval(members: list[dict[str, Any]], bin: int) -> tuple[float, float]:
     """Gives the central 95% of the five-best score, when the runs are redrawn with replacement."""
-    scores = sorted(100 * member["best"][bin] for member in members)
+    in_order = sorted(members, key=lambda member: member["best"][bin])
+    return central(resampled(in_order, bin))
+
+
+def resampled(members: list[dict[str, Any]], bin: int, best: int = BEST) -> np.ndarray:
+    """Gives the score of each resample. Lists of one length are redrawn alike, so they pair up."""
+    scores = [100 * member["best"][bin] for member in members]
     # NumPy never changes the stream of this older generator.
     redrawn = np.random.RandomState(0).choice(scores, (_RESAMPLES, len(scores)))
-    low, high = np.percentile(np.sort(redrawn)[:, -_BEST:].mean(axis=1), (2.5, 97.5))
+    return np.sort(redrawn)[:, -best:].mean(axis=1)
+
+
+def central(values: np.ndarray) -> tuple[float, float]:
+    low, high = np.percentile(values, (2.5, 97.5))
     return float(low), float(high)
 
 
-def single_best(members: list[dict[str, Any]], bin: int) -> float:
-    return 100 * max(member["best"][bin] for member in members)
-
-
-def five_best(members: list[dict[str, Any]], bin: int) -> float:
-    return 100 * statistics.fmean(sorted(member["best"][bin] for member in members)[-_BEST:])
+def score(members: list[dict[str, Any]], bin: int, best: int = BEST) -> float:
+    """Gives the mean of the best runs, in percent."""
+    return 100 * statistics.fmean(sorted(member["best"][bin] for member in members)[-best:])

@@ -1,7 +1,7 @@
 """Looks for the cause of each cell that is far from the paper's. It never changes a cell.
 
 A retrial trains some of a cell's runs again with one thing changed. That change is the cause if
-those runs miss the paper without it, and do not miss with it.
+those runs miss the paper without it and do not miss with it, and chance is not what moved them.
 """
 
 import dataclasses
@@ -32,7 +32,7 @@ class Suspect(NamedTuple):
     folder: str
     stages: Callable[[Cell, Results], list[list[Key]]]  # The cheapest set of runs comes first.
     change: Callable[[jflt.Config, Sequence[Path]], jflt.Config]
-    score: Callable[[list[Record], int], float] = cells.five_best
+    best: int = cells.BEST  # Its score is the mean of this many runs.
 
 
 class Trial(NamedTuple):
@@ -41,10 +41,15 @@ class Trial(NamedTuple):
     suspect: Suspect
     keys: list[Key]
     before: float
-    after: float | None
+    after: float | None = None
+    shift: tuple[float, float] = (0, 0)  # This is the bootstrap interval of after less before.
 
     def explains(self, cell: Cell) -> bool:
-        return self.after is not None and not _misses(self.after, cell)
+        """A miss of 21 points becomes one of 19 by luck alone, so the move must be a clear one."""
+        if self.after is None or _misses(self.after, cell):
+            return False
+        low, high = self.shift
+        return abs(self.after - self.before) > cells.MATCH and not low <= 0 <= high
 
 
 def _both_sizes(cell: Cell, results: Results) -> list[list[Key]]:
@@ -82,7 +87,7 @@ def _on_other_strings(config: jflt.Config, released: Sequence[Path]) -> jflt.Con
 
 
 SUSPECTS = (
-    Suspect("zero memories", "memories", _one_layer_overshoots, _with_memories, cells.single_best),
+    Suspect("zero memories", "memories", _one_layer_overshoots, _with_memories, best=1),
     Suspect("10,000 draws", "draws", _few_members, _with_more_draws),
     Suspect("other strings", "retrials", _both_sizes, _on_other_strings),
 )
@@ -102,11 +107,23 @@ def trials(cell: Cell, results: Results, retrials: Retrials) -> Iterator[Trial]:
     for suspect in SUSPECTS:
         retried = retrials.get(suspect.folder, {})
         for keys in filter(None, suspect.stages(cell, results)):
-            before = suspect.score([results[key] for key in keys], cell.bin)
-            if _misses(before, cell) and (before > cell.accuracy) == (cell.gap > 0):
-                is_done = all(key in retried for key in keys)
-                after = suspect.score([retried[k] for k in keys], cell.bin) if is_done else None
-                yield Trial(suspect, keys, before, after)
+            trial = _trial(suspect, keys, cell.bin, results, retried)
+            if _misses(trial.before, cell) and (trial.before > cell.accuracy) == (cell.gap > 0):
+                yield trial
+
+
+def _trial(
+    suspect: Suspect, keys: list[Key], bin: int, results: Results, retried: Results
+) -> Trial:
+    first = [results[key] for key in keys]
+    before = cells.score(first, bin, suspect.best)
+    if any(key not in retried for key in keys):
+        return Trial(suspect, keys, before)
+    again = [retried[key] for key in keys]
+    shifts = cells.resampled(again, bin, suspect.best) - cells.resampled(first, bin, suspect.best)
+    return Trial(
+        suspect, keys, before, cells.score(again, bin, suspect.best), cells.central(shifts)
+    )
 
 
 def cause(cell: Cell, results: Results, retrials: Retrials) -> str:

@@ -12,13 +12,12 @@ from typing import Any
 from experiments.members import by_bin, cpu_hours
 from experiments.paper import caps, misses, runner
 from experiments.paper import cells as comparison
-from experiments.paper.cells import Cell
+from experiments.paper.cells import MATCH, Cell
 from experiments.paper.claims import CLAIMS, LEARNS, Scores
 from experiments.paper.design import HERE, TABLES, Key, Results, runs_of
 from jflt import Config
 from jflt._base.tables import markdown
 
-MATCH = 10  # in points
 _SAID_OF = {  # one claim, and several
     "holds": ("holds", "hold"),
     "holds in part": ("holds in part", "hold in part"),
@@ -152,7 +151,7 @@ def _leanings(cells: list[Cell]) -> str:
 def _caps(cells: list[Cell], results: Results, capped: caps.Caps) -> str:
     rows = []
     for cell in (cell for cell in cells if caps.decides(cell, results, capped)):
-        best = comparison.single_best(comparison.members_of(cell, results), cell.bin)
+        best = comparison.score(comparison.members_of(cell, results), cell.bin, best=1)
         figures = capped[cell.language][cell.bin], best, cell.ours, cell.accuracy
         rows.append([*_name(cell), cell.bin, *(f"{figure:.1f}" for figure in figures)])
     return markdown(("language", "model", "bin", "cap", "best run", "ours", "paper"), rows)
@@ -161,7 +160,9 @@ def _caps(cells: list[Cell], results: Results, capped: caps.Caps) -> str:
 def _misses(cells: list[Cell], results: Results, retrials: misses.Retrials) -> str:
     def in_words(trial: misses.Trial) -> str:
         change = retrials[trial.suspect.folder][trial.keys[0]].get("strings", trial.suspect.name)
-        return f"{change}, {len(trial.keys)} runs: {trial.before:.1f} → {trial.after:.1f}"
+        low, high = map(round, trial.shift)
+        scores = f"{trial.before:.1f} → {trial.after:.1f} ({low:+} to {high:+})"
+        return f"{change}, {len(trial.keys)} runs: {scores}"
 
     rows = []
     for cell in misses.large_misses(cells):
