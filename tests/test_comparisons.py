@@ -39,11 +39,11 @@ model_args = "pre_norm=true"
 lang = "parity"
 
 [[tasks]]
-lang = "tomita-2"
+lang = "Tomita_2"
 class = "my own"
 
 [[tasks]]
-lang = "flip-flop"
+lang = "FLIP-FLOP"
 task = "masked"
 """
 
@@ -63,6 +63,7 @@ def runs_of(found):
 def test_an_entry_is_the_rate_that_is_best_on_validation_with_its_evidence(benched):
     found, runs = benched[1], runs_of(benched[1])
     parity, solved, masked = found["rows"]
+    assert [row["lang"] for row in found["rows"]] == ["parity", "tomita-2", "flip-flop"]
     assert [row["class"] for row in found["rows"]] == ["periodic", "my own", "star-free"]
     assert "follows a masked symbol" in masked["skipped"] and not found["sweep"]["failed"]
     members = runs["parity"].result["members"]
@@ -126,8 +127,8 @@ def test_versions_of_a_suite_are_never_mixed(benched, tmp_path):
         ("version = 3", "version = ", "line 2"),
         ("version = 3", "format = 2", "format"),
         ("epochs", "epoch", "epoch"),
-        ('"tomita-2"', '"parity"', "a language of its own"),
-        ('"tomita-2"', '"tomita-9"', "tomita-9"),
+        ('"Tomita_2"', '"parity"', "a language of its own"),
+        ('"Tomita_2"', '"tomita-9"', "tomita-9"),
         ("best seed", "luckiest", "rule"),
         ("version = 3", 'published = [{ lang = "parity" }]', "need a source"),
         ("d_model = 4", 'model = "lstm"', "model"),
@@ -144,6 +145,16 @@ def test_a_mistake_in_a_suite_is_named_before_anything_is_written(tmp_path, old,
 def test_a_suite_reads_alike_however_it_was_saved(benched, tmp_path, encoding):
     (saved := tmp_path / "mine.toml").write_text(SUITE, encoding, newline="\r\n")
     assert read_suite(saved, None) == read_suite(benched[0], None)
+
+
+def test_a_suite_knows_a_language_from_a_file_by_the_name_that_its_runs_have(tmp_path):
+    (automaton := tmp_path / "odd.att").write_text("0 1 a\n1 0 a\n1\n")
+    lang = f"lang = '{automaton}'"
+    figure = f'source = "us"\npublished = [{{ {lang}, model = "m", lengths = "2-9", percent = 1 }}]'
+    (path := tmp_path / "s.toml").write_text(f'{figure}\n[[tasks]]\n{lang}\nclass = "mine"')
+    suite, name = read_suite(path, None), jflt.language(automaton).name
+    assert name != str(automaton) and suite.about["langs"] == [name]
+    assert suite.classes == {name: "mine"} and suite.published[0]["lang"] == name
 
 
 @pytest.mark.parametrize("name", NAMES[1:])

@@ -13,6 +13,7 @@ from jflt._base import parsing
 from jflt._base.errors import ImpossibleConfigError, UsageError, choose
 from jflt._base.parsing import Record
 from jflt._base.text import read_all_lines
+from jflt.languages.definitions import language, takes_alphabet
 from jflt.models.catalogue import MODELS, find_model
 from jflt.models.options import read_pairs
 from jflt.runs import files
@@ -40,6 +41,7 @@ class Suite:
     settings: Record
     by_model: dict[str, Record]
     tasks: list[Record]
+    names: dict[str, str]  # Runs report a language by its name, however the file gives it.
     classes: dict[str, str]  # A language that is not here has the class that jflt finds.
     score: str
     rule: str | None
@@ -52,7 +54,7 @@ class Suite:
             [self.settings, self.by_model, self.tasks], sort_keys=True, default=str
         )
         digest = hashlib.sha256(content.encode()).hexdigest()[:12]
-        langs = [task["lang"] for task in self.tasks]
+        langs = list(self.names.values())
         return {name: getattr(self, name) for name in _KEPT} | {"langs": langs, "digest": digest}
 
     def grid(self, model: Record) -> tuple[Grid, dict[str, str]]:
@@ -122,18 +124,32 @@ def _suite(path: Path, content: Record, size: str | None) -> Suite:
         "source" not in content or any(own.keys() != _PUBLISHED for own in published)
     ):
         raise UsageError(f"published figures need a source, and {', '.join(sorted(_PUBLISHED))}.")
+    settings = _settings({name: own for name, own in tables.items() if name not in by_model})
+    names = {task["lang"]: _name_of(settings | task) for task in tasks}
     return Suite(
         name=path.stem,
         version=parsing.integer("version", content.get("version", 1)),
         size=size,
-        settings=_settings({name: own for name, own in tables.items() if name not in by_model}),
+        settings=settings,
         by_model=by_model,
-        classes={task["lang"]: str(task.pop("class")) for task in tasks if "class" in task},
+        names=names,
+        classes={names[task["lang"]]: str(task.pop("class")) for task in tasks if "class" in task},
         tasks=list(map(_settings, tasks)),
         score=choose("score", content.get("score", SCORES[0]), SCORES),
         rule=choose("rule", content["rule"], RULES) if "rule" in content else None,
-        published=[own | {"source": str(content["source"])} for own in published],
+        published=[
+            own | {"lang": _name_of(settings | own), "source": str(content["source"])}
+            for own in published
+        ],
     )
+
+
+def _name_of(settings: Record) -> str:
+    lang = str(settings["lang"])
+    try:
+        return language(lang, settings.get("alphabet") if takes_alphabet(lang) else None).name
+    except UsageError:  # The grid says what is wrong with it, if it is a task's.
+        return lang
 
 
 def _table(name: str, value: Any) -> Record:

@@ -105,8 +105,9 @@ def bench_observed(
     if results.members:  # The suite may have given it options, which its name then has.
         label = label_of(results.members[0], BY)
     skipped = [
-        skipped_entry(lang, suite.classes.get(lang) or class_of(lang), label, reason)
-        for lang, reason in marks.items()
+        skipped_entry(name, suite.classes.get(name) or class_of(lang), label, marks[lang])
+        for lang, name in suite.names.items()
+        if lang in marks
     ]
     code = {"model": spec}
     comparison = compared(results, suite.about, view, out / "report", code, searching, skipped)
