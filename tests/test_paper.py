@@ -111,6 +111,15 @@ def test_only_five_perfect_runs_in_every_bin_spare_the_rest_of_the_grid():
     assert left_and_size([0, 0]) == (42, "standard")
 
 
+@pytest.mark.parametrize(("language", "counts"), [("d-2", [1]), ("tomita-4", [])])
+def test_a_single_run_is_an_exception_only_by_its_selected_epoch_in_every_bin(language, counts):
+    keys = published_cell(language, "none", 0).keys("standard")
+    results = scored(keys, [1.0, 1.0])
+    for key, selected in itertools.zip_longest(keys, [[0.9, 0.95]], fillvalue=[1.0, 0.89]):
+        results[key]["selected"] = selected
+    assert [count for _, count in claims.exceptions(cells.compare(results), results)] == counts
+
+
 def test_the_interval_is_that_of_every_possible_resample():
     scores = [0, 0.1, 0.15, 0.5, 0.9, 1]
     every = [100 * np.mean(sorted(draw)[1:]) for draw in itertools.product(scores, repeat=6)]

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from experiments.paper.cells import Cell
+from experiments.paper.cells import Cell, members_of
+from experiments.paper.design import Results
 
 LEARNS = 90.0  # a model learns a bin at this accuracy or more, and otherwise fails it
 TIE = 1.0
@@ -70,6 +71,16 @@ def _needs_two_layers(s: Scores, case: str) -> bool:
 def _memorises(s: Scores, language: str) -> bool:
     trained, longer = s.bins(language, "bare", "learned")
     return trained >= LEARNS > longer
+
+
+def exceptions(cells: list[Cell], results: Results) -> Iterator[tuple[Cell, int]]:
+    """Counts the single runs that learn a language which Transformers are claimed to fail."""
+    for cell in cells:
+        is_judged = cell.model == "transformer" and cell.pos in _COLUMNS and cell.bin == 0
+        if is_judged and cell.language in NOT_STAR_FREE + BOUNDED_DEPTH:
+            members = members_of(cell, results)
+            if count := sum(100 * min(member["selected"]) >= LEARNS for member in members):
+                yield cell, count
 
 
 class Claim(NamedTuple):

@@ -13,7 +13,7 @@ from experiments.members import by_bin, cpu_hours
 from experiments.paper import caps, misses, runner
 from experiments.paper import cells as comparison
 from experiments.paper.cells import MATCH, Cell
-from experiments.paper.claims import CLAIMS, LEARNS, Scores
+from experiments.paper.claims import CLAIMS, LEARNS, Scores, exceptions
 from experiments.paper.design import HERE, TABLES, Key, Results, runs_of
 from jflt import Config
 from jflt._base.tables import markdown
@@ -43,6 +43,7 @@ def page(cells: list[Cell], results: Results, retrials: misses.Retrials, capped:
         skipped=len(_full_grid().keys() - results.keys() - needed.keys()),
         learns=f"{LEARNS:.0f}",
         claims=_claims(cells),
+        exceptions=_exceptions(cells, results),
         leanings=_leanings(cells),
         within=caps.DECIDES_WITHIN,
         caps=_caps(cells, results, capped),
@@ -134,6 +135,14 @@ def _name(cell: Cell) -> list[str]:
             )
         ),
     ]
+
+
+def _exceptions(cells: list[Cell], results: Results) -> str:
+    rows = [
+        (cell.language, cell.pos, f"{count} of {cell.runs}")
+        for cell, count in exceptions(cells, results)
+    ]
+    return markdown(("language", "positions", "runs that learn it"), rows)
 
 
 def _leanings(cells: list[Cell]) -> str:
