@@ -6,6 +6,7 @@ import hashlib
 import itertools
 import shutil
 import subprocess
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -14,6 +15,7 @@ import jflt
 from experiments import records
 from experiments.records import Key
 from jflt._base.parsing import Record
+from jflt.runs import files
 from jflt.runs.experiment import resolve
 from jflt.runs.fine_tuning import pinned
 from jflt.runs.identity import folder_name
@@ -70,14 +72,27 @@ def _train_together(
 
 
 @contextlib.contextmanager
-def clock(path: Path) -> Iterator[Path]:
-    """Adds this process's CPU time to that in the file, also if it is interrupted."""
+def clock(path: Path, every: float = 5) -> Iterator[Path]:
+    """Adds this process's CPU time to that in the file. A kill loses `every` seconds at most."""
     started = time.process_time() - (float(path.read_text()) if path.exists() else 0)
     path.parent.mkdir(parents=True, exist_ok=True)
+    ended = threading.Event()
+
+    def save() -> None:
+        files.write_bytes(path, str(time.process_time() - started).encode())
+
+    def keep_saving() -> None:
+        while not ended.wait(every):
+            save()
+
+    saver = threading.Thread(target=keep_saving)
+    saver.start()
     try:
         yield path
     finally:
-        path.write_text(str(time.process_time() - started))
+        ended.set()
+        saver.join()
+        save()
 
 
 def commit() -> str:

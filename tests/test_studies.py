@@ -1,11 +1,13 @@
 """The designs of the studies, and their generated files against the stored results."""
 
+import signal
+
 import jax
 import numpy as np
 import pytest
 
 import jflt
-from experiments import members, records
+from experiments import members, records, training
 from experiments.known import design as known
 from experiments.known import report as known_report
 from experiments.recipe import design as search
@@ -15,6 +17,7 @@ from jflt.cli.commands import COMMANDS
 from jflt.cli.flags import parse
 from jflt.models.parameters import layout_of
 from jflt.runs.experiment import resolve
+from tests.conftest import finish, start_python
 
 
 def member(selected, validation=1.0, lr=0.01, loss=0.0):
@@ -127,3 +130,24 @@ def test_generated_files_follow_from_the_results():
     assert (records.DOCS / "recipe.md").read_text() == search_report.page(results)
     shipped = [path.read_text() for path in search_report.HERE.glob("best.flags")]
     assert shipped == [search_report.flag_file(w) for w in [search.winner(results)] if w]
+
+
+KILLED_ON_THE_CLOCK = """
+import os, pathlib, signal, sys
+from experiments import training
+
+with training.clock(pathlib.Path(sys.argv[1]), every=0.01) as total:
+    while float(total.read_text()) < 100.2:
+        pass
+    os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+def test_cpu_time_outlasts_a_kill(tmp_path):
+    total = tmp_path / "cpu_seconds.txt"
+    total.write_text("100")
+    finish(start_python("-c", KILLED_ON_THE_CLOCK, total), status=-signal.SIGKILL)
+    killed = float(total.read_text())
+    with training.clock(total):
+        pass
+    assert float(total.read_text()) >= killed >= 100.2
