@@ -93,7 +93,7 @@ def _cost(cells: list[Cell], results: Results) -> str:
     if any(key.kind not in seconds for key in left):
         return f"{text}."
     hours = sum(statistics.fmean(seconds[key.kind]) for key in left) / 3600
-    return f"{text}, and the other {len(left):,} would take about {hours:,.0f} more."
+    return f"{text}, and the other {len(left):,} would take about {hours:,.1f} more."
 
 
 def _claims(cells: list[Cell]) -> str:
