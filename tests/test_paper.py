@@ -223,6 +223,28 @@ def test_the_model_with_memories_is_the_relative_one_with_1600_keys():
     assert np.abs(forgetful - expected).max() > 0.01
 
 
+def test_the_headline_prices_the_runs_left_by_those_like_them():
+    stored = records.load(records.RESULTS / "members", design.Key)
+    cell = published_cell("parity", "sin+relative", 0)
+    left = set(cell.keys("full")) - set(cell.keys("standard"))
+    kinds = {key.kind for key in left}
+    # Runs like those left take an hour and all others nothing, so a mean over all would be wrong.
+    whole = {key: run | {"cpu_seconds": 3600 * (key.kind in kinds)} for key, run in stored.items()}
+    part = {key: run for key, run in whole.items() if key not in left}
+    hours = sum(key.kind in kinds for key in whole)
+
+    def headline(results):
+        return report.headline(cells.compare(results), results, retrials={})
+
+    assert headline(whole).endswith(
+        f"full grid, whose {len(whole):,} runs took {hours}.0 CPU hours."
+    )
+    assert headline(part).endswith(
+        f"252 cells have the full grid. The {len(part):,} runs took {hours - len(left)}.0 CPU "
+        f"hours, and the other {len(left)} would take about {len(left)}.0 more."
+    )
+
+
 def test_generated_files_follow_from_the_results():
     results = records.load(records.RESULTS / "members", design.Key)
     compared = cells.compare(results)
