@@ -175,6 +175,18 @@ def test_fewer_runs_never_explain_an_overshoot_by_themselves():
     assert cause(runs(0.6), runs(0.6), runs(0.6, 0.6)) == "other strings"
 
 
+def test_memories_are_tried_on_a_pooled_cell_only_if_its_relative_runs_make_the_miss():
+    cell = published_cell("012-02", "sin+relative", 1, ours=100, size="full")
+
+    def retried_with_memories(sin):
+        results = {k: {"best": [1, sin if k.pos == "sin" else 1]} for k in cell.keys("full")}
+        tried = misses.trials(cell, results, {})
+        return [key.pos for t in tried if t.suspect.name == "zero memories" for key in t.keys]
+
+    assert retried_with_memories(sin=0.1) == retried_with_memories(sin=0.8) == ["relative"] * 5
+    assert retried_with_memories(sin=0.95) == []
+
+
 @pytest.mark.parametrize(
     ("depth", "on_the_page"), [(2, [8.0, 0.4]), (3, [16.3, 4.4]), (4, [37.9, 17.2])]
 )

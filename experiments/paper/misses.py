@@ -62,9 +62,17 @@ def _few_members(cell: Cell, results: Results) -> list[list[Key]]:
 
 def _one_layer_overshoots(cell: Cell, results: Results) -> list[list[Key]]:
     """The release's model needs an even width, and `WithMemories` has one layer."""
-    if (cell.model, cell.pos) != ("transformer", "relative") or cell.gap < 0:
+    if cell.model != "transformer" or cell.gap < 0 or _overshoots_without_relative(cell, results):
         return []
-    return [[key for key in cell.keys("standard") if key.layers == 1 and key.d_model % 2 == 0]]
+    relative = [key for key in cell.keys("standard") if key.pos == "relative"]
+    return [[key for key in relative if key.layers == 1 and key.d_model % 2 == 0]]
+
+
+def _overshoots_without_relative(cell: Cell, results: Results) -> bool:
+    """A cell that pools schemes stays this high whatever becomes of its `relative` runs."""
+    keys = cells.keys_at(cell, results, cell.size)
+    others = [results[key] for key in keys if key.pos != "relative"]
+    return bool(others) and cells.score(others, cell.bin) > cell.accuracy + LARGE_MISS
 
 
 def _with_memories(config: jflt.Config, released: Sequence[Path]) -> jflt.Config:
