@@ -1,8 +1,8 @@
-import gc
 import html
 import json
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -15,6 +15,8 @@ from jflt import main
 from jflt._base import program_files
 
 ROOT = Path(__file__).parent.parent
+STARTUP = ROOT / "tests" / "startup"
+runpy.run_path(str(STARTUP / "sitecustomize.py"))
 
 TINY = {
     "lang": "parity",
@@ -32,10 +34,9 @@ os.environ.setdefault("JFLT_CACHE", str(ROOT / ".pytest_cache" / "jflt"))
 # So do XLA's older emitters, though XLA aborts on a flag that a later version lacks.
 _EMITTERS = " --xla_cpu_use_fusion_emitters=false" * (jax.__version_info__ < (0, 11))
 os.environ.setdefault("XLA_FLAGS", f"--xla_backend_optimization_level=0{_EMITTERS}")
-# Tracing is faster without a traceback for each operation, and with fewer collections.
+# Tracing is faster without a traceback for each operation.
 os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
 jax.config.update("jax_traceback_in_locations_limit", 0)
-gc.set_threshold(50_000, 20, 100)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 # The tests' own programs are kept on disk too.
 program_files.tidy()
@@ -80,7 +81,7 @@ def compilations():
 def start_python(*arguments, env=None, **options):
     return subprocess.Popen(
         [sys.executable, *map(str, arguments)],
-        env=os.environ | {"PYTHONPATH": str(ROOT)} | (env or {}),
+        env=os.environ | {"PYTHONPATH": f"{ROOT}{os.pathsep}{STARTUP}"} | (env or {}),
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,

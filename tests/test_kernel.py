@@ -140,6 +140,11 @@ def test_short_parameters_and_tables_are_refused():
 @pytest.fixture
 def check_build(tmp_path):
     def check(env):
+        # The programs call the kernel by name, so those that this process compiled serve any build.
+        env |= {
+            "JAX_COMPILATION_CACHE_DIR": jax.config.jax_compilation_cache_dir,
+            "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+        }
         finish(start_python("-m", "tests.kernel_cases", tmp_path / "outputs.npz", env=env))
         with np.load(tmp_path / "outputs.npz") as found:
             for seed in kernel_cases.SEEDS:

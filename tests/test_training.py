@@ -40,7 +40,8 @@ def test_bare_attention_needs_cos_for_aa_star(train_in_full, pos, accuracy):
 
 
 def test_a_transformer_without_positions_generalises_on_shuffle_2(train_in_full):
-    members = train_in_full("shuffle-2", d_model=8, heads=1, seeds="0-1", lr="0.01,0.005")
+    settings = {"d_model": 8, "heads": 1, "seeds": "0-1", "lr": "0.01,0.005", "epochs": 40}
+    members = train_in_full("shuffle-2", **settings)
     assert any(member["best"][0] >= 0.99 and member["best"][1] >= 0.9 for member in members)
 
 
