@@ -179,7 +179,8 @@ def test_memories_are_tried_on_a_pooled_cell_only_if_its_relative_runs_make_the_
     cell = published_cell("012-02", "sin+relative", 1, ours=100, size="full")
 
     def retried_with_memories(sin):
-        results = {k: {"best": [1, sin if k.pos == "sin" else 1]} for k in cell.keys("full")}
+        keys = cell.keys("full")
+        results = scored(keys, [1, 1]) | scored([k for k in keys if k.pos == "sin"], [1, sin])
         tried = misses.trials(cell, results, {})
         return [key.pos for t in tried if t.suspect.name == "zero memories" for key in t.keys]
 

@@ -70,8 +70,7 @@ def _one_layer_overshoots(cell: Cell, results: Results) -> list[list[Key]]:
 
 def _overshoots_without_relative(cell: Cell, results: Results) -> bool:
     """A cell that pools schemes stays this high whatever becomes of its `relative` runs."""
-    keys = cells.keys_at(cell, results, cell.size)
-    others = [results[key] for key in keys if key.pos != "relative"]
+    others = [run for run in cells.members_of(cell, results) if run["pos"] != "relative"]
     return bool(others) and cells.score(others, cell.bin) > cell.accuracy + LARGE_MISS
 
 

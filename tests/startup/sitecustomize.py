@@ -1,4 +1,4 @@
-"""Python runs this first in each process that a test starts, which saves two seconds of each."""
+"""Python runs this first in each process that a test starts, to spend less on collections."""
 
 import atexit
 import gc
