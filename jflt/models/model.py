@@ -1,7 +1,7 @@
 """What every model's Flax module has, and how one holds its interchangeable parts."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import flax.linen as nn
@@ -67,6 +67,15 @@ class Model(nn.Module):
     def tie_initial(self, params: dict[str, Any]) -> dict[str, Any]:
         """Makes some initial weights copies of others."""
         return params
+
+    @nn.nowrap
+    def marked_no_decay(self, names: Sequence[str]) -> set[str]:
+        """Picks the parameters that weight decay must skip, although they look like matrices.
+
+        Among the built-in models these are stacks of vectors: Transformer-XL's two biases for
+        each head, and the gains of the tensorized Transformer's cores.
+        """
+        return {name for name in names if name.rpartition("/")[2] in ("u", "v", "cores")}
 
     @nn.nowrap
     def activations(self, variables: Any, tokens: Array, lengths: Array) -> dict[str, Array]:

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -16,6 +16,7 @@ from jflt._base.compilation import program
 from jflt.models.model import Model
 
 Tree = dict[str, Any]
+Spans = tuple[tuple[int, int], ...]  # Each is a start and a stop in the flat vector.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +30,10 @@ class Layout:
         ordered = {name: tuple(shapes[name]) for name in sorted(shapes)}
         ends = np.cumsum([0, *map(math.prod, ordered.values())]).tolist()
         return cls(ordered, dict(zip(ordered, ends[:-1], strict=True)), ends[-1])
+
+    def spans(self, names: Iterable[str]) -> Spans:
+        """Gives the start and the stop of each of these parameters in the flat vector."""
+        return tuple((self.offsets[n], self.offsets[n] + math.prod(self.shapes[n])) for n in names)
 
     def to_tree(self, flat: Any) -> Tree:
         """Leading axes, such as members, are kept."""

@@ -24,8 +24,7 @@ class Pretrained(NamedTuple):
 def head_spans(model: BoundModel, shape: Shape) -> tuple[tuple[int, int], ...]:
     """Finds, in the flat parameters, the weights that depend on the task's columns."""
     layout, head = layout_of(model.build(shape)), _axes(model, shape, columns=shape.columns + 1)
-    starts = ((layout.offsets[name], layout.shapes[name]) for name in head if head[name])
-    return tuple((start, start + int(np.prod(sizes))) for start, sizes in starts)
+    return layout.spans(name for name in head if head[name])
 
 
 def transferred(

@@ -1,12 +1,14 @@
 """Update rules over a flat parameter vector, with their state as a dictionary of arrays."""
 
 import dataclasses
+import itertools
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
 
+from jflt.models.parameters import Spans
 from jflt.training.recipe import OPTIMIZERS
 from jflt.training.schedules import Schedule
 
@@ -25,7 +27,8 @@ class Tuning(NamedTuple):
 class Optimizer:
     name: str = "rmsprop"
     schedule: Schedule = Schedule()  # noqa: RUF009 (it is frozen)
-    trainable: tuple[tuple[int, int], ...] | None = None  # If given, only these spans change.
+    trainable: Spans | None = None  # If given, only these spans change.
+    decayed: Spans | None = None  # If given, weight decay reaches only these spans.
 
     def initial_state(self, params: Any) -> State:
         return _named(self._rule(Tuning(1.0)).init(params))
@@ -33,6 +36,10 @@ class Optimizer:
     def update(
         self, params: jax.Array, state: State, gradient: jax.Array, step: Any, tuning: Tuning
     ) -> tuple[jax.Array, State]:
+        if tuning.weight_decay is not None and self.decayed is not None:
+            # Optax masks whole arrays, and here there is only one, so each weight gets a rate.
+            rates = tuning.weight_decay * _indicator(self.decayed, len(params))
+            tuning = tuning._replace(weight_decay=rates)
         rule = self._rule(tuning._replace(lr=self.schedule.rate(tuning.lr, step)))
         nested = jax.tree.map_with_path(lambda path, _: state[path[-1].name], rule.init(params))
         updates, nested = rule.update(self._masked(gradient), nested, params)
@@ -49,6 +56,13 @@ class Optimizer:
         decay = {} if weight_decay is None else {"weight_decay": weight_decay}
         clipping = optax.identity() if clip is None else optax.clip_by_global_norm(clip)
         return optax.chain(clipping, getattr(optax, rule.name)(lr, **rule.arguments, **decay))
+
+
+def _indicator(spans: Spans, size: int) -> jax.Array:
+    """Gives ones inside the spans, which must be in order, and zeros outside them."""
+    edges = [0, *itertools.chain.from_iterable(spans), size]
+    pieces = enumerate(itertools.pairwise(edges))
+    return jnp.concatenate([jnp.full(b - a, index % 2, jnp.float32) for index, (a, b) in pieces])
 
 
 def _named(nested: optax.OptState) -> State:

@@ -43,6 +43,8 @@ class Recipe:
     shuffle_seed: int | None = None  # Without one, every epoch has the same order.
     draws: Draws | None = None  # With these there are no passes over fixed strings.
     eval_every: int = 0
+    # Runs of the first recipe version decayed biases, norms and decay rates too, and resume so.
+    decays_every_weight: bool = False
 
     def source(self, dataset: Dataset, *companions: Dataset) -> Source:
         if companions:

@@ -12,6 +12,7 @@ import numpy as np
 from jflt._base.errors import UsageError
 from jflt._base.grouping import grouped_by
 from jflt.data.dataset import Dataset
+from jflt.models.weight_decay import decayed_spans
 from jflt.training import programs
 from jflt.training.costs import Costs
 from jflt.training.devices import Placement
@@ -59,7 +60,11 @@ class Trainer:
         (dataset, *_), recipe, start = runs[0]
         self._selection, self._period = recipe.selection, sources[0].steps_per_evaluation
         schedule = recipe.schedule_on(sources[0])
-        self._optimizer = Optimizer(recipe.optimizer, schedule, start.trainable)
+        if len({run.recipe.decays_every_weight for run in runs}) > 1:
+            raise UsageError("they differ in which weights they decay.")
+        exempts = recipe.weight_decay is not None and not recipe.decays_every_weight
+        decayed = decayed_spans(self._engine.model) if exempts else None
+        self._optimizer = Optimizer(recipe.optimizer, schedule, start.trainable, decayed)
         self._clips = any(run.recipe.clip for run in runs)
         seconds = costs.step_seconds(dataset, sources[0])
         self._feeder = Feeder(

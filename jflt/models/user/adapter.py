@@ -1,5 +1,7 @@
 """Runs a user's Flax Linen module as jflt runs its own."""
 
+import logging
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -55,6 +57,25 @@ class Adapter(Model):
         return self.longest_bin if tokens <= self.longest_bin else self.max_length
 
     @nn.nowrap
+    def marked_no_decay(self, names: Sequence[str]) -> set[str]:
+        """Picks the parameters that the module's author has exempted from weight decay."""
+        found = set()
+        for listed in self._listed_no_decay():
+            prefix = listed.replace(".", "/") + "/"
+            if not (matches := {name for name in names if f"{name}/".startswith(prefix)}):
+                # Libraries list optional parameters too, so this is no reason to refuse.
+                logging.getLogger("jflt").warning(
+                    "%s exempts %s from weight decay, but trains no parameter of that name.",
+                    *(self.label, listed),
+                )
+            found |= matches
+        return found
+
+    @nn.nowrap
+    def _listed_no_decay(self) -> Iterable[str]:
+        return listed_no_decay(self.module(**dict(self.arguments), parent=None))
+
+    @nn.nowrap
     def activations(self, variables: Any, tokens: Array, lengths: Array) -> dict[str, Array]:
         """Gives what its direct submodules return and what it sows, in jflt's own layout."""
         _, state = self.apply(
@@ -71,6 +92,15 @@ class Adapter(Model):
             name = "/".join([*(owner or ["model"]), label.replace("__call__", "output")])
             found[name] = calls[-1] if isinstance(calls, tuple) else calls
         return by_feature(found, tokens.shape)
+
+
+def listed_no_decay(module: Any, path: Sequence[Any] = ()) -> list[str]:
+    """Gives the full names that the module at `path` lists in its `no_weight_decay`, if any."""
+    listed = getattr(module, "no_weight_decay", ())
+    names = listed() if callable(listed) else listed
+    if not isinstance(names, Iterable):  # It is some option that only shares the name.
+        return []
+    return [".".join([*map(str, path), n]) for n in ([names] if isinstance(names, str) else names)]
 
 
 def by_feature(named: dict[str, Any], rows: tuple[int, ...]) -> dict[str, Array]:

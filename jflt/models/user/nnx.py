@@ -2,12 +2,13 @@
 
 from typing import Any
 
+import flax.linen as nn
 import jax
 from flax import nnx
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array
 
-from jflt.models.user.adapter import Adapter
+from jflt.models.user.adapter import Adapter, listed_no_decay
 
 
 class NnxAdapter(Adapter):
@@ -29,6 +30,18 @@ class NnxAdapter(Adapter):
             for value in jax.tree.leaves(sown):
                 self.sow("intermediates", ".".join(map(str, path)), value)
         return logits
+
+    @nn.nowrap
+    def _listed_no_decay(self) -> list[str]:
+        names: list[str] = []
+
+        def look() -> None:
+            inner = self.module(**dict(self.arguments), rngs=nnx.Rngs(0))
+            for path, part in _variables(inner, nnx.Module):
+                names.extend(listed_no_decay(part, path))
+
+        jax.eval_shape(look)  # No weights are computed.
+        return names
 
 
 def _variables(module: nnx.Module, kind: type) -> list[tuple[tuple, Any]]:

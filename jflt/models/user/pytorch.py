@@ -18,7 +18,7 @@ from jaxtyping import Array
 
 from jflt.models.options import ModelArgs
 from jflt.models.parameters import Layout
-from jflt.models.user.adapter import Adapter, by_feature
+from jflt.models.user.adapter import Adapter, by_feature, listed_no_decay
 
 # A pass swaps the module's weights and seeds PyTorch's one generator, so passes take turns.
 _turn = threading.Lock()
@@ -36,6 +36,7 @@ class _Host:
         self.layout = Layout.of({name.replace(".", "/"): p.shape for name, p in trained.items()})
         self._names = [name.replace("/", ".") for name in self.layout.shapes]
         self._sizes = [trained[name].numel() for name in self._names]
+        self.no_decay = _marked_no_decay(self.inner)
         self._graphs: dict[int, tuple[torch.Tensor, list[torch.Tensor]]] = {}
         self._handles = itertools.count()
 
@@ -100,6 +101,22 @@ class _Host:
         return logits.float(), leaves
 
 
+def _marked_no_decay(module: torch.nn.Module) -> list[str]:
+    """Reads the marks that Mamba, flash-linear-attention and S4 put on their parameters."""
+    names = []
+    for path, part in module.named_modules():
+        names += listed_no_decay(part, [path] if path else [])
+    for name, weight in module.named_parameters():
+        owner = module.get_submodule(name.rpartition(".")[0])
+        if weight.requires_grad and (
+            getattr(weight, "_no_weight_decay", False)
+            or getattr(weight, "_optim", {}).get("weight_decay") == 0
+            or isinstance(owner, torch.nn.LayerNorm | torch.nn.RMSNorm)
+        ):
+            names.append(name)
+    return names
+
+
 @functools.lru_cache(maxsize=64)
 def _host_of(adapter: "TorchAdapter") -> _Host:
     return _Host(adapter.module, adapter.arguments)
@@ -146,6 +163,10 @@ class TorchAdapter(Adapter):
         run.defvjp(forward, backward)
         seed = jax.random.bits(self.make_rng("dropout")) if train else jnp.uint32(0)
         return run(host.layout.to_flat(dict(self.variables["params"])), tokens, lengths, seed)
+
+    @nn.nowrap
+    def _listed_no_decay(self) -> list[str]:
+        return _host_of(self).no_decay
 
     @nn.nowrap
     def activations(self, variables: Any, tokens: Array, lengths: Array) -> dict[str, Array]:
