@@ -9,6 +9,7 @@ import flax
 
 import jflt
 from jflt.runs.experiment import resolve_stored
+from jflt.runs.folder import RunFolder
 from jflt.runs.identity import identity
 
 
@@ -21,7 +22,7 @@ def own_model(header):
 
 
 def extend(run, header):
-    if identity(resolve_stored(run.config)) != header["identity"]:
+    if identity(resolve_stored(run.config)) != RunFolder(run.folder).header().identity:
         then = header["versions"]["python"][:4], header["versions"]["flax"]
         assert "model" in header and then != (sys.version[:4], flax.__version__)
         return  # Under another Python or Flax, a user's module is another model.

@@ -28,7 +28,7 @@ def find_breaks(
     lang = judge.task.language
 
     def draw(window: parsing.Window, count: int, rng: Random, avoid: Set[Word]) -> list[Word]:
-        return lang.sampler(window, sampler).distinct(count, rng, avoid).words
+        return judge.task.sampler(window, sampler).distinct(count, rng, avoid).words
 
     found, words, flags = _by_length(judge.task, draw, judge.wrong_positions, span, seed, seen)
     suspects = [w[: f.argmax() + 1] for w, f in zip(words, flags, strict=True) if f.any()]

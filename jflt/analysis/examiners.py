@@ -53,7 +53,7 @@ class Examiner(abc.ABC):
 
     def draw(self, window: Window, count: int, rng: Random, seen: Set[Word]) -> list[Word]:
         task = self.network.task
-        return task.draw(task.language.sampler(window, self.sampler), count, rng, seen, False).words
+        return task.draw(task.sampler(window, self.sampler), count, rng, seen, False).words
 
     def mistakes(self, words: Sequence[Word]) -> list[Word]:
         """The shortest come first."""

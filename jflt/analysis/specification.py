@@ -22,6 +22,7 @@ class Automaton:
     targets: np.ndarray  # bool [states, columns]
     start_token: int | None  # The model reads it first.
     asks_empty: bool  # The output after the start token counts.
+    is_softmax: bool = False  # The column with the highest logit is on, and no other.
 
 
 class Specification:
@@ -63,7 +64,10 @@ class Specification:
             arcs.append(self.successors(len(arcs)))
         targets = np.array([self.target(number) for number in range(self.size)], bool)
         start_token = self.task.vocabulary - 1 if self.task.bos else None
-        return Automaton(np.array(arcs), targets, start_token, self.task.takes_empty_string)
+        is_softmax = not self.task.objective.sigmoid_loss
+        return Automaton(
+            np.array(arcs), targets, start_token, self.task.takes_empty_string, is_softmax
+        )
 
     def _number(self, state: State) -> int:
         if state is None and self.task.labels_each_symbol:

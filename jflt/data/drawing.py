@@ -47,7 +47,7 @@ def _bins(data: DataSpec) -> list[_Wanted]:
 
 def _draw(task: Task, data: DataSpec, plan: list[_Wanted], seen: Iterable[Split]) -> list[Split]:
     require_memory(task, sum(one.size for one in plan), max(one.window[1] for one in plan))
-    samplers = [task.language.sampler(one.window, data.sampler) for one in plan]
+    samplers = [task.sampler(one.window, data.sampler) for one in plan]
     for one, sampler in zip(plan, samplers, strict=True):
         sampler.require(one.size)
 

@@ -85,7 +85,7 @@ class Fresh(_Drawn):
         self._has_one_length = self._task.language.defaults.one_length_a_batch
         self.varies_in_width |= self._has_one_length
         self._sampler = functools.lru_cache(maxsize=1_024 if self._has_one_length else 2)(
-            functools.partial(self._task.language.sampler, kind=draws.sampler)
+            functools.partial(self._task.sampler, kind=draws.sampler)
         )
 
     def _rows(self, stages: list[tuple[Window, int]], rng: Random) -> Batch:

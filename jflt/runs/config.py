@@ -17,6 +17,7 @@ from jflt.languages.spec import SAMPLERS
 from jflt.models.catalogue import MODELS, all_options, find_model
 from jflt.models.options import ModelArgs, read_pairs
 from jflt.models.schemes import POSITIONS
+from jflt.runs.migrations import CURRENT_RECIPE
 from jflt.tasks.catalogue import TASKS
 from jflt.tasks.next_symbols import TARGETS
 from jflt.tasks.objectives import LOSSES
@@ -191,7 +192,9 @@ class Config:
         None, "recipe", parsing.integer, "steps over which the rate rises (4,000 for inverse_sqrt)"
     )
     clip: float | None = _setting(None, "recipe", parsing.number, "largest gradient norm")
-    loss: str = _choice("mse", "recipe", LOSSES, "on each sigmoid")
+    loss: str | None = _choice(
+        None, "recipe", LOSSES, "by default mse for sigmoids and cross_entropy for a softmax"
+    )
     label_smoothing: float | None = _setting(None, "recipe", _share, "of a softmax, such as 0.1")
     lm_weight: float | None = _setting(
         None, "recipe", _weight, "of a classifier's auxiliary loss on the symbol that follows"
@@ -216,6 +219,12 @@ class Config:
     early_stop: bool = _setting(
         False, "recipe", parsing.boolean, "stop a member once its test bins average 99.9%"
     )
+    recipe_version: int | None = _setting(
+        None,
+        "recipe",
+        lambda n, v: parsing.integer(n, v, most=CURRENT_RECIPE),
+        f"by default that of the run in --out, or else {CURRENT_RECIPE}; see docs/run-folders.md",
+    )
 
     lr: tuple[float, ...] = _setting((0.005,), "ensemble", parsing.rates, "such as 0.01,0.001")
     seeds: tuple[int, ...] = _setting((0,), "ensemble", parsing.seeds, "such as 0-7")
@@ -234,9 +243,10 @@ class Config:
     out: str | None = _setting(None, "execution", _path, "the folder to write")
 
     def __post_init__(self) -> None:
-        unsaid = (
-            n for n in names_in("model") if isinstance(vars(self)[n], _NotGiven | _NotNamed | None)
-        )
+        # `dataclasses.replace` passes on every field, so one that was not given must stay marked.
+        marked = [n for n in SETTINGS if isinstance(vars(self)[n], _NotGiven | _NotNamed)]
+        self._set(**{name: SETTINGS[name].default for name in marked})
+        unsaid = (n for n in names_in("model") if n in marked or vars(self)[n] is None)
         self._set(_unsaid=frozenset(unsaid))
         model = find_model(self.model)
         sizes, args = model.defaults_in(self.model)
@@ -261,9 +271,10 @@ class Config:
                 "--freeze, --init_member and --init_weights need --init_from."
             )
         self._set(model_args=model.checked_args(self.model_args, self.pos, all_options()))
-        if self.params:  # The width stays open until the task is known.
-            self._set(d_model=_NotGiven(self.d_model))
-        else:
+        for name in marked:
+            if (value := vars(self)[name]) is not None:
+                self._set(**{name: type(SETTINGS[name].default)(value)})
+        if not self.params:  # With a budget, the width stays open until the task is known.
             model.check_sizes(self.pos, self.d_model, self.heads)
         if self.weight_decay and OPTIMIZERS[self.optimizer].weight_decay is None:
             decaying = ", ".join(rule.name for rule in OPTIMIZERS.values() if rule.weight_decay)

@@ -18,6 +18,7 @@ from jflt.languages.definitions import language
 from jflt.languages.language import spec_of
 from jflt.models.catalogue import find_model
 from jflt.models.spec import BoundModel, Lengths, Shape
+from jflt.runs import migrations
 from jflt.runs.budget import nearest_width
 from jflt.runs.config import Config
 from jflt.tasks.catalogue import DEFAULT_TASK, TASKS, task_for
@@ -57,6 +58,8 @@ class Experiment:
     ensemble: Ensemble
     execution: Execution
     config: Config  # It says the same in the flat form that runs are stored and compared in.
+    # No version of the recipe was asked for, so a run that is already in its folder keeps its own.
+    takes_stored_recipe: bool = dataclasses.field(default=False, compare=False)
 
     @property
     def shape(self) -> Shape:
@@ -106,7 +109,11 @@ def resolve(config: Config) -> Experiment:
 def resolve_stored(config: Config) -> Experiment:
     """Reads no files, as a stored configuration already has what they decided."""
     task = _task(config)
-    data, recipe = _data(config, task), _recipe(config)
+    is_earlier = config.recipe_version == 1 and migrations.corrections_to(
+        vars(config) | task.settings
+    )
+    version = 1 if is_earlier else migrations.CURRENT_RECIPE
+    data, recipe = _data(config, task), _recipe(config, version)
     bind, width = functools.partial(_model, config, task), config.d_model
     if config.params:
         width = nearest_width(config.params, _shape(task, data), bind)
@@ -117,6 +124,7 @@ def resolve_stored(config: Config) -> Experiment:
         "model": model.spec,
         **_sizes_of(data),
         "params": None,
+        "recipe_version": version,
         "repeats": data.repeats,
         "weight_decay": recipe.weight_decay,
         "warmup": recipe.warmup or None,
@@ -131,6 +139,7 @@ def resolve_stored(config: Config) -> Experiment:
         Ensemble(config.seeds, config.lr, _length_of(config), filled["eval_every"]),
         Execution(config.engine, config.threads, config.tensorboard, config.out),
         dataclasses.replace(config, **filled),
+        takes_stored_recipe=config.recipe_version is None,
     )
 
 
@@ -144,6 +153,11 @@ def _task(config: Config) -> Task:
                     f"--{name} applies to --task={other.name}, not to {kind.name} on {lang}."
                 )
     task = kind.of(lang, **vars(config))
+    if config.loss == "mse" and task.settings.get("loss") != "mse":
+        raise ImpossibleConfigError(
+            f"--loss=mse compares sigmoids with their targets, but --task={kind.name} has a "
+            "softmax, which is trained by cross-entropy. Leave --loss out."
+        )
     if not config.also:
         return task
     if config.data:
@@ -208,7 +222,7 @@ def _model(config: Config, task: Task, d_model: int) -> BoundModel:
     return bound
 
 
-def _recipe(config: Config) -> Recipe:
+def _recipe(config: Config, version: int) -> Recipe:
     decay = OPTIMIZERS[config.optimizer].weight_decay
     recipe = Recipe(
         batch_size=config.batch_size,
@@ -219,6 +233,7 @@ def _recipe(config: Config) -> Recipe:
         warmup=config.warmup or DEFAULT_WARMUP.get(config.schedule, 0),
         span=_length_of(config) if config.schedule in DECAYING or config.curriculum else None,
         selection=Selection(config.select_by, config.early_stop, config.patience, config.plateau),
+        decays_every_weight=version == 1,
     )
     if not config.steps:
         seed = config.data_seed if config.reshuffle else None

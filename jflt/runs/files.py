@@ -11,7 +11,7 @@ from typing import Any
 
 from jflt._base.errors import UsageError
 
-FORMAT = 1
+FORMAT = 2
 CONFIG, STRINGS, HISTORY, RESULT = "config.json", "strings.npz", "history.json", "result.json"
 
 

@@ -13,6 +13,7 @@ from jflt._base.parsing import Record
 from jflt.data.dataset import Dataset
 from jflt.languages.definitions import from_stored
 from jflt.models.user.spec import UserModel
+from jflt.runs import migrations
 from jflt.runs.config import SETTINGS, Config, names_in, settings
 from jflt.runs.experiment import Experiment, resolve_stored
 from jflt.runs.identity import identity
@@ -60,9 +61,11 @@ class Header:
         for name in {"lang", "model"} - own.keys():
             if is_reference(str(document["config"][name]).strip()):  # A folder never runs code.
                 raise ValueError(f"its {name} has no definition")
+        config = Config(**migrations.current_settings(document["config"]) | own)
+        version = {"recipe_version": 1} if config.recipe_version == 1 else {}
         return cls(
-            experiment=resolve_stored(Config(**document["config"] | own)),
-            identity=document["identity"],
+            experiment=resolve_stored(config),
+            identity=document["identity"] | version,
             strings_digest=document["strings_digest"],
             files_digest=document.get("files_digest"),
             splits=document["splits"],
@@ -102,7 +105,8 @@ def stored_settings(config: Config) -> Record:
 
 
 def with_later_settings(stored: Record) -> Record:
-    """Adds the settings that came after these were stored, at their defaults."""
+    """Adds the settings that came after these were stored, with the values that fit them."""
+    stored = migrations.current_settings(stored)
     later = (name for name in names_in(*_STORED_GROUPS) if name not in stored)
     return stored | _as_read_back({name: SETTINGS[name].default for name in later})
 

@@ -7,9 +7,13 @@ from typing import Any
 
 from jflt.runs.config import SETTINGS, settings
 from jflt.runs.experiment import Experiment
+from jflt.runs.migrations import CURRENT_RECIPE
 from jflt.tasks.catalogue import DEFAULT_TASK
 
 _SIZES = ("d_model", "heads", "layers")
+# What a setting stands for when it is missing from an identity.
+_DEFAULTS = {name: field.default for name, field in SETTINGS.items()}
+_DEFAULTS |= {"loss": "mse", "recipe_version": CURRENT_RECIPE}
 
 
 def identity(experiment: Experiment) -> dict[str, Any]:
@@ -44,7 +48,7 @@ def differences(stored: dict[str, Any], asked: dict[str, Any]) -> list[str]:
     """Says in words how two identities, or two sets of settings, differ."""
 
     def shown(values: dict[str, Any], name: str) -> object:
-        return values.get(name, SETTINGS[name].default if name in SETTINGS else None)
+        return values.get(name, _DEFAULTS.get(name))
 
     return [
         f"{name} is {shown(stored, name)} there and {shown(asked, name)} here"
@@ -57,5 +61,5 @@ def _without_defaults(values: dict[str, Any]) -> dict[str, Any]:
     return {
         name: value
         for name, value in values.items()
-        if value != {} and (name not in SETTINGS or value != SETTINGS[name].default)
+        if value != {} and (name not in SETTINGS or value not in (None, _DEFAULTS[name]))
     }

@@ -13,9 +13,9 @@ from jflt.data.dataset import Dataset
 from jflt.data.supply import dataset_of
 from jflt.models.parameters import Layout, layout_of
 from jflt.models.transfer import head_spans
-from jflt.runs import curves, files
+from jflt.runs import curves, files, migrations
 from jflt.runs.config import settings
-from jflt.runs.experiment import Experiment
+from jflt.runs.experiment import Experiment, resolve_stored
 from jflt.runs.fine_tuning import starter
 from jflt.runs.folder import RunFolder
 from jflt.runs.header import Header
@@ -43,7 +43,28 @@ class Job:
     @classmethod
     def of(cls, experiment: Experiment) -> "Job":
         path = experiment.execution.out or Path("runs") / folder_name(experiment)
-        return cls(experiment, experiment.ensemble.plan(), RunFolder(path))
+        return cls(experiment, experiment.ensemble.plan(), RunFolder(path)).with_stored_recipe()
+
+    def with_stored_recipe(self) -> "Job":
+        """Gives the job that goes on with its folder's run, if that has an earlier recipe."""
+        asked = self.experiment
+        corrections = migrations.corrections_to(vars(asked.config))
+        if not corrections or not asked.takes_stored_recipe:
+            return self
+        try:
+            stored = self.folder.header().identity
+        except UsageError:  # There is no run yet, or opening the folder will say what is wrong.
+            return self
+        if stored.get("recipe_version") != 1:
+            return self
+        earlier = resolve_stored(dataclasses.replace(asked.config, recipe_version=1))
+        if not differences(stored, identity(earlier)):
+            _log.warning(
+                "%s was begun with version 1 of the recipe, and keeps it: %s. For today's "
+                "recipe, train into another folder.",
+                *(self.folder.path, "; ".join(corrections)),
+            )
+        return dataclasses.replace(self, experiment=dataclasses.replace(earlier, data=asked.data))
 
     @property
     def name(self) -> str:

@@ -77,7 +77,10 @@ def run_grid(
     # Members never exchange anything, so hosts share out the points instead of moving in lockstep.
     host, hosts = place or (jax.process_index(), jax.process_count())
     own = _in_running_order(grid.points)[index::count][host::hosts]
-    jobs = [Job(p.experiment, p.plan, RunFolder(folder / p.name), save_weights) for p in own]
+    jobs = [
+        Job(p.experiment, p.plan, RunFolder(folder / p.name), save_weights).with_stored_recipe()
+        for p in own
+    ]
     if dry_run:
         outcomes = [estimate(job) for job in jobs]
     else:

@@ -23,6 +23,10 @@ class WithAuxiliary(Objective):
     next_weight: float  # It weighs the binary cross-entropy of the symbols that may follow.
 
     @property
+    def sigmoid_loss(self) -> str:
+        return self.classifier.loss
+
+    @property
     def heads(self) -> int:
         return bool(self.lm_weight) + bool(self.next_weight)
 

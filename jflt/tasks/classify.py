@@ -34,7 +34,7 @@ class Classify(Task):
         task = super().of(language, **settings)
         if not any(weights := [settings[name] or 0.0 for name in cls.own_settings]):
             return task
-        objective = WithAuxiliary(Sigmoids(settings["loss"]), *weights)
+        objective = WithAuxiliary(Sigmoids(settings["loss"] or "mse"), *weights)
         return dataclasses.replace(task, objective=objective)
 
     @property

@@ -17,6 +17,11 @@ Array = Any  # It may be NumPy's or JAX's. The last axis is the columns.
 class Objective(abc.ABC):
     """An objective is a hashable value, as compiled programs are cached by it."""
 
+    @property
+    def sigmoid_loss(self) -> str | None:
+        """Names the loss on each sigmoid. It is None if the columns are a softmax."""
+        return None
+
     @abc.abstractmethod
     def losses(self, logits: Array, targets: Array) -> Array:
         """Gives the loss at each position, summed over its `terms`."""
@@ -39,7 +44,10 @@ class Objective(abc.ABC):
 
     @abc.abstractmethod
     def is_right(self, probabilities: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """Says at each position whether the decision equals the target. NaN never does."""
+        """Says at each position whether the decision equals the target. NaN never does.
+
+        Here `targets` has a 0 or a 1 for every column, also for a softmax.
+        """
 
     @abc.abstractmethod
     def logits_are_right(self, logits: Array, targets: Array) -> Array:
@@ -70,6 +78,10 @@ class Sigmoids(Objective):
     """Each column is a yes or no of its own, and is on from a probability of one half."""
 
     loss: str = "mse"  # It names one of LOSSES.
+
+    @property
+    def sigmoid_loss(self) -> str:
+        return self.loss
 
     def losses(self, logits: Array, targets: Array) -> Array:
         import jax.numpy as jnp
@@ -123,10 +135,12 @@ class Softmax(Objective):
         return jax.nn.softmax(logits)
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
-        return np.arange(probabilities.shape[-1]) == probabilities.argmax(axis=-1, keepdims=True)
+        """Nothing is on in a row of zeros, which is the target where no column is right."""
+        likeliest = probabilities.argmax(axis=-1, keepdims=True)
+        return (np.arange(probabilities.shape[-1]) == likeliest) & (probabilities > 0)
 
     def is_right(self, probabilities: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        agrees = probabilities.argmax(axis=-1) == targets[..., 0]
+        agrees = (self.decide(probabilities) == (targets > 0)).all(axis=-1)
         return agrees & ~np.isnan(probabilities).any(axis=-1)
 
     def logits_are_right(self, logits: Array, targets: Array) -> Array:

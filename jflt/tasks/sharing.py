@@ -20,6 +20,10 @@ class Head(Objective):
     start: int
     stop: int
 
+    @property
+    def sigmoid_loss(self) -> str | None:
+        return self.inner.sigmoid_loss
+
     def losses(self, logits: Array, targets: Array) -> Array:
         return self.inner.losses(self._own(logits), targets[..., : self.stop - self.start])
 
@@ -58,7 +62,7 @@ class FirstHead(Head):
 
 def for_head(batch: Batch, number: int, task: Task) -> Batch:
     """Gives the targets one width for all the task's heads, and puts the head's number last."""
-    targets = np.full((*batch.tokens.shape, task.outputs + 1), number, np.uint8)
+    targets = np.full((*batch.tokens.shape, task.outputs + 1), number, batch.targets.dtype)
     targets[..., : batch.targets.shape[-1]] = batch.targets
     return batch._replace(targets=targets)
 

@@ -84,7 +84,8 @@ class Task(abc.ABC):
     @classmethod
     def of(cls, language: LanguageSpec, **settings: Any) -> Self:
         """Takes what it heeds of the settings that concern tasks."""
-        return cls(language, settings["bos"] or cls.takes_empty_string, Sigmoids(settings["loss"]))
+        bos, loss = settings["bos"] or cls.takes_empty_string, settings["loss"] or "mse"
+        return cls(language, bos, Sigmoids(loss))
 
     @property
     def needs(self) -> Needs:
@@ -93,7 +94,8 @@ class Task(abc.ABC):
     @property
     def settings(self) -> dict[str, Any]:
         """Gives the settings as this task took them. They enter a run's identity."""
-        return {"task": self.name, "bos": self.bos, "targets": None}
+        loss = {"loss": self.objective.sigmoid_loss} if self.objective.sigmoid_loss else {}
+        return {"task": self.name, "bos": self.bos, "targets": None} | loss
 
     @property
     @abc.abstractmethod
@@ -138,6 +140,10 @@ class Task(abc.ABC):
     def places(self, word: Word) -> Sequence[str]:
         """Names the word's positions that count, for a reader."""
         return self.language.symbols(word)
+
+    def sampler(self, window: Window, kind: str) -> Sampler:
+        """Gives what draws this task's strings. `kind` is one of `--sampler`'s choices."""
+        return self.language.sampler(window, kind)
 
     def draw(
         self, sampler: Sampler, count: int, rng: Random, avoid: Set[Word], training: bool

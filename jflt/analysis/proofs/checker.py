@@ -10,7 +10,7 @@ import numpy as np
 
 from jflt.analysis.proofs.cells import Recurrence
 from jflt.analysis.proofs.certificates import LEAF, Certificate
-from jflt.analysis.proofs.ranges import DECISIVE, Ranges
+from jflt.analysis.proofs.ranges import DECISIVE, Ranges, lead
 from jflt.analysis.specification import UNASKED, Automaton
 
 MAX_DEPTH = 8
@@ -35,7 +35,7 @@ def _flaws(certificate: Certificate, network: Recurrence, automaton: Automaton) 
             source, symbol = sources[first : first + at_once], symbols[first : first + at_once]
             reached = automaton.arcs[states[source], symbol]
             after, logits = network.step(hidden.take(source).promoted(), symbol)
-            if not is_right(logits, automaton.targets[reached]).all():
+            if not is_right(logits, automaton, reached).all():
                 yield "an output may be wrong"
             origin, leaves, low, high = certificate.pieces(reached, after.low, after.high)
             outside = np.unique(origin[~certificate.holds(leaves, low, high)])
@@ -47,7 +47,7 @@ def _flaws(certificate: Certificate, network: Recurrence, automaton: Automaton) 
     start, first = Ranges.exactly(np.zeros((network.features, 1))), np.zeros(1, int)
     if automaton.start_token is not None:
         start, logits = network.step(start, np.array([automaton.start_token]))
-        if automaton.asks_empty and not is_right(logits, automaton.targets[first]).all():
+        if automaton.asks_empty and not is_right(logits, automaton, first).all():
             yield "the output for the empty string may be wrong"
     yield from follow(first, Ranges.box(start.low, start.high), certificate.depth)
     boxes = certificate.boxes
@@ -55,9 +55,12 @@ def _flaws(certificate: Certificate, network: Recurrence, automaton: Automaton) 
     yield from follow(certificate.state[boxes], hidden, certificate.depth)
 
 
-def is_right(logits: Ranges, targets: np.ndarray) -> np.ndarray:
-    """Says for each set whether all of its logits decide as [sets, columns] `targets` ask."""
-    return np.all(np.where(targets.T, logits.low > DECISIVE, logits.high < -DECISIVE), axis=0)
+def is_right(logits: Ranges, automaton: Automaton, states: np.ndarray) -> np.ndarray:
+    """Says for each set whether all of its logits decide as its state of the automaton asks."""
+    low, high = logits.low, logits.high
+    if automaton.is_softmax:
+        low, high = lead(low, high), lead(high, low)
+    return np.all(np.where(automaton.targets[states].T, low > DECISIVE, high < -DECISIVE), axis=0)
 
 
 def _is_well_formed(c: Certificate, features: int, states: int) -> bool:

@@ -78,7 +78,7 @@ class Closure:
             reached, path = automaton.arcs[states[source], symbol], np.c_[paths[source], symbol]
             after, logits = network.step(hidden.take(source).promoted(), symbol)
             self.work += _CALL + numbers * len(source)
-            right = is_right(logits, automaton.targets[reached])
+            right = is_right(logits, automaton, reached)
             _, wrong = np.unique(path[~right, 0], return_index=True)
             self.astray += [self._trail(own).unwound() for own in path[~right][wrong]]
             if len(self.astray) > _MOST_ASTRAY or self.work > self._budget:

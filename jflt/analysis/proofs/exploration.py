@@ -8,6 +8,7 @@ import numpy as np
 
 from jflt.analysis.proofs.cells import Recurrence
 from jflt.analysis.proofs.points import Points
+from jflt.analysis.proofs.ranges import lead
 from jflt.analysis.specification import UNASKED, Automaton
 from jflt.languages.machine import Word
 
@@ -36,6 +37,7 @@ class Explorer:
         # A walk that can go no further rests in a last state, where no output is wrong.
         self._arcs = np.vstack([arcs, np.full(symbols, UNASKED)])
         self._signs = np.vstack([2.0 * automaton.targets - 1, np.nan * automaton.targets[:1]]).T
+        self._is_softmax = automaton.is_softmax
         # Where a pattern's symbol is not legal, the next legal one takes its place.
         self._instead = np.tile(np.arange(symbols), (len(self._arcs), 1))
         for _ in range(symbols - 1):
@@ -99,7 +101,8 @@ class Explorer:
             hidden, logits = self._network.step(hidden, symbols)
             self.work += _STEP + hidden.values.size
             states = np.where(step <= room, self._arcs[states, symbols], UNASKED)
-            margins = (logits.values * self._signs[:, states]).min(axis=0)
+            scores = lead(logits.values, logits.values) if self._is_softmax else logits.values
+            margins = (scores * self._signs[:, states]).min(axis=0)
             is_wrong = (margins < 0).any()
             if step >= due or step == steps or is_wrong or keep_all:
                 seen.append((hidden.values, states, margins, np.full(len(states), step)))
@@ -115,7 +118,7 @@ class Explorer:
         is_new[np.unique(keys, return_index=True)[1]] = True
         is_new &= ~np.isin(keys, self._keys) & (self.hidden.size < _MOST_NUMBERS)
         self.work += self.hidden.size // 2
-        new = np.flatnonzero((is_new | (margins < 0) | keep_all) & np.isfinite(margins))
+        new = np.flatnonzero((is_new | (margins < 0) | keep_all) & ~np.isnan(margins))
         parents = starts[walks[new]]
         self.hidden = np.hstack([self.hidden, points[:, new]])
         self.states = np.append(self.states, states[new])

@@ -13,7 +13,7 @@ import numpy as np
 
 from jflt._base.compilation import program
 from jflt.analysis.proofs.balls import Balls
-from jflt.analysis.proofs.ranges import APPROXIMATION, DECISIVE, ROUNDING, UNDERFLOW, Ranges
+from jflt.analysis.proofs.ranges import APPROXIMATION, DECISIVE, ROUNDING, UNDERFLOW, Ranges, lead
 from jflt.analysis.proofs.weights import Values, Weights, dense, weights_of
 from jflt.models import attention, positions
 from jflt.models.transformer import Block, Transformer
@@ -37,6 +37,7 @@ class _Wiring(NamedTuple):
     pre_norm: bool
     activation: str
     log_length: bool
+    is_softmax: bool
 
 
 class _Table(NamedTuple):
@@ -72,7 +73,8 @@ class OneLayer:
         if not 0 < period * model.vocabulary <= _MOST_KINDS or preset.embed_projection:
             return None
         log_length = dict(model.mixer.fields)["log_length"]
-        wiring = _Wiring(preset.residual, model.pre_norm, preset.activation, log_length)
+        is_softmax = not network.task.objective.sigmoid_loss
+        wiring = _Wiring(preset.residual, model.pre_norm, preset.activation, log_length, is_softmax)
         weights = weights_of(network)
         with np.errstate(all="ignore"):
             return cls(wiring, weights, _tables(model, weights, period), model.vocabulary, period)
@@ -107,7 +109,8 @@ class OneLayer:
                 own = logits(
                     Ranges, self.wiring, self.weights, self.tables, counts[:, cut], last[cut]
                 )
-            grades.append(_grades(own.low, (own.low + own.high) / 2, own.high, targets[:, cut]))
+                centre = (own.low + own.high) / 2
+                grades.append(_grades(self.wiring, own.low, centre, own.high, targets[:, cut]))
         return np.concatenate(grades)
 
 
@@ -141,11 +144,13 @@ def _coarse(
     wiring: _Wiring, weights: Weights, tables: Any, counts: Any, last: Any, targets: Any
 ) -> jax.Array:
     own = logits(Balls, wiring, weights, tables, counts, last)
-    return _grades(own.centre - own.radius, own.centre, own.centre + own.radius, targets)
+    return _grades(wiring, own.centre - own.radius, own.centre, own.centre + own.radius, targets)
 
 
-def _grades(low: Any, centre: Any, high: Any, targets: Any) -> Any:
+def _grades(wiring: _Wiring, low: Any, centre: Any, high: Any, targets: Any) -> Any:
     xp = centre.__array_namespace__()
+    if wiring.is_softmax:
+        low, centre, high = lead(low, high), lead(centre, centre), lead(high, low)
     is_on, is_off = low > DECISIVE, high < -DECISIVE
     grades = xp.where(xp.where(targets, centre >= 0, centre < 0), PROBABLY_RIGHT, PROBABLY_WRONG)
     grades = xp.where(is_on | is_off, xp.where(is_on == targets, RIGHT, WRONG), grades)

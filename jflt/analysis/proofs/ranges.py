@@ -7,6 +7,7 @@ An overflow gives NaN, which no comparison accepts.
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,9 @@ import numpy as np
 ROUNDING = 2.0**-24 * (1 + 1 / 64)
 # The absolute error of either engine's sigmoid and tanh, and the relative one of exp and rsqrt.
 APPROXIMATION = 2.0**-20
-DECISIVE = 8 * APPROXIMATION  # From this logit on, the sigmoid falls on the same side of a half.
+# From this logit on, the sigmoid falls on the same side of a half. A logit that leads the others
+# by as much has the highest probability under a softmax.
+DECISIVE = 8 * APPROXIMATION
 NORM_EPSILON = float(np.float32(1e-5))
 UNDERFLOW = 1e-12  # It is far more than what flushing denormals to zero can lose.
 OVERFLOW = 1e37
@@ -175,6 +178,19 @@ class Ranges:
         slack = abs(slope) * self.slack + (over - under) / 2
         least = np.minimum(*ends) if least_at is None else function(np.clip(least_at, low, high))
         return _widened(centre, slope * self.terms, slack, least, np.maximum(*ends), error)
+
+
+def lead(own: Any, rivals: Any) -> Any:
+    """Says by how much each column of `own` exceeds the greatest other column of `rivals`.
+
+    A softmax chooses a column if its lead is positive, just as a sigmoid is on if its logit is. So
+    `lead(low, high)` and `lead(high, low)` bound what decides a softmax. The arrays are
+    [columns, sets], in NumPy or JAX.
+    """
+    xp = own.__array_namespace__()
+    is_best = xp.arange(len(rivals))[:, None] == rivals.argmax(axis=0)[None]
+    second = xp.where(is_best, -np.inf, rivals).max(axis=0, keepdims=True)
+    return own - xp.where(is_best, second, rivals.max(axis=0, keepdims=True))
 
 
 def _where_tanh_has(slope: np.ndarray) -> list[np.ndarray]:
