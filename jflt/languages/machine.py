@@ -47,6 +47,10 @@ class Machine(abc.ABC):
         """Says whether some member continues with `symbol`."""
         return self.step(state, symbol) is not None
 
+    def is_neutral(self, symbol: int) -> bool:
+        """Says whether the symbol is known to leave every state as it is, as 0 does in parity."""
+        return False
+
     def counters(self, state: State) -> tuple[int, ...]:
         """Gives what a probe may look for in a model, if the machine counts anything."""
         return ()
@@ -119,3 +123,6 @@ class Dfa(Machine):
 
     def accepts(self, state: State) -> bool:
         return state in self._accepting
+
+    def is_neutral(self, symbol: int) -> bool:
+        return all(self.step(state, symbol) == state for state in self.states)

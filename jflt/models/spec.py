@@ -30,6 +30,8 @@ class Shape(NamedTuple):
     answering: Answering | None = None  # Only a transduction has it.
     needs: Needs = Needs.CAUSAL
     bos: bool = False
+    is_softmax: bool = False  # The columns compete in one softmax, in place of a sigmoid each.
+    first_symbol_is_neutral: bool = False  # Inserting token 0 never changes a string's state.
 
 
 class PairWork(NamedTuple):

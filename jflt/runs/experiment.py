@@ -22,6 +22,7 @@ from jflt.runs import migrations
 from jflt.runs.budget import nearest_width
 from jflt.runs.config import Config
 from jflt.tasks.catalogue import DEFAULT_TASK, TASKS, task_for
+from jflt.tasks.objectives import Softmax
 from jflt.tasks.sharing import sharing_a_body
 from jflt.tasks.task import Task
 from jflt.training.member import Ensemble
@@ -205,7 +206,11 @@ def _sizes_of(data: DataSpec) -> dict[str, Any]:
 
 def _shape(task: Task, data: DataSpec) -> Shape:
     lengths = Lengths(task.width(data.longest), task.width(data.train_lengths[1]))
-    return Shape(task.vocabulary, task.outputs, lengths, task.answering, task.needs, task.bos)
+    return Shape(
+        *(task.vocabulary, task.outputs, lengths, task.answering, task.needs, task.bos),
+        is_softmax=isinstance(task.objective, Softmax),
+        first_symbol_is_neutral=not task.companions and task.language.machine.is_neutral(0),
+    )
 
 
 def _model(config: Config, task: Task, d_model: int) -> BoundModel:

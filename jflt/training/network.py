@@ -11,11 +11,15 @@ import numpy as np
 from jflt._base import memory, parsing
 from jflt._base.compilation import program
 from jflt._base.errors import UsageError
+from jflt.data.buckets import chunks_of_few_shapes
 from jflt.engines.choice import choose_engine
 from jflt.engines.engine import Engine
 from jflt.languages.machine import Word
 from jflt.models.model import Model
 from jflt.models.parameters import layout_of
+from jflt.models.spec import Lengths, Shape
+from jflt.models.user.adapter import Adapter
+from jflt.models.user.checks import check_length
 from jflt.tasks.task import Task
 from jflt.tasks.transduce import Transduce
 from jflt.training import decoding, scoring
@@ -34,13 +38,24 @@ class Network:
         rows = self.model.max_length
         return self.task.longest_within(rows) if rows else parsing.MAX_LENGTH
 
-    def require_length(self, length: int) -> None:
+    def require_length(self, length: int, padded_to: int = 0) -> None:
+        """Raises a UsageError unless the model can be trusted with strings of this length.
+
+        Everything that runs a trained model calls this first. A custom model that is causal on
+        short strings may not be on longer ones, so it is checked again at each new length.
+        `padded_to` is the width that the caller will give to the rows, if that is larger.
+        """
         parsing.integer("a string's length", length, 0, parsing.MAX_LENGTH)
         if length > self.longest:
             raise UsageError(
                 f"this run's positions cover strings of up to {self.longest} symbols, not "
                 f"{length}; train with a longer bin, or with another --pos."
             )
+        if isinstance(self.model, Adapter):
+            task, tokens = self.task, self.task.width(length)
+            lengths = Lengths(tokens, tokens)
+            shape = Shape(task.vocabulary, task.outputs, lengths, task.answering, task.needs)
+            check_length(self.model, shape, tokens, padded_to)
 
     def engine(self) -> Engine:
         return choose_engine(self.engine_name, self.model, self.task.objective)
@@ -102,8 +117,12 @@ class Network:
 
     def _widest(self, words: Sequence[Word]) -> int:
         """Says how far these words' rows may be padded, and raises if one is too long."""
-        self.require_length(longest := max(map(len, words), default=0))
-        return self.model.padding_limit(self.task.width(longest)) or self.task.width(self.longest)
+        longest = max(map(len, words), default=0)
+        tokens = self.task.width(longest)
+        widest = self.model.padding_limit(tokens) or self.task.width(self.longest)
+        _, _, padded_to = next(chunks_of_few_shapes([tokens], max(widest, 1)))
+        self.require_length(longest, padded_to)
+        return widest
 
 
 @program(static=1)

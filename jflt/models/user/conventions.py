@@ -1,0 +1,174 @@
+"""Finds custom models that follow another library's conventions for tokens or for outputs.
+
+Such a model runs without an error and then scores badly, which would be taken for a fact about its
+architecture. A sound model may look the same at its initial weights, for example if its readout
+starts at zero. So a model is refused only for what it does at every one of several random weights.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from jflt.models.parameters import Layout
+from jflt.models.spec import Shape
+
+# It takes flat parameters, tokens and lengths, and gives the logits.
+Forward = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+
+_SCALES = (1, -1, 10, -10, 100, -100)
+_VISIBLE = 1e-3  # A change of this share of the largest logit is certainly more than rounding.
+_ROUNDING = 1e-5
+_SYMBOLS = 5  # The longest of the strings below has this many.
+
+# Each string is tried beside its mirror image, in which 0 and 1 have changed places.
+_ENDING_IN_ONE = ("101", "0101", "1001", "10001", "00001")
+_STRINGS = (*_ENDING_IN_ONE, "00010", "10010", "1010", "1110", "1100", "11", "1")
+_MIRROR = str.maketrans("01", "10")
+
+
+def output_fault(
+    forward: Forward,
+    weights: Sequence[np.ndarray],
+    tokens: np.ndarray,
+    lengths: np.ndarray,
+    is_softmax: bool,
+) -> str | None:
+    """Says what is wrong if the outputs are probabilities or their logarithms, and else None.
+
+    Logits take any value if the weights are large enough, whereas probabilities stay in [0, 1] and
+    their logarithms never pass 0. Log-probabilities are harmless under a softmax objective, because
+    the softmax gives the same probabilities back.
+    """
+    lowest, highest = np.inf, -np.inf
+    is_real = np.arange(tokens.shape[1]) < lengths[:, None]
+    for params in (scale * drawn for scale in _SCALES for drawn in weights):
+        outputs = forward(params, tokens, lengths)[is_real]
+        outputs = outputs[np.isfinite(outputs)]
+        lowest, highest = outputs.min(initial=lowest), outputs.max(initial=highest)
+        if highest > 1 + _ROUNDING or (lowest < 0 and (highest > _ROUNDING or is_softmax)):
+            return None
+    if lowest >= 0 and highest > 0.5:
+        seen, last_step = "always lie between 0 and 1", "sigmoid or softmax"
+    elif lowest <= highest <= _ROUNDING and not is_softmax:
+        seen, last_step = "are never above 0", "log_softmax or log_sigmoid"
+    else:
+        return None
+    return (
+        f"gives outputs that look like probabilities or their logarithms: they {seen}, whatever "
+        f"the weights. It must give logits, to which jflt applies the "
+        f"{'softmax' if is_softmax else 'sigmoid'} itself. Remove the final {last_step}."
+    )
+
+
+def token_zero_fault(
+    forward: Forward, weights: Sequence[np.ndarray], layout: Layout, shape: Shape
+) -> str | None:
+    """Says what is wrong if the model takes token 0 for padding, and else None.
+
+    Every test asks whether something about token 0 makes no difference, although the same thing
+    about token 1 does. A model that merely has a short memory, or that ignores the order of the
+    tokens, treats the two alike and passes.
+    """
+    symbols = shape.vocabulary - shape.bos - bool(shape.answering)
+    if symbols < 2 or shape.lengths.longest < _SYMBOLS + shape.bos + bool(shape.answering):
+        return None
+    trial = _MirrorTrial(forward, weights, shape)
+    if trial.only_ones_matter([("1010", "1110"), ("1010", "1100"), ("1010", "10010")]):
+        seen = "its output at a 0 does not depend on what came before"
+    elif shape.first_symbol_is_neutral:  # As in parity, it is then right to pass over a 0.
+        return None
+    elif trial.only_ones_matter([("101", "0101"), ("101", "1001"), ("1", "00001")]):
+        seen = "inserting a 0 into a string changes nothing"
+    elif trial.only_ones_matter([("00001", "00010")]):
+        seen = "it reads fewer of a string's last tokens if the string has zeros"
+    elif trial.hides_zeros_from_later_positions(layout):
+        seen = "no later position sees a 0"
+    else:
+        return None
+    return (
+        f"ignores token 0 as if it were padding: {seen}. In jflt, token 0 is the first symbol of "
+        "the alphabet. Find the real positions from `lengths`, with `arange(time) < "
+        "lengths[:, None]` in place of `tokens != 0`, and remove any `padding_idx=0`."
+    )
+
+
+class _MirrorTrial:
+    """Runs a model on a few short strings of the tokens 0 and 1, and on their mirror images."""
+
+    def __init__(self, forward: Forward, weights: Sequence[np.ndarray], shape: Shape) -> None:
+        self._forward, self._weights, self._vocabulary = forward, weights, shape.vocabulary
+        strings = [*_STRINGS, *(string.translate(_MIRROR) for string in _STRINGS)]
+        self._row_of = {string: row for row, string in enumerate(strings)}
+        start = [shape.vocabulary - 1] if shape.bos else []
+        end = [shape.answering.separator] if shape.answering else []
+        rows = [[*start, *map(int, string), *end] for string in strings]
+        self._lengths = np.array([len(row) for row in rows], np.int32)
+        width = self._lengths.max()
+        self._tokens = np.array([row + [0] * (width - len(row)) for row in rows], np.int32)
+        self._outputs = [self._last_logits(params) for params in weights]
+
+    def only_ones_matter(self, pairs: Sequence[tuple[str, str]]) -> bool:
+        """Says whether the strings of each pair get equal logits, while their mirrors do not."""
+
+        def change(mirrored: bool) -> float:
+            rows = [[self._row(string, mirrored) for string in pair] for pair in pairs]
+            return max(_gap(own[a], own[b]) for own in self._outputs for a, b in rows)
+
+        return change(mirrored=False) <= _ROUNDING and change(mirrored=True) > _VISIBLE
+
+    def hides_zeros_from_later_positions(self, layout: Layout) -> bool:
+        """Finds attention that masks its keys by `tokens != 0`.
+
+        With positions, such a model notices an inserted 0, as the later tokens move. But the
+        embedding of token 0 changes the output at that token alone, and never reaches a later one.
+        """
+        found = False
+        for zero, one in self._embeddings(layout):
+            if self._effect(zero, ("11", "1"), mirrored=False) > 0:
+                continue  # These weights are no token's own.
+            if self._effect(zero, _ENDING_IN_ONE, mirrored=False) > _ROUNDING:
+                return False
+            found |= (
+                self._effect(zero, ("1010", "1110"), mirrored=False) > _VISIBLE
+                and self._effect(one, ("11", "1"), mirrored=True) == 0
+                and self._effect(one, _ENDING_IN_ONE, mirrored=True) > _VISIBLE
+            )
+        return found
+
+    def _embeddings(self, layout: Layout) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yields where tokens 0 and 1 would have their weights, for each matrix that may embed."""
+        for name, sizes in layout.shapes.items():
+            if len(sizes) == 2:
+                places = layout.offsets[name] + np.arange(sizes[0] * sizes[1]).reshape(sizes)
+                if sizes[0] >= self._vocabulary:
+                    yield places[0], places[1]
+                if sizes[1] == self._vocabulary:  # PyTorch's Linear of a one-hot token has this.
+                    yield places[:, 0], places[:, 1]
+
+    def _effect(self, places: np.ndarray, strings: Sequence[str], mirrored: bool) -> float:
+        """Measures how far the last logits of these strings move when these weights do."""
+        gaps, noise = [], np.random.default_rng(0)
+        for params, before in zip(self._weights, self._outputs, strict=True):
+            changed = params.copy()
+            changed[places] += noise.normal(size=len(places))
+            after = self._last_logits(changed)
+            rows = (self._row(string, mirrored) for string in strings)
+            gaps += [_gap(before[row], after[row]) for row in rows]
+        return max(gaps)
+
+    def _row(self, string: str, mirrored: bool) -> int:
+        return self._row_of[string.translate(_MIRROR) if mirrored else string]
+
+    def _last_logits(self, params: np.ndarray) -> np.ndarray:
+        logits = self._forward(params, self._tokens, self._lengths)
+        return logits[np.arange(len(logits)), self._lengths - 1]
+
+
+def _gap(one: np.ndarray, other: np.ndarray) -> float:
+    """Gives the largest difference, as a share of the largest logit.
+
+    A row whose keys are all masked may give NaN, which says nothing about the other rows.
+    """
+    if not np.isfinite([one, other]).all():
+        return 0.0
+    return float(np.abs(one - other).max() / (np.abs([one, other]).max() or 1))
