@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from jflt._base import parsing
+from jflt._base import atomic, parsing
 from jflt._base.errors import UsageError, choose
 from jflt._base.progress import reported
 from jflt._base.registry import Registry
@@ -56,20 +56,28 @@ def format_for(out: str | Path, name: str | None) -> Format:
 
 
 def export(task: Task, data: DataSpec, out: str | Path, format: Format) -> list[Path]:
-    """A single file gets the training strings, and a folder every split. Nothing is overwritten."""
+    """Writes the training strings to a single file, or every split to a folder.
+
+    Nothing is overwritten, and an export that fails leaves nothing behind. The result lists the
+    files that were written.
+    """
     path = parsing.path(out)
     if path.exists() and (format.is_one_file or not path.is_dir() or any(path.iterdir())):
         raise UsageError(f"{path} exists already; choose another --out.")
     if any(symbol.isspace() for symbol in _symbols(task.language)):
         raise UsageError("white space cannot be a symbol in a dataset's files.")
-    files = _files(task, data, format)
+    contents = {
+        path / name: "".join(f"{line}\n" for line in lines).encode()
+        for name, lines in _files(task, data, format).items()
+    }
     try:
-        for name, lines in files.items():
-            (path / name).parent.mkdir(parents=True, exist_ok=True)
-            (path / name).write_text("".join(f"{line}\n" for line in lines), "utf-8")
+        atomic.write_files(contents)
     except OSError as error:
-        raise UsageError(f"cannot write {path} ({error.strerror}).") from error
-    return [path / name for name in files]
+        raise UsageError(
+            f"cannot write {path} ({error.strerror}). Nothing was exported; mend this and run the "
+            "same command again, or choose another --out."
+        ) from error
+    return list(contents)
 
 
 def _files(task: Task, data: DataSpec, format: Format) -> _Files:
