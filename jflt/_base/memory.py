@@ -26,5 +26,8 @@ def require(what: str, needed: float, available: int | None = None) -> None:
 
 def return_freed() -> None:
     """glibc keeps the holes that dropped programs leave, until it is asked. Others need no call."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
+    try:
+        trim = ctypes.CDLL(None).malloc_trim
+    except (AttributeError, OSError, TypeError):  # Windows refuses None with a TypeError.
+        return
+    trim(0)
