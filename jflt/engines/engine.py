@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import enum
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -13,6 +14,23 @@ from jflt.models.parameters import layout_of, random_streams
 from jflt.models.spec import BoundModel
 from jflt.tasks.objectives import Objective
 from jflt.tasks.task import Batch
+
+
+class ErrorColumn(enum.IntEnum):
+    """The numbers that `Engine.errors` gives for each row of a batch.
+
+    A row may stand for several strings, as a string shares the row of a longer one that begins
+    with it. The weight of a position is the number of strings that are scored there.
+    """
+
+    LOSS = 0  # The weighted sum of the losses at the scored positions.
+    WRONG_POSITIONS = 1
+    WRONG_STRINGS = 2
+    # The strings with an output that is not finite at a scored position. These are also wrong.
+    NOT_FINITE = 3
+    # Above 0 if those outputs may have been spoiled by padding or by another string. Attention
+    # masks a position by a weight of 0, and 0 times NaN is NaN.
+    MAYBE_SPOILED = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +49,7 @@ class Engine(abc.ABC):
 
     name: ClassVar[str]
     vmapped: ClassVar[bool]  # If not, it takes one member at a time, on the CPU.
+    computes_padding: ClassVar[bool]  # If not, it stops at each row's length.
     training_buckets: ClassVar[int]
     scoring_buckets: ClassVar[int]
     speed: ClassVar[Speed]
@@ -44,7 +63,7 @@ class Engine(abc.ABC):
 
     @abc.abstractmethod
     def errors(self, params: jax.Array, batch: Batch) -> jax.Array:
-        """Gives [rows, 3]: weighted sums of the loss and of wrong positions, and wrong strings."""
+        """Scores a batch. The result has a row for each of its rows, and the `ErrorColumn`s."""
 
     @abc.abstractmethod
     def loss_and_gradient(

@@ -17,6 +17,7 @@ from jflt.tasks.task import Batch
 class XlaEngine(Engine):
     name = "xla"
     vmapped = True
+    computes_padding = True
     training_buckets = 3  # Each one more is faster to run and slower to compile.
     scoring_buckets = 5
     speed = Speed(7e9, position_overhead=300, pair_overhead=30, pairs_computed=1.5)
@@ -27,10 +28,16 @@ class XlaEngine(Engine):
 
     def errors(self, params: jax.Array, batch: Batch) -> jax.Array:
         logits = self.logits(params, batch.tokens, batch.lengths)
-        wrong = jnp.where(self.objective.logits_are_right(logits, batch.targets), 0, batch.weights)
-        losses = self.objective.losses(logits, batch.targets) * batch.weights
+        is_finite = self.objective.logits_are_finite(logits)
+        is_right = self.objective.logits_are_right(logits, batch.targets) & is_finite
+        wrong = jnp.where(is_right, 0, batch.weights)
+        losses = _weighted(self.objective.losses(logits, batch.targets), batch.weights)
+        not_finite = jnp.where(is_finite, 0, batch.weights).max(axis=-1)
+        # A NaN that comes back through attention reaches the first position too. A recurrence that
+        # overflows leaves that position finite, and its failure is then the string's own.
+        maybe_spoiled = jnp.where(is_finite[:, 0], 0, not_finite)
         sums = losses.sum(axis=-1), wrong.sum(axis=-1), wrong.max(axis=-1)
-        return jnp.stack(sums, axis=-1)
+        return jnp.stack([*sums, not_finite, maybe_spoiled], axis=-1)
 
     def loss_and_gradient(
         self, params: jax.Array, buckets: Sequence[Batch], seed: Any = 0, step: Any = 0
@@ -59,8 +66,16 @@ class XlaEngine(Engine):
         logits, sown = self.model.apply(
             {"params": tree}, batch.tokens, batch.lengths, train=True, rngs=rngs, mutable=FOR_LOSS
         )
-        found = jnp.asarray(logits, jnp.float32), batch, sown.get(FOR_LOSS), rngs["params"]
-        return self.model.training_losses(self.objective, *found) * batch.weights
+        # The logits are masked as well as the losses, since the gradient of a masked NaN is NaN.
+        is_padding = jnp.arange(batch.tokens.shape[1])[None] >= batch.lengths[:, None]
+        logits = jnp.where(is_padding[..., None], 0, jnp.asarray(logits, jnp.float32))
+        found = logits, batch, sown.get(FOR_LOSS), rngs["params"]
+        return _weighted(self.model.training_losses(self.objective, *found), batch.weights)
+
+
+def _weighted(losses: jax.Array, weights: jax.Array) -> jax.Array:
+    """Multiplies losses by their weights, so that a weight of 0 gives 0 even for a NaN."""
+    return jnp.where(weights > 0, losses, 0) * weights
 
 
 class TorchEngine(XlaEngine):

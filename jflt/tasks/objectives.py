@@ -53,6 +53,12 @@ class Objective(abc.ABC):
     def logits_are_right(self, logits: Array, targets: Array) -> Array:
         """Does what `is_right` does under JAX, without rounding to probabilities first."""
 
+    def logits_are_finite(self, logits: Array) -> Array:
+        """Says at each position whether every logit is finite. If not, the position is wrong."""
+        import jax.numpy as jnp
+
+        return jnp.isfinite(logits).all(axis=-1)
+
 
 def _squared_error(logits: Array, targets: Array) -> Array:
     import jax

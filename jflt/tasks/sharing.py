@@ -42,6 +42,9 @@ class Head(Objective):
     def logits_are_right(self, logits: Array, targets: Array) -> Array:
         return self.inner.logits_are_right(self._own(logits), targets)
 
+    def logits_are_finite(self, logits: Array) -> Array:
+        return self.inner.logits_are_finite(self._own(logits))
+
     def _own(self, logits: Array) -> Array:
         return logits[..., self.start : self.stop]
 
@@ -53,11 +56,17 @@ class FirstHead(Head):
     heads: tuple[Head, ...]
 
     def training_losses(self, logits: Array, targets: Array) -> Array:
+        import jax.numpy as jnp
+
+        def losses_of(number: int, head: Head) -> Array:
+            # A head may give anything on another language's strings, NaN included. Its logits are
+            # masked as well as its losses, since the gradient of a masked NaN is NaN.
+            applies = targets[..., -1] == number
+            losses = head.losses(jnp.where(applies[..., None], logits, 0), targets)
+            return jnp.where(applies, losses, 0) / head.terms(0)
+
         # The engine divides by the first head's terms, and each loss is the mean of its own.
-        return self.terms(0) * sum(
-            (targets[..., -1] == number) * head.losses(logits, targets) / head.terms(0)
-            for number, head in enumerate(self.heads)
-        )
+        return self.terms(0) * sum(itertools.starmap(losses_of, enumerate(self.heads)))
 
 
 def for_head(batch: Batch, number: int, task: Task) -> Batch:

@@ -17,7 +17,7 @@ from jflt.tasks.answering import Answering
 from jflt.tasks.transduce import Transduce
 
 _CHUNK_POSITIONS = 16_384  # A step has one position of each row, so it takes many rows to fill one.
-_NOTHING = -1  # This stands where no column was chosen, or where a logit was NaN.
+_NOTHING = -1  # This stands where no column was chosen, or where a logit was not finite.
 
 
 def decode(
@@ -25,7 +25,7 @@ def decode(
 ) -> list[Word]:
     """Gives the columns that one member writes for each input, up to its END or the length limit.
 
-    No row is padded beyond `widest`.
+    An answer also stops before an output that is not finite. No row is padded beyond `widest`.
     """
     answering, written = task.answering, dict[int, Word]()
     needed = [answering.width(len(word)) for word in words]
@@ -53,7 +53,7 @@ def _decode(
 
 
 def _choose(logits: jax.Array) -> jax.Array:
-    return jnp.where(jnp.isnan(logits).any(axis=-1), _NOTHING, logits.argmax(axis=-1))
+    return jnp.where(jnp.isfinite(logits).all(axis=-1), logits.argmax(axis=-1), _NOTHING)
 
 
 def _ends(answering: Answering, chosen: jax.Array) -> jax.Array:

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from jflt._base.compilation import program
-from jflt.engines.engine import Engine
+from jflt.engines.engine import Engine, ErrorColumn
 from jflt.tasks.task import Batch
 from jflt.training.optimizers import Optimizer, Tuning
 
@@ -65,8 +65,9 @@ def train_steps(
 def count_errors(
     engine: Engine, params: Any, buckets: tuple[Batch, ...], owners: Any = None
 ) -> jax.Array:
-    """Gives [members, rows, 3] over buckets of [chunks, datasets, rows, ...], a chunk at a time.
+    """Scores buckets of [chunks, datasets, rows, ...], a chunk at a time.
 
+    The result is [members, rows, the `ErrorColumn`s].
     If there are several datasets, `owners` has the number of each member's.
     """
 
@@ -76,9 +77,16 @@ def count_errors(
         def errors(chunk: Batch) -> jax.Array:
             return engine.errors(params, Batch(*(a[0 if owner is None else owner] for a in chunk)))
 
-        return jnp.concatenate([jax.lax.map(errors, bucket).reshape(-1, 3) for bucket in buckets])
+        by_bucket = (jax.lax.map(errors, bucket) for bucket in buckets)
+        return jnp.concatenate([found.reshape(-1, len(ErrorColumn)) for found in by_bucket])
 
     return _for_members(count, (params, owners))
+
+
+@program(static=1)
+def batch_errors(engine: Engine, params: Any, batch: Batch) -> jax.Array:
+    """Scores one member on one batch."""
+    return engine.errors(params, batch)
 
 
 @program(static=0)
@@ -94,8 +102,11 @@ def one_member(stacked: Any, index: Any) -> jax.Array:
 
 @program(static=1)
 def probabilities(engine: Engine, params: Any, tokens: Any, lengths: Any) -> jax.Array:
-    """Runs one member."""
-    return engine.objective.probabilities(engine.logits(params, tokens, lengths))
+    """Runs one member. A position with a logit that is not finite has NaN in every column."""
+    logits = engine.logits(params, tokens, lengths)
+    # A sigmoid would otherwise turn an infinite logit into a confident 0 or 1.
+    is_finite = engine.objective.logits_are_finite(logits)[..., None]
+    return jnp.where(is_finite, engine.objective.probabilities(logits), jnp.nan)
 
 
 def _for_members(function: Callable[[Any], Any], stacked: Any) -> Any:

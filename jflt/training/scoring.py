@@ -9,9 +9,9 @@ import numpy as np
 
 from jflt.data.buckets import CHUNK_POSITIONS, bucket_chunks, chunks_of_few_shapes
 from jflt.data.dataset import Dataset
-from jflt.engines.engine import Engine
+from jflt.engines.engine import Engine, ErrorColumn
 from jflt.languages.machine import Word
-from jflt.tasks.task import Task
+from jflt.tasks.task import Batch, Task
 from jflt.tasks.transduce import Transduce
 from jflt.training import decoding, programs
 from jflt.training.devices import Placement
@@ -74,12 +74,54 @@ class Scorer:
         for member in members:
             owner = self.owners[member]
             dataset, own = datasets[owner], errors[member, places[owner]]
+            if own[:, ErrorColumn.MAYBE_SPOILED].any():
+                head = dataclasses.replace(self.engine, objective=dataset.task.objective)
+                _score_the_spoiled_alone(head, dataset, self._member(params, member), own)
             if isinstance(task := dataset.task, Transduce) and task.answering.is_fed_back:
-                flat = programs.one_member(params, self.placement.share(np.int32(member)))
-                flat = self.placement.on_one_device().share(flat)
-                _decode_the_wrong(self.engine, task, dataset, flat, own)
+                _decode_the_wrong(self.engine, task, dataset, self._member(params, member), own)
             found.append(_by_split(self.engine.model.columns, dataset, own))
         return found
+
+    def _member(self, params: Any, member: int) -> jax.Array:
+        """Gives one member's flat parameters, on one device."""
+        flat = programs.one_member(params, self.placement.share(np.int32(member)))
+        return self.placement.on_one_device().share(flat)
+
+
+def _score_the_spoiled_alone(
+    engine: Engine, dataset: Dataset, params: Any, errors: np.ndarray
+) -> None:
+    """Corrects `errors` where a NaN may have come from padding or from another string.
+
+    Each such string is scored again by itself, with no padding. That is slow, as XLA compiles a
+    program for each length, but it holds for any model and costs nothing while outputs are finite.
+    """
+    if not np.isfinite(params).all():
+        return  # The member has diverged, so its failures are its own.
+    batch, _ = dataset.scored_rows
+    rows = np.flatnonzero(errors[:, ErrorColumn.MAYBE_SPOILED])
+    strings = [(row, string) for row in rows for string in _strings_in_row(batch, row)]
+    errors[rows] = 0
+    # In order of length, each program is used up before the next is compiled.
+    for row, string in sorted(strings, key=lambda pair: pair[1].lengths[0]):
+        width = string.lengths[0] if engine.computes_padding else None
+        alone = Batch(*(array[:, :width] if array.ndim > 1 else array for array in string))
+        errors[row] += np.asarray(programs.batch_errors(engine, params, alone))[0]
+
+
+def _strings_in_row(batch: Batch, row: int) -> Iterator[Batch]:
+    """Undoes the sharing of prefixes, and gives a batch of one row for each distinct string.
+
+    The weights 3 3 1 1 stand for one string of length 4 and two copies of its prefix of length 2.
+    """
+    whole = Batch(*(array[row : row + 1] for array in batch))
+    counted = 0
+    for level in np.unique(whole.weights[whole.weights > 0]):
+        is_scored = whole.weights >= level
+        length = np.flatnonzero(is_scored)[-1] + 1 if counted else whole.lengths[0]
+        weights = (is_scored * (level - counted)).astype(np.float32)
+        yield whole._replace(lengths=np.array([length], np.int32), weights=weights)
+        counted = level
 
 
 def _decode_the_wrong(
@@ -91,13 +133,18 @@ def _decode_the_wrong(
     """
     batch, _ = dataset.scored_rows
     words = [word for split in dataset.splits.scored for word in split.words]
-    rows = np.flatnonzero((errors[:, 2] > 0) & (np.count_nonzero(batch.weights, axis=1) > 1))
+    is_wrong = errors[:, ErrorColumn.WRONG_STRINGS] > 0
+    rows = np.flatnonzero(is_wrong & (np.count_nonzero(batch.weights, axis=1) > 1))
     widest = task.width(max(map(len, words)))
     written = decoding.decode(engine.model, task, params, [words[row] for row in rows], widest)
     for row, own in zip(rows, written, strict=True):
         answer = task.answer_in(batch.targets[row, batch.weights[row] > 0, 0].tolist())
         wrong = task.wrong_positions(own, answer)
-        errors[row, 1:] = wrong.sum(), wrong.any()
+        # Decoding stops early only after END, or at an output that is not finite.
+        if len(own) < len(wrong) and task.answer_in(own) == own:
+            errors[row, ErrorColumn.NOT_FINITE] = 1
+        errors[row, ErrorColumn.WRONG_POSITIONS] = wrong.sum()
+        errors[row, ErrorColumn.WRONG_STRINGS] = wrong.any() or errors[row, ErrorColumn.NOT_FINITE]
 
 
 def _by_split(columns: int, dataset: Dataset, errors: np.ndarray) -> Scores:
@@ -105,12 +152,15 @@ def _by_split(columns: int, dataset: Dataset, errors: np.ndarray) -> Scores:
     for number, split in enumerate(dataset.splits.scored):
         strings, positions = len(split.lengths), dataset.positions[split.name]
         own = errors[dataset.scored_rows[1] == number]
-        loss, wrong_positions, wrong_strings = own.sum(axis=0, dtype=np.float64).tolist()
+        totals = own.sum(axis=0, dtype=np.float64).tolist()
+        loss, wrong_positions, wrong_strings, not_finite, _ = totals
         scores[split.name] = {
             "accuracy": (strings - wrong_strings) / strings,
             "token_accuracy": (positions - wrong_positions) / positions,
             "loss": finite_or_none(loss / positions / dataset.task.objective.terms(columns)),
         }
+        if not_finite:
+            scores[split.name]["not_finite"] = not_finite / strings
     return scores
 
 
@@ -126,10 +176,17 @@ def predict(
 ) -> list[np.ndarray]:
     """Gives [time, columns] probabilities for each word. No input is padded beyond `widest`."""
     params = Placement.for_engine(engine).on_one_device().share(params)
+    has_diverged = not np.isfinite(params).all()
     outputs: dict[int, np.ndarray] = {}
     for chunk, rows, width in chunks_of_few_shapes([len(w) + task.bos for w in words], widest):
         tokens, lengths = task.padded([words[index] for index in chunk], rows, width)
         found = np.asarray(programs.probabilities(engine, params, tokens, lengths))
         for row, index in enumerate(chunk):
-            outputs[index] = task.outputs_for(words[index], found[row]).copy()
+            own, length = found[row], lengths[row]
+            # See `ErrorColumn.MAYBE_SPOILED`, and each engine's `errors` for where to look.
+            telling = own[: 1 if engine.computes_padding else length]
+            if length and not has_diverged and np.isnan(telling).any():
+                alone = tokens[row, None, : length if engine.computes_padding else None]
+                own = np.asarray(programs.probabilities(engine, params, alone, length[None]))[0]
+            outputs[index] = task.outputs_for(words[index], own).copy()
     return [outputs[index] for index in range(len(words))]

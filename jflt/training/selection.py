@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-Scores = dict[str, dict[str, float | None]]  # by split: accuracy, token_accuracy and loss
+# Each split has accuracy, token_accuracy and loss. If some of its strings had an output that was
+# not finite, it also has not_finite, which is the fraction of such strings.
+Scores = dict[str, dict[str, float | None]]
 
 METRICS = ("accuracy", "token_accuracy", "loss")
 EARLY_STOP_ACCURACY = 0.999

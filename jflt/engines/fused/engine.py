@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jflt.engines.engine import Engine, Speed, floats_a_position, step_streams
+from jflt.engines.engine import Engine, ErrorColumn, Speed, floats_a_position, step_streams
 from jflt.engines.fused import build, descriptions, draws
 from jflt.models.parameters import layout_of
 from jflt.models.spec import BoundModel
@@ -32,10 +32,12 @@ def load_failure() -> str | None:
 def _load() -> str | None:
     try:
         library = ctypes.CDLL(str(build.library()))
-    except (build.BuildError, OSError) as error:
+        # A compiler for Windows may build a library that does not export these names.
+        handlers = {name: library[name] for name in _HANDLERS}
+    except (AttributeError, build.BuildError, OSError) as error:
         return str(error)
-    for name in _HANDLERS:
-        jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(library[name]), platform="cpu")
+    for name, handler in handlers.items():
+        jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(handler), platform="cpu")
     return None
 
 
@@ -45,6 +47,7 @@ class FusedEngine(Engine):
 
     name = "fused"
     vmapped = False
+    computes_padding = False
     training_buckets = 1
     scoring_buckets = 1
     speed = Speed(28e9, position_overhead=150, pair_overhead=16, pairs_computed=0.7)
@@ -59,11 +62,12 @@ class FusedEngine(Engine):
         return self._call("jflt_logits", result, params, (tokens, lengths))
 
     def errors(self, params: jax.Array, batch: Batch) -> jax.Array:
-        result, goal = (
-            _floats(len(batch.tokens), 3),
-            descriptions.describe_objective(self.objective),
-        )
-        return self._call("jflt_errors", result, params, batch, objective=goal)
+        result = _floats(len(batch.tokens), len(ErrorColumn) - 1)
+        goal = descriptions.describe_objective(self.objective)
+        errors = self._call("jflt_errors", result, params, batch, objective=goal)
+        # The kernel lays strings end to end, so any failure may have come from a neighbour.
+        maybe_spoiled = errors[:, ErrorColumn.NOT_FINITE, None]
+        return jnp.concatenate([errors, maybe_spoiled], axis=-1)
 
     def loss_and_gradient(
         self, params: jax.Array, buckets: Sequence[Batch], seed: Any = 0, step: Any = 0

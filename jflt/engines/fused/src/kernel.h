@@ -81,11 +81,13 @@ struct Errors {
   float loss;
   float wrong_positions;
   float wrong_strings;  // the greatest weight of a wrong position
+  float not_finite;     // the greatest weight of a position with a logit that is not finite
 
-  void add(float position_loss, float weight_if_wrong) {
+  void add(float position_loss, float weight_if_wrong, float weight_if_not_finite) {
     loss += position_loss;
     wrong_positions += weight_if_wrong;
     if (weight_if_wrong > wrong_strings) wrong_strings = weight_if_wrong;
+    if (weight_if_not_finite > not_finite) not_finite = weight_if_not_finite;
   }
 };
 

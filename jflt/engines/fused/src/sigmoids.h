@@ -35,7 +35,7 @@ class Sigmoids {
   float backward(Features logits, float scale) const {
     Vec total = {};
     logits.for_vectors([&](int c, int n) JFLT_INLINE_LAMBDA {
-      const Term term = compare(load(logits.at(c, n)), load(targets_.at(c, n)));
+      const Term term = compare(if_scored(logits, c, n), load(targets_.at(c, n)));
       total += term.loss * load(weights_ + n);
       store(logits.at(c, n), term.slope * load(weights_ + n) * scale);
     });
@@ -44,21 +44,25 @@ class Sigmoids {
 
   void count_errors(const Pack& pack, Features logits, Errors* errors) const {
     float *const losses = Scratch::take(pack.rows), *const wrong = Scratch::take(pack.rows);
+    float* const not_finite = Scratch::take(pack.rows);
     for (int n = 0; n < pack.rows; n += kLanes) {
       Vec loss = {};
-      IntVec right = ~IntVec{};
+      IntVec right = ~IntVec{}, finite = ~IntVec{};
       for (int c = 0; c < logits.features; ++c) {
-        const Vec z = load(logits.at(c, n)), target = load(targets_.at(c, n));
+        const Vec z = if_scored(logits, c, n), target = load(targets_.at(c, n));
         loss += compare(z, target).loss;
-        right &= target > 0.0f ? z >= 0.0f : z < 0.0f;  // so that NaN is never right
+        right &= target > 0.0f ? z >= 0.0f : z < 0.0f;
+        finite &= is_finite(z);
       }
       store(losses + n, loss * load(weights_ + n));
-      store(wrong + n, right ? Vec{} : load(weights_ + n));
+      store(wrong + n, (right & finite) ? Vec{} : load(weights_ + n));
+      store(not_finite + n, finite ? Vec{} : load(weights_ + n));
     }
     for (const Pack::String string : pack.strings) {
       Errors sums = {};
-      pack.for_positions(string, 0,
-                         [&](int row, int, size_t) { sums.add(losses[row], wrong[row]); });
+      pack.for_positions(string, 0, [&](int row, int, size_t) {
+        sums.add(losses[row], wrong[row], not_finite[row]);
+      });
       errors[string.index] = sums;
     }
   }
@@ -67,6 +71,11 @@ class Sigmoids {
   struct Term {
     Vec loss, slope;
   };
+
+  // A weight of 0 does not remove a NaN from a product, so such a position's logit is replaced.
+  JFLT_INLINE Vec if_scored(Features logits, int c, int n) const {
+    return load(weights_ + n) > 0.0f ? load(logits.at(c, n)) : Vec{};
+  }
 
   JFLT_INLINE Term compare(Vec z, Vec target) const {
     const Vec p = sigmoid(z), miss = p - target;

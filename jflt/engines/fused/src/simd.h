@@ -42,6 +42,9 @@ JFLT_INLINE void store(float* to, Vec v) { *reinterpret_cast<UnalignedVec*>(to) 
 JFLT_INLINE void add_to(float* to, Vec v) { store(to, load(to) + v); }
 JFLT_INLINE Vec splat(float x) { return x - Vec{}; }
 
+// NaN fails both comparisons.
+JFLT_INLINE IntVec is_finite(Vec x) { return (x > -kInfinity) & (x < kInfinity); }
+
 // Stops the compiler from loading a value again for each use, which makes a tile load-bound.
 JFLT_INLINE Vec in_register(Vec v) {
 #if defined(__SSE2__)

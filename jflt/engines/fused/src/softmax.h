@@ -45,14 +45,16 @@ class Softmax {
   // Adds to the errors of each string, and overwrites the logits.
   void count_errors(Errors* errors) const {
     float *const losses = Scratch::take(logits_.rows), *const wrong = Scratch::take(logits_.rows);
+    float* const not_finite = Scratch::take(logits_.rows);
     for (int n = 0; n < logits_.rows; n += kLanes) {
       const Outcome outcome = exponentiate(n);
       store(losses + n, outcome.loss * load(weights_ + n));
       store(wrong + n, outcome.right ? Vec{} : load(weights_ + n));
+      store(not_finite + n, outcome.finite ? Vec{} : load(weights_ + n));
     }
     int row = 0;
     for (const auto [string, place] : selection_.positions()) {
-      errors[string].add(losses[row], wrong[row]);
+      errors[string].add(losses[row], wrong[row], not_finite[row]);
       ++row;
     }
   }
@@ -60,7 +62,7 @@ class Softmax {
  private:
   struct Outcome {
     Vec sum, loss;
-    IntVec right;
+    IntVec right, finite;
   };
 
   JFLT_INLINE Vec wanted(int column, Vec target) const {
@@ -70,12 +72,12 @@ class Softmax {
   // Turns the vector of rows at `n` into exponentials, of which the greatest is 1.
   Outcome exponentiate(int n) const {
     Vec top = splat(-kInfinity), chosen = {};
-    IntVec numbers = ~IntVec{};
+    IntVec finite = ~IntVec{};
     for (int c = 0; c < logits_.features; ++c) {
       const Vec z = load(logits_.at(c, n));
       chosen = z > top ? splat(static_cast<float>(c)) : chosen;  // the first of equals stays
       top = max(z, top);
-      numbers &= z == z;
+      finite &= is_finite(z);
     }
     const Vec target = load(classes_ + n);
     Vec sum = {}, loss = {};
@@ -86,7 +88,7 @@ class Softmax {
       loss -= wanted(c, target) * below;
     }
     for (int lane = 0; lane < kLanes; ++lane) loss[lane] += std::log(sum[lane]);
-    return {sum, loss, numbers & (chosen == target)};
+    return {sum, loss, finite & (chosen == target), finite};
   }
 
   const Selection& selection_;
