@@ -62,18 +62,27 @@ def headline(cells: list[Cell], results: Results, retrials: misses.Retrials) -> 
     gaps = [abs(cell.gap) for cell in cells if cell.ours is not None]
     matched = sum(gap <= MATCH for gap in gaps)
     unrun = f"; {len(cells) - len(gaps)} have not been run" * (len(gaps) < len(cells))
-    verdicts = collections.Counter(claim.verdict(Scores(cells, "ours")) for claim in CLAIMS)
-    counts = ", ".join(
-        f"{count} {_SAID_OF[verdict][count > 1]}" for verdict, count in sorted(verdicts.items())
-    )
     causes = [misses.cause(cell, results, retrials) for cell in misses.large_misses(cells)]
     explained = sum(causes.count(suspect.name) for suspect in misses.SUSPECTS)
     return (
         f"{matched} of the paper's {len(cells)} cells ({matched / len(cells):.0%}) are matched "
         f"within {MATCH} points{unrun}. {len(causes)} miss by more than {misses.LARGE_MISS}, and "
-        f"a retrial explains {explained} of those. Of the paper's {len(CLAIMS)} claims, {counts}. "
-        f"{_cost(cells, results)}"
+        f"a retrial explains {explained} of those. Of the paper's {len(CLAIMS)} claims, "
+        f"{_verdict_counts(cells, 'ours')} when scores are chosen on the test bins, as they are in "
+        f"the paper and in those cells. When they are chosen on validation, "
+        f"{_verdict_counts(cells, 'ours_selected')}. {_cost(cells, results)}"
     )
+
+
+def _verdict_counts(cells: list[Cell], column: str) -> str:
+    """Counts the claims by their verdict, as in "6 hold, 1 holds in part and 1 fails"."""
+    counts = collections.Counter(claim.verdict(Scores(cells, column)) for claim in CLAIMS)
+    *others, last = (
+        f"{counts[verdict]} {said[counts[verdict] > 1]}"
+        for verdict, said in _SAID_OF.items()
+        if counts[verdict]
+    )
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def _full_grid() -> dict[Key, Config]:
