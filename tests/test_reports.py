@@ -80,7 +80,7 @@ def test_a_sweeps_page_sorts_its_tables(cli, browse):
         lr="0.1,0.02,1e-9",
         **TINY | {"lang": "tomita-1,parity", "model": "lstm,transformer"},
     )
-    found = json.loads(cli("analyze", "--run=<b>&", "--json")[1])
+    found = json.loads(cli("analyze", "--run=<b>&", "--json", "--all_scores")[1])
     members = jflt.table("<b>&", members=True)
     (slowest,) = (effect for effect in found["effects"] if effect["value"] == 1e-9)
     assert slowest["last_bin"] == pytest.approx(

@@ -114,9 +114,9 @@ def test_every_format(cli, folder):
         "rows": jflt.table(folder),
         "missing": {},
     }
-    assert "| 86.0 |" in cli("table", "--run=s", "--format=markdown")[1]
+    assert "| 86.0 |" in cli("table", "--run=s", "--format=markdown", "--all_scores")[1]
     assert r"95\% interval" in cli("table", "--run=s", "--format=latex")[1]
-    assert "86.0" in cli("table", "--run=s")[1]
+    assert "86.0" in cli("table", "--run=s", "--all_scores")[1]
 
 
 def test_names_stay_text():

@@ -12,7 +12,6 @@ from jflt.analysis import counterexamples, lengths, wrong_strings
 from jflt.analysis.examiners import Examiner
 from jflt.analysis.judge import Judge
 from jflt.languages.machine import Word
-from jflt.tasks.task import Task
 
 REACH = 10  # times the longest training length
 
@@ -30,7 +29,7 @@ def find_breaks(
     def draw(window: parsing.Window, count: int, rng: Random, avoid: Set[Word]) -> list[Word]:
         return judge.task.sampler(window, sampler).distinct(count, rng, avoid).words
 
-    found, words, flags = _by_length(judge.task, draw, judge.wrong_positions, span, seed, seen)
+    found, words, flags = _by_length(judge, draw, judge.wrong_positions, span, seed, seen)
     suspects = [w[: f.argmax() + 1] for w, f in zip(words, flags, strict=True) if f.any()]
     found["errors_by_state"] = lengths.errors_by_state(lang.machine, words, flags)
     return found | counterexamples.search(judge, span[1], sorted(suspects, key=len)[:1], seed)
@@ -40,14 +39,14 @@ def find_wrong_strings(
     examiner: Examiner, span: parsing.Window, seed: int, seen: Set[Word]
 ) -> Record:
     """Serves a task that judges a string as a whole."""
-    task, judged = examiner.network.task, examiner.wrong_positions
-    found, words, flags = _by_length(task, examiner.draw, judged, span, seed, seen)
+    judge, judged = examiner.judge, examiner.wrong_positions
+    found, words, flags = _by_length(judge, examiner.draw, judged, span, seed, seen)
     suspects = sorted((w for w, f in zip(words, flags, strict=True) if f.any()), key=len)[:1]
     return found | {"errors_by_state": []} | wrong_strings.search(examiner, span, suspects, seed)
 
 
 def _by_length(
-    task: Task,
+    judge: Judge,
     draw: lengths.Draw,
     wrong_positions: Callable[[list[Word]], list[np.ndarray]],
     span: parsing.Window,
@@ -55,12 +54,15 @@ def _by_length(
     seen: Set[Word],
 ) -> tuple[Record, list[Word], list[np.ndarray]]:
     """Gives the length curve, and all its words with the flags of their wrong positions."""
+    task = judge.task
     samples = lengths.sample_windows(draw, span, seed, seen)
     if not samples:
         raise UsageError(f"{task.language} has no member with a length in {span[0]}-{span[1]}.")
     wrong = {window: wrong_positions(words) for window, words in samples.items()}
     curve = [
-        lengths.curve_point(window, flags) | {"seen": sum(word in seen for word in samples[window])}
+        lengths.curve_point(window, flags)
+        | {"seen": sum(word in seen for word in samples[window])}
+        | judge.not_finite(samples[window], flags)
         for window, flags in wrong.items()
     ]
     found = {

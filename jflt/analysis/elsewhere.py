@@ -89,7 +89,7 @@ def _scores(judge: Judge, words: list[Word]) -> Record:
         "accuracy": 1 - float(np.mean([own.any() for own in wrong])),
         "token_accuracy": 1 - float(np.concatenate(wrong).mean()),
         "loss": None,
-    }
+    } | judge.not_finite(words, wrong)
 
 
 def _result(

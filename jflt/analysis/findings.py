@@ -11,11 +11,11 @@ from jflt.analysis.examiners import examiner_of
 from jflt.analysis.extraction.api import described
 from jflt.analysis.extraction.comparison import Extracted, extracted_from
 from jflt.analysis.probes import probe_network
-from jflt.analysis.proofs.api import case_of, stored
+from jflt.analysis.proofs.api import case_of, failed_test_string, stored
 from jflt.analysis.specification import specification_of
 from jflt.analysis.subjects import finite_network
 from jflt.analysis.trees import induced_tree
-from jflt.analysis.verdicts import of_loss, verdict
+from jflt.analysis.verdicts import of_loss, of_outputs_not_finite, verdict
 from jflt.analysis.wrong_strings import errors_by_edits
 from jflt.data.dataset import Dataset
 from jflt.data.splits import Splits, in_order_of_length, words_in
@@ -24,6 +24,7 @@ from jflt.models.parameters import initial_parameters
 from jflt.runs import verdicts
 from jflt.runs.run import Run, trained_of
 from jflt.runs.trained import TrainedRun
+from jflt.sweeps.records import share_seen
 from jflt.training.network import Network
 from jflt.training.selection import validation_of
 
@@ -104,20 +105,21 @@ def examine(run: TrainedRun, member: int | None, folder: Path) -> tuple[Record, 
         "member": index,
         **{key: own[key] for key in ("seed", "lr", "selected_epoch")},
         "validation": validation_of(own["scores"]["selected"])["accuracy"],
-        "validation_shared": held_out["shared"] / held_out["strings"],
+        "validation_shared": share_seen(held_out),
         **baselines,
         "probes": _NO_PROBES if network.task.answering else _probe(run, index),
     }
     if tree := induced_tree(network, shown_word(run)):
         found["tree"] = tree
-    losses = [
+    notes = [
         of_loss(split, own["scores"]["selected"])
         for split in run.result["splits"]
         if "floor" in split
     ]
+    notes += of_outputs_not_finite(run.result["splits"], own["scores"]["selected"])
     if not network.task.has_right_answers:
         lang = network.task.language
-        about = {"lang": lang.name, "columns": list(network.task.columns), "verdict": losses}
+        about = {"lang": lang.name, "columns": list(network.task.columns), "verdict": notes}
         return about | found | _NOT_SEARCHED, None
     found |= _breaks(run, network)
     for point in found["length_curve"] if data.is_fresh else ():
@@ -128,17 +130,19 @@ def examine(run: TrainedRun, member: int | None, folder: Path) -> tuple[Record, 
     found["extraction"] = extracted and described(
         extracted, examiner_of(network, data.sampler).judge
     )
-    return {"verdict": verdict(found, data) + losses} | found, extracted
+    return {"verdict": verdict(found, data) + notes} | found, extracted
 
 
 def _proof(run: TrainedRun, index: int, found: Record, folder: Path) -> Record:
     """The proof and the search may each know a shorter counterexample, or a longer right length."""
     proof = verdicts.read(run.path, run.result["members"][index])
-    if not proof or not verdicts.settles(proof, None):
+    if not proof or not verdicts.settles(proof, run.experiment.data.longest):
         case = dataclasses.replace(case_of(run, index, _EFFORT), searched=found)
         proof = stored(run, index, case.decide(), folder)
     examples = filter(None, [found["counterexample"], proof["counterexample"]])
     example = min(examples, key=lambda own: own["length"], default=None)
+    if not example and not verdicts.is_final(proof):
+        example = failed_test_string(run, index)
     right_to = found["searched_to"] if proof["right_to"] is None else proof["right_to"]
     right_to = max(right_to, found["exhaustive_to"]) if right_to else found["exhaustive_to"]
     if example:

@@ -42,6 +42,21 @@ class Judge:
             flags += np.split(~right, np.cumsum([len(word) for word in some[:-1]], dtype=int))
         return flags
 
+    def not_finite(self, words: Sequence[Word], wrong: Sequence[np.ndarray]) -> Record:
+        """Gives the field `not_finite` of a score on these words, or no field if it would be 0.
+
+        Args:
+            words: The scored words.
+            wrong: The flags of each word's wrong positions. A probability that is not a number is
+                never right, so only the words with a flag are run again.
+
+        Returns:
+            For example, `{"not_finite": 0.25}` if a quarter of the words have such an output.
+        """
+        failed = [word for word, flags in zip(words, wrong, strict=True) if flags.any()]
+        count = sum(not np.isfinite(output).all() for output in self.outputs(failed))
+        return {"not_finite": count / len(words)} if count else {}
+
     def shortest_mistake(self, words: Sequence[Word]) -> Word | None:
         """Gives the shortest prefix of any of these words whose last position is wrong."""
         judged = zip(words, self.wrong_positions(words), strict=True)

@@ -7,6 +7,7 @@ import jinja2
 from jflt._base.text import percent, window
 from jflt.analysis.verdicts import of_extraction
 from jflt.sweeps.aggregate import labels_of
+from jflt.sweeps.table import remarks_on, with_remarks
 
 
 def rendered(template: str, /, **values: Any) -> str:
@@ -18,4 +19,5 @@ def rendered(template: str, /, **values: Any) -> str:
         lstrip_blocks=True,
     )
     pages.filters.update(percent=percent, window=window, labels=labels_of, extraction=of_extraction)
+    pages.filters.update(remarks=remarks_on, with_remarks=with_remarks)
     return pages.get_template(template).render(values)

@@ -34,6 +34,7 @@ def analyze(
     engine: str = "auto",
     lang: str | Language | None = None,
     model: Any = None,
+    all_scores: bool = False,
 ) -> Record:
     """Finds where a run breaks and what it learned, or summarises a folder of runs.
 
@@ -46,6 +47,8 @@ def analyze(
         engine: As for `jflt.restore`.
         lang: As for `jflt.restore`.
         model: As for `jflt.restore`.
+        all_scores: Whether a sweep's report also shows the paper's score, which is chosen on the
+            test bins. The returned rows always have it.
 
     Returns:
         The findings, which docs/analysis.md defines, with the report's path.
@@ -83,7 +86,8 @@ def analyze(
             "heat_map": heat_map(found["rows"]),
             "effects": sweep_figures.effects(found["effects"]),
         }
-        return _write(folder, "sweep.html", found, figures, name=source.resolve().name)
+        name = source.resolve().name
+        return _write(folder, "sweep.html", found, figures, name=name, all_scores=all_scores)
 
 
 def _run_figures(run: Run, found: Record) -> _Figures:

@@ -13,6 +13,7 @@ def verdict(found: Record, data: DataSpec) -> list[str]:
         *_learning(found, data),
         *_trivial_rule(found),
         _lengths(found),
+        *_curve_not_finite(found),
     ]
 
 
@@ -49,13 +50,39 @@ def _lengths(found: Record) -> str:
     return f"Accuracy is first under 99% at lengths {window(under_99)}, and {later}."
 
 
+def _curve_not_finite(found: Record) -> list[str]:
+    first = next((point for point in found["length_curve"] if point.get("not_finite")), None)
+    if not first:
+        return []
+    return [
+        f"Its outputs are first not finite at lengths {window(first['lengths'])}, on "
+        f"{percent(first['not_finite'])}% of the strings. Those count as wrong."
+    ]
+
+
+def of_outputs_not_finite(splits: list[Record], scores: Record) -> list[str]:
+    """Gives a sentence for each split on which some of a member's outputs were not finite."""
+    return [
+        f"On {split['name']} (lengths {window(split['lengths'])}), {percent(share)}% of the "
+        "strings have an output that is not finite."
+        for split in splits
+        if (share := scores.get(split["name"], {}).get("not_finite"))
+    ]
+
+
 def of_proof(proof: Record) -> str:
+    """Says what `prove` found, in a sentence or two."""
     example, right_to = proof["counterexample"], proof["right_to"]
     if right_to is None:
         return "Proved: it is right on every string, of any length."
     so_far = f"it is right on every string of up to {right_to:,} symbols"
+    if not example and (failed := proof.get("failed_bin")):
+        return (
+            f"Refuted by a test: it fails strings of the bin {window(failed)}. The search found "
+            f"no counterexample of its own{f', and {so_far}' * (right_to > 0)}."
+        )
     if proof["verdict"] == "proved":
-        return f"Proved: {so_far}."
+        return f"Proved up to length {right_to:,}: {so_far}. Longer strings are not covered."
     if not example:
         return f"Unknown: no proof and no counterexample was found{f'; {so_far}' * (right_to > 0)}."
     if example["shortest"]:

@@ -5,14 +5,16 @@ from typing import Any
 import jflt
 from jflt._base.text import percent, window
 from jflt.cli import output
-from jflt.cli.flags import JSON, OWN_CODE, Command, Flags, Option, setting_options
+from jflt.cli.flags import ALL_SCORES, JSON, OWN_CODE, Command, Flags, Option, setting_options
 from jflt.cli.proofs import print_counterexample
 from jflt.cli.runs import MEMBER_KEY, run_and_member
+from jflt.sweeps.table import not_finite_remark, with_remarks
 
 
 def _analyze(flags: Flags) -> None:
     as_json, (run, member) = flags.switch("json"), run_and_member(flags)
-    found = jflt.analyze(run, **member, **flags.among("out", "engine", *OWN_CODE))
+    options = flags.among("out", "engine", *OWN_CODE)
+    found = jflt.analyze(run, **member, **options, all_scores=flags.switch("all_scores"))
     if as_json:
         output.print_json(found)
         return
@@ -36,7 +38,7 @@ def _print_member(found: dict[str, Any]) -> None:
             window(p["lengths"]),
             p["strings"],
             p["seen"],
-            percent(p["accuracy"]),
+            with_remarks(percent(p["accuracy"]), not_finite_remark(p.get("not_finite"))),
             f"{percent(p['low'])} to {percent(p['high'])}",
         )
         for p in found["length_curve"]
@@ -73,6 +75,7 @@ ANALYZE = Command(
         "out": Option("where the report and figures go (analysis/ in that folder)"),
         **setting_options("engine"),
         **OWN_CODE,
+        **ALL_SCORES,
         **JSON,
     },
     _analyze,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from jflt._base.parsing import Record
 from jflt.cli import output
-from jflt.cli.flags import JSON, OWN_CODE, Command, Flags, Option, setting_options
+from jflt.cli.flags import ALL_SCORES, JSON, OWN_CODE, Command, Flags, Option, setting_options
 from jflt.cli.sweeps import print_report
 from jflt.sweeps.suite import MODEL_SETTINGS, NAMES
 
@@ -19,14 +19,18 @@ _VIEW = {
     "score": Option(
         "accuracy (exact match) or token_accuracy; by default the suite's, or the first"
     ),
-    "bin": Option("the bin that the table shows, from 0 (the mean of all but the shortest)"),
+    "bin": Option(
+        "the bin that the table shows, from 0 (the mean of a row's common bins but the shortest)"
+    ),
     "against": Option("the default suite's stored baselines: main, all, none, or models' names"),
     "evidence": Option("look for each entry's counterexample or proof", True),
+    **ALL_SCORES,
 }
 
 
 def _view(flags: Flags) -> Record:
     named = {name: flags.get(name) for name in ("score", "bin", "against")}
+    named["all_scores"] = flags.switch("all_scores")
     return named | {"evidence": flags.switch("evidence", default=True)}
 
 

@@ -56,6 +56,9 @@ class Command:
 
 
 JSON = {"json": Option("print one JSON document", False)}
+ALL_SCORES = {
+    "all_scores": Option("also show the scores that were not chosen on validation", False)
+}
 OWN_CODE = {
     "lang": Option("module:name, if the run's language is code"),
     "model": Option("module:Class, if the run's model is your own"),

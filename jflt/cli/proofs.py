@@ -8,6 +8,7 @@ from jflt._base.text import percent
 from jflt.cli import output
 from jflt.cli.flags import JSON, OWN_CODE, Command, Flags, Option, setting_options
 from jflt.cli.runs import MEMBER_KEY, run_and_member
+from jflt.sweeps.table import short_verdict
 
 _SHOWN_LENGTHS = 10
 
@@ -47,7 +48,7 @@ def _print_members(members: list[Record]) -> None:
     def row(own: Record) -> tuple[Any, ...]:
         right_to = "every length" if own["right_to"] is None else own["right_to"]
         wrong_at = own["counterexample"]["length"] if own["counterexample"] else ""
-        return own["point"], own["seed"], own["lr"], own["verdict"], right_to, wrong_at
+        return own["point"], own["seed"], own["lr"], short_verdict(own), right_to, wrong_at
 
     headings = "point", "seed", "lr", "verdict", "right to", "wrong at"
     output.print_table(headings, map(row, members), left=4)

@@ -1,27 +1,35 @@
 """What `train` prints: the scores, what to compare them with, and what to try next."""
 
+import dataclasses
 import shlex
 from collections.abc import Iterable
 
+from jflt._base.errors import UsageError
 from jflt._base.parsing import Record
 from jflt._base.text import percent, window
 from jflt.analysis.published import Published, published_for
 from jflt.cli import output
 from jflt.data.splits import in_order_of_length
-from jflt.runs.experiment import Experiment
+from jflt.runs.experiment import Experiment, resolve
+from jflt.sweeps.table import not_finite_remark, with_remarks
 
-_SCORES = ("selected", "final", "best")
 _LEGEND = """\
-Percent of strings with every position right, by their length. selected: the epoch that did best on
-validation; final: the last epoch; best: each bin's best epoch (the paper's score, chosen on the
-test bins). positions: percent of single positions right, at the selected epoch."""
+selected: the percent of strings with every position right, by their length, at the epoch that was
+chosen on validation. positions: the percent of single positions that are right at that epoch."""
 _ANSWERS_LEGEND = """\
-Percent of answers that match exactly, by the input's length. selected: the epoch that did best on
-validation; final: the last epoch; best: each bin's best epoch, chosen on the test bins. tokens:
-percent of the answers' tokens right, at the selected epoch. No true answer is fed back."""
+selected: the percent of answers that match exactly, by the input's length, at the epoch that was
+chosen on validation. tokens: the percent of the answers' tokens that are right at that epoch. No
+true answer is fed back."""
+_ALL_SCORES_LEGEND = """\
+final: the last epoch. best: each bin's best epoch. That is the paper's score, and it flatters the
+model, because it is chosen on the test bins."""
 _PAPER_LEGEND = """\
-paper: Bhattamishra et al. (2020), as the mean `best` of the five best runs of their whole grid. One
-run often falls short of that."""
+paper: as published by Bhattamishra et al. (2020). They average the five best runs of a whole grid,
+each at its best epoch on the test bin, so one run's selected score often falls short of it."""
+NOT_FINITE_LEGEND = (
+    "not finite: the percent of the strings on which an output was NaN or infinite. "
+    "This is a numerical failure of the model."
+)
 _STATUS_NOTES = {
     "stopped": "stopped: the early stop, which looks at the test bins, ended this member.",
     "stalled": "stalled: this member's validation score made no new best within --patience.",
@@ -33,7 +41,16 @@ _FLOOR_LEGEND = (
 _HOLDS = 0.9  # A model holds on a bin from this accuracy on.
 
 
-def print_result(experiment: Experiment, result: Record, lang_flag: str | None) -> None:
+def shown_score(score: Record) -> str:
+    """Words a split's accuracy, as in "97.5" or "0.0 (100.0% not finite)"."""
+    accuracy = percent(score["accuracy"] or 0.0)
+    return with_remarks(accuracy, not_finite_remark(score.get("not_finite")))
+
+
+def print_result(
+    experiment: Experiment, result: Record, lang_flag: str | None, all_scores: bool
+) -> None:
+    """Prints a run's scores. Those not chosen on validation are there only with `all_scores`."""
     members, model, published = result["members"], experiment.model, published_for(experiment)
     sizes = f" ({model.summary})" if model.summary else ""
     print(
@@ -51,15 +68,19 @@ def print_result(experiment: Experiment, result: Record, lang_flag: str | None) 
     rows, unit, answers = [], experiment.ensemble.unit, experiment.task.answering
     for index, member in enumerate(members):
         about = [index, member["seed"], member["lr"], member[unit], member["status"]]
-        scores = {name: member[name] for name in _SCORES}
+        lines: dict[str, list[str]] = {"selected": []}
         if selected := member["scores"].get("selected"):
+            for name in ("selected", "final") if all_scores else ("selected",):
+                lines[name] = [shown_score(member["scores"][name][tests[i]["name"]]) for i in order]
+            if all_scores:
+                lines["best"] = shown(member["best"])
             tokens = [selected[split["name"]]["token_accuracy"] for split in tests]
-            scores["tokens" if answers else "positions"] = tokens
-        lines = {name: shown(fractions) for name, fractions in scores.items()}
-        if selected:
+            lines["tokens" if answers else "positions"] = shown(tokens)
             for other in experiment.task.companions:
                 name = str(other.language)
-                lines[name] = shown([selected[own["name"]][f"accuracy:{name}"] for own in tests])
+                lines[name] = [
+                    shown_score(_of_head(selected[tests[i]["name"]], name)) for i in order
+                ]
             if has_floor:
                 lines["loss"] = [_loss(selected[tests[i]["name"]]["loss"]) for i in order]
         for name, cells in lines.items():
@@ -67,6 +88,7 @@ def print_result(experiment: Experiment, result: Record, lang_flag: str | None) 
             about = [""] * len(about)
     headings = ("member", "seed", "lr", unit, "status", "score", *windows)
     output.print_table(headings, rows, left=6)
+    has_not_finite = any("not finite" in str(cell) for row in rows for cell in row)
 
     rows = [["the best output that never changes", *shown([split["constant"] for split in tests])]]
     if has_rules := "trivial" in tests[0]:
@@ -80,7 +102,10 @@ def print_result(experiment: Experiment, result: Record, lang_flag: str | None) 
     output.print_table(("to compare with", *windows), rows)
 
     statuses = {member["status"] for member in members}
-    notes = [_ANSWERS_LEGEND if answers else _LEGEND, *[_PAPER_LEGEND] * bool(published)]
+    notes = [_ANSWERS_LEGEND if answers else _LEGEND]
+    notes += [_ALL_SCORES_LEGEND] if all_scores else []
+    notes += [NOT_FINITE_LEGEND] if has_not_finite else []
+    notes += [_PAPER_LEGEND] if published else []
     notes += [rules_note(tests[i] for i in order)] if has_rules else []
     notes += [_FLOOR_LEGEND] * has_floor
     if every := experiment.ensemble.eval_every:
@@ -88,6 +113,11 @@ def print_result(experiment: Experiment, result: Record, lang_flag: str | None) 
     notes += [note for status, note in _STATUS_NOTES.items() if status in statuses]
     print("", *notes, *split_notes(result["splits"], experiment.data.is_fresh), sep="\n")
     print("", *_finding(experiment, published), *_next_steps(experiment, lang_flag), sep="\n")
+
+
+def _of_head(score: Record, language: str) -> Record:
+    """Picks out the scores of one of the further languages that `--also` named."""
+    return {key: score.get(f"{key}:{language}") for key in ("accuracy", "not_finite")}
 
 
 def _loss(value: float | None) -> str:
@@ -118,11 +148,22 @@ def _next_steps(experiment: Experiment, lang_flag: str | None) -> list[str]:
         steps = [(["analyze", *run], "where it breaks")]
     else:
         steps = [(["eval", *run], "more scores")]
-    if model.spec.name != "lstm":
+    if model.spec.name != "lstm" and _suits_an_lstm(experiment):
         lstm = [*own_lang, "--model=lstm", *["--model_args="] * bool(model.args)]
-        steps.append(([f"--config={folder}", *lstm], "an LSTM on the same strings"))
+        how = "from fresh weights" if experiment.config.init_from else "on the same strings"
+        steps.append(([f"--config={folder}", *lstm], f"an LSTM {how}"))
     commands = [f"  {shlex.join(['jflt', *words])}  # {why}" for words, why in steps]
     return [f"Run folder: {folder}", "To try next:", *commands]
+
+
+def _suits_an_lstm(experiment: Experiment) -> bool:
+    """Some tasks need a model that sees ahead, and a command that is refused is no advice."""
+    fresh: Record = dict.fromkeys(("init_from", "init_member", "init_weights")) | {"freeze": False}
+    try:
+        resolve(dataclasses.replace(experiment.config, model="lstm", model_args=(), **fresh))
+    except UsageError:
+        return False
+    return True
 
 
 def rules_note(splits: Iterable[Record]) -> str:
@@ -135,14 +176,16 @@ def split_notes(splits: Iterable[Record], is_fresh: bool) -> list[str]:
     where = "may be in a training batch" if is_fresh else "are in an earlier split too"
     for split in (split for split in splits if not split.get("fresh")):
         name, strings = split["name"], split["strings"]
-        if split.get("distinct", strings) < strings:
+        distinct = split.get("distinct", strings)
+        if distinct < strings:
             notes.append(
-                f"Repeats: the {strings:,} {name} strings are draws of "
-                f"{split['distinct']:,} distinct ones."
+                f"Repeats: the {strings:,} {name} strings are draws of {distinct:,} distinct ones."
             )
         if split["shared"]:
+            counted = "distinct strings" if distinct < strings else "strings"
             notes.append(
-                f"Not disjoint: {split['shared']:,} of the {strings:,} strings in {name} {where}."
+                f"Not disjoint: {split['shared']:,} of the {distinct:,} {counted} in {name} "
+                f"{where}."
             )
         if split["topped_up"]:
             notes.append(

@@ -6,13 +6,23 @@ from typing import TYPE_CHECKING, Any
 import jflt
 from jflt._base import parsing
 from jflt._base.errors import UsageError
+from jflt._base.parsing import Record
 from jflt._base.text import percent, window
 from jflt.cli import output
-from jflt.cli.flags import JSON, OWN_CODE, Command, Flags, Option, all_settings, setting_options
-from jflt.cli.results import print_result, rules_note, split_notes
+from jflt.cli.flags import (
+    ALL_SCORES,
+    JSON,
+    OWN_CODE,
+    Command,
+    Flags,
+    Option,
+    all_settings,
+    setting_options,
+)
+from jflt.cli.results import NOT_FINITE_LEGEND, print_result, rules_note, shown_score, split_notes
 from jflt.runs.config import SETTINGS, Config
 from jflt.training.member import Member, work_left
-from jflt.training.selection import Selection, bin_accuracies
+from jflt.training.selection import Selection
 
 if TYPE_CHECKING:
     from jflt.runs.experiment import Experiment
@@ -21,6 +31,7 @@ if TYPE_CHECKING:
 
 def _train(flags: Flags) -> None:
     config, as_json = Config(**repeated(flags) | flags.among(*SETTINGS)), flags.switch("json")
+    all_scores = flags.switch("all_scores")
     from jflt.runs.api import train_observed
 
     with output.Progress("steps" if config.steps else "epochs") as progress:
@@ -31,7 +42,7 @@ def _train(flags: Flags) -> None:
         for note in split_notes(run.result["splits"], experiment_of(run).data.is_fresh):
             print(note, file=sys.stderr)
     else:
-        print_result(experiment_of(run), run.result, flags.get("lang"))
+        print_result(experiment_of(run), run.result, flags.get("lang"), all_scores)
 
 
 def repeated(flags: Flags) -> dict[str, Any]:
@@ -73,7 +84,8 @@ def _progress_of(members: list[Member], selection: Selection) -> tuple[int, int,
     if not latest:
         return done, done + left, ""
     leader = max(latest, key=lambda epoch: selection.merit(epoch["scores"]))
-    bins = " ".join(map(percent, bin_accuracies(leader["scores"])))
+    _validation, *tests = leader["scores"].values()
+    bins = " ".join(map(shown_score, tests))
     return done, done + left, f"loss {leader['train_loss']:.4f}  bins {bins}"
 
 
@@ -99,17 +111,24 @@ def _eval_and_store(flags: Flags, as_json: bool) -> None:
         output.print_json(found)
         return
     rows = [
-        (r["point"], r["seed"], r["lr"], window(r["lengths"]), r["strings"], percent(r["accuracy"]))
+        (r["point"], r["seed"], r["lr"], window(r["lengths"]), r["strings"], shown_score(r))
         for r in found["scores"]
     ]
     output.print_table(("point", "seed", "lr", "lengths", "strings", "% strings"), rows, left=4)
+    _explain_not_finite(found["scores"])
     for point, reason in found["skipped"].items():
         print(f"skipped {point}: {reason}")
     print("The scores are stored; `jflt table` and `jflt compare` show them.")
 
 
+def _explain_not_finite(scores: list[Record]) -> None:
+    if any(score.get("not_finite") for score in scores):
+        print(NOT_FINITE_LEGEND)
+
+
 def _eval(flags: Flags) -> None:
     from jflt.analysis.subjects import is_run
+    from jflt.runs.evaluations import with_distinct_counts
 
     as_json = flags.switch("json")
     folder = parsing.path(flags.require("run", "runs/NAME"))
@@ -129,13 +148,18 @@ def _eval(flags: Flags) -> None:
     rows = [
         [
             *(r["member"], r["seed"], r["lr"], window(r["lengths"]), r["strings"]),
-            *(percent(r[key]) for key in scores),
+            *(shown_score(r) if key == "accuracy" else percent(r[key]) for key in scores),
         ]
         for r in records
     ]
     headings = "member", "seed", "lr", "lengths", "strings", *scores.values()
     output.print_table(headings, rows, left=4)
     bins = [r | {"name": r["split"]} for r in records if r["member"] == records[0]["member"]]
+    if flags.among(*_NEW_BINS):
+        bins = with_distinct_counts(run.folder, bins)
+    else:
+        bins = [split for split in run.result["splits"] if split["role"] == "test"]
+    _explain_not_finite(records)
     if has_rules:
         print(rules_note(bins))
     for note in split_notes(bins, experiment_of(run).data.is_fresh):
@@ -159,7 +183,7 @@ RESTORING = {
 TRAIN = Command(
     "train",
     "Train an ensemble on a language and score it by length. This is the default command.",
-    all_settings() | CONFIG | JSON,
+    all_settings() | CONFIG | ALL_SCORES | JSON,
     _train,
 )
 

@@ -7,20 +7,23 @@ from jflt._base import tables
 from jflt._base.errors import choose
 from jflt._base.text import comma_separated
 from jflt.cli import output
-from jflt.cli.flags import JSON, Command, Flags, Option, all_settings
+from jflt.cli.flags import ALL_SCORES, JSON, Command, Flags, Option, all_settings
+from jflt.cli.results import NOT_FINITE_LEGEND
 from jflt.cli.runs import CONFIG, repeated
 from jflt.sweeps.aggregate import DEFAULT_BY, overlap_note, tabulate
 from jflt.sweeps.grid import AXES, expand
-from jflt.sweeps.table import as_cells, readable
+from jflt.sweeps.table import PROVED, as_cells, readable, readable_members
 
 _HOSTS = ("hosts", "host_index")
 _FORMATS = ("text", "markdown", "csv", "latex", "json")
 _LEGEND = """\
-Percent of strings. paper: mean of the five best runs, each at its best epoch on the test bin.
-selected: configuration and epoch chosen on validation alone, mean over seeds. pass: share of those
-seeds at 99% or more. constant: the best model whose output never changes."""
+Percent of strings. selected: the mean over seeds, with the configuration and the epoch chosen on
+validation alone. pass: the share of those seeds at 99% or more. constant: the best model whose
+output never changes."""
 _FURTHER_LEGENDS = {
-    "proved": "proved: share of those seeds that `jflt prove` found right on every string so long.",
+    "paper": "paper: the mean of the five best runs, each at its best epoch on the test bin.",
+    PROVED: f"{PROVED}: the share of those seeds that `jflt prove` found right on every string "
+    "up to the end of the bin.",
     "trivial": "trivial: the best rule on the length, a count, or the first and last symbols.",
 }
 
@@ -103,7 +106,7 @@ def _table(flags: Flags) -> None:
     form = (
         "json" if flags.switch("json") else choose("format", flags.get("format", "text"), _FORMATS)
     )
-    by_member = flags.switch("members")
+    by_member, all_scores = flags.switch("members"), flags.switch("all_scores")
     records, results = tabulate(
         flags.require("run", "sweeps/NAME"), flags.get("by", DEFAULT_BY), by_member
     )
@@ -113,7 +116,11 @@ def _table(flags: Flags) -> None:
     notes = [f"Points missing or unfinished: {len(results.missing)}."] * bool(results.missing)
     if form != "csv" and not by_member:
         notes = [*filter(None, [overlap_note(records)]), *notes]
-        records = readable(records)
+        if any(row["not_finite"] for row in records):
+            notes.append(NOT_FINITE_LEGEND)
+        records = readable(records, all_scores)
+    elif form != "csv":
+        records = readable_members(records, all_scores)
     headings, rows = as_cells(records)
     if form == "csv":
         print(comma_separated(headings, rows))
@@ -150,12 +157,13 @@ SWEEP = Command(
 
 TABLE = Command(
     "table",
-    "Aggregate a sweep: the paper's score, and one chosen on validation alone.",
+    "Aggregate a sweep into scores that are chosen on validation alone.",
     {
         "run": Option("a sweep folder, or any folder of runs"),
         "by": Option("flags to group by", DEFAULT_BY),
         "members": Option("one row a member, not aggregated", False),
         "format": Option(", ".join(_FORMATS), "text"),
+        **ALL_SCORES,
         **JSON,
     },
     _table,

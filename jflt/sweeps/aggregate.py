@@ -1,4 +1,4 @@
-"""Aggregates members: the paper's score for each group of members, and beside it an honest one."""
+"""Aggregates each group of members into a score chosen on validation, and the paper's score."""
 
 import itertools
 import logging
@@ -23,7 +23,10 @@ PASS_ACCURACY = 0.99
 # Scores on different data say nothing about one another, so these are never pooled.
 _NEVER_POOLED = [name for name in names_in("data") if name != "data_seed"]
 _NAMING_FILES = ("lang", "data", *reading.FLAGS)
-CONFIGURATION = [*names_in("model", "recipe"), "lr", "max_epochs", "max_steps"]
+# Members that agree in all of these are seeds of one run.
+CONFIGURATION = list(
+    dict.fromkeys([*names_in("model", "recipe"), "recipe_version", "lr", "max_epochs", "max_steps"])
+)
 _GROUPABLE = [*names_in("data", "origin"), *CONFIGURATION, "seed", "strings"]
 _ALIASES = {"seeds": "seed", "epochs": "max_epochs", "steps": "max_steps"}
 
@@ -65,6 +68,10 @@ def data_columns(members: list[Record], by: list[str]) -> list[str]:
         groups = [members] if name == "task" else grouped(members, columns)
         if name not in columns and any(_varies(group, name) for group in groups):
             columns.append(name)
+    # Version 1 of the task `state` drew other strings and had other outputs, so it is another task.
+    on_state = [member for member in members if member["task"] == "state"]
+    if "recipe_version" not in columns and _varies(on_state, "recipe_version"):
+        columns.append("recipe_version")
     if _differ_in_strings(members, columns):
         columns.append("strings")
     return [name for name in columns if name not in by]
@@ -147,6 +154,9 @@ def _rows(group: list[Record], by: list[str]) -> list[Record]:
                 "shared": _mean(chosen, f"shared_bin{number}"),
                 "validation_shared": _mean(chosen, "validation_shared"),
                 "early_stopped": any(member["status"] == "stopped" for member in group),
+                "stalled": sum(member["status"] == "stalled" for member in chosen),
+                "diverged": sum(member["status"] == "diverged" for member in chosen),
+                "not_finite": _mean(chosen, f"not_finite_bin{number}"),
                 "chosen": settings,
             }
         )

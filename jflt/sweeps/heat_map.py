@@ -23,7 +23,7 @@ def heat_map(rows: list[Record]) -> Figure:
         model = first["model"]
         if has_setting(model, "pos"):
             model += f"\n{first['pos']}"
-        cells[" ".join([first["lang"], *data]), model] = first["selected"], group[-1]["selected"]
+        cells[" ".join([first["lang"], *data]), model] = first, group[-1]
     languages, models = (sorted(set(names)) for names in zip(*cells, strict=True))
     lines = [wrapped(label, 30) for label in languages]
     columns = [wrapped(label, 12) for label in models]
@@ -33,13 +33,13 @@ def heat_map(rows: list[Record]) -> Figure:
     figure, all_axes = panels(2, 2, size, sharey=True)
     for index, (axes, title) in enumerate(zip(all_axes, _BINS, strict=True)):
         values = np.full((len(languages), len(models)), np.nan)
-        for (language, model), accuracies in cells.items():
-            y, x, accuracy = languages.index(language), models.index(model), accuracies[index]
+        for (language, model), ends in cells.items():
+            y, x, accuracy = languages.index(language), models.index(model), ends[index]["selected"]
             values[y, x] = 100 * accuracy
             axes.text(
                 x,
                 y,
-                percent(accuracy),
+                percent(accuracy) + ("\nnot finite" if ends[index]["not_finite"] else ""),
                 ha="center",
                 va="center",
                 color="black" if accuracy > 0.6 else "white",

@@ -20,6 +20,8 @@ from jflt.training.selection import validation_of
 
 _OF_A_MEMBER = ("seed", "lr", "params", "epochs", "max_epochs", "status", "selected_epoch")
 _ON_FRESH_BATCHES = ("steps", "max_steps")
+_ENDED_EARLY = ("stopped", "stalled", "diverged")
+RECIPE_VERSION = 2  # A result that names no version of the recipe has this one.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,7 +69,7 @@ def _read_folder(folder: Path, prefix: str) -> Results:
     for name in sorted(runs.keys() | expected.keys()):
         path = runs.get(name, folder / name) / files.RESULT
         try:
-            own = _members_of(prefix + name, path) if path.exists() else []
+            own = _members_of(prefix + name, path, read_result(path)) if path.exists() else []
         except files.DamagedError as error:
             missing[prefix + name] = str(error)
             continue
@@ -104,8 +106,38 @@ def _of_split(split: Record, scores: Record) -> Record:
         "constant": split["constant"],
         "trivial": split.get("trivial"),
         "name": split["name"],
-        "shared": split["shared"] / split["strings"],
+        "shared": share_seen(split),
+        "not_finite": scores.get("not_finite", 0.0),
     }
+
+
+def share_seen(split: Record) -> float:
+    """Gives the fraction of a split's distinct strings that an earlier split has too.
+
+    Args:
+        split: One of the `splits` of a result, or a record of `Run.evaluate`. Its `shared` counts
+            distinct strings, so it must not be divided by `strings`, which counts rows.
+
+    Returns:
+        A fraction. For example, 40 rows that repeat 2 training strings give 1.0.
+    """
+    return split["shared"] / split.get("distinct", split["strings"])
+
+
+def failed_bin(member: Record) -> list[int] | None:
+    """Gives the lengths of the shortest bin in which a member gets a string wrong.
+
+    Args:
+        member: One of `Results.members`. The bins that `eval` stored count too.
+
+    Returns:
+        For example `[51, 100]`, or None if it is right on every test string.
+    """
+    for number, lengths in bins_of([member]):
+        accuracy = member[f"selected_bin{number}"]
+        if accuracy is not None and accuracy < 1:
+            return list(parsing.window("bins", lengths, shortest=0))
+    return None
 
 
 def _with_distinct_names(members: list[Record]) -> list[Record]:
@@ -124,10 +156,15 @@ def _is_whole(member: Record, wanted: int) -> bool:
     return member["status"] != "unfinished" and (member["status"] != "done" or done >= wanted)
 
 
-def _members_of(point: str, path: Path) -> list[Record]:
-    result = read_result(path)
+def members_of_run(folder: Path, result: Record) -> list[Record]:
+    """Gives the flat records of a run that is already open, with the bins that `eval` stored."""
+    return _with_further_bins(_members_of(folder.name, folder / files.RESULT, result))
+
+
+def _members_of(point: str, path: Path, result: Record) -> list[Record]:
     with files.reading(path):
         shared = {"point": point, "language": result["language"]} | _flat_settings(result["config"])
+        shared["recipe_version"] = shared.get("recipe_version") or RECIPE_VERSION
         shared["model_code"] = result["model"]
         shared["strings"] = result["strings_digest"][:8]
         shared["files"] = result["files_digest"] and result["files_digest"][:8]
@@ -140,9 +177,11 @@ def _members_of(point: str, path: Path) -> list[Record]:
             record |= {key: member[key] for key in _OF_A_MEMBER}
             record |= {key: member.get(key) for key in _ON_FRESH_BATCHES}
             record |= {f"validation_{key}": validation.get(key) for key in ("accuracy", "loss")}
-            record["validation_shared"] = held_out["shared"] / held_out["strings"]
+            record["validation_shared"] = share_seen(held_out)
+            record["validation_not_finite"] = validation.get("not_finite", 0.0)
             proof = verdicts.read(path.parent, member)
             record["verdict"] = proof and proof["verdict"]
+            record["right_to"] = proof and proof["right_to"]
             for number, split in enumerate(tests):
                 record[f"proved_bin{number}"] = proof and verdicts.proves(
                     proof, split["lengths"][1]
@@ -159,7 +198,22 @@ def _members_of(point: str, path: Path) -> list[Record]:
                 if evaluations.is_of(own, member)
             }
             records.append(record)
+    _keep_ended_members_with_their_seeds(records)
     return records
+
+
+def _keep_ended_members_with_their_seeds(members: list[Record]) -> None:
+    """Gives a member that ended early the budget to which the rest of its run was extended.
+
+    Extending a run leaves such a member as it was. With its old budget it would count as another
+    configuration, and the mean over seeds would silently leave out the seeds that diverged.
+    """
+    budget = "max_steps" if members and members[0]["max_steps"] else "max_epochs"
+    for member in (member for member in members if member["status"] in _ENDED_EARLY):
+        same_rate = [other for other in members if other["lr"] == member["lr"]]
+        completed = {other[budget] for other in same_rate if other["status"] not in _ENDED_EARLY}
+        if member[budget] not in completed:
+            member[budget] = max(other[budget] for other in same_rate)
 
 
 def bins_of(members: list[Record]) -> list[tuple[int, str]]:

@@ -7,11 +7,14 @@ from typing import TYPE_CHECKING
 from jflt._base import tables
 from jflt._base.errors import UsageError
 from jflt._base.parsing import Record
-from jflt._base.text import percent
+from jflt._base.text import percent, window
 from jflt.sweeps.aggregate import DEFAULT_BY, labels_of, tabulate
+from jflt.sweeps.records import failed_bin
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+PROVED = "proved to this length"  # This heading stands for the field `proved`.
 
 
 class Table(list[Record]):
@@ -30,7 +33,8 @@ class Table(list[Record]):
             return heat_map(self)
 
     def _repr_html_(self) -> str:
-        return tables.html(*as_cells(readable(self) if self and "bin" in self[0] else self))
+        shown = readable(self) if self and "bin" in self[0] else readable_members(self)
+        return tables.html(*as_cells(shown))
 
 
 def table(
@@ -58,26 +62,79 @@ def as_cells(records: Sequence[Record]) -> tuple[list[str], list[list[object]]]:
     return headings, [["" if r.get(key) is None else r[key] for key in headings] for r in records]
 
 
-def readable(rows: Sequence[Record]) -> list[Record]:
+def readable(rows: Sequence[Record], all_scores: bool = False) -> list[Record]:
+    """Words aggregated rows for people. The paper's score is there only with `all_scores`."""
     named = any(row["split"] != f"bin{row['bin']}" for row in rows)
-    return [_readable(row, named) for row in rows]
+    return [_readable(row, named, all_scores) for row in rows]
 
 
-def _readable(row: Record, named: bool) -> Record:
+def readable_members(members: Sequence[Record], all_scores: bool = False) -> list[Record]:
+    """Words members' records for people. The final and best scores need `all_scores`."""
+    hidden = () if all_scores else ("best_bin", "final_bin")
+    shown = []
+    for member in members:
+        verdict = member["verdict"] and short_verdict(member | {"failed_bin": failed_bin(member)})
+        kept = {name: value for name, value in member.items() if not name.startswith(hidden)}
+        shown.append(kept | {"verdict": verdict})
+    return shown
+
+
+def short_verdict(proof: Record) -> str:
+    """Words a verdict for a table's cell, so that a bounded proof is never taken for a full one.
+
+    Args:
+        proof: A record with `verdict`, `right_to` and `failed_bin`, as `jflt.prove` gives.
+
+    Returns:
+        For example "proved for every length", "proved up to length 200" or "refuted".
+    """
+    if proof["verdict"] == "refuted":
+        return "refuted"
+    if proof["right_to"] is None:
+        return "proved for every length"
+    if proof["failed_bin"]:
+        return f"refuted by the test bin {window(proof['failed_bin'])}"
+    if proof["verdict"] == "proved":
+        return f"proved up to length {proof['right_to']:,}"
+    return "unknown"
+
+
+def with_remarks(score: str, remarks: Sequence[str]) -> str:
+    """Puts remarks in brackets after a score, as in "0.0 (1 of 3 diverged)"."""
+    return f"{score} ({'; '.join(remarks)})" if remarks else score
+
+
+def not_finite_remark(share: float | None) -> list[str]:
+    """Gives the remark on a score whose outputs were not finite on this share of the strings."""
+    if not share:
+        return []
+    return [f"{percent(max(share, 0.001))}% not finite"]  # It must never round to none.
+
+
+def remarks_on(row: Record) -> list[str]:
+    """Lists what a reader must know about the selected score of an aggregated row."""
+    remarks = ["early stop"] if row["early_stopped"] else []
+    remarks += [
+        f"{row[how]} of {row['seeds']} {how}" for how in ("stalled", "diverged") if row[how]
+    ]
+    return remarks + not_finite_remark(row["not_finite"])
+
+
+def _readable(row: Record, named: bool, all_scores: bool) -> Record:
     interval = "-" if row["low"] is None else f"{percent(row['low'])} to {percent(row['high'])}"
     return (
         labels_of(row)
         | ({"split": row["split"]} if named else {})
         | {
             "lengths": row["lengths"] + " (seen)" * bool(row["shared"]),
-            "paper": percent(row["paper"]),
+            **({"paper": percent(row["paper"])} if all_scores else {}),
             "runs": row["runs"],
-            "selected": percent(row["selected"]) + " (early stop)" * row["early_stopped"],
+            "selected": with_remarks(percent(row["selected"]), remarks_on(row)),
             "95% interval": interval,
             "seeds": row["seeds"],
             "data": "varied" if row["data_varied"] else "fixed",
             "pass": percent(row["passed"]),
-            **({} if row["proved"] is None else {"proved": percent(row["proved"])}),
+            **({} if row["proved"] is None else {PROVED: percent(row["proved"])}),
             "constant": percent(row["constant"]),
             **({} if row["trivial"] is None else {"trivial": percent(row["trivial"])}),
             "chosen": row["chosen"],

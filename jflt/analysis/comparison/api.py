@@ -35,10 +35,18 @@ class View:
     bin_number: int | None
     stored: list[Record]
     evidence: bool
+    all_scores: bool
 
     @classmethod
     def of(
-        cls, suite: Record | None, by: Any, score: Any, bin: Any, against: Any, evidence: bool
+        cls,
+        suite: Record | None,
+        by: Any,
+        score: Any,
+        bin: Any,
+        against: Any,
+        evidence: bool,
+        all_scores: bool,
     ) -> "View":
         names = (
             choose("setting", n, [*aggregate.CONFIGURATION, *BY]) for n in parsing.items("by", by)
@@ -49,6 +57,7 @@ class View:
             None if bin is None else parsing.integer("bin", bin, least=0),
             baselines.stored_entries(suite, against),
             evidence,
+            all_scores,
         )
 
 
@@ -63,6 +72,7 @@ def compare(
     evidence: bool = True,
     lang: str | Language | None = None,
     model: Any = None,
+    all_scores: bool = False,
 ) -> Comparison:
     """Writes a table of languages by models, a figure of accuracy against length, and a report.
 
@@ -77,6 +87,8 @@ def compare(
         evidence: Whether to look for each entry's counterexample or proof.
         lang: As for `jflt.restore`. Only the evidence needs it.
         model: Likewise.
+        all_scores: Whether the report of a paper's suite also shows that paper's own score, which
+            is chosen on the test bins. The returned rows always have it.
 
     Returns:
         A dictionary, which docs/comparing.md defines. Its method `figure` gives the figure.
@@ -86,6 +98,7 @@ def compare(
             `out` cannot be written.
     """
     view = {"by": by, "score": score, "bin": bin, "against": against, "evidence": evidence}
+    view["all_scores"] = all_scores
     return compare_observed(folders, out, view, {"lang": lang, "model": model}, lambda *_: None)
 
 
@@ -124,6 +137,8 @@ def compared(
     if suite:
         langs = {lang: number for number, lang in enumerate(suite["langs"])}
         entries.sort(key=lambda entry: langs.get(entry["lang"], len(langs)))
+    trained = [own.entry for own in found]
+    entries = [baselines.apart_from_other_tasks(e, trained) if e["stored"] else e for e in entries]
     if view.bin_number is not None and all(len(e["bins"]) <= view.bin_number for e in entries):
         raise UsageError(f"no run has a bin {view.bin_number}; they count from 0.")
     files.require_writable(out)
@@ -133,4 +148,4 @@ def compared(
         add_evidence(found, out, code, observe)
     published = [*(suite or {}).get("published", ()), *(p for own in found for p in own.published)]
     standings = Standings(entries, view.score or SCORES[0], view.bin_number)
-    return output.write(standings, out, suite, published, results.missing)
+    return output.write(standings, out, suite, published, results.missing, view.all_scores)

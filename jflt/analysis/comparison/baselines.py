@@ -1,6 +1,6 @@
 """The entries of the built-in models on the default suite, which ship with the package."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +40,17 @@ def stored_entries(suite: Mapping[str, Any] | None, against: Any) -> list[Record
         own for name in names for own in groups[choose("baseline", name, groups)]
     )
     return [entry | {"stored": True} for label in labels for entry in by_label[label]["rows"]]
+
+
+def apart_from_other_tasks(stored: Record, own: Sequence[Record]) -> Record:
+    """Gives a baseline a row of its own if the runs beside it had another version of `state`."""
+    if stored["task"] != "state":
+        return stored
+    version = stored["recipe_version"]
+    beside = (entry for entry in own if entry["lang"] == stored["lang"])
+    if any(entry["recipe_version"] == version for entry in beside):
+        return stored
+    return stored | {"lang": f"{stored['lang']} (recipe_version={version})"}
 
 
 def _has_baselines(suite: Mapping[str, Any] | None, stored: Record) -> bool:

@@ -35,6 +35,7 @@ class Request:
     shard: str = "0/1"
     threads: int | None = None
     dry_run: bool = False
+    all_scores: bool = False
 
 
 def bench(
@@ -50,6 +51,7 @@ def bench(
     shard: str = "0/1",
     threads: int | None = None,
     dry_run: bool = False,
+    all_scores: bool = False,
     **settings: Any,
 ) -> Record:
     """Trains what a folder still lacks of a suite, and writes what `compare` writes.
@@ -66,6 +68,7 @@ def bench(
         shard: As for `sweep`. A shard only trains; the call without one then compares.
         threads: As for `sweep`.
         dry_run: Whether only to estimate the time and the disk.
+        all_scores: As for `compare`.
         **settings: The model's `pos`, `model_args`, `layers`, `heads`, `d_ffn`, `bos` or `engine`.
 
     Returns:
@@ -76,7 +79,7 @@ def bench(
         UsageError: The suite is malformed, the model can take none of its tasks, or the folder
             holds another suite or version.
     """
-    options = suite, size, out, against, score, bin, evidence, shard, threads, dry_run
+    options = suite, size, out, against, score, bin, evidence, shard, threads, dry_run, all_scores
     return bench_observed(Request(model, settings, *options), lambda *_: None, lambda *_: None)
 
 
@@ -89,7 +92,9 @@ def bench_observed(
         for n, v in asked.settings.items()
     }
     settings = {name: parse_setting(name, value) for name, value in given.items()}
-    view = View.of(suite.about, BY, asked.score, asked.bin, asked.against, asked.evidence)
+    view = View.of(
+        suite.about, BY, asked.score, asked.bin, asked.against, asked.evidence, asked.all_scores
+    )
     grid, marks = suite.grid(settings | {"model": asked.model})
     args = as_flag(dict(read_pairs("model_args", settings.get("model_args", ()))))
     label = label_of({"pos": "none"} | settings | {"model": spec.name, "model_args": args}, BY)

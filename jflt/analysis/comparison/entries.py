@@ -65,9 +65,9 @@ def label_of(member: Mapping, by: Sequence[str]) -> str:
 
 
 def skipped_entry(lang: str, kind: str, model: str, reason: str) -> Record:
-    blank = dict.fromkeys(("task", "params", "chosen", "evidence"))
+    blank = dict.fromkeys(("task", "params", "chosen", "evidence", "recipe_version"))
     about = {"lang": lang, "class": kind, "model": model, "stored": False}
-    return about | blank | {"seeds": [], "bins": [], "skipped": reason}
+    return about | blank | {"seeds": [], "steps": [], "statuses": [], "bins": [], "skipped": reason}
 
 
 def _found(group: list[Record], lang: str, model: str, results: Results, suite: Mapping) -> Found:
@@ -81,10 +81,11 @@ def _found(group: list[Record], lang: str, model: str, results: Results, suite: 
     bins = []
     for number, lengths in bins_of(chosen):
         own: Record = {"lengths": list(parsing.window("bins", lengths, shortest=0))}
+        own["split"] = best[f"name_bin{number}"]
         own |= {score: _summary(chosen, f"{field}_bin{number}") for score, field in FIELDS.items()}
         own |= {
             n: aggregate.mean_if_all(chosen, f"{n}_bin{number}")
-            for n in ("constant", "trivial", "shared")
+            for n in ("constant", "trivial", "shared", "not_finite")
         }
         if rule := suite.get("rule"):
             own["by_rule"] = RULES[rule].apply(group, FIELDS[suite["score"]], number)
@@ -99,10 +100,25 @@ def _found(group: list[Record], lang: str, model: str, results: Results, suite: 
         "chosen": settings,
         "evidence": None,
         "seeds": [member["seed"] for member in chosen],
+        "steps": _steps_taken(chosen, results),
+        "statuses": [member["status"] for member in chosen],
+        "recipe_version": best["recipe_version"],
         "bins": bins,
         "skipped": None,
     }
     return Found(entry, folder, best, _published(experiment, lang) if experiment else [])
+
+
+def _steps_taken(members: list[Record], results: Results) -> list[int]:
+    """Counts updates and not epochs, as an epoch has fewer of them with a larger batch.
+
+    The list is empty for a model that was trained elsewhere.
+    """
+    folders = {member["point"]: results.folders[member["point"]] for member in members}
+    if not all((folder / files.HISTORY).exists() for folder in folders.values()):
+        return []
+    trained = {point: RunFolder(folder).members() for point, folder in folders.items()}
+    return [trained[member["point"]][member["member"]].step for member in members]
 
 
 def _summary(members: list[Record], field: str) -> Record:

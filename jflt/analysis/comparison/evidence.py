@@ -7,17 +7,14 @@ from pathlib import Path
 from jflt._base.errors import UsageError
 from jflt._base.parsing import Record
 from jflt.analysis.comparison.entries import Found
-from jflt.analysis.examiners import examiner_of
-from jflt.analysis.proofs.api import case_of, stored
-from jflt.analysis.subjects import finite_network
-from jflt.data.splits import in_order_of_length
+from jflt.analysis.proofs.api import case_of, failed_test_string, stored
 from jflt.runs import files, verdicts
 from jflt.runs.api import restore_if_code
 from jflt.runs.run import trained_of
-from jflt.runs.trained import TrainedRun
+from jflt.sweeps.records import failed_bin
 
 _EFFORT = 0.1  # A verdict that needs more is left to `prove`.
-_KEPT = ("verdict", "right_to", "counterexample", "certificate")
+_KEPT = ("verdict", "right_to", "counterexample", "certificate", "failed_bin")
 
 
 def add_evidence(
@@ -32,7 +29,7 @@ def add_evidence(
             record = files.read_document(path)
         else:
             try:
-                record = _evidence(own, folder, code)
+                record = _outranked_by_tests(_evidence(own, folder, code), own.member)
             except UsageError as error:
                 own.entry["evidence"] = dict.fromkeys(_KEPT) | {"why": str(error)}
                 continue
@@ -49,17 +46,18 @@ def _evidence(found: Found, folder: Path, code: Record) -> Record:
         return {"verdict": "refuted" if example else "unknown", "counterexample": example}
     run, index = trained_of(restore_if_code(found.folder, **code)), found.member["member"]
     proof = verdicts.read(run.path, run.result["members"][index])
-    if proof and verdicts.settles(proof, None):
+    if proof and verdicts.is_final(proof):
         return proof
-    if example := _among_the_tests(run, index):
+    if example := failed_test_string(run, index):
         return {"verdict": "refuted", "counterexample": example}
+    if proof and verdicts.proves(proof, run.experiment.data.longest):
+        return proof
     return stored(run, index, case_of(run, index, _EFFORT).decide(), folder)
 
 
-def _among_the_tests(run: TrainedRun, index: int) -> Record | None:
-    examiner = examiner_of(finite_network(run, index), run.experiment.data.sampler)
-    tests, scores = run.splits.tests, run.result["members"][index]["selected"]
-    for number in in_order_of_length([split.window for split in tests]):
-        if scores[number] < 1 and (mistakes := examiner.mistakes(tests[number].words)):
-            return examiner.described(mistakes[0], -1)
-    return None
+def _outranked_by_tests(evidence: Record, member: Record) -> Record:
+    """A bin that `eval` added keeps no strings, but a failure there still refutes the member."""
+    failed = failed_bin(member)
+    holds_always = evidence["verdict"] == "proved" and evidence["right_to"] is None
+    verdict = "refuted" if failed and not holds_always else evidence["verdict"]
+    return evidence | {"verdict": verdict, "failed_bin": failed}

@@ -44,9 +44,10 @@ def length_curves(standings: Standings) -> Figure:
             ticks |= set(ends)
             drawn.add(model)
         axes.set(xscale="log", ylim=(-4, 104), xlabel="length")
-        axes.set_title(
-            f"{wrapped(lang, 30, 2)}\n({wrapped(entries[model]['class'], 28, 1)})", size=8.5
-        )
+        title = f"{wrapped(lang, 30, 2)}\n({wrapped(entries[model]['class'], 28, 1)})"
+        if cautions := standings.cautions(lang):
+            title += f"\n{wrapped(', '.join(cautions), 30, 3)}"
+        axes.set_title(title, size=8.5)
         shown = sorted(ticks)[:: -(-len(ticks) // _MOST_TICKS)]
         axes.set_xticks(shown, list(map(str, shown)))
         axes.xaxis.set_minor_locator(NullLocator())

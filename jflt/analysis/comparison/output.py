@@ -42,10 +42,11 @@ def write(
     suite: Mapping[str, Any] | None,
     published: Sequence[Record],
     missing: Mapping[str, str],
+    all_scores: bool = False,
 ) -> Comparison:
     own = dict.fromkeys(name_of(entry) for entry in standings.entries if not entry["stored"])
     comparison = Comparison(
-        rows=list(standings.entries),
+        rows=[standings.with_what_is_shown(entry) for entry in standings.entries],
         score=standings.score,
         bin=standings.bin_number,
         suite=suite and {name: suite[name] for name in ("name", "version", "size", "rule")},
@@ -58,11 +59,13 @@ def write(
         png, pdf = (drawing.rendered(drawn, kind) for kind in ("png", "pdf"))
     contents = {
         "table.md": f"{sheets.markdown(standings)}\n".encode(),
-        "table.csv": f"{sheets.csv(standings.entries)}\n".encode(),
+        "table.csv": f"{sheets.csv(comparison['rows'])}\n".encode(),
         "table.tex": f"{sheets.latex(standings)}\n".encode(),
         "figure.pdf": pdf,
         "figure.png": png,
-        "report.html": _page(comparison, png, round(110 * drawn.get_figwidth())).encode(),
+        "report.html": _page(
+            comparison, png, round(110 * drawn.get_figwidth()), all_scores
+        ).encode(),
     }
     for name, content in contents.items():
         files.write_bytes(out / name, content)
@@ -71,14 +74,14 @@ def write(
     return comparison
 
 
-def _page(comparison: Comparison, png: bytes, width: int) -> str:
+def _page(comparison: Comparison, png: bytes, width: int, all_scores: bool) -> str:
     suite = comparison["suite"]
     return pages.rendered(
         "comparison.html",
         **comparison,
         standings=comparison.standings,
         title=title_of(suite) if suite else "",
-        rule=RULES[suite["rule"]].text if suite and suite["rule"] else None,
+        rule=RULES[suite["rule"]].text if all_scores and suite and suite["rule"] else None,
         images={"lengths": {"data": base64.b64encode(png).decode(), "width": width}},
         sentences=sentences,
         name_of=name_of,

@@ -12,13 +12,15 @@ from jflt.analysis.breaking import reach
 from jflt.analysis.constructions import Construction, network_of
 from jflt.analysis.examiners import examiner_of
 from jflt.analysis.proofs import certificates, checker
-from jflt.analysis.proofs.deciding import Case, Decision, as_recurrence, proved_by
+from jflt.analysis.proofs.deciding import COUNTED_TO, Case, Decision, as_recurrence, proved_by
 from jflt.analysis.subjects import finite_network, is_run, opened
+from jflt.data.splits import in_order_of_length
 from jflt.languages.language import Language
 from jflt.runs import files, verdicts
+from jflt.runs.results import read_result
 from jflt.runs.run import Run, trained_of
 from jflt.runs.trained import TrainedRun
-from jflt.sweeps.records import read_results
+from jflt.sweeps.records import failed_bin, members_of_run, read_results
 from jflt.training.network import Network
 
 _Path = str | os.PathLike[str]
@@ -39,6 +41,7 @@ def prove(
     """Proves a network right on every string, or finds one that it gets wrong.
 
     It takes the selected weights. The verdict and any certificate are stored, for `jflt.table`.
+    If an earlier call found more about the same weights, its verdict is kept and returned.
 
     Args:
         run: A run or its folder; a construction; or a sweep's folder, for all its members.
@@ -77,7 +80,8 @@ def prove(
         return _labelled(trained, index, record) | {"certificate": os.fspath(certificate)}
     folder = trained.path / verdicts.FOLDER if out is None else parsing.path(out)
     files.require_writable(folder)
-    return stored(trained, index, case_of(trained, index, **limits).decide(), folder)
+    record = stored(trained, index, case_of(trained, index, **limits).decide(), folder)
+    return record | {"failed_bin": failed_bin(members_of_run(trained.path, trained.result)[index])}
 
 
 def case_of(run: TrainedRun, index: int, effort: float, max_length: int | None = None) -> Case:
@@ -95,15 +99,34 @@ def case_of(run: TrainedRun, index: int, effort: float, max_length: int | None =
 
 
 def stored(run: TrainedRun, index: int, decision: Decision, folder: Path) -> Record:
-    record = _labelled(run, index, decision.record)
+    """Stores and returns the strongest of this decision and earlier ones on the same weights."""
+    record, member = _labelled(run, index, decision.record), run.result["members"][index]
     path = verdicts.path_in(folder, record)
+    beside = path.with_suffix(".npz")
     with files.writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
     if decision.certificate:
-        certificates.write(proof := path.with_suffix(".npz"), decision.certificate)
-        record["certificate"] = str(proof)
-    verdicts.write(path, record)
+        certificates.write(beside, decision.certificate)
+        record["certificate"] = str(beside)
+    for place in dict.fromkeys([folder, run.path / verdicts.FOLDER]):
+        if earlier := verdicts.read(run.path, member, place):
+            record = verdicts.strongest(record, earlier)
+    if record["certificate"] not in (None, str(beside)):  # The run's own proof was the stronger.
+        with files.reading(source := Path(record["certificate"])):
+            files.write_bytes(beside, source.read_bytes())
+        record["certificate"] = str(beside)
+    verdicts.write(path, record, member)
     return record
+
+
+def failed_test_string(run: TrainedRun, index: int) -> Record | None:
+    """Gives the shortest mistake in the member's shortest failed test bin, as a counterexample."""
+    examiner = examiner_of(finite_network(run, index), run.experiment.data.sampler)
+    tests, scores = run.splits.tests, run.result["members"][index]["selected"]
+    for number in in_order_of_length([split.window for split in tests]):
+        if scores[number] < 1 and (mistakes := examiner.mistakes(tests[number].words)):
+            return examiner.described(mistakes[0], -1)
+    return None
 
 
 def _labelled(run: TrainedRun, index: int, record: Record) -> Record:
@@ -131,14 +154,26 @@ def _of_construction(construction: Construction, limits: dict[str, Any]) -> Reco
 
 def _of_sweep(folder: Path, limits: dict[str, Any], **restoring: Any) -> Record:
     """A member keeps a verdict that already settles it, so the command goes on where it ended."""
-    members = [m for m in read_results(folder).members if m["status"] in ("done", "stopped")]
+    results = read_results(folder)
+    members = list(filter(_has_weights_to_prove, results.members))
     if not members:
         raise UsageError(f"no member in {folder} has finished yet.")
     found = []
     for member in reported(members, "Proving members"):
-        path = folder / member["point"]
-        record = verdicts.read(path, member)
-        if not record or not verdicts.settles(record, limits["max_length"]):
+        path = results.folders[member["point"]]
+        result = read_result(path / files.RESULT)
+        record = verdicts.read(path, result["members"][member["member"]])
+        longest = max(split["lengths"][1] for split in result["splits"])
+        if not record or not verdicts.settles(
+            record, limits["max_length"] or max(COUNTED_TO, longest)
+        ):
             record = prove(path, member=member["member"], **limits, **restoring)
-        found.append({"point": member["point"]} | record)
+        found.append({"point": member["point"]} | record | {"failed_bin": failed_bin(member)})
     return {"members": found}
+
+
+def _has_weights_to_prove(member: Record) -> bool:
+    """A member that diverged still has the weights that it had selected before, if it had any."""
+    if member["status"] == "diverged":
+        return member["selected_epoch"] < member["epochs"]
+    return member["status"] != "unfinished"
