@@ -195,7 +195,9 @@ def test_identity_is_the_same_in_every_process_and_heeds_no_comment(write_module
     code = "from tests.test_own_models import name_of; print(name_of('my_models:Mine'))"
     elsewhere = finish(start_python("-c", code, cwd=tmp_path, env={"PYTHONHASHSEED": "5"}))[0]
     commented = "# A note.\n" + SOURCE.replace("(tokens)", "(tokens)  # and another")
-    assert elsewhere.strip() == name_of(cell(commented)["Mine"]) == name_of("my_models:Mine")
+    assert name_of(cell(commented)["Mine"]) == name_of(cell()["Mine"])
+    write_module(commented, "my_helpers")
+    assert elsewhere.strip() == name_of("my_helpers:Mine") == name_of("my_models:Mine")
 
 
 def test_a_helper_in_another_file_counts(write_module):

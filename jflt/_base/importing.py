@@ -1,12 +1,18 @@
-"""Imports what a user names as `module:name`, and says where that code failed."""
+"""Imports what a user names as `module:name`, and tells the user's files from libraries."""
 
+import contextlib
 import contextvars
 import functools
 import importlib
+import importlib.metadata
+import json
+import os
 import re
 import sys
 import sysconfig
 import traceback
+import urllib.parse
+import urllib.request
 from pathlib import Path
 from typing import Any
 
@@ -41,9 +47,53 @@ def imported(kind: str, reference: str) -> Any:
         _IMPORTING.reset(before)
 
 
+def is_in_standard_folders(path: str) -> bool:
+    """Says whether a file belongs to Python or to jflt, or lies in a `site-packages`."""
+    folders = tuple(f"{folder}{os.sep}" for folder in _LIBRARY_FOLDERS)
+    return path.startswith((*folders, "<frozen ")) or f"{os.sep}site-packages{os.sep}" in path
+
+
+@functools.lru_cache(maxsize=4096)
 def is_library_file(path: str) -> bool:
-    folders = tuple(f"{folder}/" for folder in _LIBRARY_FOLDERS)
-    return path.startswith((*folders, "<frozen ")) or "/site-packages/" in path
+    """Says whether an installer put a file there, wherever that is, as `pip --target` does."""
+    if is_in_standard_folders(path):
+        return True
+    file = Path(path).resolve()
+    return is_in_standard_folders(str(file)) or any(
+        folder.name == "dist-packages" or file.relative_to(folder).parts[0] in _installed_in(folder)
+        for folder in file.parents
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def _installed_in(folder: Path) -> set[str]:
+    """Names the packages and modules that the installers' records in this folder list."""
+    names: set[str] = set()
+    for record in folder.glob("*.dist-info"):
+        installed = importlib.metadata.PathDistribution(record)
+        names |= {file.parts[0] for file in installed.files or ()}
+        for name in (installed.read_text("top_level.txt") or "").split():
+            names |= {name, f"{name}.py"}
+    return names
+
+
+def editable_project(path: str) -> Path | None:
+    """Gives the folder of the project that holds this file, if `pip install -e` installed it."""
+    parents = Path(path).resolve().parents
+    projects = _editable_projects(tuple(map(str, sys.path)))
+    return next((folder for folder in parents if folder in projects), None)
+
+
+@functools.lru_cache(maxsize=8)
+def _editable_projects(search_path: tuple[str, ...]) -> set[Path]:
+    projects = set()
+    for installed in importlib.metadata.distributions(path=list(search_path)):
+        with contextlib.suppress(ValueError, KeyError):
+            origin = json.loads(installed.read_text("direct_url.json") or "{}")  # See PEP 610.
+            if origin["dir_info"]["editable"]:
+                folder = urllib.request.url2pathname(urllib.parse.urlsplit(origin["url"]).path)
+                projects.add(Path(folder).resolve())
+    return projects
 
 
 def failure(error: Exception) -> str:

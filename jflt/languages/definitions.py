@@ -1,5 +1,6 @@
 """Every way to name or define a language, and the form in which a run stores one."""
 
+import dataclasses
 import os
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from random import Random
@@ -9,6 +10,7 @@ import numpy as np
 
 from jflt._base import parsing
 from jflt._base.errors import UsageError
+from jflt._base.fingerprint import Code
 from jflt._base.importing import imported, is_reference
 from jflt._base.text import decode_lines
 from jflt.languages import automata, user_machines
@@ -18,7 +20,7 @@ from jflt.languages.grammars.notation import read_grammar
 from jflt.languages.language import Language, regular_language, spec_of
 from jflt.languages.machine import Machine, checked_alphabet
 from jflt.languages.proposals import Proposal
-from jflt.languages.spec import Defaults
+from jflt.languages.spec import Defaults, LanguageSpec
 from jflt.languages.transduction import stored_transduction
 from jflt.languages.written import grammar_language, is_written, written_language
 
@@ -209,11 +211,12 @@ def machine(
             are discarded.
 
     Returns:
-        The language. A run stores only its fingerprint.
+        The language. A run stores only a fingerprint of its code and of what it allows.
 
     Raises:
         UsageError: A state is not hashable, or `step` keeps alive a prefix that no member extends.
     """
+    digest = Code(step, accepts, sample).digest  # This comes before they can fill any memo.
     code = user_machines.CodeMachine(checked_alphabet(alphabet), start, step, accepts)
     try:
         user_machines.check_dies_in_time(code, name)
@@ -221,12 +224,20 @@ def machine(
         if "unhashable" not in str(error):
             raise
         raise UsageError(f"states must be hashable, as tuples are ({error}).") from error
-    definition = {"kind": "code", "behaviour": user_machines.behaviour(code)}
+    definition = {"kind": "code", "behaviour": user_machines.behaviour(code), "code": digest}
     proposal: Proposal | None = (
         (lambda rng, lo, hi: spec_of(lang).encode(sample(rng, lo, hi))) if sample else None
     )
     lang: Language = Language(name, "a machine in code", code, Defaults(), proposal, definition)
     return lang
+
+
+def without_code(spec: LanguageSpec) -> LanguageSpec:
+    """Identifies a language in code by its behaviour in the trial alone, as format 1 did."""
+    if not spec.definition or "code" not in spec.definition:
+        return spec
+    kept = {key: value for key, value in spec.definition.items() if key != "code"}
+    return dataclasses.replace(spec, definition=kept)
 
 
 def file_language(name: str, alphabet: Sequence[str], columns: Sequence[str]) -> Language:

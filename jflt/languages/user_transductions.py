@@ -8,6 +8,7 @@ from random import Random
 from typing import Any
 
 from jflt._base.errors import UsageError
+from jflt._base.fingerprint import Code
 from jflt._base.parsing import Window
 from jflt.languages.answer_lengths import AnswerLength
 from jflt.languages.inputs import ByLength, Inputs, uniform
@@ -15,7 +16,7 @@ from jflt.languages.machine import Word
 from jflt.languages.transduction import Rule, Transduction, definition_of, stored_transduction
 from jflt.languages.user_functions import Alphabet, Functions, Sample, SampleError, Symbols
 
-# The fingerprint is of the answers to these draws, so they are part of the stored format.
+# The fingerprint holds the answers to these draws, so they are part of the stored format.
 _TRIALS = {(1, 4): 200, (5, 16): 200, (17, 50): 100, (51, 200): 20}
 _LONG_TRIALS = {(201, 2_000): 20}  # These are for a sample that has no shorter inputs.
 
@@ -42,7 +43,7 @@ def transduction(
             where decoding stops. By default it is fitted to some 500 trial inputs.
 
     Returns:
-        The transduction. A run stores only its alphabets and a fingerprint of its answers.
+        The transduction. A run stores its alphabets, and a fingerprint of its code and answers.
 
     Raises:
         UsageError: A function raises, gives a symbol outside its alphabet, or is not deterministic.
@@ -51,6 +52,7 @@ def transduction(
         raise UsageError(f"answer must be a function of a tuple of symbols, not {answer!r:.60}.")
     if sample is not None and not callable(sample):
         raise UsageError(f"sample must be a function (rng, shortest, longest), not {sample!r:.60}.")
+    digest = Code(answer, sample).digest  # This comes before they can fill any memo.
     code = Functions(name, Symbols(alphabet), Symbols(output_alphabet), answer, sample)
     inputs: Inputs = code.proposed if sample else ByLength(uniform(len(code.inputs.alphabet)))
     words = _trial_inputs(inputs, name)
@@ -68,7 +70,8 @@ def transduction(
     for word, found in zip(words, answers, strict=True):
         bounded.check_length(word, found)
     behaviour = hashlib.sha256(json.dumps([words, answers]).encode()).hexdigest()
-    definition = definition_of("function", code.outputs.alphabet, length) | {"behaviour": behaviour}
+    definition = definition_of("function", code.outputs.alphabet, length)
+    definition |= {"behaviour": behaviour, "code": digest}
     return stored_transduction(
         name, code.inputs.alphabet, definition, Rule(bounded.answer, inputs, sample is None)
     )

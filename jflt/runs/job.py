@@ -15,11 +15,12 @@ from jflt.models.parameters import Layout, layout_of
 from jflt.models.transfer import head_spans
 from jflt.runs import curves, files, migrations
 from jflt.runs.config import settings
+from jflt.runs.earlier_fingerprints import folder_name_in, identity_for
 from jflt.runs.experiment import Experiment, resolve_stored
 from jflt.runs.fine_tuning import starter
 from jflt.runs.folder import RunFolder
 from jflt.runs.header import Header
-from jflt.runs.identity import differences, folder_name, identity
+from jflt.runs.identity import differences
 from jflt.runs.saving import OpenRun, train_and_save
 from jflt.training.costs import Costs
 from jflt.training.loop import Workers
@@ -27,6 +28,7 @@ from jflt.training.member import Member, MemberKey, Plan, enrol
 from jflt.training.reports import Observer, Reports
 from jflt.training.trainer import Setup, Start, Trainer
 
+_RUNS = Path("runs")
 SAVE_SECONDS = 20.0  # a save costs more than a small epoch, so it goes by the clock
 _SAVES_AT_THAT_PACE = 8  # More runs than these that train together are saved less often.
 
@@ -42,7 +44,7 @@ class Job:
 
     @classmethod
     def of(cls, experiment: Experiment) -> "Job":
-        path = experiment.execution.out or Path("runs") / folder_name(experiment)
+        path = experiment.execution.out or _RUNS / folder_name_in(_RUNS, experiment)
         return cls(experiment, experiment.ensemble.plan(), RunFolder(path)).with_stored_recipe()
 
     def with_stored_recipe(self) -> "Job":
@@ -58,7 +60,7 @@ class Job:
         if stored.get("recipe_version") != 1:
             return self
         earlier = resolve_stored(dataclasses.replace(asked.config, recipe_version=1))
-        if not differences(stored, identity(earlier)):
+        if not differences(stored, identity_for(self.folder, stored, earlier)):
             _log.warning(
                 "%s was begun with version 1 of the recipe, and keeps it: %s. For today's "
                 "recipe, train into another folder.",
@@ -152,7 +154,7 @@ class Job:
 
     def _matching_header(self) -> Header:
         header, asked = self.folder.header(), self.experiment
-        found = differences(header.identity, identity(asked))
+        found = differences(header.identity, identity_for(self.folder, header.identity, asked))
         in_data = differences(*(settings(e.config, "data") for e in (header.experiment, asked)))
         # Other settings may draw the same strings; the same settings keep the stored strings.
         if (in_data or asked.data.path) and not found:

@@ -13,11 +13,12 @@ from jflt.data.dataset import Dataset
 from jflt.data.drawing import draw_bins
 from jflt.data.spec import DataSpec
 from jflt.data.splits import Splits
+from jflt.languages.definitions import without_code
 from jflt.languages.language import Language, spec_of
 from jflt.models.catalogue import find_model
 from jflt.models.parameters import Layout, layout_of
 from jflt.runs import reopening, results
-from jflt.runs.experiment import resolve_stored
+from jflt.runs.experiment import Experiment, resolve_stored
 from jflt.runs.folder import RunFolder
 from jflt.training import scoring
 from jflt.training.member import Member
@@ -30,7 +31,7 @@ class TrainedRun:
     def __init__(self, folder: RunFolder, engine: str, lang: Language | None, model: Any) -> None:
         header = folder.header()
         stored = header.experiment
-        if lang is not None and spec_of(lang) != stored.task.language:
+        if lang is not None and without_code(spec_of(lang)) != without_code(stored.task.language):
             raise UsageError(f"{folder.path} was trained on another language than this {lang}.")
         self.path = folder.path
         self.layout = Layout.of(header.shapes) if header.shapes else layout_of(stored.module())
@@ -45,8 +46,10 @@ class TrainedRun:
             out=str(folder.path),
         )
         self.experiment = resolve_stored(config)
-        self._trusted_code = stored.model.spec.fingerprint
-        self._check_code()
+        self._stored, self._trusted_code = stored, _code_of(stored)
+        # A custom model that was not named is looked at only when it is first used.
+        if model is not None or not stored.model.spec.is_code:
+            self._check_code()
 
     def member(self, index: int) -> Member:
         if not self.members:
@@ -110,8 +113,12 @@ class TrainedRun:
         return found
 
     def _check_code(self) -> None:
-        if (fingerprint := self.experiment.model.spec.fingerprint) != self._trusted_code:
+        if (code := _code_of(self.experiment)) != self._trusted_code:
             reopening.require_same_behaviour(
-                self.experiment, self.layout, self.members, self.splits
+                self._stored, self.experiment, self.layout, self.members, self.splits
             )
-            self._trusted_code = fingerprint
+            self._trusted_code = code
+
+
+def _code_of(experiment: Experiment) -> tuple[str, str]:
+    return experiment.model.spec.fingerprint, experiment.task.language.fingerprint

@@ -1,5 +1,6 @@
 """`sweep`: trains every point of a grid, each in a run folder of its own."""
 
+import dataclasses
 import os
 import re
 from typing import Any
@@ -12,6 +13,7 @@ from jflt._base.grouping import grouped_by
 from jflt.models.spec import BoundModel
 from jflt.runs import curves
 from jflt.runs.config import parse_setting, settings
+from jflt.runs.earlier_fingerprints import folder_name_in
 from jflt.runs.folder import RunFolder
 from jflt.runs.header import stored_settings
 from jflt.runs.job import Job
@@ -72,6 +74,8 @@ def run_grid(
         parse_setting("threads", threads),
     )
     index, count = _parse_shard(shard)
+    named = [dataclasses.replace(p, name=folder_name_in(folder, p.experiment)) for p in grid.points]
+    grid = dataclasses.replace(grid, points=named)
     if any(point.experiment.execution.tensorboard for point in grid.points):
         curves.require_writer()
     # Members never exchange anything, so hosts share out the points instead of moving in lockstep.

@@ -106,7 +106,7 @@ def bench_observed(
     if asked.dry_run or len(report["points"]) < len(grid.points):
         return {"rows": [], "files": [], "sweep": report}
 
-    results = read_results(out).only({point.name for point in grid.points})
+    results = read_results(out).only({point["name"] for point in report["points"]})
     if results.members:  # The suite may have given it options, which its name then has.
         label = label_of(results.members[0], BY)
     skipped = [

@@ -1,1 +1,1 @@
-"""A user's own Flax module as a model: its spec, its fingerprint, and its checks."""
+"""A user's own Flax module as a model: its spec, its adapters, and its checks."""

@@ -12,12 +12,12 @@ from flax.traverse_util import flatten_dict
 
 from jflt._base.compilation import program
 from jflt._base.errors import UsageError
+from jflt._base.fingerprint import Code
 from jflt._base.importing import failure
 from jflt.models.parameters import initial_parameters, layout_of, random_streams
 from jflt.models.spec import Shape
 from jflt.models.user import conventions
 from jflt.models.user.adapter import Adapter
-from jflt.models.user.fingerprint import Code
 from jflt.models.user.trial_rows import ROWS, TrialRows, trial_rows
 from jflt.tasks.task import Needs
 
@@ -170,7 +170,7 @@ def _warn_of_unseen_state(model: Adapter) -> None:
         _log.warning(
             "%s uses %s, whose content is not part of a run's identity.", model.label, names
         )
-    if not model.fingerprint.endswith(code.digest):
+    if not model.fingerprint.endswith(code.objects_digest):
         _log.warning(
             "Running %s changed a global that it uses, so to this process it is now another model. "
             "Keep a memo with functools.cache.",

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from jflt._base import parsing
 from jflt._base.errors import UsageError, choose
+from jflt._base.fingerprint import Code, CodeInFormat1
 from jflt.models.options import ModelArgs, Option
 from jflt.models.spec import BoundModel, ModelSpec, Shape
-from jflt.models.user.fingerprint import Code
 from jflt.models.user.frameworks import adapter_for, fields_of
 from jflt.models.user.source import source_text
 from jflt.tasks.task import Needs
@@ -101,6 +101,11 @@ class UserModel(ModelSpec):
         is_required = field is not None and _default(field) is dataclasses.MISSING
         return super().default_ffn_width(d_model) if is_required else None
 
+    @property
+    def fingerprint_in_format_1(self) -> str:
+        """Gives what a folder of format 1 holds as the fingerprint of this same code."""
+        return f"{self.module.__name__}#{CodeInFormat1(self.module).digest}"
+
     def current(self) -> "UserModel":
         """A notebook may have redefined something that the class uses."""
         return UserModel.of(self.module, self.name) if self.module else self
@@ -113,7 +118,10 @@ class UserModel(ModelSpec):
         found: Any = sys.modules.get(module)
         for name in path.split("."):
             found = getattr(found, "__dict__", {}).get(name)
-        is_same = isinstance(found, type) and self.fingerprint.endswith(f"#{Code(found).digest}")
+        # An edit elsewhere in its files may be harmless, which the stored losses will decide.
+        is_same = adapter_for(found) and any(
+            self.fingerprint.endswith(kind(found).objects_digest) for kind in (Code, CodeInFormat1)
+        )
         return dataclasses.replace(self, module=found) if is_same else self
 
     def build(self, shape: Shape, bound: BoundModel) -> "Adapter":
