@@ -1,14 +1,39 @@
 PYTHON ?= python3
 VENV ?= .venv
 ARGS ?= --lang=parity --pos=cos
+OLDEST_PYTHON ?= python3.11
+NEWEST_PYTHON ?= python3.13
+BOUNDS ?= .venv-bounds
+BOUNDS_TESTS ?= tests/test_smoke.py
 
-.PHONY: run test lint gpu-check
+.PHONY: run test lint gpu-check test-bounds test-lowest test-newest
 
 run: $(VENV)/.has-jflt
 	$(VENV)/bin/python -m jflt.main $(ARGS)
 
 test: $(VENV)/.has-dev
+	$(VENV)/bin/python -c "import torch"  # Without it, its tests would be skipped and not fail.
 	$(VENV)/bin/python -m pytest -n auto --maxprocesses 4 --dist worksteal
+
+# These try both ends of the versions that pyproject.toml allows, each in a new environment.
+test-bounds: test-lowest test-newest
+
+test-lowest: $(BOUNDS)/uv/bin/uv
+	$(call test-resolution,$(OLDEST_PYTHON),lowest-direct)
+
+test-newest: $(BOUNDS)/uv/bin/uv
+	$(call test-resolution,$(NEWEST_PYTHON),highest)
+
+define test-resolution
+	$< venv --quiet --clear --python $(1) $(BOUNDS)/$(2)
+	$< pip install --python $(BOUNDS)/$(2) --resolution $(2) --upgrade -r pyproject.toml --extra test
+	$(BOUNDS)/$(2)/bin/python -m pytest $(BOUNDS_TESTS)
+endef
+
+# pip cannot choose the lowest versions, and uv can.
+$(BOUNDS)/uv/bin/uv:
+	$(PYTHON) -m venv $(BOUNDS)/uv
+	$(BOUNDS)/uv/bin/python -m pip install --quiet uv
 
 lint: $(VENV)/.has-dev
 	$(VENV)/bin/ruff check .
@@ -32,6 +57,6 @@ $(VENV)/pyvenv.cfg:
 $(VENV)/.has-jflt: pyproject.toml | $(VENV)/pyvenv.cfg
 	$(install)
 
-$(VENV)/.has-dev: EXTRAS = [lint,test]
+$(VENV)/.has-dev: EXTRAS = [lint,test,test-torch]
 $(VENV)/.has-dev: pyproject.toml | $(VENV)/pyvenv.cfg
 	$(install)
