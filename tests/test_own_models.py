@@ -323,7 +323,7 @@ SMALL = "kernel_init=nn.initializers.normal(0.002)"
         ("x /= real", "classify", "not finite"),
         ("x = x[:, -1]", "next", r"gives float32 of shape \(6, 1\) .* here \(6, 20, 1\)"),
         ("return nn.Dense(1)(x), x", "next", "gives a tuple"),
-        ("x = nn.BatchNorm(not train)(x)", "next", "keeps batch_stats"),
+        ("x = nn.BatchNorm(not train)(x)", "next", "mixes the strings of a batch"),
         ("x = nn.Dense(4, param_dtype=jnp.float16)(x)", "next", "Dense_0/.* not an array of"),
         ("x = nn.Dropout(0.5, deterministic=False)(x)", "next", "train=False .*InvalidRngError"),
         ("x += jnp.ones((1, 25, 4))[:, : x.shape[1]]", "next", "failed on 30 tokens"),

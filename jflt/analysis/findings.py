@@ -20,7 +20,7 @@ from jflt.analysis.wrong_strings import errors_by_edits
 from jflt.data.dataset import Dataset
 from jflt.data.splits import Splits, in_order_of_length, words_in
 from jflt.languages.machine import Word
-from jflt.models.parameters import initial_parameters
+from jflt.models.parameters import initial_weights
 from jflt.runs import verdicts
 from jflt.runs.run import Run, trained_of
 from jflt.runs.trained import TrainedRun
@@ -66,7 +66,7 @@ def _probe(run: TrainedRun, index: int) -> dict[str, list[Record]]:
     network = finite_network(run, index)
     if network.task.answering:
         raise UsageError("probes look for a language's machine, and a transduction has none.")
-    initial = initial_parameters(network.model, run.member(index).seed)
+    initial = initial_weights(network.model, run.member(index).seed)
     return probe_network(network, dataclasses.replace(network, params=initial), _probed_words(run))
 
 

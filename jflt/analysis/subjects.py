@@ -26,7 +26,7 @@ def opened(given: Run | str | os.PathLike[str], **restoring: Any) -> Run:
 
 def finite_network(run: TrainedRun, index: int) -> Network:
     network = run.network(index)
-    if not np.isfinite(network.params).all():
+    if not np.isfinite(network.params[: run.layout.size]).all():
         raise UsageError(
             f"member {index} diverged in its first epoch, so it has no weights to look at."
         )

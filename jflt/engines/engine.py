@@ -69,7 +69,10 @@ class Engine(abc.ABC):
     def loss_and_gradient(
         self, params: jax.Array, buckets: Sequence[Batch], seed: Any = 0, step: Any = 0
     ) -> tuple[jax.Array, jax.Array]:
-        """The loss is the mean over the terms and weighted positions of all buckets."""
+        """The loss is the mean over the terms and weighted positions of all buckets.
+
+        If `params` ends in a custom model's state, the gradient ends in the state after this step.
+        """
 
     @abc.abstractmethod
     def activation_floats(self, bound: BoundModel, rows: int, time: int, training: bool) -> int:

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 
 from jflt.engines.engine import Engine, Speed, floats_a_position, step_streams
-from jflt.models.model import FOR_LOSS
-from jflt.models.parameters import layout_of
+from jflt.models.model import FOR_LOSS, STATE
+from jflt.models.parameters import layout_of, with_state
 from jflt.models.softmax import LONGEST_AT_ONCE, QUERY_BLOCK
 from jflt.models.spec import BoundModel
 from jflt.tasks.task import Batch
@@ -23,7 +23,7 @@ class XlaEngine(Engine):
     speed = Speed(7e9, position_overhead=300, pair_overhead=30, pairs_computed=1.5)
 
     def logits(self, params: jax.Array, tokens: jax.Array, lengths: jax.Array) -> jax.Array:
-        variables = {"params": layout_of(self.model).to_tree(params)}
+        variables = layout_of(self.model).variables(params)
         return jnp.asarray(self.model.apply(variables, tokens, lengths, train=False), jnp.float32)
 
     def errors(self, params: jax.Array, batch: Batch) -> jax.Array:
@@ -45,15 +45,18 @@ class XlaEngine(Engine):
         streams = step_streams(seed, step, len(buckets))
         terms = self.objective.terms(self.model.columns)
 
-        def mean_loss(tree: dict) -> jax.Array:
-            total = sum(
-                self._losses(tree, b, rngs).sum() for b, rngs in zip(buckets, streams, strict=True)
-            )
-            return jnp.divide(total, sum(b.weights.sum() * terms for b in buckets))
-
         layout = layout_of(self.model)
-        loss, gradient = jax.value_and_grad(mean_loss)(layout.to_tree(params))
-        return loss, layout.to_flat(gradient)
+        variables = layout.variables(params)
+
+        def mean_loss(tree: dict) -> tuple[jax.Array, dict]:
+            current, losses = variables | {"params": tree}, []
+            for batch, rngs in zip(buckets, streams, strict=True):
+                found, current = self._losses(current, batch, rngs)
+                losses.append(found.sum())
+            return jnp.divide(sum(losses), sum(b.weights.sum() * terms for b in buckets)), current
+
+        (loss, after), gradient = jax.value_and_grad(mean_loss, has_aux=True)(variables["params"])
+        return loss, with_state(layout.to_flat(gradient), after)
 
     def activation_floats(self, bound: BoundModel, rows: int, time: int, training: bool) -> int:
         each = floats_a_position(bound) + bound.spec.kept_floats(bound, time, training)
@@ -62,15 +65,19 @@ class XlaEngine(Engine):
             each += 3 * bound.heads * int(min(at_once, attention.keys))
         return rows * time * each * (bound.layers + 1 if training else 2)
 
-    def _losses(self, tree: dict, batch: Batch, rngs: dict[str, jax.Array]) -> jax.Array:
-        logits, sown = self.model.apply(
-            {"params": tree}, batch.tokens, batch.lengths, train=True, rngs=rngs, mutable=FOR_LOSS
+    def _losses(
+        self, variables: dict, batch: Batch, rngs: dict[str, jax.Array]
+    ) -> tuple[jax.Array, dict]:
+        """Gives each position's loss, and the variables with any new state of the model."""
+        logits, written = self.model.apply(
+            variables, batch.tokens, batch.lengths, train=True, rngs=rngs, mutable=[FOR_LOSS, STATE]
         )
         # The logits are masked as well as the losses, since the gradient of a masked NaN is NaN.
         is_padding = jnp.arange(batch.tokens.shape[1])[None] >= batch.lengths[:, None]
         logits = jnp.where(is_padding[..., None], 0, jnp.asarray(logits, jnp.float32))
-        found = logits, batch, sown.get(FOR_LOSS), rngs["params"]
-        return _weighted(self.model.training_losses(self.objective, *found), batch.weights)
+        after = variables | {STATE: written[STATE]} if STATE in variables else variables
+        found = logits, batch, written.get(FOR_LOSS), rngs["params"]
+        return _weighted(self.model.training_losses(self.objective, *found), batch.weights), after
 
 
 def _weighted(losses: jax.Array, weights: jax.Array) -> jax.Array:

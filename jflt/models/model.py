@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import flax.linen as nn
+import numpy as np
 from flax.traverse_util import flatten_dict
 from jaxtyping import Array, Float, Int
 
@@ -12,6 +13,7 @@ from jflt.tasks.objectives import Objective
 from jflt.tasks.task import Batch
 
 FOR_LOSS = "for_loss"
+STATE = "member_state"  # This collection holds a custom model's state, as the one vector `packed`.
 
 _Module = TypeVar("_Module", bound=nn.Module, covariant=True)
 
@@ -67,6 +69,30 @@ class Model(nn.Module):
     def tie_initial(self, params: dict[str, Any]) -> dict[str, Any]:
         """Makes some initial weights copies of others."""
         return params
+
+    @nn.nowrap
+    def state_shapes(self) -> dict[str, tuple[int, ...]]:
+        """Describes what a member keeps beside its parameters. Only custom models have any."""
+        return {}
+
+    @nn.nowrap
+    def default_state(self) -> np.ndarray:
+        """Gives the state that goes with weights which were stored without any."""
+        return np.zeros(0, np.float32)
+
+    @nn.nowrap
+    def constant_state(self) -> dict[str, np.ndarray]:
+        """Gives the entries of the state that are not random, and not known to change."""
+        return {}
+
+    @nn.nowrap
+    def writes_buffers(self) -> bool:
+        """Says whether this is a PyTorch module that changes what it holds when it runs."""
+        return False
+
+    @nn.nowrap
+    def require_state_kept(self) -> None:
+        """Raises a UsageError if training has changed something that no member stores."""
 
     @nn.nowrap
     def marked_no_decay(self, names: Sequence[str]) -> set[str]:

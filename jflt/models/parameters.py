@@ -1,4 +1,8 @@
-"""A model's parameters as one flat vector, in the order of their sorted names."""
+"""A model's parameters as one flat vector, in the order of their sorted names.
+
+A custom model may also have state, such as PyTorch's buffers. A member's state follows its
+parameters in the same vector, so that the two are always stacked, selected and saved together.
+"""
 
 import dataclasses
 import functools
@@ -13,7 +17,7 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from jflt._base.compilation import program
-from jflt.models.model import Model
+from jflt.models.model import STATE, Model
 
 Tree = dict[str, Any]
 Spans = tuple[tuple[int, int], ...]  # Each is a start and a stop in the flat vector.
@@ -23,20 +27,31 @@ Spans = tuple[tuple[int, int], ...]  # Each is a start and a stop in the flat ve
 class Layout:
     shapes: dict[str, tuple[int, ...]]  # by name, such as layer0/ffn1/kernel
     offsets: dict[str, int]
-    size: int
+    size: int  # It counts the parameters alone.
+    state: "Layout | None" = dataclasses.field(default=None, compare=False)
 
     @classmethod
-    def of(cls, shapes: Mapping[str, Sequence[int]]) -> "Layout":
+    def of(
+        cls,
+        shapes: Mapping[str, Sequence[int]],
+        state_shapes: Mapping[str, Sequence[int]] | None = None,
+    ) -> "Layout":
         ordered = {name: tuple(shapes[name]) for name in sorted(shapes)}
         ends = np.cumsum([0, *map(math.prod, ordered.values())]).tolist()
-        return cls(ordered, dict(zip(ordered, ends[:-1], strict=True)), ends[-1])
+        state = cls.of(state_shapes) if state_shapes else None
+        return cls(ordered, dict(zip(ordered, ends[:-1], strict=True)), ends[-1], state)
+
+    def variables(self, flat: Any) -> Tree:
+        """Gives what `Model.apply` takes: the parameters, and the state if `flat` has any."""
+        state = {STATE: {"packed": flat[self.size :]}} if len(flat) > self.size else {}
+        return {"params": self.to_tree(flat)} | state
 
     def spans(self, names: Iterable[str]) -> Spans:
         """Gives the start and the stop of each of these parameters in the flat vector."""
         return tuple((self.offsets[n], self.offsets[n] + math.prod(self.shapes[n])) for n in names)
 
     def to_tree(self, flat: Any) -> Tree:
-        """Leading axes, such as members, are kept."""
+        """Gives the parameters without the state. Leading axes, such as members, are kept."""
         leaves = {
             name: flat[..., self.offsets[name] : self.offsets[name] + math.prod(shape)].reshape(
                 flat.shape[:-1] + shape
@@ -59,23 +74,35 @@ def random_streams(key: jax.Array) -> dict[str, jax.Array]:
     return dict(zip(("params", "dropout"), jax.random.split(key), strict=True))
 
 
-def _initial_tree(model: Model, seed: Any) -> Tree:
+def _initial_variables(model: Model, seed: Any) -> Tree:
     tokens, lengths = jnp.zeros((1, 1), jnp.int32), jnp.ones(1, jnp.int32)
     variables = model.init(jax.random.key(seed), tokens, lengths, train=False)
     params = nn.meta.unbox(variables["params"])  # members are sharded, never a member's weights
-    return model.tie_initial(params)
+    return {"params": model.tie_initial(params), STATE: variables.get(STATE, {})}
 
 
 @functools.lru_cache(maxsize=256)
 def layout_of(model: Model) -> Layout:
-    leaves = flatten_dict(jax.eval_shape(lambda: _initial_tree(model, 0)), sep="/")
-    return Layout.of({name: leaf.shape for name, leaf in leaves.items()})
+    leaves = flatten_dict(jax.eval_shape(lambda: _initial_variables(model, 0))["params"], sep="/")
+    return Layout.of({name: leaf.shape for name, leaf in leaves.items()}, model.state_shapes())
+
+
+def with_state(flat: jax.Array, variables: Mapping[str, Any]) -> jax.Array:
+    """Appends the state that these variables hold, if any, to flat parameters or their gradient."""
+    return jnp.concatenate([flat, variables[STATE]["packed"]]) if variables.get(STATE) else flat
 
 
 @program(static=1)
 def _initial_flat(model: Model, seed: jax.Array) -> jax.Array:
-    return layout_of(model).to_flat(_initial_tree(model, seed))
+    variables = _initial_variables(model, seed)
+    return with_state(layout_of(model).to_flat(variables["params"]), variables)
+
+
+def initial_weights(model: Model, seed: int) -> np.ndarray:
+    """Gives the vector that a member starts from: its parameters, and then any state."""
+    return np.asarray(_initial_flat(model, np.uint32(seed)))
 
 
 def initial_parameters(model: Model, seed: int) -> np.ndarray:
-    return np.asarray(_initial_flat(model, np.uint32(seed)))
+    """Gives a member's first parameters, without any state."""
+    return initial_weights(model, seed)[: layout_of(model).size]

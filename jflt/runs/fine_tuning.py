@@ -13,7 +13,7 @@ import numpy as np
 
 from jflt._base.errors import UsageError
 from jflt.models import transfer
-from jflt.models.parameters import initial_parameters
+from jflt.models.parameters import initial_weights
 from jflt.runs.config import Config, left_unsaid
 from jflt.runs.experiment import Experiment
 from jflt.runs.folder import RunFolder
@@ -39,7 +39,7 @@ def pinned(config: Config) -> Config:
     return dataclasses.replace(
         config,
         init_member=member,
-        init_weights=_digest(source.flat_params(member, "selected")),
+        init_weights=_digest(source.flat_params(member, "selected")[: source.layout.size]),
         bos=config.bos or old.task.bos,
         **inherited,
     )
@@ -50,7 +50,7 @@ def starter(experiment: Experiment) -> Callable[[int], np.ndarray]:
     e, pretrained = experiment, functools.cache(lambda: _pretrained(experiment.config))
 
     def start(seed: int) -> np.ndarray:
-        fresh = initial_parameters(e.module(), seed)
+        fresh = initial_weights(e.module(), seed)
         if not e.config.init_from:
             return fresh
         return transfer.transferred(pretrained(), e.model, e.shape, e.task.tokens, fresh)
@@ -61,12 +61,13 @@ def starter(experiment: Experiment) -> Callable[[int], np.ndarray]:
 def _pretrained(config: Config) -> transfer.Pretrained:
     source = _open(config)
     params = source.flat_params(config.init_member or 0, "selected")
-    if _digest(params) != config.init_weights:
+    trained = params[: source.layout.size]  # State may hold infinities, as a mask does.
+    if _digest(trained) != config.init_weights:
         raise UsageError(
             f"{config.init_from} no longer has the weights that this run began from "
             f"({config.init_weights})."
         )
-    if not np.isfinite(params).all():
+    if not np.isfinite(trained).all():
         raise UsageError(f"member {config.init_member} of {config.init_from} diverged.")
     return transfer.Pretrained(source.layout, params, source.experiment.task.tokens)
 

@@ -95,6 +95,12 @@ class RunFolder:
                 if files.read_document(self.path / HISTORY) == document:
                     raise
 
+    def state_layout(self) -> Layout | None:
+        """Gives the layout of the state that is stored with a custom model's weights, if any."""
+        document = files.read_document(self.path / HISTORY)
+        with files.reading(self.path / HISTORY):
+            return history.state_layout(history.checkpoint_in(document))
+
     def _read_members(self, document: parsing.Record, layout: Layout | None) -> list[Member]:
         members = history.members_in(document)
         for member in members:
@@ -110,7 +116,9 @@ class RunFolder:
         if rows := [index for index, member in enumerate(members) if member.weights]:
             name, tree = uuid.uuid4().hex[:8], history.weights_tree(members, layout)
             digests = checkpoints.save(self.path / _CHECKPOINTS / name, tree)
-            checkpoint = history.Checkpoint(name, digests, rows)
+            checkpoint = history.Checkpoint(
+                name, digests, rows, layout.state.shapes if layout.state else None
+            )
         files.write_document(self.path / HISTORY, history.document(members, checkpoint))
         self.tidy(header, members)
 

@@ -29,6 +29,12 @@ class Checkpoint(NamedTuple):
     name: str
     files: dict[str, str]  # It holds each file's digest.
     members: list[int]  # Row i of every array belongs to the member with this index.
+    state_shapes: dict[str, Any] | None = None  # Only a custom model can have state.
+
+
+def state_layout(checkpoint: Checkpoint | None) -> Layout | None:
+    """Gives the layout of the state that a checkpoint holds, if it holds any."""
+    return Layout.of(checkpoint.state_shapes) if checkpoint and checkpoint.state_shapes else None
 
 
 def document(members: list[Member], checkpoint: Checkpoint | None) -> Record:
@@ -63,6 +69,9 @@ def weights_tree(members: list[Member], layout: Layout) -> dict[str, Any]:
         "latest": layout.to_tree(np.stack([weights.latest for weights in kept])),
         "selected": layout.to_tree(np.stack([weights.selected for weights in kept])),
     }
+    if layout.state:
+        rows = {name: np.stack([getattr(w, name)[layout.size :] for w in kept]) for name in tree}
+        tree["state"] = {name: layout.state.to_tree(own) for name, own in rows.items()}
     moments = jax.tree.map(lambda *rows: np.stack(rows), *(weights.optimizer for weights in kept))
     return tree | {"optimizer": moments} if moments else tree
 
@@ -71,6 +80,9 @@ def with_weights(
     members: list[Member], checkpoint: Checkpoint, tree: dict[str, Any], layout: Layout
 ) -> list[Member]:
     latest, selected = layout.to_flat(tree["latest"]), layout.to_flat(tree["selected"])
+    if state := state_layout(checkpoint):
+        latest = np.hstack([latest, state.to_flat(tree["state"]["latest"])])
+        selected = np.hstack([selected, state.to_flat(tree["state"]["selected"])])
     members = list(members)
     for row, index in enumerate(checkpoint.members):
         moments = {name: moment[row] for name, moment in tree.get("optimizer", {}).items()}

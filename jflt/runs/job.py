@@ -22,6 +22,7 @@ from jflt.runs.folder import RunFolder
 from jflt.runs.header import Header
 from jflt.runs.identity import differences
 from jflt.runs.saving import OpenRun, train_and_save
+from jflt.runs.stored_state import resumable
 from jflt.training.costs import Costs
 from jflt.training.loop import Workers
 from jflt.training.member import Member, MemberKey, Plan, enrol
@@ -115,6 +116,8 @@ class Job:
         with self.folder.locked(wait):
             header, dataset = self._open(layout)
             stored = self.folder.members(layout)
+            stored, layout = resumable(costs.engine.model, stored, self.folder.state_layout())
+            start = start._replace(has_state=layout.state is not None)
             self.folder.tidy(header, stored)
             members, has_changed = self._enrolled(stored)
             if any(members[member.key].step < member.step for member in stored):

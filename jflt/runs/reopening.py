@@ -14,6 +14,11 @@ from jflt.runs.experiment import Experiment
 from jflt.training import scoring
 from jflt.training.member import Member
 
+_BUFFERS_WERE_LOST = (
+    "This run was stored without the buffers that %s changes in training, so its weights do not "
+    "give its stored scores. Train it again into another --out to keep them."
+)
+
 
 def require_same_behaviour(
     stored: Experiment, now: Experiment, layout: Layout, members: list[Member], splits: Splits
@@ -24,7 +29,7 @@ def require_same_behaviour(
     changes are harmless, and then the weights still give the losses that they gave in training.
     """
     spec, language = now.model.spec, now.task.language
-    edited = []
+    edited, is_format_1 = [], False
     if stored.model.spec.fingerprint != spec.fingerprint:
         is_format_1 = isinstance(spec, UserModel) and (
             stored.model.spec.fingerprint == spec.fingerprint_in_format_1
@@ -42,7 +47,8 @@ def require_same_behaviour(
         remedy += " config.json in the run folder has the model's source."
     # The checks before training are left out, as a stored run opens even if it would fail them.
     engine = choose_engine(now.execution.engine, now.module(), now.task.objective)
-    if layout_of(engine.model) != layout:
+    current = layout_of(engine.model)
+    if current != layout or layout.state not in (None, current.state):
         raise UsageError(f"{changed}, and has other parameters; {remedy}")
     dataset = Dataset(now.task, splits)
     for member in members:
@@ -50,6 +56,9 @@ def require_same_behaviour(
             scores = scoring.score_one(engine, dataset, member.weights.selected)
             for split, own in member.history[member.selected_epoch - 1]["scores"].items():
                 if not _agree(then := own["loss"], loss := scores[split]["loss"]):
+                    if is_format_1 and not edited and engine.model.writes_buffers():
+                        logging.getLogger("jflt").warning(_BUFFERS_WERE_LOST, spec.name)
+                        return
                     raise UsageError(
                         f"{changed}, and its loss on {split} is {loss}, not {then}; {remedy}"
                     )

@@ -36,6 +36,7 @@ class TrainedRun:
         self.path = folder.path
         self.layout = Layout.of(header.shapes) if header.shapes else layout_of(stored.module())
         self.members = folder.members(self.layout)
+        self.layout = dataclasses.replace(self.layout, state=folder.state_layout())
         self.splits = folder.splits(header)
         self.result = results.summarize(header, self.members)
         config = dataclasses.replace(

@@ -33,7 +33,9 @@ def compatible(jobs: Sequence[Job]) -> list[list[Job]]:
         return [[job] for job in jobs]
     by_strings = grouped_by(jobs, lambda job: job.experiment.config.data_seed)
     # What a model draws depends on how its batch is padded, and so would on the others' strings.
-    return by_strings if len(by_strings) == 1 or _draws_at_random(jobs[0]) else [list(jobs)]
+    # The same goes for state that a model gathers from its batches.
+    stays_apart = len(by_strings) == 1 or jobs[0].costs().engine.model.state_shapes()
+    return by_strings if stays_apart or _draws_at_random(jobs[0]) else [list(jobs)]
 
 
 def _shape(job: Job) -> Hashable:

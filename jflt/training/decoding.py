@@ -43,7 +43,7 @@ def _decode(
     model: Model, answering: Answering, params: Any, tokens: Any, separators: Any, stops: Any
 ) -> jax.Array:
     """Gives the chosen column at each position from a row's separator to its stop."""
-    variables = {"params": layout_of(model).to_tree(params)}
+    variables = layout_of(model).variables(params)
     places = jnp.arange(tokens.shape[1])[None]
     is_answer = (separators[:, None] <= places) & (places < stops[:, None])
     if stepper := model.stepper(variables, tokens):

@@ -127,4 +127,4 @@ class Network:
 
 @program(static=1)
 def _sown(model: Model, params: Any, tokens: Any, lengths: Any) -> Any:
-    return model.activations({"params": layout_of(model).to_tree(params)}, tokens, lengths)
+    return model.activations(layout_of(model).variables(params), tokens, lengths)

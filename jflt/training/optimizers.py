@@ -29,13 +29,19 @@ class Optimizer:
     schedule: Schedule = Schedule()  # noqa: RUF009 (it is frozen)
     trainable: Spans | None = None  # If given, only these spans change.
     decayed: Spans | None = None  # If given, weight decay reaches only these spans.
+    # If given, only so many entries are parameters. The rest is a custom model's state, and there
+    # the engine gives the new state in place of a gradient.
+    parameters: int | None = None
 
     def initial_state(self, params: Any) -> State:
-        return _named(self._rule(Tuning(1.0)).init(params))
+        return _named(self._rule(Tuning(1.0)).init(params[: self.parameters]))
 
     def update(
         self, params: jax.Array, state: State, gradient: jax.Array, step: Any, tuning: Tuning
     ) -> tuple[jax.Array, State]:
+        if (size := self.parameters) is not None and size < len(params):
+            trained, state = self.update(params[:size], state, gradient[:size], step, tuning)
+            return jnp.concatenate([trained, gradient[size:]]), state
         if tuning.weight_decay is not None and self.decayed is not None:
             # Optax masks whole arrays, and here there is only one, so each weight gets a rate.
             rates = tuning.weight_decay * _indicator(self.decayed, len(params))

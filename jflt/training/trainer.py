@@ -29,6 +29,7 @@ from jflt.training.scoring import Scorer
 class Start(NamedTuple):
     parameters: Callable[[int], np.ndarray]  # It takes a member's seed.
     trainable: tuple[tuple[int, int], ...] | None
+    has_state: bool = False  # If so, each member keeps a custom model's state after its parameters.
 
 
 class Setup(NamedTuple):
@@ -60,16 +61,18 @@ class Trainer:
         (dataset, *_), recipe, start = runs[0]
         self._selection, self._period = recipe.selection, sources[0].steps_per_evaluation
         schedule = recipe.schedule_on(sources[0])
-        if len({run.recipe.decays_every_weight for run in runs}) > 1:
-            raise UsageError("they differ in which weights they decay.")
+        if len({(run.recipe.decays_every_weight, run.start.has_state) for run in runs}) > 1:
+            raise UsageError("some of them were stored with an earlier recipe.")
         exempts = recipe.weight_decay is not None and not recipe.decays_every_weight
         decayed = decayed_spans(self._engine.model) if exempts else None
-        self._optimizer = Optimizer(recipe.optimizer, schedule, start.trainable, decayed)
+        self._optimizer = Optimizer(
+            recipe.optimizer, schedule, start.trainable, decayed, self._engine.parameters
+        )
         self._clips = any(run.recipe.clip for run in runs)
         seconds = costs.step_seconds(dataset, sources[0])
-        self._feeder = Feeder(
-            sources, tuple(on_data), dataset, placement, self._engine.training_buckets, seconds
-        )
+        # A model with state must see each batch whole, so that the state moves once in a step.
+        buckets = 1 if start.has_state else self._engine.training_buckets
+        self._feeder = Feeder(sources, tuple(on_data), dataset, placement, buckets, seconds)
 
     def groups(self, seats: Sequence[Seat]) -> list[Group]:
         each = self._costs.peak_bytes()
@@ -107,6 +110,7 @@ class Trainer:
         states = programs.train_steps(*call)
         members = [dataclasses.replace(seat.member, weights=None) for seat in group.seats]
         losses, due = jax.device_get(states.loss_sum).tolist(), []
+        engine.model.require_state_kept()
         for index in itertools.compress(itertools.count(), moving):
             members[index] = dataclasses.replace(
                 members[index], step=stretch.stop, loss_sum=losses[index], engine=engine.name
@@ -138,7 +142,9 @@ class Trainer:
         return self.placement.stack(own, group.size)
 
     def _first_weights(self, seat: Seat) -> Weights:
-        params = self._runs[seat.run].start.parameters(seat.member.seed)
+        start = self._runs[seat.run].start
+        params = start.parameters(seat.member.seed)
+        params = params if start.has_state else params[: self._engine.parameters]
         moments = jax.eval_shape(self._optimizer.initial_state, params)
         zeros = {name: np.zeros(moment.shape, moment.dtype) for name, moment in moments.items()}
         return Weights(params, params, zeros)

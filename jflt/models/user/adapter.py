@@ -1,19 +1,28 @@
-"""Runs a user's Flax Linen module as jflt runs its own."""
+"""Runs a user's Flax Linen module as jflt runs its own. The other adapters build on this one.
 
+An adapter reads a member's state from the collection `STATE`, and in training it writes the new
+state there. Without that collection the module runs with its default state.
+"""
+
+import functools
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from flax.traverse_util import flatten_dict
+import numpy as np
+from flax.errors import FlaxError
+from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, Float, Int
 
 from jflt._base.errors import UsageError
 from jflt._base.importing import failure
-from jflt.models.model import Model
+from jflt.models.model import STATE, Model
 from jflt.models.options import ModelArgs
+from jflt.models.parameters import random_streams
+from jflt.models.user.state import Kinds, pack, packed_shapes, unpack
 
 _SIGNATURE = "It is called as model(tokens, lengths, train=...), on batches of any size and width."
 _BEYOND_THE_BINS = "If it has a limit on the length, let it take that from a field `max_length`."
@@ -43,9 +52,103 @@ class Adapter(Model):
             raise self.refusal(f"failed {when} ({failure(error)}). {remedy}") from error
 
     def _run(self, tokens: Array, lengths: Array, train: bool) -> Array:
+        if self._state_kinds():
+            return self._run_with_state(tokens, lengths, train)
         inner = self.module(**dict(self.arguments))
         nn.share_scope(self, inner)
         return inner(tokens, lengths, train=train)
+
+    @nn.nowrap
+    def _run_with_state(self, tokens: Array, lengths: Array, train: bool) -> Array:
+        """Applies the module apart from this one, because its collections have to be unpacked."""
+        kinds, inner = self._state_kinds(), self.module(**dict(self.arguments), parent=None)
+        if self.is_initializing():
+            first = _initialised(inner, self.make_rng("params"))
+            for name, tree in first["params"].items():
+                self.put_variable("params", name, tree)
+            self._keep_state(pack(_by_name(first), kinds))
+        state = self._given_state()
+        first = _initialised(inner, jax.random.key(0))  # If only its form is used, XLA drops it.
+        values = _by_name(first) if state is None else unpack(state, kinds)
+        given = unflatten_dict(
+            {path: values[_name(path)] for path in flatten_dict(first) if _name(path) in kinds}
+        )
+        looks_inside = self.is_mutable_collection("intermediates")
+        logits, after = inner.apply(
+            given | {"params": self.variables["params"]},
+            tokens,
+            lengths,
+            train=train,
+            rngs=random_streams(self.make_rng("dropout")) if train else None,
+            mutable=[*given, "intermediates"] if looks_inside else [*given],
+            capture_intermediates=looks_inside and _is_direct_part,
+        )
+        for name, tree in after.get("intermediates", {}).items():
+            self.put_variable("intermediates", name, tree)
+        if train and state is not None:
+            self._keep_state(pack(_by_name(nn.meta.unbox(after)), kinds))
+        return logits
+
+    @nn.nowrap
+    def _given_state(self) -> Array | None:
+        return self.get_variable(STATE, "packed")
+
+    @nn.nowrap
+    def _keep_state(self, packed: Array) -> None:
+        if self.is_mutable_collection(STATE):
+            self.put_variable(STATE, "packed", packed)
+
+    @nn.nowrap
+    def _state_kinds(self) -> Kinds:
+        return _needed_variables(self.clone(parent=None))
+
+    @nn.nowrap
+    def state_shapes(self) -> dict[str, tuple[int, ...]]:
+        return packed_shapes(self._state_kinds())
+
+    @nn.nowrap
+    def default_state(self) -> np.ndarray:
+        inner = self.module(**dict(self.arguments), parent=None)
+        first = _initialised(inner, jax.random.key(0))
+        return np.asarray(pack(_by_name(first), self._state_kinds()))
+
+    @nn.nowrap
+    def check_state(self) -> None:
+        """Refuses a module that remembers something from step to step which cannot be stored.
+
+        A Linen module can remember nothing outside its collections, so it always passes.
+        """
+
+    @nn.nowrap
+    def _trial_inputs(self) -> list[tuple[bool, np.ndarray, np.ndarray]]:
+        """Gives `train`, `tokens` and `lengths` for four training steps and an evaluation."""
+        rng, inputs = np.random.default_rng(0), []
+        for train, width in ((True, 3), (True, 8), (True, 5), (True, 5), (False, 8)):
+            time = min(width, self.longest_bin)
+            tokens = rng.integers(self.vocabulary, size=(2, time), dtype=np.int32)
+            inputs.append((train, tokens, np.full(2, time, np.int32)))
+        return inputs
+
+    @nn.nowrap
+    def _require_agreement(
+        self, both_ways: Callable[[], Iterable[tuple[Any, Any]]], suspects: Sequence[str]
+    ) -> None:
+        """`both_ways` pairs the logits of a module left to itself with those that a member gets."""
+        names = " or ".join(name.replace("/", ".") for name in suspects[:4])
+        refusal = self.refusal(
+            "remembers something from one training step to the next that jflt cannot store, "
+            f"probably in {names or 'a global, a helper object or a weight that it overwrites'}. "
+            "Keep it in a buffer or an nnx.Variable that the constructor makes, and whose shape "
+            "and type never change."
+        )
+        try:
+            pairs = list(both_ways())
+        except Exception as error:
+            raise self.refusal(f"failed in a few trial steps ({failure(error)}).") from error
+        for plain, ours in pairs:
+            largest = np.abs(np.nan_to_num(np.asarray(plain, float), posinf=0, neginf=0)).max()
+            if not np.allclose(plain, ours, rtol=0, atol=1e-4 * largest, equal_nan=True):
+                raise refusal
 
     @nn.nowrap
     def refusal(self, reason: str) -> UsageError:
@@ -84,7 +187,7 @@ class Adapter(Model):
             lengths,
             train=False,
             mutable="intermediates",
-            capture_intermediates=lambda part, method: len(part.path) == 1 and method == "__call__",
+            capture_intermediates=_is_direct_part,
         )
         found = {}
         for path, calls in flatten_dict(state.get("intermediates", {})).items():
@@ -92,6 +195,49 @@ class Adapter(Model):
             name = "/".join([*(owner or ["model"]), label.replace("__call__", "output")])
             found[name] = calls[-1] if isinstance(calls, tuple) else calls
         return by_feature(found, tokens.shape)
+
+
+def _is_direct_part(part: nn.Module, method: str) -> bool:
+    return len(part.path) == 1 and method == "__call__"
+
+
+def _initialised(module: nn.Module, key: Array) -> dict[str, Any]:
+    tokens, lengths = jnp.zeros((1, 1), jnp.int32), jnp.ones(1, jnp.int32)
+    return nn.meta.unbox(module.init(key, tokens, lengths, train=False))
+
+
+def _name(path: Sequence[str]) -> str:
+    """Flax's spectral norm has slashes inside its variables' names."""
+    return "/".join(part.replace("/", ".") for part in path)
+
+
+def _by_name(variables: Any) -> dict[str, Any]:
+    return {_name(path): value for path, value in flatten_dict(variables).items()}
+
+
+@functools.lru_cache(maxsize=256)
+def _needed_variables(adapter: Adapter) -> Kinds:
+    """Finds a Linen module's state: the collections beside `params` that it cannot run without.
+
+    What the module only sows is not among them.
+    """
+    inner = adapter.module(**dict(adapter.arguments), parent=None)
+    first = jax.eval_shape(lambda: _initialised(inner, jax.random.key(0)))
+
+    def run(variables: dict[str, Any]) -> None:
+        tokens, lengths = jnp.zeros((1, 1), jnp.int32), jnp.ones(1, jnp.int32)
+        mutable = [name for name in variables if name != "params"]
+        for train in (False, True):
+            rngs = random_streams(jax.random.key(0))
+            inner.apply(variables, tokens, lengths, train=train, rngs=rngs, mutable=mutable)
+
+    needed = {}
+    for collection in first.keys() - {"params"}:
+        try:
+            jax.eval_shape(run, {name: own for name, own in first.items() if name != collection})
+        except FlaxError:
+            needed[collection] = first[collection]
+    return _by_name(needed)
 
 
 def listed_no_decay(module: Any, path: Sequence[Any] = ()) -> list[str]:

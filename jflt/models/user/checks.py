@@ -55,6 +55,7 @@ def check_model(model: Adapter, shape: Shape, needs: Needs) -> None:
     modes = {True: shape.lengths.training, False: shape.lengths.longest}
     for train, time in modes.items():
         _check_shape(model, train, time)
+    model.check_state()
     initial, stirred = _trial_weights(model)
     gradient_rows = trial_rows(shape, min(shape.lengths.training, _WIDEST))
     drawn = _random_weights(model)
@@ -189,11 +190,6 @@ def _check_variables(model: Adapter) -> None:
     variables = nn.meta.unbox(run(model.init, jax.random.key(0)))
     if not (params := flatten_dict(variables.get("params", {}))):
         raise model.refusal("has no parameters to train.")
-    if others := sorted(variables.keys() - {"params"}):
-        try:
-            run(model.apply, {"params": variables["params"]})  # what it only sows is not needed
-        except UsageError:
-            raise model.refusal(f"keeps {others[0]}, and only params are stored.") from None
     for path, leaf in params.items():
         name = "/".join(path)
         if getattr(leaf, "dtype", None) != np.float32 or not leaf.size:

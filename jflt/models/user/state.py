@@ -1,0 +1,69 @@
+"""Packs the state of a Flax module into float32 numbers, and unpacks it without loss.
+
+A member's state is stored and selected in the same float32 vector as its parameters. Values that
+float32 cannot hold, such as large integers, are cut into pieces of 16 bits along a new last axis.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from jflt.models.parameters import Layout
+
+Kinds = Mapping[str, jax.ShapeDtypeStruct]  # It gives each variable's shape and type, by name.
+
+
+def packed_shapes(kinds: Kinds) -> dict[str, tuple[int, ...]]:
+    """Gives the shape that each variable has in float32 numbers."""
+    return {name: jax.eval_shape(_as_floats, kind).shape for name, kind in kinds.items()}
+
+
+def pack(values: Mapping[str, Any], kinds: Kinds) -> jax.Array:
+    """Gives one float32 vector that holds the variables which `kinds` names."""
+    floats = {}
+    for name, kind in kinds.items():
+        if (shape := jnp.shape(values[name])) != kind.shape:
+            raise ValueError(
+                f"{name} changes its shape from {kind.shape} to {shape}, so it cannot be stored"
+            )
+        value = values[name] if _is_key(kind) else jnp.asarray(values[name], kind.dtype)
+        floats[name] = _as_floats(jax.lax.stop_gradient(value))
+    return Layout.of(packed_shapes(kinds)).to_flat(unflatten_dict(floats, sep="/"))
+
+
+def unpack(packed: jax.Array, kinds: Kinds) -> dict[str, jax.Array]:
+    """Undoes `pack`."""
+    floats = flatten_dict(Layout.of(packed_shapes(kinds)).to_tree(packed), sep="/")
+    return {name: _from_floats(floats[name], kind.dtype) for name, kind in kinds.items()}
+
+
+def _is_key(array: Any) -> bool:
+    return jnp.issubdtype(array.dtype, jax.dtypes.prng_key)
+
+
+def _fits_in_a_float(dtype: Any) -> bool:
+    return dtype == jnp.float32 or dtype.itemsize <= 2
+
+
+def _as_floats(array: jax.Array) -> jax.Array:
+    if _is_key(array):
+        return _as_floats(jax.random.key_data(array))
+    if jnp.iscomplexobj(array):
+        return _as_floats(jnp.stack([array.real, array.imag], axis=-1))
+    if not _fits_in_a_float(array.dtype):
+        array = jax.lax.bitcast_convert_type(array, jnp.uint16)
+    return array.astype(jnp.float32)
+
+
+def _from_floats(floats: jax.Array, dtype: Any) -> jax.Array:
+    if jnp.issubdtype(dtype, jax.dtypes.prng_key):
+        return jax.random.wrap_key_data(_from_floats(floats, jnp.dtype(jnp.uint32)))
+    if jnp.issubdtype(dtype, jnp.complexfloating):
+        parts = _from_floats(floats, jnp.finfo(dtype).dtype)
+        return jax.lax.complex(parts[..., 0], parts[..., 1])
+    if _fits_in_a_float(dtype):
+        return floats.astype(dtype)
+    return jax.lax.bitcast_convert_type(floats.astype(jnp.uint16), dtype)
