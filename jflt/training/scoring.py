@@ -99,7 +99,7 @@ def _score_the_spoiled_alone(
     if not np.isfinite(params).all():
         return  # The member has diverged, so its failures are its own.
     batch, _ = dataset.scored_rows
-    rows = np.flatnonzero(errors[:, ErrorColumn.MAYBE_SPOILED])
+    rows = np.flatnonzero(errors[:, ErrorColumn.MAYBE_SPOILED]).tolist()
     strings = [(row, string) for row in rows for string in _strings_in_row(batch, row)]
     errors[rows] = 0
     # In order of length, each program is used up before the next is compiled.
