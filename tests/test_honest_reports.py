@@ -6,6 +6,8 @@ import shlex
 import shutil
 from pathlib import Path
 
+import flax.linen as nn
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -155,6 +157,30 @@ def test_baselines_on_the_old_state_task_get_rows_of_their_own(cli):
     assert beside_the_run() == ["gru"]
     edit_result("run", lambda result: result["config"].update(recipe_version=1))
     assert beside_the_run() == ["gru", "lstm"]
+
+
+class Overflows(nn.Module):
+    """Once training has moved its bias, its outputs are NaN from position 25 on."""
+
+    vocabulary: int
+    columns: int
+
+    @nn.compact
+    def __call__(self, tokens, lengths, *, train):
+        bias = self.param("bias", nn.initializers.zeros, (self.columns,))
+        logits = nn.Embed(self.vocabulary, self.columns)(tokens) + bias[None, None]
+        overflows = (jnp.arange(tokens.shape[1]) >= 25) & (bias != 0).any()
+        return logits + jnp.where(overflows, jnp.nan, 0)[None, :, None]
+
+
+def test_the_terminal_never_shows_nan_as_a_plain_score(cli):
+    model, marked = f"--model={__name__}:Overflows", "0.0 (100.0% not finite)"
+    status, out, errors = cli(*TINY_FLAGS, model, "--bins=2-20,26-30", "--epochs=1", "--out=run")
+    assert status == 0, errors
+    assert line_with(out, "0 ").endswith(marked) and out.count(marked) == 1
+    for flags in ([], ["--store", "--bins=2-20,26-28"]):
+        assert cli("eval", "--run=run", model, *flags)[1].count(marked) == 1
+    assert cli("table", "--run=run")[1].count(marked) == 2
 
 
 def test_a_function_that_gives_nan_is_not_just_wrong(tmp_path):

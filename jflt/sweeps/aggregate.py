@@ -24,9 +24,7 @@ PASS_ACCURACY = 0.99
 _NEVER_POOLED = [name for name in names_in("data") if name != "data_seed"]
 _NAMING_FILES = ("lang", "data", *reading.FLAGS)
 # Members that agree in all of these are seeds of one run.
-CONFIGURATION = list(
-    dict.fromkeys([*names_in("model", "recipe"), "recipe_version", "lr", "max_epochs", "max_steps"])
-)
+CONFIGURATION = [*names_in("model", "recipe"), "lr", "max_epochs", "max_steps"]
 _GROUPABLE = [*names_in("data", "origin"), *CONFIGURATION, "seed", "strings"]
 _ALIASES = {"seeds": "seed", "epochs": "max_epochs", "steps": "max_steps"}
 

@@ -39,7 +39,7 @@ def heat_map(rows: list[Record]) -> Figure:
             axes.text(
                 x,
                 y,
-                percent(accuracy) + ("\nnot finite" if ends[index]["not_finite"] else ""),
+                percent(accuracy) + ("\nnot finite" if ends[index].get("not_finite") else ""),
                 ha="center",
                 va="center",
                 color="black" if accuracy > 0.6 else "white",

@@ -14,6 +14,7 @@ from jflt._base.text import window
 from jflt.data.splits import in_order_of_length
 from jflt.runs import evaluations, files, verdicts
 from jflt.runs.config import names_in
+from jflt.runs.migrations import CURRENT_RECIPE
 from jflt.runs.results import read_result
 from jflt.sweeps import ledger
 from jflt.training.selection import validation_of
@@ -21,7 +22,6 @@ from jflt.training.selection import validation_of
 _OF_A_MEMBER = ("seed", "lr", "params", "epochs", "max_epochs", "status", "selected_epoch")
 _ON_FRESH_BATCHES = ("steps", "max_steps")
 _ENDED_EARLY = ("stopped", "stalled", "diverged")
-RECIPE_VERSION = 2  # A result that names no version of the recipe has this one.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -164,7 +164,7 @@ def members_of_run(folder: Path, result: Record) -> list[Record]:
 def _members_of(point: str, path: Path, result: Record) -> list[Record]:
     with files.reading(path):
         shared = {"point": point, "language": result["language"]} | _flat_settings(result["config"])
-        shared["recipe_version"] = shared.get("recipe_version") or RECIPE_VERSION
+        shared["recipe_version"] = shared.get("recipe_version") or CURRENT_RECIPE
         shared["model_code"] = result["model"]
         shared["strings"] = result["strings_digest"][:8]
         shared["files"] = result["files_digest"] and result["files_digest"][:8]
