@@ -133,7 +133,7 @@ def test_a_resumed_run_is_the_same_and_nothing_compiles_again(
     assert compilations.count("train_steps") == 1
     for one, other in zip(trained_of(whole).members, trained_of(parts).members, strict=True):
         np.testing.assert_equal(one.weights.latest, other.weights.latest)
-        assert one.history[1:] == other.history[2:] and other.history[0]["step"] == 57
+        assert one.history == other.history
     with pytest.raises(jflt.UsageError, match="different run"):
         jflt.train(dataclasses.replace(config, out=tmp_path / "parts", schedule="linear"))
 
@@ -184,3 +184,29 @@ def test_schedules_equal_their_formulas():
     assert rates == pytest.approx([0.5, 1, 1, 0.75, 0.5, 0.25, 0])
     assert Schedule("cosine", 0, 8).rate(2.0, 2) == pytest.approx(1 + math.cos(math.pi / 4))
     assert experiment("parity", schedule="inverse_sqrt").config.warmup == warmup
+
+
+@pytest.mark.parametrize(
+    "more",
+    [{"eval_every": 1000}, {"eval_every": 4}, {"eval_every": 4, "plateau": 1, "patience": 2}],
+)
+def test_a_run_that_is_extended_between_evaluations_equals_one_that_never_stopped(tmp_path, more):
+    settings = {"model": "gru", "d_model": 4, "seeds": "0-7", "lr": 0.2, "test_size": 20} | more
+    settings |= {"train_lengths": "2-8", "bins": "9-10"}
+
+    def train(folder, steps):
+        return jflt.train(jflt.Config("shuffle-2", steps=steps, out=tmp_path / folder, **settings))
+
+    closings_selected = 0
+    for steps in (6, 7, 10, 14):
+        run = train("extended", steps)
+        for index, member in enumerate(run.result["members"]):
+            if member["selected_epoch"] == member["epochs"]:
+                closings_selected += 1
+                np.testing.assert_equal(run.params(index), run.params(index, weights="final"))
+    extended, direct = train("extended", 15), train("direct", 15)
+    assert closings_selected
+    for index in range(8):
+        one, other = (run.result["members"][index] for run in (extended, direct))
+        assert one | {"max_steps": 15} == other  # A stalled member keeps the limit that it had.
+        np.testing.assert_equal(extended.params(index), direct.params(index))

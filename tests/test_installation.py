@@ -29,6 +29,7 @@ def test_a_wheel_trains_with_its_kernel_outside_the_checkout(tmp_path):
         "own-models.md",
         "transductions.md",
         "tasks.md",
+        "run-folders.md",
     ],
 )
 def test_the_python_in_the_docs_runs(tmp_path, monkeypatch, page):

@@ -9,9 +9,11 @@ import orbax.checkpoint as ocp
 import pytest
 
 import jflt
+from jflt.runs import history
 from jflt.runs.api import train_observed
 from jflt.runs.experiment import resolve
 from jflt.runs.identity import folder_name, identity
+from jflt.training.member import Member
 from tests.building import experiment
 from tests.conftest import ROOT, TINY, snapshot
 
@@ -117,10 +119,14 @@ def test_a_moved_folder_is_enough(tmp_path):
 
 def test_plain_orbax_reads_the_checkpoint(tmp_path):
     run = train(tmp_path, seeds="0-1")
-    (path,) = (tmp_path / "checkpoints").iterdir()
-    tree = ocp.PyTreeCheckpointer().restore(path)
-    assert set(tree) == {"latest", "selected", "optimizer"}
-    np.testing.assert_array_equal(tree["selected"]["embed"][1], run.params(1)["embed"])
+    with ocp.CheckpointManager(tmp_path / "checkpoints") as manager:
+        assert manager.all_steps() == [2 * run.history()[-1]["step"]]
+        for args in (None, ocp.args.StandardRestore(), ocp.args.PyTreeRestore()):
+            with ocp.CheckpointManager(tmp_path / "checkpoints") as fresh:
+                tree = fresh.restore(fresh.latest_step(), args=args)
+            assert set(tree) == {"latest", "selected", "optimizer"}
+            np.testing.assert_array_equal(tree["selected"]["embed"][1], run.params(1)["embed"])
+    assert jflt.restore(tmp_path).result == run.result
 
 
 def cut_in_half(path):
@@ -158,7 +164,7 @@ def test_damage_is_named_and_made_no_worse(tmp_path, pattern, harm):
 
 def test_a_later_format_asks_for_an_upgrade(tmp_path):
     train(tmp_path)
-    (tmp_path / "history.json").write_text('{"format": 2}')
+    (tmp_path / "history.json").write_text('{"format": 3}')
     with pytest.raises(jflt.UsageError, match="upgrade jflt"):
         jflt.restore(tmp_path)
 
@@ -227,3 +233,9 @@ def test_malformed_shapes_are_damage(tmp_path):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"shapes": {"embed": 3}}))
     with pytest.raises(jflt.UsageError, match=r"config\.json is damaged"):
         jflt.restore(tmp_path)
+
+
+def test_a_member_that_diverges_within_an_epoch_can_be_saved():
+    member = Member(0, 0.1, 5, step=3, loss_sum=float("nan"))
+    text = json.dumps(history.document([member], None), allow_nan=False)
+    assert np.isnan(history.members_in(json.loads(text))[0].loss_sum)

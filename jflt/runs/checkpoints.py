@@ -26,6 +26,7 @@ from jflt.runs import files
 Tree = dict[str, Any]
 Digests = dict[str, str]  # of each file, by its path within the checkpoint
 
+_ITEM = "default"  # `CheckpointManager` looks for a step's tree in a subfolder of this name.
 _MARKER = "commit_success.txt"
 _MISREAD = frozenset("[*?\\")
 _SPARE_PLACES = ("/tmp", "/var/tmp", ".")
@@ -54,8 +55,9 @@ def load(path: Path, digests: Digests) -> Tree:
         for name in digests:
             (staged / name).parent.mkdir(parents=True, exist_ok=True)
             (staged / name).write_bytes(contents.pop(name))
-        with files.reading(path), _orbax() as checkpointer:
-            return checkpointer.restore(staged, ocp.args.PyTreeRestore())
+        tree = staged / _ITEM if (staged / _ITEM).is_dir() else staged  # Format 1 has no subfolder.
+        with files.reading(path), _orbax(_tree_handler()) as checkpointer:
+            return checkpointer.restore(tree, ocp.args.PyTreeRestore())
 
 
 class _ReadsNumpy:
@@ -87,13 +89,15 @@ def _write(path: Path, tree: Tree) -> Digests:
     with _staging() as temporary:
         staged = temporary / "checkpoint"
         try:
-            with _orbax() as checkpointer:
-                checkpointer.save(staged, _writable_by_this_host(tree))
+            with _orbax(_step_handler()) as checkpointer:
+                item = ocp.args.PyTreeSave(_writable_by_this_host(tree))
+                checkpointer.save(staged, ocp.args.Composite(**{_ITEM: item}))
         except ValueError as error:  # how TensorStore reports a full disk
             raise files.UnwritableError(staged, error) from error
         contents = _read_files(staged)
-    if _MARKER in contents:
-        contents[_MARKER] = b"saved\n"  # Orbax's own text names the temporary folder
+    for name in contents:
+        if name.endswith(_MARKER):
+            contents[name] = b"saved\n"  # Orbax's own text names the temporary folder
     with files.writing(path):
         for name, content in contents.items():
             (path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -131,9 +135,13 @@ def _staging() -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def _orbax() -> Iterator[ocp.Checkpointer]:
+def _orbax(handler: ocp.CheckpointHandler) -> Iterator[ocp.Checkpointer]:
     """Its threads would go on with half an operation if an interrupt were let through."""
-    with interrupts.held(), _one_at_a_time, _checkpointer() as checkpointer:
+    with (
+        interrupts.held(),
+        _one_at_a_time,
+        ocp.Checkpointer(handler, multiprocessing_options=_this_host_alone()) as checkpointer,
+    ):
         yield checkpointer
 
 
@@ -156,17 +164,27 @@ def _writable_by_this_host(tree: Tree) -> Tree:
     )
 
 
-def _checkpointer() -> ocp.Checkpointer:
+def _this_host_alone() -> ocp.options.MultiprocessingOptions:
     """Each host saves its own runs, and waits for no other."""
     host = jax.process_index()
-    alone = ocp.options.MultiprocessingOptions(
+    return ocp.options.MultiprocessingOptions(
         primary_host=host, active_processes={host}, barrier_sync_key_prefix=f"host{host}"
     )
+
+
+def _tree_handler() -> ocp.CheckpointHandler:
     own_replica = _DeviceArrays(primary_host=None, replica_id=None, use_replica_parallel=False)
     handlers = ocp.type_handlers.create_type_handler_registry(
         (np.ndarray, _HostArrays()), (jax.Array, own_replica)
     )
-    handler = ocp.PyTreeCheckpointHandler(
-        multiprocessing_options=alone, type_handler_registry=handlers
+    return ocp.PyTreeCheckpointHandler(
+        multiprocessing_options=_this_host_alone(), type_handler_registry=handlers
     )
-    return ocp.Checkpointer(handler, multiprocessing_options=alone)
+
+
+def _step_handler() -> ocp.CheckpointHandler:
+    """Writes a step's folder as `CheckpointManager` does."""
+    registry = ocp.handlers.DefaultCheckpointHandlerRegistry()
+    registry.add(_ITEM, ocp.args.PyTreeSave, _tree_handler())
+    options = ocp.CompositeOptions(multiprocessing_options=_this_host_alone())
+    return ocp.CompositeCheckpointHandler(composite_options=options, handler_registry=registry)

@@ -6,8 +6,8 @@ every moment the folder holds one whole state, and anything else in it is left o
 
 import contextlib
 import logging
+import re
 import shutil
-import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -24,6 +24,10 @@ from jflt.training.member import Member
 
 _CHECKPOINTS, _LOCK = "checkpoints", ".lock"
 _RANDOM_NAME = "[0-9a-f]" * 8  # as a pattern
+# Orbax's manager takes any folder with a number for its name as a whole step, so a checkpoint is
+# written under another name first.
+_PARTIAL = "partial"
+_OUR_CHECKPOINTS = re.compile(rf"[0-9]+|{_PARTIAL}|{_RANDOM_NAME}")  # Format 1 has random names.
 
 _log = logging.getLogger("jflt")
 
@@ -114,19 +118,30 @@ class RunFolder:
         """The caller holds the lock."""
         checkpoint = None
         if rows := [index for index, member in enumerate(members) if member.weights]:
-            name, tree = uuid.uuid4().hex[:8], history.weights_tree(members, layout)
-            digests = checkpoints.save(self.path / _CHECKPOINTS / name, tree)
+            name, partial = self._checkpoint_name(members), self.path / _CHECKPOINTS / _PARTIAL
+            digests = checkpoints.save(partial, history.weights_tree(members, layout))
+            with files.writing(partial):
+                partial.rename(partial.with_name(name))
+            files.sync_folder(partial.parent)
             checkpoint = history.Checkpoint(
                 name, digests, rows, layout.state.shapes if layout.state else None
             )
         files.write_document(self.path / HISTORY, history.document(members, checkpoint))
         self.tidy(header, members)
 
+    def _checkpoint_name(self, members: list[Member]) -> str:
+        """Gives the steps of all members together, or the next number that is not in use."""
+        step = sum(member.step for member in members)
+        while (self.path / _CHECKPOINTS / str(step)).exists():
+            step += 1
+        return str(step)
+
     def tidy(self, header: Header, members: list[Member]) -> None:
         """Removes what the stored state does not use, then updates the result, under the lock."""
         checkpoint = history.checkpoint_in(files.read_document(self.path / HISTORY))
-        for old in self.path.glob(f"{_CHECKPOINTS}/{_RANDOM_NAME}"):
-            if not checkpoint or old.name != checkpoint.name:
+        for old in self.path.glob(f"{_CHECKPOINTS}/*"):
+            is_current = checkpoint and old.name == checkpoint.name
+            if _OUR_CHECKPOINTS.fullmatch(old.name) and not is_current:
                 files.sync_folder(self.path)  # The history that names the new one is on disk first.
                 shutil.rmtree(old, ignore_errors=True)
         for temporary in self.path.glob(f".*.{_RANDOM_NAME}.tmp"):

@@ -8,7 +8,7 @@ import numpy as np
 
 from jflt._base.parsing import Record
 from jflt.models.parameters import Layout
-from jflt.training.member import Member, Weights
+from jflt.training.member import Member, Weights, finite_or_none, none_as_nan
 
 # These keys of a member are its fields, and one that a file lacks has the field's default.
 # Beside them stands `epochs_wanted` or `steps_wanted`.
@@ -22,6 +22,7 @@ _KEYS = (
     "selected_epoch",
     "halted",
     "engine",
+    "before_closing",
 )
 
 
@@ -41,7 +42,8 @@ def document(members: list[Member], checkpoint: Checkpoint | None) -> Record:
     return {
         "checkpoint": checkpoint and checkpoint._asdict(),
         "members": [
-            {key: getattr(m, key) for key in _KEYS} | {f"{m.unit}_wanted": m.wanted}
+            {key: getattr(m, key) for key in _KEYS}
+            | {"loss_sum": finite_or_none(m.loss_sum), f"{m.unit}_wanted": m.wanted}
             for m in members
         ],
     }
@@ -55,6 +57,7 @@ def _member_in(record: Record) -> Member:
     unit = "steps" if "steps_wanted" in record else "epochs"
     fields = {key: record[key] for key in _KEYS if key in record}
     fields["history"] = tuple(record["history"])
+    fields["loss_sum"] = none_as_nan(record.get("loss_sum", 0.0))
     return Member(**fields, wanted=record[f"{unit}_wanted"], unit=unit)
 
 
@@ -65,13 +68,15 @@ def checkpoint_in(document: Record) -> Checkpoint | None:
 def weights_tree(members: list[Member], layout: Layout) -> dict[str, Any]:
     """Stacks the members that have weights. An optimiser without moments has no entry."""
     kept = [member.weights for member in members if member.weights]
-    tree = {
-        "latest": layout.to_tree(np.stack([weights.latest for weights in kept])),
-        "selected": layout.to_tree(np.stack([weights.selected for weights in kept])),
+    flat = {
+        "latest": np.stack([weights.latest for weights in kept]),
+        "selected": np.stack([weights.selected for weights in kept]),
     }
-    if layout.state:
-        rows = {name: np.stack([getattr(w, name)[layout.size :] for w in kept]) for name in tree}
-        tree["state"] = {name: layout.state.to_tree(own) for name, own in rows.items()}
+    if any(weights.displaced is not None for weights in kept):
+        flat["displaced"] = np.stack([weights.regularly_selected for weights in kept])
+    tree = {name: layout.to_tree(rows) for name, rows in flat.items()}
+    if state := layout.state:
+        tree["state"] = {name: state.to_tree(rows[:, layout.size :]) for name, rows in flat.items()}
     moments = jax.tree.map(lambda *rows: np.stack(rows), *(weights.optimizer for weights in kept))
     return tree | {"optimizer": moments} if moments else tree
 
@@ -79,13 +84,18 @@ def weights_tree(members: list[Member], layout: Layout) -> dict[str, Any]:
 def with_weights(
     members: list[Member], checkpoint: Checkpoint, tree: dict[str, Any], layout: Layout
 ) -> list[Member]:
-    latest, selected = layout.to_flat(tree["latest"]), layout.to_flat(tree["selected"])
-    if state := state_layout(checkpoint):
-        latest = np.hstack([latest, state.to_flat(tree["state"]["latest"])])
-        selected = np.hstack([selected, state.to_flat(tree["state"]["selected"])])
+    def flat(name: str) -> np.ndarray:
+        if state := state_layout(checkpoint):
+            return np.hstack([layout.to_flat(tree[name]), state.to_flat(tree["state"][name])])
+        return layout.to_flat(tree[name])
+
+    latest, selected = flat("latest"), flat("selected")
+    displaced = flat("displaced") if "displaced" in tree else selected
     members = list(members)
     for row, index in enumerate(checkpoint.members):
         moments = {name: moment[row] for name, moment in tree.get("optimizer", {}).items()}
         weights = Weights(latest[row], selected[row], moments)
+        if members[index].is_closing_selected:
+            weights = weights._replace(displaced=displaced[row])
         members[index] = dataclasses.replace(members[index], weights=weights)
     return members

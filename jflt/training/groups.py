@@ -23,7 +23,8 @@ class Seat(NamedTuple):
 class Group:
     seats: list[Seat]
     size: int  # The call is padded to this many.
-    # Once it has moved, these are stacked on the devices, and its members hold none.
+    # Once it has moved, these are stacked on the devices, and its members hold none. Here
+    # `selected` knows of regular evaluations only.
     weights: Weights | None = None
     chunk_positions: int | None = None  # It is scored in such chunks, once it is known to fit.
 
@@ -44,6 +45,8 @@ class Group:
 
         def member(index: int) -> Member:
             own = jax.tree.map(lambda leaf: np.array(leaf[index]), stacked)
+            if self.seats[index].member.is_closing_selected:
+                own = own._replace(selected=own.latest, displaced=own.selected)
             return dataclasses.replace(self.seats[index].member, weights=own)
 
         return [seat._replace(member=member(index)) for index, seat in enumerate(self.seats)]

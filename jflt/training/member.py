@@ -23,11 +23,22 @@ class Weights(NamedTuple):
     latest: np.ndarray
     selected: np.ndarray
     optimizer: dict[str, np.ndarray]
+    # If a closing evaluation chose the latest weights, these are the ones that it displaced.
+    displaced: np.ndarray | None = None
+
+    @property
+    def regularly_selected(self) -> np.ndarray:
+        """Gives the best weights at any evaluation but a closing one."""
+        return self.selected if self.displaced is None else self.displaced
 
 
 @dataclasses.dataclass(frozen=True)
 class Member:
-    """On fresh batches, the steps from one evaluation to the next are its epochs."""
+    """On fresh batches, the steps from one evaluation to the next are its epochs.
+
+    A member whose last step falls between two regular evaluations gets a *closing* evaluation
+    there. A longer run would not have had it, so it is taken back if the member is extended.
+    """
 
     seed: int
     lr: float
@@ -40,6 +51,7 @@ class Member:
     selected_epoch: int = 0  # counted from 1
     halted: str | None = None  # "stopped" by the early stop, "stalled", or "diverged"
     engine: str | None = None
+    before_closing: dict[str, Any] | None = None  # the fields that a closing evaluation changed
     weights: Weights | None = None  # None at first, while its group has them, and if dropped
 
     @property
@@ -64,6 +76,28 @@ class Member:
     def status(self) -> str:
         return self.halted or ("done" if self.done >= self.wanted else "unfinished")
 
+    @property
+    def is_closing_selected(self) -> bool:
+        return self.before_closing is not None and self.selected_epoch == len(self.history)
+
+    def after_closing(self, scores: Scores, selection: Selection) -> "Member":
+        """Records a closing evaluation, in such a way that `reopened` can take it back."""
+        before = {"loss_sum": finite_or_none(self.loss_sum), "selected_epoch": self.selected_epoch}
+        return dataclasses.replace(self.after_epoch(scores, selection), before_closing=before)
+
+    def reopened(self) -> "Member":
+        """Gives the member as it was before its closing evaluation, if it had one."""
+        if self.before_closing is None or self.weights is None:
+            return self
+        return dataclasses.replace(
+            self,
+            history=self.history[:-1],
+            loss_sum=none_as_nan(self.before_closing["loss_sum"]),
+            selected_epoch=self.before_closing["selected_epoch"],
+            before_closing=None,
+            weights=self.weights._replace(selected=self.weights.regularly_selected, displaced=None),
+        )
+
     def after_epoch(self, scores: Scores, selection: Selection) -> "Member":
         """Records an epoch. If it is selected, the caller keeps its weights."""
         loss = finite_or_none(self.loss_sum / self.steps_in_epoch)
@@ -81,6 +115,10 @@ class Member:
 def finite_or_none(value: Any) -> float | None:
     """JSON has no NaN."""
     return float(value) if math.isfinite(value) else None
+
+
+def none_as_nan(value: float | None) -> float:
+    return math.nan if value is None else value
 
 
 def work_left(members: Iterable[Member]) -> int:
@@ -116,6 +154,8 @@ def enrol(members: list[Member], plan: Plan, unit: str) -> list[Member]:
     cohort = max((member.cohort for member in members), default=-1) + 1
     for key, wanted in plan.items():
         old = by_key.get(key)
+        if old and old.before_closing and wanted > old.done:
+            old = dataclasses.replace(old.reopened(), halted=None)
         if old and (old.halted or (old.status == "done" and wanted <= old.done)):
             continue
         if old and (old.weights or old.status == "unfinished"):

@@ -119,8 +119,11 @@ class Trainer:
                 due.append(index)
         improved = [False] * len(members)
         for index, scores in zip(due, scorer.score(states.params, due, positions), strict=True):
-            member = members[index] = members[index].after_epoch(scores, self._selection)
-            improved[index] = member.selected_epoch == len(member.history)
+            if stretch.stop % self._period:
+                members[index] = members[index].after_closing(scores, self._selection)
+            else:
+                member = members[index] = members[index].after_epoch(scores, self._selection)
+                improved[index] = member.selected_epoch == len(member.history)
 
         moved = states.params, states.optimizer
         latest, moments = self._chosen(moving, moved, (before.latest, before.optimizer))
@@ -139,7 +142,8 @@ class Trainer:
 
     def _stacked_weights(self, group: Group) -> Weights:
         own = [seat.member.weights or self._first_weights(seat) for seat in group.seats]
-        return self.placement.stack(own, group.size)
+        regular = [w._replace(selected=w.regularly_selected, displaced=None) for w in own]
+        return self.placement.stack(regular, group.size)
 
     def _first_weights(self, seat: Seat) -> Weights:
         start = self._runs[seat.run].start
