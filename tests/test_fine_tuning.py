@@ -90,7 +90,7 @@ def test_each_step_has_the_loss_of_one_language_on_its_own_head(steps):
     assert own.task.tokens == ("0", "1", "(", ")") and own.task.outputs == 1 + 2
     assert resolve(own.config).task == own.task
     engine, params = own.engine(), noise(own.module())
-    block = own.recipe.source(own.dataset(), *own.companions()).block(0)
+    block = own.recipe.source(*own.datasets(own.splits())).block(0)
     assert (block.tokens.max(axis=(1, 2)) > 1).tolist()[:6] == [False, True] * 3
     run, logits = jax.jit(engine.loss_and_gradient), jax.jit(engine.logits)
     for step, columns in enumerate([slice(1), slice(1, None)]):

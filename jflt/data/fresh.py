@@ -52,13 +52,16 @@ class _Drawn(Source):
         return self._draws
 
     def block(self, number: int) -> Batch:
-        rng = Random(f"{self._draws.seed} block {number}")
-        steps = range(number * self.steps_per_block, (number + 1) * self.steps_per_block)
-        stages = [(w, len(list(own))) for w, own in itertools.groupby(steps, self._window_at)]
-        rows = self._rows(stages, rng)
+        rows = self._rows(*self._plan_of(number))
         padding = (0, 0), (0, self._width - rows.tokens.shape[1]), (0, 0)
         padded = (np.pad(array, padding[: array.ndim]) for array in rows)
-        return Batch(*(array.reshape(len(steps), -1, *array.shape[1:]) for array in padded))
+        return Batch(*(a.reshape(self.steps_per_block, -1, *a.shape[1:]) for a in padded))
+
+    def _plan_of(self, block: int) -> tuple[list[tuple[Window, int]], Random]:
+        """Gives the block's windows, each with its number of steps, and the block's generator."""
+        steps = range(block * self.steps_per_block, (block + 1) * self.steps_per_block)
+        stages = [(w, len(list(own))) for w, own in itertools.groupby(steps, self._window_at)]
+        return stages, Random(f"{self._draws.seed} block {block}")
 
     @abc.abstractmethod
     def _rows(self, stages: list[tuple[Window, int]], rng: Random) -> Batch:
@@ -87,6 +90,13 @@ class Fresh(_Drawn):
         self._sampler = functools.lru_cache(maxsize=1_024 if self._has_one_length else 2)(
             functools.partial(self._task.sampler, kind=draws.sampler)
         )
+
+    def strings_by_step(self) -> Iterator[list[Word]]:
+        """Yields the strings of each batch, from the first step on and without end."""
+        for block in itertools.count():
+            stages, rng = self._plan_of(block)
+            for window, count in stages:
+                yield from self._steps(window, count, rng)
 
     def _rows(self, stages: list[tuple[Window, int]], rng: Random) -> Batch:
         steps = (step for stage in stages for step in self._steps(*stage, rng))

@@ -23,6 +23,8 @@ class DataSpec:
     validation_split: str | None = None  # This one of the files' splits validates.
     repeats: bool = False  # The training strings are independent draws.
     is_fresh: bool = False  # Every batch is drawn anew, and the training split is only a sample.
+    # No language of `--also` trains on another's test strings. Version 1 of the recipe let them.
+    keeps_heads_apart: bool = True
 
     @property
     def validation_window(self) -> Window:

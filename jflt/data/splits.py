@@ -14,13 +14,16 @@ from jflt._base.parsing import Record, Window
 from jflt.languages.machine import Word
 
 FRESH_SAMPLE = 4_000  # So many training strings stand for a run's fresh batches.
+OUTSIDE = (
+    "outside"  # A split in this role trained the network, but not on this language in this run.
+)
 _MOST_KEPT_OUT = 0.25  # Of the draws at one length, no more than this share are discarded.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Split:
     name: str
-    role: str  # The roles are train, validation and test.
+    role: str  # The roles are train, validation, test and OUTSIDE.
     window: Window
     symbols: np.ndarray  # Every string's alphabet indices lie here, end to end.
     lengths: np.ndarray
@@ -33,6 +36,11 @@ class Split:
         symbols = np.fromiter(itertools.chain.from_iterable(words), np.int32)
         return cls(name, role, window, symbols, np.array(list(map(len, words)), np.int32), **more)
 
+    @classmethod
+    def outside(cls, name: str, words: Iterable[Word]) -> "Split":
+        distinct = sorted(set(words))
+        return cls.of(name, OUTSIDE, (0, max(map(len, distinct), default=0)), distinct)
+
     @functools.cached_property
     def words(self) -> list[Word]:
         symbols = self.symbols.tolist()
@@ -41,10 +49,21 @@ class Split:
 
 
 class Splits:
-    """Holds splits in their stored order, and hands them out by role. Equal content is equal."""
+    """Holds splits in their stored order, and hands them out by role. Equal content is equal.
 
-    def __init__(self, splits: Iterable[Split]) -> None:
-        self._splits = tuple(splits)
+    Attributes:
+        outside: The splits with strings that trained the network in an earlier run, or on another
+            language. They are not the run's own, so iterating leaves them out. If one `is_fresh`,
+            any string in its window may have been trained on.
+        protected: The sets of strings that fresh batches should avoid, the most important first.
+            If there are none, batches avoid the validation and test strings.
+    """
+
+    def __init__(self, splits: Iterable[Split], protected: Sequence[frozenset[Word]] = ()) -> None:
+        splits = list(splits)
+        self._splits = tuple(split for split in splits if split.role != OUTSIDE)
+        self.outside = tuple(split for split in splits if split.role == OUTSIDE)
+        self.protected = tuple(protected)
 
     def __iter__(self) -> Iterator[Split]:
         return iter(self._splits)
@@ -76,18 +95,12 @@ class Splits:
     @property
     def seen(self) -> list[Split]:
         """Gives the splits that shaped a model, by training it or by choosing its epoch."""
-        return [self.train, self.validation]
+        return [*self.outside, self.train, self.validation]
 
     @functools.cached_property
     def digest(self) -> str:
-        """Gives a fingerprint of the strings, in their order."""
-        sha = hashlib.sha256()
-        for split in self:
-            sha.update(f"{split.name} {len(split.lengths)}".encode())
-            sha.update(split.lengths.astype("<i4").tobytes())
-            sha.update(split.symbols.astype("<i4").tobytes())
-            sha.update(b"" if split.targets is None else split.targets.tobytes())
-        return sha.hexdigest()
+        """Gives a fingerprint of the run's own strings, in their order."""
+        return _digest(self)
 
     @functools.cached_property
     def kept_out(self) -> frozenset[Word]:
@@ -95,18 +108,26 @@ class Splits:
 
         A length at which they are a large share of the sample has too few strings to spare them.
         """
-        scored, train = words_in(self.scored), self.train
-        drawn = collections.Counter(map(len, train.words))
-        hits = collections.Counter(len(word) for word in train.words if word in scored)
-        return frozenset(w for w in scored if hits[len(w)] <= _MOST_KEPT_OUT * drawn[len(w)])
+        sample, kept = self.train.words, set()
+        drawn = collections.Counter(map(len, sample))
+        wanted: set[Word] = set()
+        for words in self.protected or [words_in(self.scored)]:
+            wanted |= words
+            hits = collections.Counter(len(word) for word in sample if word in wanted)
+            kept |= {w for w in wanted if hits[len(w)] <= _MOST_KEPT_OUT * drawn[len(w)]}
+        return frozenset(kept)
 
     def describe(self, kept_out: Set[Word] | None = None) -> list[Record]:
         """Gives each split's size, and how many of its strings an earlier split has too.
 
-        Fresh batches may hold any string in their window that is not `kept_out`.
+        Fresh batches may hold any string in their window that is not `kept_out`. For validation
+        and test strings, the outside splits count as earlier ones.
         """
         records = []
         earlier: set[Word] = set()
+        met_outside = words_in(self.outside).union(
+            *(self._scored_within(split.window) for split in self.outside if split.is_fresh)
+        )
         for split in self:
             distinct = set(split.words)
             record = {
@@ -119,21 +140,35 @@ class Splits:
                 "topped_up": split.topped_up,
             }
             if split.is_fresh:
-                lo, hi = split.window
-                drawable = {word for word in words_in(self.scored) if lo <= len(word) <= hi}
+                drawable = self._scored_within(split.window)
                 earlier |= drawable - (self.kept_out if kept_out is None else kept_out)
                 records.append(record | {"fresh": True})
             else:
                 earlier |= distinct
                 records.append(record)
+            earlier |= met_outside
         return records
+
+    def _scored_within(self, window: Window) -> set[Word]:
+        return {word for word in words_in(self.scored) if window[0] <= len(word) <= window[1]}
 
     def _with_role(self, *roles: str) -> list[Split]:
         return [split for split in self if split.role in roles]
 
-    @property
+    @functools.cached_property
     def _content(self) -> tuple:
-        return self.digest, *((s.role, s.window, s.topped_up, s.is_fresh) for s in self)
+        about = ((s.role, s.window, s.topped_up, s.is_fresh) for s in (*self.outside, *self))
+        return self.digest, _digest(self.outside), self.protected, *about
+
+
+def _digest(splits: Iterable[Split]) -> str:
+    sha = hashlib.sha256()
+    for split in splits:
+        sha.update(f"{split.name} {len(split.lengths)}".encode())
+        sha.update(split.lengths.astype("<i4").tobytes())
+        sha.update(split.symbols.astype("<i4").tobytes())
+        sha.update(b"" if split.targets is None else split.targets.tobytes())
+    return sha.hexdigest()
 
 
 def words_in(splits: Iterable[Split]) -> set[Word]:

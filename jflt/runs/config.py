@@ -273,7 +273,7 @@ class Config:
         self._set(model_args=model.checked_args(self.model_args, self.pos, all_options()))
         for name in marked:
             if (value := vars(self)[name]) is not None:
-                self._set(**{name: type(SETTINGS[name].default)(value)})
+                self._set(**{name: (_NotNamed if isinstance(value, str) else _NotGiven)(value)})
         if not self.params:  # With a budget, the width stays open until the task is known.
             model.check_sizes(self.pos, self.d_model, self.heads)
         if self.weight_decay and OPTIMIZERS[self.optimizer].weight_decay is None:

@@ -2,17 +2,18 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from jflt._base import memory
 from jflt._base.errors import ImpossibleConfigError, UsageError
-from jflt.data import supply
+from jflt.data import bodies, supply
 from jflt.data.dataset import Dataset
 from jflt.data.files import loading
 from jflt.data.files.reading import Reading
 from jflt.data.fresh import Draws
 from jflt.data.spec import DataSpec
-from jflt.data.splits import FRESH_SAMPLE, Splits
+from jflt.data.splits import FRESH_SAMPLE, Split, Splits
 from jflt.engines.choice import choose_engine
 from jflt.languages.definitions import language
 from jflt.languages.language import spec_of
@@ -77,16 +78,21 @@ class Experiment:
         self.model.spec.verify(self.shape, self.model, self.task.needs)
         return engine
 
-    def splits(self) -> Splits:
-        """Draws or reads the strings anew. A stored run has its own."""
-        return supply.splits_of(self.task, self.data)
+    def splits(self, inherited: Sequence[Split] = ()) -> Splits:
+        """Draws or reads the strings anew. A stored run has its own.
+
+        Args:
+            inherited: What the source of a fine-tuned run was trained on.
+        """
+        return bodies.splits_of_heads(self.task, self.data, inherited)[0]
 
     def dataset(self) -> Dataset:
         return supply.dataset_of(self.task, self.splits())
 
-    def companions(self) -> list[Dataset]:
-        """Draws the strings of the other languages on the body, in the run's windows."""
-        return [supply.dataset_of(t, supply.splits_of(t, self.data)) for t in self.task.companions]
+    def datasets(self, splits: Splits) -> list[Dataset]:
+        """Gives a dataset on the run's own splits, and draws one for each further language."""
+        heads = bodies.splits_of_heads(self.task, self.data, bodies.inherited_by(splits), splits)
+        return list(map(supply.dataset_of, (self.task, *self.task.companions), heads))
 
 
 def resolve(config: Config) -> Experiment:
@@ -114,7 +120,7 @@ def resolve_stored(config: Config) -> Experiment:
         vars(config) | task.settings
     )
     version = 1 if is_earlier else migrations.CURRENT_RECIPE
-    data, recipe = _data(config, task), _recipe(config, version)
+    data, recipe = _data(config, task, version), _recipe(config, version)
     bind, width = functools.partial(_model, config, task), config.d_model
     if config.params:
         width = nearest_width(config.params, _shape(task, data), bind)
@@ -177,7 +183,7 @@ def _length_of(config: Config) -> int:
     return config.steps or config.epochs or 0
 
 
-def _data(config: Config, task: Task) -> DataSpec:
+def _data(config: Config, task: Task, version: int) -> DataSpec:
     defaults = task.language.defaults
     shortest, longest = defaults.train_lengths
     window = config.train_lengths or (0 if task.takes_empty_string else shortest, longest)
@@ -194,6 +200,7 @@ def _data(config: Config, task: Task) -> DataSpec:
         validation_lengths=None if validation == window else validation,
         repeats=config.repeats and not is_fresh and config.data is None,
         is_fresh=is_fresh,
+        keeps_heads_apart=version > 1,
     )
     task.check_windows(data.windows)
     task.language.proposal_of(data.sampler)  # It refuses a sampler that the language lacks.

@@ -1,4 +1,4 @@
-"""`--init_from`: finds the weights that a run begins from.
+"""`--init_from`: finds the weights that a run begins from, and the strings that trained them.
 
 A run's identity holds their digest and not their folder, which is read only to start a member.
 """
@@ -6,18 +6,31 @@ A run's identity holds their digest and not their folder, which is read only to 
 import dataclasses
 import functools
 import hashlib
+import itertools
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from jflt._base.errors import UsageError
+from jflt._base.recent import Recent
+from jflt.data import bodies
+from jflt.data.dataset import Dataset
+from jflt.data.fresh import Fresh
+from jflt.data.sources import Source
+from jflt.data.splits import OUTSIDE, Split
 from jflt.models import transfer
 from jflt.models.parameters import initial_weights
 from jflt.runs.config import Config, left_unsaid
 from jflt.runs.experiment import Experiment
 from jflt.runs.folder import RunFolder
 from jflt.runs.trained import TrainedRun
+
+# A source's fresh batches are drawn again if they have at most so many symbols, which takes up to
+# half a minute. Beyond that, every string in its training window counts as one that it has seen.
+_MOST_REDRAWN = 40_000_000
+_inherited = Recent(2)  # The points of a sweep often have one source.
 
 
 def pinned(config: Config) -> Config:
@@ -56,6 +69,51 @@ def starter(experiment: Experiment) -> Callable[[int], np.ndarray]:
         return transfer.transferred(pretrained(), e.model, e.shape, e.task.tokens, fresh)
 
     return start
+
+
+def inherited_strings(experiment: Experiment) -> list[Split]:
+    """Gives, as outside splits, the strings that shaped the weights which a run begins from.
+
+    These are the source's training and validation strings in all of its languages, and whatever
+    the source inherited itself. They are written in the run's own alphabet.
+    """
+    config, language = experiment.config, experiment.task.language
+    if not config.init_from:
+        return []
+
+    def find() -> list[Split]:
+        source = _open(config)
+        member = source.member(config.init_member or 0)
+        steps = member.history[member.selected_epoch - 1]["step"] if member.history else member.step
+        datasets, recipe = source.experiment.datasets(source.splits), source.experiment.recipe
+        found = [
+            bodies.translated(split, source.experiment.task.language, language)
+            for split in bodies.inherited_by(source.splits)
+        ]
+        blocks = math.ceil(steps / recipe.source(*datasets).steps_per_block)
+        for dataset in datasets:
+            batches = recipe.source(dataset)
+            # Several languages take turns within a block, so whole blocks are counted for each.
+            share = blocks * batches.steps_per_block if len(datasets) > 1 else steps
+            for split in _strings_seen(dataset, batches, share, recipe.batch_size):
+                found.append(bodies.translated(split, dataset.task.language, language))
+        return found
+
+    key = config.init_from, config.init_member, config.init_weights, language.alphabet
+    return _inherited.get(key, find)
+
+
+def _strings_seen(dataset: Dataset, batches: Source, steps: int, batch_size: int) -> list[Split]:
+    """Gives the validation strings, and the training strings of so many steps."""
+    train, validation = dataset.splits.train, dataset.splits.validation
+    if not isinstance(batches, Fresh):
+        return [Split.outside(bodies.FROM_SOURCE, train.words + validation.words)]
+    # A folder never runs code, so the batches of a language that is code cannot be drawn again.
+    if dataset.task.language.is_code or steps * batch_size * train.window[1] > _MOST_REDRAWN:
+        any_string = Split.of(bodies.FROM_SOURCE, OUTSIDE, train.window, [], is_fresh=True)
+        return [any_string, Split.outside(bodies.FROM_SOURCE, validation.words)]
+    drawn = itertools.chain.from_iterable(itertools.islice(batches.strings_by_step(), steps))
+    return [Split.outside(bodies.FROM_SOURCE, itertools.chain(drawn, validation.words))]
 
 
 def _pretrained(config: Config) -> transfer.Pretrained:

@@ -37,15 +37,23 @@ class Header:
 
     @classmethod
     def new(
-        cls, experiment: Experiment, dataset: Dataset, shapes: Mapping[str, Sequence[int]]
+        cls,
+        experiment: Experiment,
+        datasets: Sequence[Dataset],
+        shapes: Mapping[str, Sequence[int]],
     ) -> "Header":
+        dataset, *further = datasets
+        records = [dict(record) for record in dataset.records]
+        for other in further:
+            for record, theirs in zip(records, other.splits.describe(), strict=True):
+                record[f"shared:{other.task.language}"] = theirs["shared"]
         versions = {"jflt": __version__, "python": platform.python_version()}
         return cls(
             experiment=experiment,
             identity=identity(experiment),
             strings_digest=dataset.splits.digest,
             files_digest=experiment.data.files_digest,
-            splits=dataset.records,
+            splits=records,
             parameters=sum(map(math.prod, shapes.values())),
             versions=versions | {name: importlib.metadata.version(name) for name in _LIBRARIES},
             shapes=shapes,

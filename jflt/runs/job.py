@@ -9,15 +9,15 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from jflt._base.errors import UsageError
+from jflt.data.bodies import inherited_by
 from jflt.data.dataset import Dataset
-from jflt.data.supply import dataset_of
 from jflt.models.parameters import Layout, layout_of
 from jflt.models.transfer import head_spans
 from jflt.runs import curves, files, migrations
 from jflt.runs.config import settings
 from jflt.runs.earlier_fingerprints import folder_name_in, identity_for
 from jflt.runs.experiment import Experiment, resolve_stored
-from jflt.runs.fine_tuning import starter
+from jflt.runs.fine_tuning import inherited_strings, starter
 from jflt.runs.folder import RunFolder
 from jflt.runs.header import Header
 from jflt.runs.identity import differences
@@ -107,14 +107,15 @@ class Job:
         if self.experiment.execution.tensorboard:
             curves.require_writer()
         files.require_writable(self.folder.path)
-        companions, start = self.experiment.companions(), self._start()
+        start = self._start()
         if not self.folder.holds_run():  # A mistake in the data or the weights leaves no folder.
-            self.experiment.dataset().label()
+            for dataset in self._new_datasets():
+                dataset.label()
             start.parameters(next(iter(self.plan))[0])
         layout = layout_of(costs.engine.model)
 
         with self.folder.locked(wait):
-            header, dataset = self._open(layout)
+            header, datasets = self._open(layout)
             stored = self.folder.members(layout)
             stored, layout = resumable(costs.engine.model, stored, self.folder.state_layout())
             start = start._replace(has_state=layout.state is not None)
@@ -123,7 +124,7 @@ class Job:
             if any(members[member.key].step < member.step for member in stored):
                 _log.warning("%s kept no weights, so its members start again.", self.folder.path)
             yield OpenRun(
-                Setup([dataset, *companions], self.experiment.recipe, start),
+                Setup(datasets, self.experiment.recipe, start),
                 members,
                 self._waiting(members),
                 Reports(observe, lambda: [members[key] for key in self.plan]),
@@ -146,14 +147,17 @@ class Job:
     def _waiting(self, members: dict[MemberKey, Member]) -> set[MemberKey]:
         return {key for key in self.plan if members[key].status == "unfinished"}
 
-    def _open(self, layout: Layout) -> tuple[Header, Dataset]:
+    def _new_datasets(self) -> list[Dataset]:
+        return self.experiment.datasets(self.experiment.splits(inherited_strings(self.experiment)))
+
+    def _open(self, layout: Layout) -> tuple[Header, list[Dataset]]:
         if self.folder.holds_run():
             header = self._matching_header()
-            return header, dataset_of(self.experiment.task, self.folder.splits(header))
-        dataset = self.experiment.dataset()
-        header = Header.new(self.experiment, dataset, layout.shapes)
-        self.folder.create(header, dataset.splits)
-        return header, dataset
+            return header, self.experiment.datasets(self.folder.splits(header))
+        datasets = self._new_datasets()
+        header = Header.new(self.experiment, datasets, layout.shapes)
+        self.folder.create(header, datasets[0].splits)
+        return header, datasets
 
     def _matching_header(self) -> Header:
         header, asked = self.folder.header(), self.experiment
@@ -161,7 +165,8 @@ class Job:
         in_data = differences(*(settings(e.config, "data") for e in (header.experiment, asked)))
         # Other settings may draw the same strings; the same settings keep the stored strings.
         if (in_data or asked.data.path) and not found:
-            same_strings = asked.splits().digest == header.strings_digest
+            inherited = inherited_by(self.folder.splits(header))
+            same_strings = asked.splits(inherited).digest == header.strings_digest
             if not same_strings or asked.model.build(header.experiment.shape) != asked.module():
                 found = in_data or [f"the strings in {asked.data.path} differ"]
         if found:

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jflt._base.errors import UsageError
+from jflt.data.bodies import inherited_by
+from jflt.data.splits import Splits
 from jflt.runs.config import SETTINGS, Config, names_in
 from jflt.runs.experiment import SIZES, resolve
 from jflt.runs.folder import RunFolder
@@ -44,7 +46,7 @@ def settings_of(path: str, overridden: Mapping[str, Sequence[str]]) -> dict[str,
         dropped += ["epochs", "steps", "eval_every", "curriculum"]
         dropped += ["train_size"] * experiment.data.is_fresh
     elif set(overridden).isdisjoint([*names_in("data"), "alphabet"]):
-        _warn_of_other_strings(chosen, header.strings_digest, path)
+        _warn_of_other_strings(chosen, folder.splits(header), path)
     return {name: value for name, value in chosen.items() if name not in dropped}
 
 
@@ -82,8 +84,8 @@ def _resolves_to(settings: dict[str, Any], wanted: dict[str, Any]) -> bool:
         return False
 
 
-def _warn_of_other_strings(settings: dict[str, Any], digest: str, path: str) -> None:
-    if resolve(Config(**settings)).splits().digest != digest:
+def _warn_of_other_strings(settings: dict[str, Any], stored: Splits, path: str) -> None:
+    if resolve(Config(**settings)).splits(inherited_by(stored)).digest != stored.digest:
         logging.getLogger("jflt").warning(
             "These settings no longer give the strings that %s was trained on.", path
         )
