@@ -160,7 +160,7 @@ def test_baselines_on_the_old_state_task_get_rows_of_their_own(cli):
 
 
 class Overflows(nn.Module):
-    """Once training has moved its bias, its outputs are NaN from position 25 on."""
+    """Once training has moved its bias far, its outputs are NaN from position 25 on."""
 
     vocabulary: int
     columns: int
@@ -169,13 +169,13 @@ class Overflows(nn.Module):
     def __call__(self, tokens, lengths, *, train):
         bias = self.param("bias", nn.initializers.zeros, (self.columns,))
         logits = nn.Embed(self.vocabulary, self.columns)(tokens) + bias[None, None]
-        overflows = (jnp.arange(tokens.shape[1]) >= 25) & (bias != 0).any()
+        overflows = (jnp.arange(tokens.shape[1]) >= 25) & (jnp.abs(bias) > 50).any()
         return logits + jnp.where(overflows, jnp.nan, 0)[None, :, None]
 
 
 def test_the_terminal_never_shows_nan_as_a_plain_score(cli):
     model, marked = f"--model={__name__}:Overflows", "0.0 (100.0% not finite)"
-    status, out, errors = cli(*TINY_FLAGS, model, "--bins=2-20,26-30", "--epochs=1", "--out=run")
+    status, out, errors = cli(*TINY_FLAGS, model, "--bins=2-20,26-30", "--lr=100", "--out=run")
     assert status == 0, errors
     assert line_with(out, "0 ").endswith(marked) and out.count(marked) == 1
     for flags in ([], ["--store", "--bins=2-20,26-28"]):
