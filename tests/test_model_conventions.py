@@ -59,6 +59,7 @@ def last_by_counting(x, tokens, lengths):
         (sum_without_zeros, {}),
         (sum_without_zeros, {"lang": "chomsky-reverse-string"}),
         (attention(lambda tokens, lengths: tokens != 0), {}),
+        (attention(lambda tokens, lengths: tokens != 0), {"bos": True}),
         (lambda x, tokens, lengths: x.cumsum(1) * (tokens > 0)[..., None], {"lang": "parity"}),
         (last_by_counting, {"task": "classify"}),
     ],

@@ -73,7 +73,9 @@ def token_zero_fault(
     if symbols < 2 or shape.lengths.longest < _SYMBOLS + shape.bos + bool(shape.answering):
         return None
     trial = _MirrorTrial(forward, weights, shape)
-    if trial.only_ones_matter([("1010", "1110"), ("1010", "1100"), ("1010", "10010")]):
+    if trial.fails_at_a_leading_zero():
+        seen = "it has nothing to attend to at the start of a string that begins with 0"
+    elif trial.only_ones_matter([("1010", "1110"), ("1010", "1100"), ("1010", "10010")]):
         seen = "its output at a 0 does not depend on what came before"
     elif shape.first_symbol_is_neutral:  # As in parity, it is then right to pass over a 0.
         return None
@@ -112,9 +114,25 @@ class _MirrorTrial:
 
         def change(mirrored: bool) -> float:
             rows = [[self._row(string, mirrored) for string in pair] for pair in pairs]
-            return max(_gap(own[a], own[b]) for own in self._outputs for a, b in rows)
+            return _largest([_gap(own[a], own[b]) for own in self._outputs for a, b in rows])
 
         return change(mirrored=False) <= _ROUNDING and change(mirrored=True) > _VISIBLE
+
+    def fails_at_a_leading_zero(self) -> bool:
+        """Finds causal attention that masks its keys by `tokens != 0`.
+
+        If the first token is 0, its every key is masked. Depending on the library, the softmax then
+        gives NaN, or spreads evenly over the whole row and so sees later tokens.
+        """
+        firsts = [self._forward(own, self._tokens, self._lengths)[:, 0] for own in self._weights]
+
+        def gaps(mirrored: bool) -> np.ndarray:
+            one, other = (self._row(string, mirrored) for string in ("0101", "00001"))
+            return np.array([_gap(first[one], first[other]) for first in firsts])
+
+        return bool(
+            (gaps(mirrored=True) <= _ROUNDING).all() and not (gaps(False) <= _VISIBLE).any()
+        )
 
     def hides_zeros_from_later_positions(self, layout: Layout) -> bool:
         """Finds attention that masks its keys by `tokens != 0`.
@@ -154,7 +172,7 @@ class _MirrorTrial:
             after = self._last_logits(changed)
             rows = (self._row(string, mirrored) for string in strings)
             gaps += [_gap(before[row], after[row]) for row in rows]
-        return max(gaps)
+        return _largest(gaps)
 
     def _row(self, string: str, mirrored: bool) -> int:
         return self._row_of[string.translate(_MIRROR) if mirrored else string]
@@ -164,11 +182,13 @@ class _MirrorTrial:
         return logits[np.arange(len(logits)), self._lengths - 1]
 
 
-def _gap(one: np.ndarray, other: np.ndarray) -> float:
-    """Gives the largest difference, as a share of the largest logit.
+def _largest(gaps: Sequence[float]) -> float:
+    """Passes over NaN. If there is nothing else it gives NaN, which meets no threshold."""
+    return np.fmax.reduce(gaps)
 
-    A row whose keys are all masked may give NaN, which says nothing about the other rows.
-    """
+
+def _gap(one: np.ndarray, other: np.ndarray) -> float:
+    """Gives the largest difference, as a share of the largest logit, or NaN if it has none."""
     if not np.isfinite([one, other]).all():
-        return 0.0
+        return np.nan
     return float(np.abs(one - other).max() / (np.abs([one, other]).max() or 1))
