@@ -147,6 +147,20 @@ def test_what_is_random_and_not_trained_follows_the_seed(library, name):
     assert "mask" not in one
 
 
+def test_an_nnx_weight_from_the_default_stream_follows_the_seed():
+    nnx = pytest.importorskip("flax.nnx", exc_type=ImportError)
+
+    class Table(nnx.Module):
+        def __init__(self, vocabulary, columns, *, rngs):
+            self.rows = nnx.Param(jax.random.normal(rngs(), (vocabulary, columns)))
+
+        def __call__(self, tokens, lengths, *, train):
+            return self.rows[tokens]
+
+    model = experiment("dyck-1", model=Table, **SMALL).module()
+    assert (initial_weights(model, 0) != initial_weights(model, 1)).all()
+
+
 def torch_module(build, step):
     """Makes a small module. `build` adds to its constructor, and `step` to its forward pass."""
     torch = pytest.importorskip("torch")
@@ -300,7 +314,7 @@ def test_a_run_that_was_stored_without_state_predicts_as_it_did_and_resumes(name
     config = jflt.Config("dyck-1", model=module, seeds="0-1", epochs=4, out=folder, **SMALL)
     # A fingerprint depends on the version of Python, which is not the subject here.
     header = json.loads((folder / "config.json").read_text())
-    fingerprint = experiment("dyck-1", model=module).model.spec.fingerprint
+    fingerprint = experiment("dyck-1", model=module).model.spec.fingerprint_in_format_1
     header["model"]["fingerprint"] = header["identity"]["model"] = fingerprint
     (folder / "config.json").write_text(json.dumps(header))
     expected = json.loads((STORED / "expected.json").read_text())[name]
