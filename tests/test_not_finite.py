@@ -142,3 +142,22 @@ def test_a_head_that_overflows_leaves_the_other_heads_alone():
     loss, slope = jax.value_and_grad(lambda z: objective.training_losses(z, targets).sum())(logits)
     assert loss == 0.25 and slope.tolist() == [[[-0.25, 0]]]
     assert first.logits_are_finite(logits).all() and not second.logits_are_finite(logits).any()
+
+
+@pytest.mark.parametrize("kind", ["stack-rnn", "tape-rnn"])
+def test_a_recurrence_that_would_overflow_in_the_padding_still_trains(kind):
+    model = build(kind, layers=1)
+    layout = layout_of(model)
+    params = noise(model)
+    start = layout.offsets["layer0/feedback/kernel"]
+    params[start : start + model.d_model**2] = 2  # The state grows twelvefold at each step.
+    engine = choose_engine("xla", model, Sigmoids())
+    gradient = jax.jit(lambda batch: engine.loss_and_gradient(params, (batch,)))
+
+    def padded_to(width):
+        tokens, weights = np.zeros((1, width), np.int32), np.float32([np.arange(width) < 2])
+        return Batch(tokens, np.int32([2]), np.ones((1, width, 2), np.uint8), weights)
+
+    (loss, found), (expected_loss, expected) = gradient(padded_to(64)), gradient(padded_to(2))
+    assert loss == pytest.approx(expected_loss) and np.abs(expected).max() > 0
+    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-7)

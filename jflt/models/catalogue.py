@@ -165,7 +165,12 @@ MODELS: Registry[BuiltIn] = Registry(
         "jflt.models.recurrent:DiagonalLayer",
         (_READOUT, _NEGATIVE),
     ),
-    MemorySpec("stack-rnn", "jflt.models.memories:StackLayer", (_READOUT, _CELL_SIZE)),
+    MemorySpec(
+        "stack-rnn",
+        "jflt.models.memories:StackLayer",
+        (_READOUT, _CELL_SIZE),
+        body="jflt.models.memories:MemoryRnn",
+    ),
     MemorySpec(
         "tape-rnn",
         "jflt.models.memories:TapeLayer",

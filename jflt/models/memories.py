@@ -35,10 +35,16 @@ class _Controlled(Layer):
     """An Elman layer with ReLU reads the memory, and mixes the outcomes of its actions."""
 
     cell_size: int
+    lengths: Int[Array, " batch"]
     steps: ClassVar[bool] = True
 
     def _run(self, x: Features, cells: int, count: int, actions: Actions) -> Features:
         driven = Dense(self.width, _LECUN, name="input")(x)
+        if self.train:
+            # A ReLU recurrence can overflow in the padding, and would then turn the gradient of
+            # every weight into NaN. This drive keeps the hidden state at 0 there.
+            is_padding = jnp.arange(x.shape[-1])[None] >= self.lengths[:, None]
+            driven += jnp.where(is_padding, -jnp.inf, 0)[None]
         feedback = self._dense("feedback", self.width + self.cell_size, self.width)
         choose = self._dense("choice", self.width, count)
 
@@ -98,7 +104,14 @@ class TapeLayer(_Controlled):
         return self._run(x, self.tape_size, 3 + len(jumps), actions)
 
 
-class TapeRnn(Recurrent):
+class MemoryRnn(Recurrent):
+    """Tells its layers where each string ends."""
+
+    def _told(self, number: int, tokens: Array, lengths: Array) -> dict[str, Any]:
+        return {"lengths": lengths}
+
+
+class TapeRnn(MemoryRnn):
     """In a causal task the tape has no jumps, as their size would tell where the string ends."""
 
     needs: Needs
@@ -107,9 +120,10 @@ class TapeRnn(Recurrent):
     def _told(self, number: int, tokens: Array, lengths: Array) -> dict[str, Any]:
         if caching.current_step(self) and self.answering:
             tokens = self.get_variable("rows", "tokens")
+        told = super()._told(number, tokens, lengths)
         if self.answering:
-            return {"jumps": self.answering.input_lengths(tokens)}
-        return {"jumps": None if self.needs is Needs.CAUSAL else lengths - 1}
+            return told | {"jumps": self.answering.input_lengths(tokens)}
+        return told | {"jumps": None if self.needs is Needs.CAUSAL else lengths - 1}
 
     @nn.nowrap
     def stepper(self, variables: Any, tokens: Array) -> Stepper | None:
