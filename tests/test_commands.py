@@ -32,7 +32,7 @@ def test_json_is_the_stored_result(cli):
     _, out, _ = cli(*TINY_FLAGS, "--json", "--out=here", "--seeds=0-1", "--lr=0.01,0.001")
     result = json.loads(out)
     assert result == json.loads(Path("here/result.json").read_text())
-    assert (result["format"], result["engine"], result["config"]["lang"]) == (1, "fused", "parity")
+    assert (result["format"], result["engine"], result["config"]["lang"]) == (2, "fused", "parity")
     assert [(m["seed"], m["lr"]) for m in result["members"]] == [
         (0, 0.01),
         (0, 0.001),

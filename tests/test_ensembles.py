@@ -73,7 +73,7 @@ def test_eight_points_are_one_ensemble_that_stays_on_four_devices(tmp_path, comp
     assert second["calls"] in (["train_steps", "count_errors", *["choose"] * n] for n in (0, 1))
     assert {tuple(shape) for shape in second["sent"]} == {(), (8,)}
     losses, errors = second["fetched"]
-    assert losses == [8] and errors[::2] == [8, 3]
+    assert losses == [8] and errors[::2] == [8, 5]
     # The one save fetches the latest and the selected weights, two moments and Adam's count.
     assert len(last["fetched"]) == 2 + 5
 

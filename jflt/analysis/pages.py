@@ -4,10 +4,10 @@ from typing import Any
 
 import jinja2
 
-from jflt._base.text import percent, window
+from jflt._base.text import percent, window, with_remarks
 from jflt.analysis.verdicts import of_extraction
 from jflt.sweeps.aggregate import labels_of
-from jflt.sweeps.table import remarks_on, with_remarks
+from jflt.sweeps.table import remarks_on
 
 
 def rendered(template: str, /, **values: Any) -> str:

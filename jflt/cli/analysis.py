@@ -3,12 +3,11 @@
 from typing import Any
 
 import jflt
-from jflt._base.text import percent, window
+from jflt._base.text import not_finite_remark, percent, window, with_remarks
 from jflt.cli import output
 from jflt.cli.flags import ALL_SCORES, JSON, OWN_CODE, Command, Flags, Option, setting_options
 from jflt.cli.proofs import print_counterexample
 from jflt.cli.runs import MEMBER_KEY, run_and_member
-from jflt.sweeps.table import not_finite_remark, with_remarks
 
 
 def _analyze(flags: Flags) -> None:

@@ -6,12 +6,11 @@ from collections.abc import Iterable
 
 from jflt._base.errors import UsageError
 from jflt._base.parsing import Record
-from jflt._base.text import percent, window
+from jflt._base.text import percent, shown_score, window
 from jflt.analysis.published import Published, published_for
 from jflt.cli import output
 from jflt.data.splits import in_order_of_length
 from jflt.runs.experiment import Experiment, resolve
-from jflt.sweeps.table import not_finite_remark, with_remarks
 
 _LEGEND = """\
 selected: the percent of strings with every position right, by their length, at the epoch that was
@@ -39,12 +38,6 @@ _FLOOR_LEGEND = (
     "floor: the least loss without a leak, up to sampling noise. It is known for --sampler=uniform."
 )
 _HOLDS = 0.9  # A model holds on a bin from this accuracy on.
-
-
-def shown_score(score: Record) -> str:
-    """Words a split's accuracy, as in "97.5" or "0.0 (100.0% not finite)"."""
-    accuracy = percent(score["accuracy"] or 0.0)
-    return with_remarks(accuracy, not_finite_remark(score.get("not_finite")))
 
 
 def print_result(

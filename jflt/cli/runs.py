@@ -7,7 +7,7 @@ import jflt
 from jflt._base import parsing
 from jflt._base.errors import UsageError
 from jflt._base.parsing import Record
-from jflt._base.text import percent, window
+from jflt._base.text import percent, shown_score, window
 from jflt.cli import output
 from jflt.cli.flags import (
     ALL_SCORES,
@@ -19,7 +19,7 @@ from jflt.cli.flags import (
     all_settings,
     setting_options,
 )
-from jflt.cli.results import NOT_FINITE_LEGEND, print_result, rules_note, shown_score, split_notes
+from jflt.cli.results import NOT_FINITE_LEGEND, print_result, rules_note, split_notes
 from jflt.runs.config import SETTINGS, Config
 from jflt.training.member import Member, work_left
 from jflt.training.selection import Selection

@@ -4,11 +4,11 @@ import contextlib
 import json
 import os
 import tempfile
-import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from jflt._base import atomic
 from jflt._base.errors import UsageError
 
 FORMAT = 2
@@ -90,13 +90,5 @@ def sync_folder(path: Path) -> None:
 
 
 def write_bytes(path: Path, content: bytes) -> None:
-    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
     with writing(path):
-        try:
-            with temporary.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            temporary.replace(path)
-        finally:
-            temporary.unlink(missing_ok=True)
+        atomic.write_bytes(path, content)

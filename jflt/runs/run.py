@@ -9,7 +9,7 @@ import numpy as np
 from jflt._base import parsing, tables
 from jflt._base.errors import UsageError, choose
 from jflt._base.parsing import Record
-from jflt._base.text import percent, window
+from jflt._base.text import shown_score, window
 from jflt.languages.language import Language
 from jflt.runs.config import Config, parse_setting
 from jflt.runs.folder import RunFolder
@@ -77,8 +77,12 @@ class Run:
 
         model, about = self._trained.experiment.model, ("seed", "lr", "status")
         windows = [window(own["lengths"]) for own in self.result["splits"] if own["role"] == "test"]
+
+        def test_scores(member: Record) -> list[Record]:
+            return list(member["scores"].get("selected", {}).values())[1:]  # Validation is first.
+
         rows = [
-            [index, *map(own.get, about), *map(percent, own["selected"])]
+            [index, *map(own.get, about), *map(shown_score, test_scores(own))]
             for index, own in enumerate(self.result["members"])
         ]
         text = f"{self.language.name}: {model.spec} ({model.summary}). Percent of strings right."

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from jflt._base import tables
 from jflt._base.errors import UsageError
 from jflt._base.parsing import Record
-from jflt._base.text import percent, window
+from jflt._base.text import not_finite_remark, percent, window, with_remarks
 from jflt.sweeps.aggregate import DEFAULT_BY, labels_of, tabulate
 from jflt.sweeps.records import failed_bin
 
@@ -97,18 +97,6 @@ def short_verdict(proof: Record) -> str:
     if proof["verdict"] == "proved":
         return f"proved up to length {proof['right_to']:,}"
     return "unknown"
-
-
-def with_remarks(score: str, remarks: Sequence[str]) -> str:
-    """Puts remarks in brackets after a score, as in "0.0 (1 of 3 diverged)"."""
-    return f"{score} ({'; '.join(remarks)})" if remarks else score
-
-
-def not_finite_remark(share: float | None) -> list[str]:
-    """Gives the remark on a score whose outputs were not finite on this share of the strings."""
-    if not share:
-        return []
-    return [f"{percent(max(share, 0.001))}% not finite"]  # It must never round to none.
 
 
 def remarks_on(row: Record) -> list[str]:

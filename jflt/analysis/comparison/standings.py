@@ -6,10 +6,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from jflt._base.parsing import Record
-from jflt._base.text import percent, window
+from jflt._base.text import not_finite_remark, percent, window, with_remarks
 from jflt.analysis.comparison.entries import CLASSES
 from jflt.sweeps.aggregate import interval
-from jflt.sweeps.table import not_finite_remark, with_remarks
 
 MARGIN = 0.05  # A model is ahead of another if its mean is higher by more than this.
 SCORE_NAMES = {"accuracy": "exact match", "token_accuracy": "token accuracy"}
