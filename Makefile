@@ -4,7 +4,7 @@ ARGS ?= --lang=parity --pos=cos
 OLDEST_PYTHON ?= python3.11
 NEWEST_PYTHON ?= python3.13
 BOUNDS ?= .venv-bounds
-BOUNDS_TESTS ?= tests/test_smoke.py tests/test_checkpoints.py tests/test_foreign_models.py
+BOUNDS_TESTS ?= tests/project/test_smoke.py tests/runs/test_checkpoints.py tests/models/test_foreign_models.py
 
 .PHONY: run test lint gpu-check test-bounds test-lowest test-newest
 

@@ -14,8 +14,9 @@ import jflt
 from jflt._base import drawing
 from jflt._base.tables import markdown
 from jflt._base.text import percent
-from jflt.analysis import findings, run_figures
-from jflt.analysis.probes import pearson
+from jflt.analysis import findings
+from jflt.analysis.probes.linear_probes import pearson
+from jflt.analysis.reports import run_figures
 from jflt.runs.run import trained_of
 
 _DOCS, _RUNS = Path(__file__).parent.parent / "docs", Path("runs/figures")

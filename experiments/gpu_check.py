@@ -16,8 +16,8 @@ import jflt
 from jflt.engines.xla import XlaEngine
 from jflt.models.catalogue import MODELS
 from jflt.models.parameters import initial_parameters
-from jflt.runs import files
 from jflt.runs.experiment import resolve
+from jflt.runs.storage import files
 from jflt.tasks.task import Needs
 
 _TOLERANCE = 1e-3  # of the largest entry of the gradient

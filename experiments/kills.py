@@ -28,8 +28,8 @@ import psutil
 import jflt
 import jflt.main
 from jflt.runs import job
-from jflt.runs.folder import RunFolder
 from jflt.runs.run import trained_of
+from jflt.runs.storage.folder import RunFolder
 from jflt.training.member import Member
 
 _SETTINGS: dict[str, Any] = {

@@ -15,10 +15,10 @@ import jflt
 from experiments import records
 from experiments.records import Key
 from jflt._base.parsing import Record
-from jflt.runs import files
 from jflt.runs.experiment import resolve
 from jflt.runs.fine_tuning import pinned
 from jflt.runs.identity import folder_name
+from jflt.runs.storage import files
 from jflt.sweeps.grid import AXES
 
 Summarize = Callable[[jflt.Run, list[int]], Record]  # It is told which members were asked for.

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from jflt._base.errors import UsageError
 from jflt.data.files.audit import audit
+from jflt.languages.benchmarks.stateless import StatelessMachine
+from jflt.languages.custom.transductions import transduction
 from jflt.languages.definitions import counter_machine, dfa, grammar, language, machine
 from jflt.languages.description import describe
 from jflt.languages.language import Language
 from jflt.languages.spec import END
-from jflt.languages.stateless import StatelessMachine
 from jflt.languages.transduction import Transduction
-from jflt.languages.user_transductions import transduction
 from jflt.runs.config import Config
 from jflt.version import __version__
 
@@ -22,11 +22,11 @@ if TYPE_CHECKING:
     from jflt.analysis.comparison.api import compare
     from jflt.analysis.comparison.bench import bench
     from jflt.analysis.constructions import Construction, construct
-    from jflt.analysis.elsewhere import score
+    from jflt.analysis.external_models import score
     from jflt.analysis.extraction.api import extract
     from jflt.analysis.findings import probe
     from jflt.analysis.proofs.api import prove
-    from jflt.analysis.report import analyze
+    from jflt.analysis.reports.api import analyze
     from jflt.runs.api import restore, train
     from jflt.runs.run import Run
     from jflt.sweeps.evaluation import evaluate
@@ -73,11 +73,11 @@ _LAZY = {
     "Run": "jflt.runs.run",
     "sweep": "jflt.sweeps.sweep",
     "table": "jflt.sweeps.table",
-    "analyze": "jflt.analysis.report",
+    "analyze": "jflt.analysis.reports.api",
     "probe": "jflt.analysis.findings",
     "prove": "jflt.analysis.proofs.api",
     "extract": "jflt.analysis.extraction.api",
-    "score": "jflt.analysis.elsewhere",
+    "score": "jflt.analysis.external_models",
     "compare": "jflt.analysis.comparison.api",
     "bench": "jflt.analysis.comparison.bench",
     "evaluate": "jflt.sweeps.evaluation",

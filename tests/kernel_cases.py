@@ -13,7 +13,7 @@ import numpy as np
 from jflt.engines.choice import choose_engine
 from jflt.models.catalogue import MODELS
 from jflt.models.parameters import layout_of
-from jflt.models.schemes import POSITIONS
+from jflt.models.positions.catalogue import POSITIONS
 from jflt.tasks.objectives import Sigmoids, Softmax
 from jflt.tasks.task import Batch
 from tests.building import build

@@ -9,8 +9,8 @@ import flax
 
 import jflt
 from jflt.runs.experiment import resolve_stored
-from jflt.runs.folder import RunFolder
 from jflt.runs.identity import identity
+from jflt.runs.storage.folder import RunFolder
 
 
 def own_model(header):

@@ -12,7 +12,7 @@ from jflt._base.errors import ImpossibleConfigError
 from jflt._base.parsing import Record
 from jflt.analysis.comparison import baselines
 from jflt.analysis.comparison.entries import class_of, skipped_entry
-from jflt.runs import files
+from jflt.runs.storage import files
 from jflt.sweeps.suite import Suite, read_suite
 
 _WORK = records.RESULTS / training.SWEEPS

@@ -10,7 +10,7 @@ from torch import nn
 from experiments.benchmark.baseline import Lstm, Tensors, layer_state, load, training
 from experiments.benchmark.subject import FreshSubject
 from experiments.benchmark.timing import Work
-from jflt.models.positions import Sinusoids
+from jflt.models.positions.absolute import Sinusoids
 from jflt.runs.config import Config
 from jflt.tasks.task import Task
 

@@ -9,7 +9,7 @@ import numpy as np
 import jflt
 from experiments import members
 from jflt._base.parsing import Record
-from jflt.analysis.trees import Span, induced_tree
+from jflt.analysis.probes.trees import Span, induced_tree
 from jflt.models.parameters import initial_parameters
 from jflt.runs.run import trained_of
 from jflt.training.network import Network

@@ -13,10 +13,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jflt.models.attention import Mixer
+from jflt.models.attention.multi_head import Mixer
 from jflt.models.catalogue import MODELS
-from jflt.models.distances import Relative
-from jflt.models.layers import Dense, Features, project
+from jflt.models.layers.dense import Dense, Features, project
+from jflt.models.positions.relative import Relative
 from jflt.models.spec import Lengths, Shape
 
 KEYS, FARTHEST = 1600, 1000

@@ -14,12 +14,12 @@ from flax.traverse_util import flatten_dict
 from scipy.linalg import block_diag
 
 from jflt._base.errors import UsageError
-from jflt.languages.counters import BooleanExpression, ShuffleDyck
+from jflt.languages.benchmarks.counters import BooleanExpression, ShuffleDyck
+from jflt.languages.benchmarks.stateless import StatelessMachine
 from jflt.languages.definitions import language
 from jflt.languages.language import language_of, spec_of
 from jflt.languages.machine import Word
 from jflt.languages.spec import Defaults, LanguageSpec
-from jflt.languages.stateless import StatelessMachine
 from jflt.models.catalogue import MODELS
 from jflt.models.parameters import layout_of
 from jflt.models.spec import Lengths, Shape

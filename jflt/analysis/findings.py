@@ -6,23 +6,23 @@ from pathlib import Path
 
 from jflt._base.errors import UsageError
 from jflt._base.parsing import Record
-from jflt.analysis.breaking import find_breaks, find_wrong_strings, reach
-from jflt.analysis.examiners import examiner_of
+from jflt.analysis.counterexamples.examiners import examiner_of
+from jflt.analysis.counterexamples.failures import find_breaks, find_wrong_strings, reach
+from jflt.analysis.counterexamples.string_search import errors_by_edits
 from jflt.analysis.extraction.api import described
 from jflt.analysis.extraction.comparison import Extracted, extracted_from
-from jflt.analysis.probes import probe_network
+from jflt.analysis.probes.linear_probes import probe_network
+from jflt.analysis.probes.trees import induced_tree
 from jflt.analysis.proofs.api import case_of, failed_test_string, stored
 from jflt.analysis.specification import specification_of
 from jflt.analysis.subjects import finite_network
-from jflt.analysis.trees import induced_tree
 from jflt.analysis.verdicts import of_loss, of_outputs_not_finite, verdict
-from jflt.analysis.wrong_strings import errors_by_edits
 from jflt.data.dataset import Dataset
 from jflt.data.splits import Splits, in_order_of_length, words_in
 from jflt.languages.machine import Word
 from jflt.models.parameters import initial_weights
-from jflt.runs import verdicts
 from jflt.runs.run import Run, trained_of
+from jflt.runs.storage import verdicts
 from jflt.runs.trained import TrainedRun
 from jflt.sweeps.records import share_seen
 from jflt.training.network import Network

@@ -7,9 +7,9 @@ import numpy as np
 
 from jflt._base import parsing
 from jflt._base.errors import UsageError
-from jflt.runs import files
 from jflt.runs.api import restore
 from jflt.runs.run import Run
+from jflt.runs.storage import files
 from jflt.runs.trained import TrainedRun
 from jflt.training.network import Network
 

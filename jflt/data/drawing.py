@@ -10,7 +10,7 @@ from jflt._base.parsing import Window
 from jflt.data.spec import DataSpec
 from jflt.data.splits import OUTSIDE, Split, Splits, words_in
 from jflt.languages.machine import Word
-from jflt.languages.sampling import Sample, Sampler
+from jflt.languages.sampling.samplers import Sample, Sampler
 from jflt.tasks.task import FileLabels, Task
 
 _EXCHANGES, _SPARES = 10, 1_000  # So many times at most, so many spare strings are drawn.

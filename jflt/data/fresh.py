@@ -15,7 +15,7 @@ from jflt._base.parsing import Window
 from jflt.data.dataset import Dataset
 from jflt.data.sources import Source
 from jflt.languages.machine import Word
-from jflt.languages.sampling import Sampler
+from jflt.languages.sampling.samplers import Sampler
 from jflt.tasks.task import Batch
 
 # A block is drawn from one seed, so these decide which batches a stored run goes on with.

@@ -9,7 +9,7 @@ import numpy as np
 from jflt.data import prefixes
 from jflt.data.buckets import joined
 from jflt.data.dataset import Rows
-from jflt.tasks.sharing import for_head
+from jflt.tasks.heads import for_head
 from jflt.tasks.task import Batch, Task
 
 

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 
 from jflt.engines.engine import Engine, Speed, floats_a_position, step_streams
+from jflt.models.attention.softmax import LONGEST_AT_ONCE, QUERY_BLOCK
 from jflt.models.model import FOR_LOSS, STATE
 from jflt.models.parameters import layout_of, with_state
-from jflt.models.softmax import LONGEST_AT_ONCE, QUERY_BLOCK
 from jflt.models.spec import BoundModel
 from jflt.tasks.task import Batch
 

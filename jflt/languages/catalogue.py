@@ -7,11 +7,20 @@ from functools import partial
 
 from jflt._base.errors import UsageError, choose, normalize_name
 from jflt._base.registry import Registry
-from jflt.languages import benchmarks, chomsky, counters, groups, huang, proposals, regular, stacks
-from jflt.languages.brackets import sample_brackets
-from jflt.languages.flare.catalogue import FLARE
+from jflt.languages.benchmarks import (
+    chomsky,
+    counters,
+    groups,
+    huang,
+    later_regular,
+    regular,
+    stacks,
+)
+from jflt.languages.benchmarks.flare.catalogue import FLARE
 from jflt.languages.language import Language
 from jflt.languages.machine import Machine
+from jflt.languages.sampling import proposals
+from jflt.languages.sampling.brackets import sample_brackets
 from jflt.languages.spec import Defaults
 
 _DRAWS = 1_000  # training strings, with repeats, where a window holds few members
@@ -158,24 +167,24 @@ _LATER = (
     Language(
         "flip-flop",
         "each read gives the bit last written",
-        benchmarks.flip_flop(),
+        later_regular.flip_flop(),
         Defaults(),
         further_samplers=proposals.FLIP_FLOP_SAMPLERS,
     ),
     *(
         Language(name, description, machine, Defaults())
         for name, description, machine in (
-            ("even-pairs", "an even number of 01 and 10 together", benchmarks.even_pairs()),
-            ("first", "starts with 1", benchmarks.first()),
+            ("even-pairs", "an even number of 01 and 10 together", later_regular.even_pairs()),
+            ("first", "starts with 1", later_regular.first()),
             (
                 "cycle-navigation",
                 "moves on a cycle of 5, then the place",
-                benchmarks.cycle_navigation(),
+                later_regular.cycle_navigation(),
             ),
             (
                 "modular-arithmetic",
                 "true modulo 5, from left to right",
-                benchmarks.modular_arithmetic(),
+                later_regular.modular_arithmetic(),
             ),
         )
     ),

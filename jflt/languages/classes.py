@@ -1,10 +1,10 @@
 """Where a language stands among the star-free, regular, counter, context-free and wider ones."""
 
-from jflt.languages import counters, stacks
-from jflt.languages.flare import arithmetic, copies, stack
+from jflt.languages.benchmarks import counters, stacks
+from jflt.languages.benchmarks.flare import arithmetic, copies, stack
+from jflt.languages.custom.machines import CounterMachine
 from jflt.languages.grammars.sampler import GrammarMachine
 from jflt.languages.machine import Machine
-from jflt.languages.user_machines import CounterMachine
 
 NOT_KNOWN = "not known"
 

@@ -10,16 +10,17 @@ import numpy as np
 
 from jflt._base import parsing
 from jflt._base.errors import UsageError
-from jflt._base.fingerprint import Code
-from jflt._base.importing import imported, is_reference
 from jflt._base.text import decode_lines
-from jflt.languages import automata, user_machines
+from jflt._base.user_code.fingerprint import Code
+from jflt._base.user_code.importing import imported, is_reference
+from jflt.languages.automata import tables as automata
 from jflt.languages.catalogue import from_catalogue
+from jflt.languages.custom import machines
 from jflt.languages.grammars.grammar import Grammar
 from jflt.languages.grammars.notation import read_grammar
 from jflt.languages.language import Language, regular_language, spec_of
 from jflt.languages.machine import Machine, checked_alphabet
-from jflt.languages.proposals import Proposal
+from jflt.languages.sampling.proposals import Proposal
 from jflt.languages.spec import Defaults, LanguageSpec
 from jflt.languages.transduction import stored_transduction
 from jflt.languages.written import grammar_language, is_written, written_language
@@ -57,7 +58,7 @@ def language(
             f"{found} has an alphabet of its own; --alphabet is for a regex, or the file of an "
             "automaton or a grammar."
         )
-    user_machines.voice_doubt(spec_of(found).machine)
+    machines.voice_doubt(spec_of(found).machine)
     return found
 
 
@@ -175,11 +176,11 @@ def counter_machine(
         UsageError: `step` gives something else, keeps alive a prefix that no member extends, or
             reaches too many states.
     """
-    count = parsing.integer("counters", counters, most=user_machines.MAX_COUNTERS)
-    tables = user_machines.CounterMachine.tabulate(
+    count = parsing.integer("counters", counters, most=machines.MAX_COUNTERS)
+    tables = machines.CounterMachine.tabulate(
         checked_alphabet(alphabet), count, start, step, accepts
     )
-    user_machines.check_dies_in_time(tables, name)
+    machines.check_dies_in_time(tables, name)
     definition = {
         "kind": "counters",
         "counters": count,
@@ -217,14 +218,14 @@ def machine(
         UsageError: A state is not hashable, or `step` keeps alive a prefix that no member extends.
     """
     digest = Code(step, accepts, sample).digest  # This comes before they can fill any memo.
-    code = user_machines.CodeMachine(checked_alphabet(alphabet), start, step, accepts)
+    code = machines.CodeMachine(checked_alphabet(alphabet), start, step, accepts)
     try:
-        user_machines.check_dies_in_time(code, name)
+        machines.check_dies_in_time(code, name)
     except TypeError as error:
         if "unhashable" not in str(error):
             raise
         raise UsageError(f"states must be hashable, as tuples are ({error}).") from error
-    definition = {"kind": "code", "behaviour": user_machines.behaviour(code), "code": digest}
+    definition = {"kind": "code", "behaviour": machines.behaviour(code), "code": digest}
     proposal: Proposal | None = (
         (lambda rng, lo, hi: spec_of(lang).encode(sample(rng, lo, hi))) if sample else None
     )
@@ -260,7 +261,7 @@ def from_stored(stored: Mapping[str, Any]) -> Language:
         return stored_transduction(name, alphabet, definition)
     found: Machine
     if kind == "counters":
-        found = user_machines.CounterMachine(
+        found = machines.CounterMachine(
             alphabet, stored["counters"], stored["rules"], stored["accepting"]
         )
     elif kind == "code":
@@ -268,8 +269,8 @@ def from_stored(stored: Mapping[str, Any]) -> Language:
             f"the language {name} is code, which a run does not store; name it with "
             "--lang=module:name, or jflt.restore(lang=...)."
         )
-        found = user_machines.UnknownMachine(alphabet, why)
+        found = machines.UnknownMachine(alphabet, why)
     else:
         why = f"{name} was labelled by its files, so there is no machine to label other strings."
-        found = user_machines.UnknownMachine(alphabet, why, stored["columns"])
+        found = machines.UnknownMachine(alphabet, why, stored["columns"])
     return Language(name, kind, found, Defaults(), definition=definition)

@@ -3,18 +3,18 @@
 import graphlib
 from typing import Any
 
-from jflt.languages.automata import Table
+from jflt.languages.automata.dot import write_dot
+from jflt.languages.automata.monoids import Monoid
+from jflt.languages.automata.tables import Table
+from jflt.languages.benchmarks.regular import BoundedDyck
+from jflt.languages.benchmarks.stacks import BoundedStack
 from jflt.languages.classes import NOT_KNOWN, classes_of
 from jflt.languages.definitions import language
-from jflt.languages.dot import write_dot
 from jflt.languages.grammars.automaton import as_automaton
 from jflt.languages.grammars.sampler import GrammarMachine
 from jflt.languages.language import Language, spec_of
 from jflt.languages.machine import Dfa, Machine
-from jflt.languages.monoids import Monoid
-from jflt.languages.regular import BoundedDyck
 from jflt.languages.spec import LanguageSpec
-from jflt.languages.stacks import BoundedStack
 from jflt.languages.transduction import TransductionSpec
 
 _ALGEBRA = ("monoid", "star_free", "dot_depth_at_most_1", "solvable")

@@ -10,9 +10,9 @@ from typing import Any
 from jflt._base import memory, parsing
 from jflt._base.errors import choose
 from jflt._base.parsing import Window
-from jflt.languages import automata
+from jflt.languages.automata import tables as automata
 from jflt.languages.machine import Machine
-from jflt.languages.proposals import Proposal
+from jflt.languages.sampling.proposals import Proposal
 from jflt.languages.spec import SAMPLERS, Defaults, LanguageSpec
 
 

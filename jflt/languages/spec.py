@@ -11,12 +11,12 @@ from typing import Any
 
 from jflt._base.errors import ImpossibleConfigError, UsageError
 from jflt._base.parsing import Window
-from jflt.languages import automata
+from jflt.languages.automata import tables
+from jflt.languages.benchmarks.stacks import BoundedStack
+from jflt.languages.custom.machines import CodeMachine, UnknownMachine
 from jflt.languages.machine import Dfa, Machine, State, Word
-from jflt.languages.proposals import FLIP_FLOP_SAMPLERS, Proposal
-from jflt.languages.sampling import MemberSampler, Sampler, SelfSampling
-from jflt.languages.stacks import BoundedStack
-from jflt.languages.user_machines import CodeMachine, UnknownMachine
+from jflt.languages.sampling.proposals import FLIP_FLOP_SAMPLERS, Proposal
+from jflt.languages.sampling.samplers import MemberSampler, Sampler, SelfSampling
 
 SAMPLERS = ("paper", "uniform", *FLIP_FLOP_SAMPLERS)
 
@@ -81,17 +81,17 @@ class LanguageSpec:
         return any(len(symbol) > 1 for symbol in self.alphabet)
 
     @functools.cached_property
-    def table(self) -> automata.Table:
+    def table(self) -> tables.Table:
         if isinstance(self.machine, BoundedStack):
             raise UsageError(
                 f"this needs the table of an automaton, and that of {self} would have more than "
-                f"{automata.most_states(len(self.alphabet)):,} states, the limit."
+                f"{tables.most_states(len(self.alphabet)):,} states, the limit."
             )
         if not isinstance(self.machine, Dfa):
             raise UsageError(
                 f"this needs a regular language, given as an automaton; {self} is not."
             )
-        return automata.table_of(self.machine)
+        return tables.table_of(self.machine)
 
     @functools.cached_property
     def minimal(self) -> Dfa:

@@ -8,12 +8,12 @@ from typing import Any
 from jflt._base.errors import ImpossibleConfigError, UsageError
 from jflt._base.parsing import Window
 from jflt.languages.answer_lengths import AnswerLength
-from jflt.languages.inputs import Inputs, InputSampler
+from jflt.languages.custom.machines import UnknownMachine
 from jflt.languages.language import Language
 from jflt.languages.machine import Word
-from jflt.languages.sampling import Sampler
+from jflt.languages.sampling.samplers import Sampler
+from jflt.languages.sampling.transduction_inputs import Inputs, InputSampler
 from jflt.languages.spec import Defaults, LanguageSpec
-from jflt.languages.user_machines import UnknownMachine
 
 DEFAULTS = Defaults(
     train_lengths=(1, 40), further_bins=((41, 100), (101, 200)), train_size=10_000, test_size=500

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from jflt._base import parsing
 from jflt._base.errors import UsageError
-from jflt.languages.att import read_att
-from jflt.languages.dot import read_dot
+from jflt.languages.automata.att import read_att
+from jflt.languages.automata.dot import read_dot
+from jflt.languages.automata.nfa import automaton_lines, notice_letters_like_epsilon
+from jflt.languages.automata.regex import compile_regex
 from jflt.languages.grammars.grammar import Grammar
 from jflt.languages.grammars.notation import read_grammar
 from jflt.languages.grammars.sampler import GrammarMachine
 from jflt.languages.language import Language, regular_language
-from jflt.languages.nfa import automaton_lines, notice_letters_like_epsilon
-from jflt.languages.regex import compile_regex
 from jflt.languages.spec import Defaults
 
 _GRAMMAR_MEGABYTES = 1

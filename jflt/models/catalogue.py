@@ -3,9 +3,10 @@
 from typing import Any
 
 from jflt._base.errors import UsageError, choose
-from jflt._base.importing import imported, is_reference
 from jflt._base.registry import Registry
+from jflt._base.user_code.importing import imported, is_reference
 from jflt.models import options
+from jflt.models.custom.spec import UserModel, is_instance
 from jflt.models.families import (
     ONE_WAY,
     BuiltIn,
@@ -15,9 +16,9 @@ from jflt.models.families import (
     TransformerSpec,
 )
 from jflt.models.options import Option
-from jflt.models.schemes import POSITIONS
+from jflt.models.positions.catalogue import POSITIONS
 from jflt.models.spec import ModelSpec
-from jflt.models.tailored import (
+from jflt.models.special_families import (
     DeltaNetSpec,
     DialogueSpec,
     EvolvedSpec,
@@ -25,7 +26,6 @@ from jflt.models.tailored import (
     MemorySpec,
     TensorizedSpec,
 )
-from jflt.models.user.spec import UserModel, is_instance
 from jflt.tasks.task import Needs
 
 _READOUT = Option("readout_bias", None)  # None leaves a bias to the model.
@@ -39,40 +39,45 @@ _NEGATIVE = Option("negative_eigenvalues", False)
 _CELL_SIZE = options.count("cell_size", 8)
 
 MODELS: Registry[BuiltIn] = Registry(
-    TransformerSpec("transformer", "jflt.models.attention:CausalAttention", _TRANSFORMER),
+    TransformerSpec(
+        "transformer", "jflt.models.attention.multi_head:CausalAttention", _TRANSFORMER
+    ),
     TransformerSpec(
         "bare",
-        "jflt.models.attention:CausalAttention",
+        "jflt.models.attention.multi_head:CausalAttention",
         (*_STACK, *_ATTENTION),
-        preset="jflt.models.presets:BARE",
+        preset="jflt.models.layers.presets:BARE",
     ),
     TransformerSpec(
         "xl",
-        "jflt.models.attention:SegmentAttention",
+        "jflt.models.attention.multi_head:SegmentAttention",
         (*_TRANSFORMER, options.length("segment", 16), options.length("memory", 16, least=0)),
         fixed={"pos": "relative"},
         span=("segment", "memory"),
     ),
     TransformerSpec(
-        "aan", "jflt.models.average:AverageAttention", (*_STACK, _PRE_NORM), fixed={"heads": 1}
+        "aan",
+        "jflt.models.attention.average:AverageAttention",
+        (*_STACK, _PRE_NORM),
+        fixed={"heads": 1},
     ),
-    TransformerSpec("tp", "jflt.models.attention:TensorProductAttention", _TRANSFORMER),
+    TransformerSpec("tp", "jflt.models.attention.multi_head:TensorProductAttention", _TRANSFORMER),
     TransformerSpec(
         "encoder",
-        "jflt.models.attention:BidirectionalAttention",
+        "jflt.models.attention.multi_head:BidirectionalAttention",
         _TRANSFORMER,
         offers={Needs.WHOLE_INPUT, Needs.SLOTS, Needs.BOTH_SIDES, Needs.ORDER},
     ),
     TransformerSpec(
         "gpt2",
-        "jflt.models.attention:CausalAttention",
+        "jflt.models.attention.multi_head:CausalAttention",
         (*_STACK, *_ATTENTION),
-        preset="jflt.models.presets:GPT2",
+        preset="jflt.models.layers.presets:GPT2",
         widening=4,
     ),
     EncoderDecoderSpec(
         "encoder-decoder",
-        "jflt.models.attention:CausalAttention",
+        "jflt.models.attention.multi_head:CausalAttention",
         (
             _READOUT,
             _DROPOUT,
@@ -81,41 +86,41 @@ MODELS: Registry[BuiltIn] = Registry(
             _PRE_NORM,
             Option("merged_attention", False),
         ),
-        preset="jflt.models.presets:VASWANI",
+        preset="jflt.models.layers.presets:VASWANI",
         widening=4,
     ),
     TransformerSpec(
         "compressed",
-        "jflt.models.compressed:CompressedAttention",
+        "jflt.models.attention.compressed:CompressedAttention",
         (*_TRANSFORMER, options.length("block_size", 256), options.count("compression", 3, 0)),
     ),
     TransformerSpec(
         "tree",
-        "jflt.models.tree:CausalConstituents",
+        "jflt.models.architectures.tree:CausalConstituents",
         _TRANSFORMER,
         offers=ONE_WAY | {Needs.BOTH_SIDES},
-        body="jflt.models.tree:TreeTransformer",
-        two_sided="jflt.models.tree:Constituents",
+        body="jflt.models.architectures.tree:TreeTransformer",
+        two_sided="jflt.models.architectures.tree:Constituents",
     ),
     TensorizedSpec(
         "tensorized",
-        "jflt.models.tensorized:MultilinearAttention",
+        "jflt.models.attention.tensorized:MultilinearAttention",
         (*_STACK, _PRE_NORM, options.count("cores", 2)),
         fixed={"heads": 1},
     ),
     EvolvedSpec(
         "evolved",
-        "jflt.models.attention:CausalAttention",
+        "jflt.models.attention.multi_head:CausalAttention",
         (_READOUT, _DROPOUT, _DEPTH_SCALED, *_ATTENTION),
         offers=ONE_WAY | {Needs.BOTH_SIDES},
-        preset="jflt.models.presets:VASWANI",
+        preset="jflt.models.layers.presets:VASWANI",
         widening=4,
-        block="jflt.models.evolved:Cell",
-        two_sided="jflt.models.attention:BidirectionalAttention",
+        block="jflt.models.architectures.evolved:Cell",
+        two_sided="jflt.models.attention.multi_head:BidirectionalAttention",
     ),
     DialogueSpec(
         "dialogue",
-        "jflt.models.dialogue:TurnAttention",
+        "jflt.models.architectures.dialogue:TurnAttention",
         (
             _DROPOUT,
             *_ATTENTION,
@@ -125,23 +130,23 @@ MODELS: Registry[BuiltIn] = Registry(
             Option("scale_loss", True),
         ),
         fixed={"pos": "none"},
-        preset="jflt.models.presets:VASWANI",
-        body="jflt.models.dialogue:Dialogue",
+        preset="jflt.models.layers.presets:VASWANI",
+        body="jflt.models.architectures.dialogue:Dialogue",
     ),
     LoopedSpec(
         "looped",
-        "jflt.models.attention:CausalAttention",
+        "jflt.models.attention.multi_head:CausalAttention",
         (
             *_TRANSFORMER,
             options.count("loops", 4),
             options.count("loops_per_symbol", 0, 0),
             Option("halting", False),
         ),
-        body="jflt.models.looped:Looped",
+        body="jflt.models.architectures.looped:Looped",
     ),
     DeltaNetSpec(
         "deltanet",
-        "jflt.models.deltanet:DeltaRule",
+        "jflt.models.attention.deltanet:DeltaRule",
         (
             _READOUT,
             _DROPOUT,
@@ -149,36 +154,38 @@ MODELS: Registry[BuiltIn] = Registry(
             options.count("products", 1, most=16),
             Option("gated", False),
         ),
-        preset="jflt.models.presets:DELTANET",
+        preset="jflt.models.layers.presets:DELTANET",
     ),
     RecurrentSpec(
         "cnn",
-        "jflt.models.convolution:TemporalBlock",
+        "jflt.models.layers.convolution:TemporalBlock",
         (_READOUT, options.count("kernel_size", 3, most=64)),
-        body="jflt.models.convolution:TemporalNetwork",
+        body="jflt.models.layers.convolution:TemporalNetwork",
     ),
-    RecurrentSpec("lstm", "jflt.models.recurrent:LstmLayer", (_READOUT,)),
-    RecurrentSpec("gru", "jflt.models.recurrent:GruLayer", (_READOUT,)),
-    RecurrentSpec("rnn", "jflt.models.recurrent:ElmanLayer", (_READOUT,)),
+    RecurrentSpec("lstm", "jflt.models.recurrent.rnn:LstmLayer", (_READOUT,)),
+    RecurrentSpec("gru", "jflt.models.recurrent.rnn:GruLayer", (_READOUT,)),
+    RecurrentSpec("rnn", "jflt.models.recurrent.rnn:ElmanLayer", (_READOUT,)),
     RecurrentSpec(
         "ssm",
-        "jflt.models.recurrent:DiagonalLayer",
+        "jflt.models.recurrent.rnn:DiagonalLayer",
         (_READOUT, _NEGATIVE),
     ),
     MemorySpec(
         "stack-rnn",
-        "jflt.models.memories:StackLayer",
+        "jflt.models.recurrent.memories:StackLayer",
         (_READOUT, _CELL_SIZE),
-        body="jflt.models.memories:MemoryRnn",
+        body="jflt.models.recurrent.memories:MemoryRnn",
     ),
     MemorySpec(
         "tape-rnn",
-        "jflt.models.memories:TapeLayer",
+        "jflt.models.recurrent.memories:TapeLayer",
         (_READOUT, _CELL_SIZE, options.length("tape_size", 256)),
-        body="jflt.models.memories:TapeRnn",
+        body="jflt.models.recurrent.memories:TapeRnn",
         actions=5,
     ),
-    Seq2SeqSpec("seq2seq", "jflt.models.seq2seq:Seq2Seq", (_READOUT, Option("attention", False))),
+    Seq2SeqSpec(
+        "seq2seq", "jflt.models.recurrent.seq2seq:Seq2Seq", (_READOUT, Option("attention", False))
+    ),
 )
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from jflt._base.errors import ImpossibleConfigError, choose
 from jflt.models.options import ModelArgs, Option
-from jflt.models.schemes import POSITIONS, SchemeSpec
+from jflt.models.positions.catalogue import POSITIONS, SchemeSpec
 from jflt.models.spec import BoundModel, Lengths, ModelSpec, PairWork, Shape
 from jflt.tasks.task import Needs
 
@@ -119,7 +119,7 @@ class RecurrentSpec(BuiltIn):
     """`module` is a `recurrent.Layer`, which is stacked over one-hot tokens."""
 
     fixed: Mapping[str, Any] = dataclasses.field(default_factory=lambda: NO_ATTENTION)
-    body: str = "jflt.models.recurrent:Recurrent"
+    body: str = "jflt.models.recurrent.rnn:Recurrent"
 
     def build(self, shape: Shape, bound: BoundModel) -> "Model":
         values = {"readout_bias": None} | self._values(shape, bound)
@@ -133,8 +133,8 @@ class TransformerSpec(BuiltIn):
     preset: str | None = None  # None leaves it to the positional scheme.
     span: tuple[str, ...] = ()  # A query sees at most the sum of these options, if there are any.
     widening: int = 2  # The FFN is this many times as wide as the model, unless a flag sets it.
-    body: str = "jflt.models.transformer:Transformer"
-    block: str = "jflt.models.transformer:Block"
+    body: str = "jflt.models.architectures.transformer:Transformer"
+    block: str = "jflt.models.architectures.transformer:Block"
     two_sided: str | None = None  # It replaces `module` where a task lets outputs see ahead.
 
     def default_ffn_width(self, d_model: int) -> int:
@@ -143,7 +143,11 @@ class TransformerSpec(BuiltIn):
     def build(self, shape: Shape, bound: BoundModel) -> "Model":
         sees_ahead = shape.needs in (Needs.WHOLE_INPUT, Needs.BOTH_SIDES)
         mixer = (sees_ahead and self.two_sided) or self.module
-        body = "jflt.models.two_streams:TwoStreams" if shape.needs is Needs.ORDER else self.body
+        body = (
+            "jflt.models.architectures.two_streams:TwoStreams"
+            if shape.needs is Needs.ORDER
+            else self.body
+        )
         return part(body, self._stack(shape, bound, mixer))()
 
     def _stack(self, shape: Shape, bound: BoundModel, mixer: str) -> dict[str, Any]:
@@ -182,14 +186,16 @@ class EncoderDecoderSpec(TransformerSpec):
         assert shape.answering
         longest, training = map(shape.answering.parts, shape.lengths)
         source, answer = (shape._replace(lengths=n) for n in map(Lengths, longest, training))
-        encoding = self._stack(source, bound, "jflt.models.attention:BidirectionalAttention")
+        encoding = self._stack(
+            source, bound, "jflt.models.attention.multi_head:BidirectionalAttention"
+        )
         decoding = self._stack(answer, bound, self.module)
         values = self._values(shape, bound) | {
-            "encoding": part("jflt.models.encoder_decoder:Encoder", encoding),
-            "decoding": part("jflt.models.encoder_decoder:Decoder", decoding),
+            "encoding": part("jflt.models.architectures.encoder_decoder:Encoder", encoding),
+            "decoding": part("jflt.models.architectures.encoder_decoder:Decoder", decoding),
             "max_length": shape.lengths.longest if encoding["max_length"] else 0,
         }
-        return part("jflt.models.encoder_decoder:EncoderDecoder", values)()
+        return part("jflt.models.architectures.encoder_decoder:EncoderDecoder", values)()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -10,9 +10,9 @@ from jflt.languages.language import Language
 from jflt.runs.config import Config, parse_setting
 from jflt.runs.experiment import resolve
 from jflt.runs.fine_tuning import pinned
-from jflt.runs.folder import RunFolder
 from jflt.runs.job import Job, run_together
 from jflt.runs.run import Run
+from jflt.runs.storage.folder import RunFolder
 from jflt.training.loop import Workers
 from jflt.training.reports import Observer
 

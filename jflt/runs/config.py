@@ -16,8 +16,8 @@ from jflt.languages.language import Language, spec_of
 from jflt.languages.spec import SAMPLERS
 from jflt.models.catalogue import MODELS, all_options, find_model
 from jflt.models.options import ModelArgs, read_pairs
-from jflt.models.schemes import POSITIONS
-from jflt.runs.migrations import CURRENT_RECIPE
+from jflt.models.positions.catalogue import POSITIONS
+from jflt.runs.storage.migrations import CURRENT_RECIPE
 from jflt.tasks.catalogue import TASKS
 from jflt.tasks.next_symbols import TARGETS
 from jflt.tasks.objectives import LOSSES

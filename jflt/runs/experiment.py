@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from jflt._base import memory
 from jflt._base.errors import ImpossibleConfigError, UsageError
-from jflt.data import bodies, supply
+from jflt.data import cache, leaks
 from jflt.data.dataset import Dataset
 from jflt.data.files import loading
 from jflt.data.files.reading import Reading
@@ -19,12 +19,12 @@ from jflt.languages.definitions import language
 from jflt.languages.language import spec_of
 from jflt.models.catalogue import find_model
 from jflt.models.spec import BoundModel, Lengths, Shape
-from jflt.runs import migrations
 from jflt.runs.budget import nearest_width
 from jflt.runs.config import Config
+from jflt.runs.storage import migrations
 from jflt.tasks.catalogue import DEFAULT_TASK, TASKS, task_for
+from jflt.tasks.heads import sharing_a_body
 from jflt.tasks.objectives import Softmax
-from jflt.tasks.sharing import sharing_a_body
 from jflt.tasks.task import Task
 from jflt.training.member import Ensemble
 from jflt.training.recipe import OPTIMIZERS, Recipe
@@ -84,15 +84,15 @@ class Experiment:
         Args:
             inherited: What the source of a fine-tuned run was trained on.
         """
-        return bodies.splits_of_heads(self.task, self.data, inherited)[0]
+        return leaks.splits_of_heads(self.task, self.data, inherited)[0]
 
     def dataset(self) -> Dataset:
-        return supply.dataset_of(self.task, self.splits())
+        return cache.dataset_of(self.task, self.splits())
 
     def datasets(self, splits: Splits) -> list[Dataset]:
         """Gives a dataset on the run's own splits, and draws one for each further language."""
-        heads = bodies.splits_of_heads(self.task, self.data, bodies.inherited_by(splits), splits)
-        return list(map(supply.dataset_of, (self.task, *self.task.companions), heads))
+        heads = leaks.splits_of_heads(self.task, self.data, leaks.inherited_by(splits), splits)
+        return list(map(cache.dataset_of, (self.task, *self.task.companions), heads))
 
 
 def resolve(config: Config) -> Experiment:

@@ -15,7 +15,7 @@ import numpy as np
 
 from jflt._base.errors import UsageError
 from jflt._base.recent import Recent
-from jflt.data import bodies
+from jflt.data import leaks
 from jflt.data.dataset import Dataset
 from jflt.data.fresh import Fresh
 from jflt.data.sources import Source
@@ -24,7 +24,7 @@ from jflt.models import transfer
 from jflt.models.parameters import initial_weights
 from jflt.runs.config import Config, left_unsaid
 from jflt.runs.experiment import Experiment
-from jflt.runs.folder import RunFolder
+from jflt.runs.storage.folder import RunFolder
 from jflt.runs.trained import TrainedRun
 
 # A source's fresh batches are drawn again if they have at most so many symbols, which takes up to
@@ -87,8 +87,8 @@ def inherited_strings(experiment: Experiment) -> list[Split]:
         steps = member.history[member.selected_epoch - 1]["step"] if member.history else member.step
         datasets, recipe = source.experiment.datasets(source.splits), source.experiment.recipe
         found = [
-            bodies.translated(split, source.experiment.task.language, language)
-            for split in bodies.inherited_by(source.splits)
+            leaks.translated(split, source.experiment.task.language, language)
+            for split in leaks.inherited_by(source.splits)
         ]
         blocks = math.ceil(steps / recipe.source(*datasets).steps_per_block)
         for dataset in datasets:
@@ -96,7 +96,7 @@ def inherited_strings(experiment: Experiment) -> list[Split]:
             # Several languages take turns within a block, so whole blocks are counted for each.
             share = blocks * batches.steps_per_block if len(datasets) > 1 else steps
             for split in _strings_seen(dataset, batches, share, recipe.batch_size):
-                found.append(bodies.translated(split, dataset.task.language, language))
+                found.append(leaks.translated(split, dataset.task.language, language))
         return found
 
     key = config.init_from, config.init_member, config.init_weights, language.alphabet
@@ -107,13 +107,13 @@ def _strings_seen(dataset: Dataset, batches: Source, steps: int, batch_size: int
     """Gives the validation strings, and the training strings of so many steps."""
     train, validation = dataset.splits.train, dataset.splits.validation
     if not isinstance(batches, Fresh):
-        return [Split.outside(bodies.FROM_SOURCE, train.words + validation.words)]
+        return [Split.outside(leaks.FROM_SOURCE, train.words + validation.words)]
     # A folder never runs code, so the batches of a language that is code cannot be drawn again.
     if dataset.task.language.is_code or steps * batch_size * train.window[1] > _MOST_REDRAWN:
-        any_string = Split.of(bodies.FROM_SOURCE, OUTSIDE, train.window, [], is_fresh=True)
-        return [any_string, Split.outside(bodies.FROM_SOURCE, validation.words)]
+        any_string = Split.of(leaks.FROM_SOURCE, OUTSIDE, train.window, [], is_fresh=True)
+        return [any_string, Split.outside(leaks.FROM_SOURCE, validation.words)]
     drawn = itertools.chain.from_iterable(itertools.islice(batches.strings_by_step(), steps))
-    return [Split.outside(bodies.FROM_SOURCE, itertools.chain(drawn, validation.words))]
+    return [Split.outside(leaks.FROM_SOURCE, itertools.chain(drawn, validation.words))]
 
 
 def _pretrained(config: Config) -> transfer.Pretrained:

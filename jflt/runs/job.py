@@ -9,20 +9,21 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from jflt._base.errors import UsageError
-from jflt.data.bodies import inherited_by
 from jflt.data.dataset import Dataset
+from jflt.data.leaks import inherited_by
 from jflt.models.parameters import Layout, layout_of
 from jflt.models.transfer import head_spans
-from jflt.runs import curves, files, migrations
+from jflt.runs import tensorboard
 from jflt.runs.config import settings
-from jflt.runs.earlier_fingerprints import folder_name_in, identity_for
 from jflt.runs.experiment import Experiment, resolve_stored
 from jflt.runs.fine_tuning import inherited_strings, starter
-from jflt.runs.folder import RunFolder
-from jflt.runs.header import Header
 from jflt.runs.identity import differences
 from jflt.runs.saving import OpenRun, train_and_save
-from jflt.runs.stored_state import resumable
+from jflt.runs.storage import files, migrations
+from jflt.runs.storage.earlier_fingerprints import folder_name_in, identity_for
+from jflt.runs.storage.folder import RunFolder
+from jflt.runs.storage.header import Header
+from jflt.runs.storage.stored_state import resumable
 from jflt.training.costs import Costs
 from jflt.training.loop import Workers
 from jflt.training.member import Member, MemberKey, Plan, enrol
@@ -97,7 +98,7 @@ class Job:
         members, has_changed = self._enrolled(stored)
         if has_changed or self._waiting(members):
             return False
-        if self.experiment.execution.tensorboard and not curves.are_current(self.folder.path):
+        if self.experiment.execution.tensorboard and not tensorboard.are_current(self.folder.path):
             return False
         return self.folder.result_is_current(header, stored)
 
@@ -105,7 +106,7 @@ class Job:
     def opened(self, costs: Costs, observe: Observer, wait: bool) -> Iterator[OpenRun]:
         """Holds the folder's lock."""
         if self.experiment.execution.tensorboard:
-            curves.require_writer()
+            tensorboard.require_writer()
         files.require_writable(self.folder.path)
         start = self._start()
         if not self.folder.holds_run():  # A mistake in the data or the weights leaves no folder.
@@ -133,7 +134,7 @@ class Job:
                 has_changed,
             )
             if self.experiment.execution.tensorboard:
-                curves.write(self.folder.path, list(members.values()))
+                tensorboard.write(self.folder.path, list(members.values()))
 
     def _start(self) -> Start:
         e = self.experiment

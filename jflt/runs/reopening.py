@@ -8,8 +8,8 @@ from jflt.data.dataset import Dataset
 from jflt.data.splits import Splits
 from jflt.engines.choice import choose_engine
 from jflt.languages.definitions import without_code
+from jflt.models.custom.spec import UserModel
 from jflt.models.parameters import Layout, layout_of
-from jflt.models.user.spec import UserModel
 from jflt.runs.experiment import Experiment
 from jflt.training import scoring
 from jflt.training.member import Member

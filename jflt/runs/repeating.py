@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jflt._base.errors import UsageError
-from jflt.data.bodies import inherited_by
+from jflt.data.leaks import inherited_by
 from jflt.data.splits import Splits
 from jflt.runs.config import SETTINGS, Config, names_in
 from jflt.runs.experiment import SIZES, resolve
-from jflt.runs.folder import RunFolder
-from jflt.runs.header import stored_settings
+from jflt.runs.storage.folder import RunFolder
+from jflt.runs.storage.header import stored_settings
 
 _FINE_TUNING = ("init_from", "init_member", "init_weights", "freeze")
 

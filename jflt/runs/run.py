@@ -12,7 +12,7 @@ from jflt._base.parsing import Record
 from jflt._base.text import shown_score, window
 from jflt.languages.language import Language
 from jflt.runs.config import Config, parse_setting
-from jflt.runs.folder import RunFolder
+from jflt.runs.storage.folder import RunFolder
 from jflt.runs.trained import WEIGHTS, TrainedRun
 
 if TYPE_CHECKING:

@@ -17,9 +17,10 @@ from jflt.languages.definitions import without_code
 from jflt.languages.language import Language, spec_of
 from jflt.models.catalogue import find_model
 from jflt.models.parameters import Layout, layout_of
-from jflt.runs import reopening, results
+from jflt.runs import reopening
 from jflt.runs.experiment import Experiment, resolve_stored
-from jflt.runs.folder import RunFolder
+from jflt.runs.storage import results
+from jflt.runs.storage.folder import RunFolder
 from jflt.training import scoring
 from jflt.training.member import Member
 from jflt.training.network import Network

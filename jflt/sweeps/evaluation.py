@@ -8,9 +8,9 @@ from jflt._base import parsing
 from jflt._base.errors import UsageError
 from jflt._base.parsing import Record
 from jflt.languages.language import Language
-from jflt.runs import evaluations
 from jflt.runs.api import restore_if_code
 from jflt.runs.config import parse_setting
+from jflt.runs.storage import evaluations
 from jflt.sweeps.records import read_results
 
 

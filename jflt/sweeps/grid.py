@@ -13,10 +13,10 @@ from jflt._base.errors import ImpossibleConfigError, UsageError, choose
 from jflt._base.text import parse_json_line, read_lines
 from jflt.languages.definitions import takes_alphabet
 from jflt.models.catalogue import all_options, find_model
+from jflt.models.custom.spec import is_instance
 from jflt.models.options import ModelArgs, split_outside_brackets
-from jflt.models.schemes import POSITIONS
+from jflt.models.positions.catalogue import POSITIONS
 from jflt.models.spec import ModelSpec
-from jflt.models.user.spec import is_instance
 from jflt.runs.config import SETTINGS, Config, parse_setting
 from jflt.runs.experiment import Experiment, resolve
 from jflt.runs.identity import folder_name

@@ -9,7 +9,7 @@ import json
 from pathlib import Path
 
 from jflt._base.errors import UsageError
-from jflt.runs import files
+from jflt.runs.storage import files
 from jflt.sweeps.grid import Grid
 
 _GRIDS, _FAILURES = "grids", "failures"

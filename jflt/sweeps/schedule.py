@@ -11,8 +11,8 @@ from pathlib import Path
 
 from jflt._base import interrupts, memory
 from jflt._base.errors import UsageError
-from jflt.runs.folder import BusyError
 from jflt.runs.job import Job, run_together
+from jflt.runs.storage.folder import BusyError
 from jflt.sweeps import ensembles, ledger
 from jflt.training.loop import POLL_SECONDS, Workers
 from jflt.training.member import Member, work_left

@@ -16,8 +16,8 @@ from jflt._base.text import read_all_lines
 from jflt.languages.definitions import language, takes_alphabet
 from jflt.models.catalogue import MODELS, find_model
 from jflt.models.options import read_pairs
-from jflt.runs import files
 from jflt.runs.experiment import Experiment
+from jflt.runs.storage import files
 from jflt.sweeps.grid import AXES, Grid, expand, heeded_args
 from jflt.sweeps.rules import RULES
 

@@ -11,12 +11,12 @@ from jflt._base import parsing
 from jflt._base.errors import UsageError
 from jflt._base.grouping import grouped_by
 from jflt.models.spec import BoundModel
-from jflt.runs import curves
+from jflt.runs import tensorboard
 from jflt.runs.config import parse_setting, settings
-from jflt.runs.earlier_fingerprints import folder_name_in
-from jflt.runs.folder import RunFolder
-from jflt.runs.header import stored_settings
 from jflt.runs.job import Job
+from jflt.runs.storage.earlier_fingerprints import folder_name_in
+from jflt.runs.storage.folder import RunFolder
+from jflt.runs.storage.header import stored_settings
 from jflt.sweeps import ledger
 from jflt.sweeps.estimate import estimate
 from jflt.sweeps.grid import Grid, Point, Points, expand
@@ -77,7 +77,7 @@ def run_grid(
     named = [dataclasses.replace(p, name=folder_name_in(folder, p.experiment)) for p in grid.points]
     grid = dataclasses.replace(grid, points=named)
     if any(point.experiment.execution.tensorboard for point in grid.points):
-        curves.require_writer()
+        tensorboard.require_writer()
     # Members never exchange anything, so hosts share out the points instead of moving in lockstep.
     host, hosts = place or (jax.process_index(), jax.process_count())
     own = _in_running_order(grid.points)[index::count][host::hosts]

@@ -4,8 +4,8 @@ from jflt._base.errors import ImpossibleConfigError
 from jflt._base.registry import Registry
 from jflt.languages.spec import LanguageSpec
 from jflt.tasks.classify import Classify
-from jflt.tasks.hiding import Masked, Permuted
 from jflt.tasks.language_model import LanguageModel
+from jflt.tasks.masked_lm import Masked, Permuted
 from jflt.tasks.next_symbols import NextSymbols
 from jflt.tasks.state import StateTracking
 from jflt.tasks.task import Task

@@ -11,8 +11,8 @@ import numpy as np
 from jflt._base.parsing import Record
 from jflt._base.progress import reported
 from jflt.languages.machine import Word
-from jflt.languages.negatives import TooFewNonMembersError, paired, with_non_members
-from jflt.languages.sampling import Sample, Sampler
+from jflt.languages.sampling.non_members import TooFewNonMembersError, paired, with_non_members
+from jflt.languages.sampling.samplers import Sample, Sampler
 from jflt.languages.spec import LanguageSpec
 from jflt.tasks.auxiliary import WithAuxiliary
 from jflt.tasks.objectives import Sigmoids

@@ -12,9 +12,9 @@ import numpy as np
 
 from jflt._base.parsing import Window
 from jflt.languages.machine import Word
-from jflt.languages.sampling import Sampler
+from jflt.languages.sampling.live_prefixes import prefix_sampler
+from jflt.languages.sampling.samplers import Sampler
 from jflt.languages.spec import LanguageSpec
-from jflt.languages.walks import prefix_sampler
 from jflt.tasks.objectives import Softmax
 from jflt.tasks.task import Batch, Task
 

@@ -14,7 +14,7 @@ import numpy as np
 from jflt._base.errors import UsageError
 from jflt._base.parsing import Record, Window
 from jflt.languages.machine import Word
-from jflt.languages.sampling import Sample, Sampler
+from jflt.languages.sampling.samplers import Sample, Sampler
 from jflt.languages.spec import LanguageSpec
 from jflt.languages.transduction import TransductionSpec
 from jflt.tasks.answering import Answering

@@ -15,11 +15,11 @@ from jflt.data.buckets import chunks_of_few_shapes
 from jflt.engines.choice import choose_engine
 from jflt.engines.engine import Engine
 from jflt.languages.machine import Word
+from jflt.models.custom.adapter import Adapter
+from jflt.models.custom.checks import check_length
 from jflt.models.model import Model
 from jflt.models.parameters import layout_of
 from jflt.models.spec import Lengths, Shape
-from jflt.models.user.adapter import Adapter
-from jflt.models.user.checks import check_length
 from jflt.tasks.task import Task
 from jflt.tasks.transduce import Transduce
 from jflt.training import decoding, scoring

@@ -15,8 +15,8 @@ from jflt.analysis.comparison.evidence import add_evidence
 from jflt.analysis.comparison.output import Comparison
 from jflt.analysis.comparison.standings import Standings
 from jflt.languages.language import Language
-from jflt.runs import files
 from jflt.runs.run import Run
+from jflt.runs.storage import files
 from jflt.sweeps import aggregate
 from jflt.sweeps.records import Results, read_results
 from jflt.sweeps.suite import SCORES, require_unmixed, suite_in

@@ -7,7 +7,7 @@ from typing import Any
 from jflt._base import parsing
 from jflt._base.errors import UsageError, choose
 from jflt._base.parsing import Record
-from jflt.runs import files
+from jflt.runs.storage import files
 
 FILE = Path(__file__).parent / "baselines.json"
 # One model of each kind, few enough to tell apart in a figure.

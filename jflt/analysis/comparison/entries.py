@@ -12,9 +12,9 @@ from jflt.analysis.published import published_for
 from jflt.languages.catalogue import CATALOGUE
 from jflt.languages.description import describe
 from jflt.models.catalogue import has_setting
-from jflt.runs import files
 from jflt.runs.experiment import Experiment
-from jflt.runs.folder import RunFolder
+from jflt.runs.storage import files
+from jflt.runs.storage.folder import RunFolder
 from jflt.sweeps import aggregate
 from jflt.sweeps.records import Results, bins_of
 from jflt.sweeps.rules import RULES

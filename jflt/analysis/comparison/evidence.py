@@ -8,9 +8,9 @@ from jflt._base.errors import UsageError
 from jflt._base.parsing import Record
 from jflt.analysis.comparison.entries import Found
 from jflt.analysis.proofs.api import case_of, failed_test_string, stored
-from jflt.runs import files, verdicts
 from jflt.runs.api import restore_if_code
 from jflt.runs.run import trained_of
+from jflt.runs.storage import files, verdicts
 from jflt.sweeps.records import failed_bin
 
 _EFFORT = 0.1  # A verdict that needs more is left to `prove`.

@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 
 from jflt._base import drawing, tables
 from jflt._base.parsing import Record
-from jflt.analysis import pages
 from jflt.analysis.comparison import figure, sheets
 from jflt.analysis.comparison.standings import Standings, name_of, sentences
-from jflt.runs import files
+from jflt.analysis.reports import pages
+from jflt.runs.storage import files
 from jflt.sweeps.rules import RULES
 from jflt.sweeps.suite import title_of
 

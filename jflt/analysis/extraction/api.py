@@ -10,21 +10,21 @@ from matplotlib.figure import Figure
 from jflt._base import drawing, parsing
 from jflt._base.errors import UsageError
 from jflt._base.parsing import Record
-from jflt.analysis import counterexamples
-from jflt.analysis.breaking import reach
-from jflt.analysis.examiners import examiner_of
+from jflt.analysis.counterexamples import prefix_search
+from jflt.analysis.counterexamples.examiners import examiner_of
+from jflt.analysis.counterexamples.failures import reach
+from jflt.analysis.counterexamples.judge import Judge, judge_function
 from jflt.analysis.extraction import figure
 from jflt.analysis.extraction.comparison import Extracted, extracted_from
 from jflt.analysis.extraction.learning import Label, Moore
-from jflt.analysis.judge import Judge, judge_function
 from jflt.analysis.specification import UNASKED, Specification, specification_of
 from jflt.analysis.subjects import finite_network, opened
 from jflt.languages.definitions import language
 from jflt.languages.language import Language, spec_of
 from jflt.languages.machine import Word
-from jflt.runs import files
 from jflt.runs.config import parse_setting
 from jflt.runs.run import Run, trained_of
+from jflt.runs.storage import files
 
 MAX_STATES = 50
 _MOST_STATES = 2_000
@@ -93,7 +93,7 @@ def extract(
         files.require_writable(folder)
     suspects = []
     if judge.task.labels_each_symbol:
-        example = counterexamples.search(judge, longest, [], seed)["counterexample"]
+        example = prefix_search.search(judge, longest, [], seed)["counterexample"]
         suspects = [judge.task.language.encode(example["prefix"])] if example else []
     extracted = extracted_from(judge, spec, longest, most, seed, suspects)
     found: Record = described(extracted, judge) | about | {"files": []}

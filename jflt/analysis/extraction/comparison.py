@@ -7,9 +7,9 @@ from random import Random
 
 import numpy as np
 
-from jflt.analysis.counterexamples import stress_words
+from jflt.analysis.counterexamples.judge import Judge
+from jflt.analysis.counterexamples.prefix_search import stress_words
 from jflt.analysis.extraction.learning import Label, Moore, learn
-from jflt.analysis.judge import Judge
 from jflt.analysis.specification import UNASKED, Specification
 from jflt.languages.machine import Word
 from jflt.tasks.next_symbols import NextSymbols

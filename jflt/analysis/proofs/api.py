@@ -8,17 +8,17 @@ from jflt._base import parsing
 from jflt._base.errors import UsageError
 from jflt._base.parsing import Record
 from jflt._base.progress import reported
-from jflt.analysis.breaking import reach
 from jflt.analysis.constructions import Construction, network_of
-from jflt.analysis.examiners import examiner_of
+from jflt.analysis.counterexamples.examiners import examiner_of
+from jflt.analysis.counterexamples.failures import reach
 from jflt.analysis.proofs import certificates, checker
 from jflt.analysis.proofs.deciding import COUNTED_TO, Case, Decision, as_recurrence, proved_by
 from jflt.analysis.subjects import finite_network, is_run, opened
 from jflt.data.splits import in_order_of_length
 from jflt.languages.language import Language
-from jflt.runs import files, verdicts
-from jflt.runs.results import read_result
 from jflt.runs.run import Run, trained_of
+from jflt.runs.storage import files, verdicts
+from jflt.runs.storage.results import read_result
 from jflt.runs.trained import TrainedRun
 from jflt.sweeps.records import failed_bin, members_of_run, read_results
 from jflt.training.network import Network

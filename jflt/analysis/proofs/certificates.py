@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from jflt._base.errors import UsageError
-from jflt.runs import files
+from jflt.runs.storage import files
 
 FORMAT = 1
 LEAF = -1

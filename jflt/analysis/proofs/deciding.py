@@ -6,10 +6,10 @@ from random import Random
 from typing import NamedTuple
 
 from jflt._base.parsing import Record, Window
-from jflt.analysis import counterexamples, wrong_strings
-from jflt.analysis.examiners import Examiner
+from jflt.analysis.counterexamples import narrow_margins, prefix_search, string_search
+from jflt.analysis.counterexamples.examiners import Examiner
 from jflt.analysis.extraction.comparison import extracted_from
-from jflt.analysis.proofs import counting, guidance, invariants
+from jflt.analysis.proofs import counting, invariants
 from jflt.analysis.proofs.cells import Recurrence
 from jflt.analysis.proofs.certificates import Certificate
 from jflt.analysis.proofs.one_layer import OneLayer
@@ -73,8 +73,8 @@ class Case:
         def searched(suspects: Sequence[Word]) -> Record:
             window = 0 if task.takes_empty_string else 1, max([span[1], *map(len, suspects)])
             if task.labels_each_symbol:
-                return counterexamples.search(self.examiner.judge, window[1], suspects, self.seed)
-            return wrong_strings.search(self.examiner, window, suspects, self.seed)
+                return prefix_search.search(self.examiner.judge, window[1], suspects, self.seed)
+            return string_search.search(self.examiner, window, suspects, self.seed)
 
         found = searched(suspects) if suspects or not self.searched else self.searched
         ways: tuple[Callable[[Window], Word | None], ...] = self._by_margins, self._by_extraction
@@ -91,7 +91,7 @@ class Case:
 
     def _by_margins(self, span: Window) -> Word | None:
         rounds = max(1, round(self.effort * _ROUNDS))
-        return guidance.bred_mistake(self.examiner, span, rounds, Random(self.seed))
+        return narrow_margins.bred_mistake(self.examiner, span, rounds, Random(self.seed))
 
     def _by_extraction(self, span: Window) -> Word | None:
         if not (spec := specification_of(self.examiner.network.task)):

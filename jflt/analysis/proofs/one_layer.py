@@ -12,20 +12,21 @@ import jax
 import numpy as np
 
 from jflt._base.compilation import program
-from jflt.analysis.proofs.balls import Balls
+from jflt.analysis.proofs.coarse_intervals import Balls
 from jflt.analysis.proofs.ranges import APPROXIMATION, DECISIVE, ROUNDING, UNDERFLOW, Ranges, lead
 from jflt.analysis.proofs.weights import Values, Weights, dense, weights_of
-from jflt.models import attention, positions
-from jflt.models.transformer import Block, Transformer
+from jflt.models.architectures.transformer import Block, Transformer
+from jflt.models.attention import multi_head
+from jflt.models.positions import absolute
 from jflt.training.network import Network
 
 # With one layer, an encoder's last position sees just what a decoder's does.
 _MIXERS = (
-    attention.CausalAttention,
-    attention.BidirectionalAttention,
-    attention.TensorProductAttention,
+    multi_head.CausalAttention,
+    multi_head.BidirectionalAttention,
+    multi_head.TensorProductAttention,
 )
-_PERIODS: dict[type, int] = {positions.NoPositions: 1, positions.Alternating: 2}
+_PERIODS: dict[type, int] = {absolute.NoPositions: 1, absolute.Alternating: 2}
 _MOST_KINDS = 64
 _COARSE_NUMBERS, _FINE_NUMBERS = 2**15, 2**18  # So many at once stay in the processor's cache.
 

@@ -8,10 +8,15 @@ import jax
 import numpy as np
 
 from jflt.engines.fused import draws
-from jflt.models import distances, positions, recurrent
-from jflt.models.attention import BidirectionalAttention, CausalAttention, TensorProductAttention
+from jflt.models.architectures.transformer import Block, Transformer
+from jflt.models.attention.multi_head import (
+    BidirectionalAttention,
+    CausalAttention,
+    TensorProductAttention,
+)
 from jflt.models.model import Model
-from jflt.models.transformer import Block, Transformer
+from jflt.models.positions import absolute, relative
+from jflt.models.recurrent import rnn
 from jflt.tasks.objectives import Objective, Sigmoids, Softmax
 
 _SIGMOIDS: dict[Objective, str] = {
@@ -68,7 +73,7 @@ def _own_table(model: Any, time: int) -> np.ndarray:
 
 
 def _distances(model: Any, time: int) -> np.ndarray:
-    return distances.Relative.table(
+    return relative.Relative.table(
         time, model.d_model, 0 if model.mixer.module.causal else 1 - time
     )
 
@@ -80,28 +85,28 @@ def _scalars(model: Any, time: int) -> np.ndarray:
 
 def _rotations(model: Any, time: int) -> np.ndarray:
     paired = model.d_model // model.heads // 2 * 2
-    return np.pad(positions.Sinusoids.table(time, paired), ((0, 0), (0, model.d_model - paired)))
+    return np.pad(absolute.Sinusoids.table(time, paired), ((0, 0), (0, model.d_model - paired)))
 
 
 _SCHEMES: dict[type, tuple[str, Callable[[Any, int], np.ndarray]]] = {
-    positions.NoPositions: ("added", _no_table),
-    positions.Sinusoids: ("added", _own_table),
-    positions.Alternating: ("added", _own_table),
-    positions.Learned: ("added", _no_table),
-    positions.Scalar: ("last_feature", _scalars),
-    positions.Randomized: ("added", _no_table),
-    distances.Shaw: ("shaw", _no_table),
-    distances.Relative: ("relative", _distances),
-    distances.Rotary: ("rotary", _rotations),
-    distances.Alibi: ("alibi", _no_table),
+    absolute.NoPositions: ("added", _no_table),
+    absolute.Sinusoids: ("added", _own_table),
+    absolute.Alternating: ("added", _own_table),
+    absolute.Learned: ("added", _no_table),
+    absolute.Scalar: ("last_feature", _scalars),
+    absolute.Randomized: ("added", _no_table),
+    relative.Shaw: ("shaw", _no_table),
+    relative.Relative: ("relative", _distances),
+    relative.Rotary: ("rotary", _rotations),
+    relative.Alibi: ("alibi", _no_table),
 }
 _MIXERS = (CausalAttention, BidirectionalAttention, TensorProductAttention)
 _STEPPED = [*_dense("input"), "hidden_kernel", "hidden_bias"]
 _LAYERS: dict[type, tuple[str, list[str]]] = {
-    recurrent.LstmLayer: ("lstm", _STEPPED),
-    recurrent.GruLayer: ("gru", _STEPPED),
-    recurrent.ElmanLayer: ("elman", _STEPPED),
-    recurrent.DiagonalLayer: ("diagonal", [*_dense("input", "out"), *_norm("norm")]),
+    rnn.LstmLayer: ("lstm", _STEPPED),
+    rnn.GruLayer: ("gru", _STEPPED),
+    rnn.ElmanLayer: ("elman", _STEPPED),
+    rnn.DiagonalLayer: ("diagonal", [*_dense("input", "out"), *_norm("norm")]),
 }
 # The kernel has been checked against modules with these fields. A new one leaves them to XLA.
 _KNOWN_FIELDS = {
@@ -124,7 +129,7 @@ def describe_objective(objective: Objective) -> dict[str, Any] | None:
 def covers(model: Model, objective: Objective) -> bool:
     if describe_objective(objective) is None:
         return False
-    if type(model) is recurrent.Recurrent:
+    if type(model) is rnn.Recurrent:
         return model.layer.module in _LAYERS and _knows(type(model), model.layer.module)
     return (
         type(model) is Transformer
@@ -151,13 +156,13 @@ def attends_by_counts(model: Model) -> bool:
         return False
     options = _options(model)
     is_plain = not options["log_length"] and not options.get("max_offset")
-    has_few_inputs = model.scheme.module in (positions.NoPositions, positions.Alternating)
+    has_few_inputs = model.scheme.module in (absolute.NoPositions, absolute.Alternating)
     return is_plain and has_few_inputs and model.mixer.module is not TensorProductAttention
 
 
 def describe(model: Any, shape: tuple[int, ...], rngs: dict | None) -> Description:
     """Describes a covered model, for tokens of this shape. Random streams mean training."""
-    if isinstance(model, recurrent.Recurrent):
+    if isinstance(model, rnn.Recurrent):
         return _describe_recurrent(model)
     return _describe_transformer(model, shape, rngs)
 
@@ -170,7 +175,7 @@ def _architecture(family: str, model: Any, **own: Any) -> Architecture:
     return Architecture(family, model.vocabulary, model.columns, model.d_model, model.layers, **own)
 
 
-def _describe_recurrent(model: recurrent.Recurrent) -> Description:
+def _describe_recurrent(model: rnn.Recurrent) -> Description:
     family, layer = _LAYERS[model.layer.module]
     architecture = _architecture(family, model, **dict(model.layer.fields))
     tensors = [*_in_each_layer(model, layer), *_dense("readout")]
@@ -180,7 +185,7 @@ def _describe_recurrent(model: recurrent.Recurrent) -> Description:
 def _describe_transformer(model: Any, shape: tuple[int, ...], rngs: dict | None) -> Description:
     scheme, fixed_table = _SCHEMES[model.scheme.module]
     options, is_shaw = _options(model), scheme == "shaw"
-    drawn = model.scheme.module is positions.Randomized or bool(rngs and options.get("max_offset"))
+    drawn = model.scheme.module is absolute.Randomized or bool(rngs and options.get("max_offset"))
     causal = model.mixer.module.causal
     clipped_distances = options.get("max_distance", 0) * (1 if causal else 2) + 1
     architecture = _architecture(

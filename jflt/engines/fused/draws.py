@@ -10,14 +10,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jflt.models import positions
 from jflt.models.model import Part
+from jflt.models.positions import absolute
 
 
 class _Drawn(nn.Module):
     """What the model's scheme adds at each place of a batch. Flax's draws depend on its name."""
 
-    scheme: Part[positions.Scheme]
+    scheme: Part[absolute.Scheme]
 
     @nn.compact
     def __call__(self, width: int, shape: tuple[int, ...], train: bool) -> jax.Array:
@@ -28,7 +28,7 @@ class _Drawn(nn.Module):
 def positions_for(model: Any, shape: tuple[int, ...], rngs: dict | None) -> tuple[Any, Any]:
     """Gives a table, and the row of it or of the learned one for each place of a batch."""
     draw = functools.partial(_Drawn(model.scheme).apply, shape=shape, train=bool(rngs), rngs=rngs)
-    if model.scheme.module is not positions.Learned:
+    if model.scheme.module is not absolute.Learned:
         return draw({}, model.d_model), np.arange(math.prod(shape), dtype=np.int32)
     # If each row of the learned table holds its own number, the scheme adds the numbers it drew.
     numbered = {"table": jnp.arange(model.max_length, dtype=jnp.float32)[:, None]}

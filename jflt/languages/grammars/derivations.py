@@ -8,9 +8,9 @@ from random import Random
 
 import numpy as np
 
-from jflt.languages.census import TooManyStatesError
 from jflt.languages.grammars.normal_form import NormalForm
 from jflt.languages.machine import Word
+from jflt.languages.sampling.census import TooManyStatesError
 
 MAX_LENGTH = 5_000
 _MAX_SPLITS = 10**9  # pairs times length squared, which takes some seconds

@@ -8,13 +8,19 @@ from random import Random
 
 from jflt._base.parsing import Window
 from jflt._base.progress import reported
-from jflt.languages.census import TooManyStatesError
 from jflt.languages.grammars.derivations import Derivations
 from jflt.languages.grammars.grammar import Grammar
 from jflt.languages.grammars.normal_form import normal_form
 from jflt.languages.grammars.parser import Parser
 from jflt.languages.machine import Word
-from jflt.languages.sampling import MAX_REPEATS, EmptyWindowError, Sample, Sampler, SelfSampling
+from jflt.languages.sampling.census import TooManyStatesError
+from jflt.languages.sampling.samplers import (
+    MAX_REPEATS,
+    EmptyWindowError,
+    Sample,
+    Sampler,
+    SelfSampling,
+)
 
 # In the parser's units, of which it does about ten million a second.
 _MAX_WORK = 10**10  # for the strings of one split

@@ -1,0 +1,133 @@
+"""`analyze`: writes the findings, the figures and one self-contained page."""
+
+import base64
+import os
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from jflt._base import drawing, parsing
+from jflt._base.errors import UsageError
+from jflt._base.parsing import Record
+from jflt.analysis import findings
+from jflt.analysis.extraction.api import drawn
+from jflt.analysis.reports import pages, run_figures, sweep_figures
+from jflt.analysis.reports.effects import summarize_sweep
+from jflt.analysis.specification import specification_of
+from jflt.analysis.subjects import is_run, opened
+from jflt.languages.language import Language
+from jflt.runs.config import parse_setting
+from jflt.runs.learning_curves import learning_curves
+from jflt.runs.run import Run, trained_of
+from jflt.runs.storage import files
+from jflt.sweeps.heat_map import heat_map
+from jflt.sweeps.records import read_results
+
+_Figures = dict[str, Figure | None]
+
+
+def analyze(
+    run: Run | str | os.PathLike[str],
+    *,
+    member: int | None = None,
+    out: str | os.PathLike[str] | None = None,
+    engine: str = "auto",
+    lang: str | Language | None = None,
+    model: Any = None,
+    all_scores: bool = False,
+) -> Record:
+    """Finds where a run breaks and what it learned, or summarises a folder of runs.
+
+    It writes report.html, analysis.json and the figures.
+
+    Args:
+        run: A run, its folder, or a sweep's folder.
+        member: Which member of a run, by default the best on validation.
+        out: Where the files go, by default `analysis/` in the folder.
+        engine: As for `jflt.restore`.
+        lang: As for `jflt.restore`.
+        model: As for `jflt.restore`.
+        all_scores: Whether a sweep's report also shows the paper's score, which is chosen on the
+            test bins. The returned rows always have it.
+
+    Returns:
+        The findings, which docs/analysis.md defines, with the report's path.
+
+    Raises:
+        UsageError: The folder holds nothing finished, the run's language is unknown, or `out`
+            cannot be written.
+    """
+    source = run.folder if isinstance(run, Run) else parsing.path(run)
+    index = None if member is None else parsing.integer("member", member, least=0)
+    folder = parsing.path(parse_setting("out", out) or source / "analysis")
+    with drawing.style():
+        if is_run(run):
+            run = opened(run, engine=engine, lang=lang, model=model)
+            files.require_writable(folder)
+            trained = trained_of(run)
+            found, extracted = findings.examine(trained, index, folder)
+            figures = _run_figures(run, found)
+            if extracted and (spec := specification_of(trained.experiment.task)):
+                figures["automata"] = drawn(extracted.machine, spec)
+            return _write(
+                folder,
+                "run.html",
+                found,
+                figures,
+                model=trained.experiment.model,
+                task=trained.experiment.task,
+            )
+        if index is not None:
+            raise UsageError(f"member applies to one run, and {source} is not a run folder.")
+        found = summarize_sweep(read_results(source))
+        if not found["rows"]:
+            raise UsageError(f"no member in {source} has finished yet.")
+        figures = {
+            "heat_map": heat_map(found["rows"]),
+            "effects": sweep_figures.effects(found["effects"]),
+        }
+        name = source.resolve().name
+        return _write(folder, "sweep.html", found, figures, name=name, all_scores=all_scores)
+
+
+def _run_figures(run: Run, found: Record) -> _Figures:
+    trained = trained_of(run)
+    network, word = trained.network(found["member"]), findings.shown_word(trained)
+    task, (row,), (activations,) = network.task, network.rows([word]), network.activations([word])
+    symbols = [task.tokens[token] for token in task.inputs([row])[0][0]]
+    history = [record for record in run.history() if record["member"] == found["member"]]
+    figures: _Figures = {
+        "learning_curves": learning_curves(history, run.result["splits"], found["selected_epoch"]),
+        "attention": run_figures.attention_maps(activations, symbols),
+        "counters": run_figures.counter_tracks(network, word, found["probes"]["correlations"]),
+    }
+    if curve := found["length_curve"]:
+        figures["length_curve"] = run_figures.length_curve(curve, trained.splits.train.window)
+    if found["errors_by_state"]:
+        figures["errors_by_state"] = run_figures.errors_by_state(found["errors_by_state"])
+    if "errors_by_edits" in found:
+        figures["errors_by_edits"] = run_figures.errors_by_edits(found["errors_by_edits"])
+    if task.answering:
+        written = [" ".join(task.named(own)) for own in network.predict([word])[0]]
+        figures["cross_attention"] = run_figures.cross_attention_maps(activations, symbols, written)
+    return figures
+
+
+def _write(folder: Path, template: str, found: Record, figures: _Figures, **more: Any) -> Record:
+    images = {}
+    with files.writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    for name, figure in figures.items():
+        if figure is not None:
+            png = drawing.rendered(figure, "png")
+            files.write_bytes(folder / f"{name}.png", png)
+            files.write_bytes(folder / f"{name}.pdf", drawing.rendered(figure, "pdf"))
+            images[name] = {
+                "data": base64.b64encode(png).decode(),
+                "width": round(110 * figure.get_figwidth()),
+            }
+    page = pages.rendered(template, **found | more, images=images)
+    files.write_bytes(folder / "report.html", page.encode())
+    files.write_document(folder / "analysis.json", found)
+    return {"format": files.FORMAT} | found | {"report": str(folder / "report.html")}

@@ -1,0 +1,150 @@
+"""An automaton as a file gives it, with empty moves and choices, and how it becomes a table."""
+
+import collections
+import enum
+import logging
+from collections.abc import Collection, Hashable, Iterable, Sequence
+
+from jflt._base import parsing
+from jflt._base.errors import UsageError
+from jflt._base.text import read_all_lines
+from jflt.languages.automata import tables
+from jflt.languages.machine import checked_alphabet
+
+MAX_FILE_STATES = 100_000
+_MAX_WORK = 5_000_000  # arcs followed while the sets of states are found
+_EPSILONS = ("<eps>", "<epsilon>", "@0@", "@_epsilon_symbol_@", "ε")
+_LIKE_EPSILON = ("ε", "ϵ", "λ", "eps", "epsilon")
+
+
+class Special(enum.Enum):
+    EMPTY = enum.auto()  # The arc reads nothing.
+    OTHER = enum.auto()  # The arc reads any symbol that the file does not name.
+
+
+Label = str | Special
+
+
+def automaton_lines(path: str, most_megabytes: int) -> list[str]:
+    """Refuses a file that is far past the limits before the time to parse it is spent."""
+    try:
+        size = parsing.path(path).stat().st_size
+    except OSError:
+        size = 0  # Reading names the cause.
+    if size > most_megabytes * 10**6:
+        raise UsageError(f"{path} is larger than {most_megabytes} MB, the limit for its format.")
+    return read_all_lines(path)
+
+
+def label_of(text: str, alphabet: Collection[str] | None) -> Label:
+    """An alphabet that lists a name of the empty string makes an ordinary symbol of it."""
+    is_empty = text.lower() in _EPSILONS and text != "ε".upper()
+    return Special.EMPTY if is_empty and text not in (alphabet or ()) else text
+
+
+def notice_letters_like_epsilon(source: str, inferred: Collection[str], empty: str) -> None:
+    """Textbooks write the empty string with these, so a user may not have meant a symbol."""
+    for letter in _LIKE_EPSILON:
+        if letter in inferred:
+            logging.getLogger("jflt").warning(
+                "In %s, %s is a symbol like any other. For the empty string, write %s.",
+                source,
+                letter,
+                empty,
+            )
+
+
+class Nfa:
+    """Collects the arcs of the file at `path`, over `alphabet` if the user gave one."""
+
+    def __init__(self, path: str, alphabet: Sequence[str] | None) -> None:
+        self.accepting: set[Hashable] = set()
+        self._path, self._alphabet = path, alphabet
+        self._allowed = frozenset(alphabet or ())
+        self._arcs: dict[Hashable, dict[Label, list[Hashable]]] = {}
+        self._labels: dict[str, Label] = {}
+        self._work = 0
+
+    def __contains__(self, state: Hashable) -> bool:
+        return state in self._arcs
+
+    def add_state(self, state: Hashable) -> None:
+        self._arcs.setdefault(state, {})
+        if len(self._arcs) > MAX_FILE_STATES:
+            raise UsageError(f"{self._path} has more than {MAX_FILE_STATES:,} states, the limit.")
+
+    def label(self, text: str, line: int) -> Label:
+        """Reads one symbol or a name of the empty string, and counts it as named by the file."""
+        if text not in self._labels:
+            label = self._labels[text] = label_of(text, self._allowed)
+            if isinstance(label, str) and self._alphabet and label not in self._allowed:
+                raise UsageError(f"{self._path}, line {line}: {text!r} is not in the alphabet.")
+        return self._labels[text]
+
+    def add_arc(self, source: Hashable, label: Label, target: Hashable) -> None:
+        self.add_state(source)
+        self.add_state(target)
+        self._arcs[source].setdefault(label, []).append(target)
+
+    def reaches(self, source: Hashable, target: Hashable) -> bool:
+        seen, frontier = {source}, {source}
+        while frontier and target not in seen:
+            rows = (self._arcs[state].values() for state in frontier)
+            frontier = {state for row in rows for targets in row for state in targets} - seen
+            seen |= frontier
+        return target in seen
+
+    def table(self, starts: Iterable[Hashable]) -> tables.Table:
+        """Uses the subset construction, so a deterministic file gains no states on the way."""
+        named = {label for label in self._labels.values() if isinstance(label, str)}
+        symbols = self._alphabet or self._inferred_alphabet(named)
+        labels = [symbol if symbol in named else Special.OTHER for symbol in symbols]
+        nowhere: frozenset[Hashable] = frozenset()
+
+        def successors(states: frozenset[Hashable]) -> list[frozenset[Hashable]]:
+            reached: dict[Label, list[Hashable]] = collections.defaultdict(list)
+            for state in states:
+                for label, targets in self._arcs[state].items():
+                    if label is not Special.EMPTY:
+                        self._spend(len(targets))
+                        reached[label] += targets
+            closed = {label: self._closure(targets) for label, targets in reached.items()}
+            return [closed.get(label, nowhere) for label in labels]
+
+        def accepts(states: frozenset[Hashable]) -> bool:
+            return not self.accepting.isdisjoint(states)
+
+        subsets = tables.explore(symbols, self._closure(starts), successors, accepts)
+        return tables.minimize(subsets)
+
+    def _inferred_alphabet(self, named: set[str]) -> tuple[str, ...]:
+        if not named:
+            raise UsageError(f"{self._path} names no symbols; give --alphabet.")
+        notice_letters_like_epsilon(self._path, named, "<eps>")
+        if "ε" in self._labels:
+            logging.getLogger("jflt").warning(
+                "In %s, ε is the empty string. To make it a symbol, list it in --alphabet.",
+                self._path,
+            )
+        return checked_alphabet(sorted(named))
+
+    def _closure(self, states: Iterable[Hashable]) -> frozenset[Hashable]:
+        found = set(states)
+        waiting = list(found)
+        for state in waiting:
+            targets = self._arcs[state].get(Special.EMPTY, ())
+            self._work += 1 + len(targets)
+            for target in targets:
+                if target not in found:
+                    found.add(target)
+                    waiting.append(target)
+        self._spend(0)
+        return frozenset(found)
+
+    def _spend(self, work: int) -> None:
+        self._work += work
+        if self._work > _MAX_WORK:
+            raise UsageError(
+                f"{self._path} is too nondeterministic to turn into a table; determinise and "
+                "minimise it first."
+            )

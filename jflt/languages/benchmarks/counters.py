@@ -1,0 +1,223 @@
+"""The counter languages, as machines."""
+
+import functools
+import itertools
+import math
+import string
+from random import Random
+
+from jflt.languages.machine import Machine, Word
+from jflt.languages.sampling.census import LONG, Census, TooManyStatesError
+
+BRACKETS = "()[]{}<>+-" + string.ascii_lowercase
+_OPERATORS = "~+<*-" + string.ascii_lowercase
+MAX_BRACKET_TYPES = len(BRACKETS) // 2
+MAX_ARITY = len(_OPERATORS)
+_LONGEST_COUNTED_SHUFFLE = 2_000  # the work grows faster than the cube of the length
+_ENOUGH_PAIRS = 100  # They give more members than any sample can hold.
+
+
+class ShuffleDyck(Machine, Census):
+    """Each type of bracket is balanced by itself. Symbol 2i opens type i, and 2i + 1 closes it.
+
+    Its states grow as length ** types, so it counts its members in closed form: a member is a
+    choice of places for the last type, a Dyck word there, and a member of the other types.
+    """
+
+    def __init__(self, types: int) -> None:
+        self.alphabet = tuple(BRACKETS[: 2 * types])
+        self.start = (0,) * types
+
+    def step(self, state: tuple[int, ...], symbol: int) -> tuple[int, ...] | None:
+        kind, closes = divmod(symbol, 2)
+        depth = state[kind] + (-1 if closes else 1)
+        return None if depth < 0 else (*state[:kind], depth, *state[kind + 1 :])
+
+    def accepts(self, state: tuple[int, ...]) -> bool:
+        return not any(state)
+
+    def counters(self, state: tuple[int, ...]) -> tuple[int, ...]:
+        return state
+
+    def count(self, length: int) -> int:
+        if len(self.start) > 1 and length > _LONGEST_COUNTED_SHUFFLE:
+            raise TooManyStatesError(length)
+        return 0 if length % 2 else _count_shuffles(len(self.start), length)
+
+    def at_least(self, length: int) -> int:
+        """Counts the well-nested members, of a shorter length if this one is long."""
+        pairs = min(length // 2, _ENOUGH_PAIRS)
+        return 0 if length % 2 else _catalan(pairs) * len(self.start) ** pairs
+
+    def draw(self, length: int, rng: Random) -> Word:
+        """Finding a member by its rank takes quadratic time, and the cycle lemma linear time."""
+        if length <= LONG or len(self.start) > 1:
+            return super().draw(length, rng)
+        symbols = [0, 1] * (length // 2) + [1]
+        rng.shuffle(symbols)
+        depths = list(itertools.accumulate(1 - 2 * symbol for symbol in symbols))
+        lowest = depths.index(min(depths))
+        return (*symbols[lowest + 1 :], *symbols[:lowest])
+
+    def member(self, length: int, rank: int) -> Word:
+        word = [0] * length
+        free = list(range(length))
+        for kind in reversed(range(len(self.start))):
+            size, rank = _choose_size(kind + 1, len(free), rank)
+            rank, dyck_rank = divmod(rank, _catalan(size // 2))
+            rank, places_rank = divmod(rank, math.comb(len(free), size))
+            places, free = _split_by_rank(free, size, places_rank)
+            for place, closes in zip(places, _dyck_word(size, dyck_rank), strict=True):
+                word[place] = 2 * kind + closes
+        return tuple(word)
+
+
+@functools.cache
+def _catalan(pairs: int) -> int:
+    return math.comb(2 * pairs, pairs) // (pairs + 1)
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _count_shuffles(types: int, length: int) -> int:
+    return _catalan(length // 2) if types == 1 else sum(_shuffles_by_size(types, length))
+
+
+@functools.lru_cache(maxsize=1 << 10)
+def _shuffles_by_size(types: int, length: int) -> list[int]:
+    """Says how many members give 0, 2, 4, ... places to the last type."""
+    counts, placings = [], 1
+    for size in range(0, length + 1, 2):
+        rest = length - size
+        counts.append(placings * _catalan(size // 2) * _count_shuffles(types - 1, rest))
+        placings = placings * rest * (rest - 1) // ((size + 1) * (size + 2))
+    return counts
+
+
+def _choose_size(types: int, length: int, rank: int) -> tuple[int, int]:
+    if types == 1:
+        return length, rank
+    pairs, counts = 0, _shuffles_by_size(types, length)
+    while rank >= counts[pairs]:
+        rank -= counts[pairs]
+        pairs += 1
+    return 2 * pairs, rank
+
+
+def _split_by_rank(places: list[int], size: int, rank: int) -> tuple[list[int], list[int]]:
+    """Gives the subset of this size and rank, and the rest."""
+    chosen: list[int] = []
+    others: list[int] = []
+    ways = math.comb(len(places), size)
+    for index, place in enumerate(places):
+        ways_with = ways * (size - len(chosen)) // (len(places) - index)
+        if rank < ways_with:
+            chosen.append(place)
+            ways = ways_with
+        else:
+            others.append(place)
+            rank, ways = rank - ways_with, ways - ways_with
+    return chosen, others
+
+
+def _dyck_word(length: int, rank: int) -> list[int]:
+    word, depth, ways = [], 0, _catalan(length // 2)
+    for left in range(length, 0, -1):
+        # The ratio of two ballot numbers: the share of completions that open next.
+        ways_opening = ways * (depth + 2) * (left - depth) // (2 * left * (depth + 1))
+        if rank < ways_opening:
+            word.append(0)
+            depth, ways = depth + 1, ways_opening
+        else:
+            word.append(1)
+            depth, rank, ways = depth - 1, rank - ways_opening, ways - ways_opening
+    return word
+
+
+class BooleanExpression(Machine):
+    """One expression in prefix notation; the state is the number of operands still owed."""
+
+    start = 1
+
+    def __init__(self, max_arity: int) -> None:
+        operators = "~+>" if max_arity == 3 else _OPERATORS[:max_arity]  # as the authors spell them
+        self.alphabet = ("0", "1", *operators)
+        self.arities = (0, 0, *range(1, max_arity + 1))
+
+    def step(self, state: int, symbol: int) -> int | None:
+        return state - 1 + self.arities[symbol] if state else None
+
+    def accepts(self, state: int) -> bool:
+        return state == 0
+
+    def counters(self, state: int) -> tuple[int, ...]:
+        return (state,)
+
+
+class EqualRuns(Machine, Census):
+    """A run of each letter in turn, all equally long. The state is (letter, its count, n)."""
+
+    start = (0, 0, 0)
+
+    def __init__(self, letters: str) -> None:
+        self.alphabet = tuple(letters)
+
+    def step(self, state: tuple[int, int, int], symbol: int) -> tuple[int, int, int] | None:
+        letter, count, n = state
+        if symbol == letter == 0:
+            return 0, n + 1, n + 1
+        if symbol == letter and count < n:
+            return letter, count + 1, n
+        if symbol == letter + 1 and count == n > 0:
+            return symbol, 1, n
+        return None
+
+    def accepts(self, state: tuple[int, int, int]) -> bool:
+        letter, count, n = state
+        return n == 0 or (letter == len(self.alphabet) - 1 and count == n)
+
+    def counters(self, state: tuple[int, int, int]) -> tuple[int, ...]:
+        """Says by how much each letter is ahead of the next."""
+        letter, count, n = state
+        seen = [n] * letter + [count] + [0] * (len(self.alphabet) - letter - 1)
+        return tuple(first - second for first, second in itertools.pairwise(seen))
+
+    def count(self, length: int) -> int:
+        return int(length % len(self.alphabet) == 0)
+
+    def member(self, length: int, rank: int) -> Word:
+        n = length // len(self.alphabet)
+        return tuple(position // n for position in range(length))
+
+
+class ResetDyck(Machine):
+    """Balanced after the last `#`. The state is the depth, or -1 until a `#` mends an underflow."""
+
+    alphabet = ("(", ")", "#")
+    start = 0
+
+    def step(self, state: int, symbol: int) -> int:
+        if self.alphabet[symbol] == "#":
+            return 0
+        if state < 0:
+            return state
+        return state + (1 if self.alphabet[symbol] == "(" else -1)
+
+    def accepts(self, state: int) -> bool:
+        return state == 0
+
+    def counters(self, state: int) -> tuple[int, ...]:
+        return (state,)
+
+
+class Majority(Machine):
+    alphabet = ("0", "1")
+    start = 0
+
+    def step(self, state: int, symbol: int) -> int:
+        return state + 2 * symbol - 1
+
+    def accepts(self, state: int) -> bool:
+        return state > 0
+
+    def counters(self, state: int) -> tuple[int, ...]:
+        return (state,)

@@ -1,0 +1,91 @@
+"""The languages under FLaRe's names, with its tokens and the sizes of its training set."""
+
+import dataclasses
+from random import Random
+
+from jflt.languages.automata import tables
+from jflt.languages.benchmarks import counters, later_regular, regular, stacks
+from jflt.languages.benchmarks.flare import arithmetic, copies, stack
+from jflt.languages.benchmarks.flare.walks import Walks
+from jflt.languages.language import Language
+from jflt.languages.machine import Dfa, Machine
+from jflt.languages.sampling.proposals import Proposal
+from jflt.languages.spec import Defaults
+
+_DEFAULTS = Defaults(
+    train_lengths=(1, 40),  # A task that takes the empty string starts at 0.
+    further_bins=((41, 80), (81, 200), (201, 500)),
+    test_size=1_000,
+    task="classify",
+)
+
+
+def _language(name: str, members: str, machine: Machine, proposal: Proposal | None) -> Language:
+    return Language(f"flare-{name}", members, machine, _DEFAULTS, proposal)
+
+
+def _regular(name: str, members: str, dfa: Dfa) -> Language:
+    return _language(name, members, dfa, Walks(dfa))
+
+
+def _equation(name: str, members: str, machine: arithmetic.Equation) -> Language:
+    return _language(name, members, machine, machine.propose)
+
+
+def _modular_arithmetic() -> Dfa:
+    table = tables.table_of(later_regular.modular_arithmetic())
+    return dataclasses.replace(table, alphabet=tuple("01234+-*=")).to_dfa()
+
+
+def _dyck() -> Dfa:
+    machine = stacks.bounded_dyck(2, 3)
+    assert isinstance(machine, Dfa)
+    return machine
+
+
+def _majority(rng: Random, lo: int, hi: int) -> list[int]:
+    """Each number of 1s that makes a majority is as likely as any other."""
+    length = rng.randint(max(lo, 1), hi)
+    ones = rng.randint(length // 2 + 1, length)
+    return rng.sample((0, 1), length, counts=(length - ones, ones))
+
+
+# Where there is no proposal, FLaRe's sampler is the uniform one.
+FLARE = (
+    _regular("even-pairs", "empty, or equal first and last bits", later_regular.even_pairs()),
+    _language("repeat-01", "(01)*", regular.repetition("01", "01"), None),
+    _regular(
+        "parity", "an odd number of 1s", tables.table_of(regular.PARITY).complement().to_dfa()
+    ),
+    _regular(
+        "cycle-navigation",
+        "moves on a cycle of 5, then the place",
+        later_regular.cycle_navigation(),
+    ),
+    _regular(
+        "modular-arithmetic-simple", "true modulo 5, from left to right", _modular_arithmetic()
+    ),
+    _regular("dyck-2-3", "2 bracket types, well nested, at most 3 deep", _dyck()),
+    _regular("first", "starts with 1", later_regular.first()),
+    _language("majority", "more 1s than 0s", counters.Majority(), _majority),
+    _language(
+        "stack-manipulation",
+        "a stack, operations, # and the result",
+        stack.StackManipulation(),
+        stack.stack_manipulation,
+    ),
+    _language("marked-reversal", "w # w reversed", stacks.Marked(reverse=True), None),
+    _language("unmarked-reversal", "w, then w reversed", copies.UnmarkedReversal(), None),
+    _language("marked-copy", "w # w", stacks.Marked(reverse=False), None),
+    _language(
+        "missing-duplicate-string",
+        "w w, with one 1 written as _",
+        copies.MissingDuplicate(),
+        copies.missing_duplicate,
+    ),
+    _language("odds-first", "w # its odd places, then its even ones", copies.OddsFirst(), None),
+    _equation("binary-addition", "x + y = z in binary", arithmetic.Addition()),
+    _equation("binary-multiplication", "x times y = z in binary", arithmetic.Multiplication()),
+    _equation("compute-sqrt", "x = its root rounded down, in binary", arithmetic.SquareRoot()),
+    _language("bucket-sort", "w # w sorted", copies.BucketSort(), None),
+)

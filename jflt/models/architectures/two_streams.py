@@ -1,0 +1,71 @@
+"""XLNet's two streams (Yang et al. 2019), with which an encoder reads a string in a drawn order.
+
+A token is its symbol plus the vocabulary's size times its *rank* in the order. Rank 0 is seen by
+all. The content stream knows each position's symbol; the query stream, which predicts it, does not.
+"""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from jflt.models.architectures.transformer import Transformer
+from jflt.models.attention import softmax
+from jflt.models.attention.multi_head import Attended, BidirectionalAttention, whole_rows
+from jflt.models.layers.dense import Features, normal, per_feature
+from jflt.models.model import Part
+
+
+class TwoStreamAttention(BidirectionalAttention):
+    """The streams lie end to end in time, and both read the content stream."""
+
+    ranks: Int[Array, "batch time"]
+
+    def attend(self, x: Features, lengths: Int[Array, " batch"]) -> Attended:
+        content = jnp.split(x, 2, axis=-1)[0]
+        queries, keys, values = self._queries_keys_values(x, content)
+        products = self._products(queries.shape[1], content.shape[-1])
+
+        def rule(up_to: Int[Array, "batch time"]) -> softmax.Rule:
+            def visible(asking: Array, places: Array) -> Array:
+                return self.ranks[:, None] <= jnp.take(up_to, asking[0], axis=1, mode="clip")
+
+            return softmax.Rule(products, whole_rows(lengths), self.log_length, visible)
+
+        rules = rule(self.ranks), rule(jnp.maximum(self.ranks - 1, 0))
+        halves = jnp.split(queries, 2, axis=-1)
+        mixed = [own.attend(half, keys, values, 0) for own, half in zip(rules, halves, strict=True)]
+        return Attended(
+            jnp.concatenate(mixed, axis=-1).reshape(x.shape),
+            values.reshape(content.shape),
+            lambda: rules[0].weights(halves[0], keys, 0),
+        )
+
+
+class TwoStreams(Transformer):
+    """Where every rank is 0, the content stream is the plain encoder with the same parameters."""
+
+    @nn.compact
+    def __call__(
+        self, tokens: Int[Array, "batch time"], lengths: Int[Array, " batch"], *, train: bool
+    ) -> Float[Array, "batch time columns"]:
+        ranks, symbols = jnp.divmod(tokens, self.vocabulary)
+        scheme, content = self.scheme(name="positions"), self._embed(symbols)
+        query = self.param("query_stream", normal(0.02), (self.d_model,), self.d_model)
+        streams = jnp.stack([content, jnp.broadcast_to(per_feature(query, content), content.shape)])
+        place_alike = nn.vmap(
+            lambda scheme, x: scheme.on_input(x, train),
+            variable_axes={"params": None},
+            split_rngs={"params": False, "dropout": False},
+        )
+        x = jnp.concatenate(place_alike(scheme, streams), axis=-1)
+        x = nn.Dropout(self.dropout, deterministic=not train)(x)
+        mixer = Part(TwoStreamAttention, self.mixer.fields).having(ranks=ranks)
+        for block in self._blocks(scheme, train):
+            x = block(mixer=mixer)(x, lengths)
+        return self._read_out(self._normed(jnp.split(x, 2, axis=-1)[1]))
+
+    @nn.nowrap
+    def activations(self, variables: object, tokens: Array, lengths: Array) -> dict[str, Array]:
+        """Gives those of the content stream."""
+        both = super().activations(variables, tokens, lengths)
+        return {name: own[..., : tokens.shape[1]] for name, own in both.items()}

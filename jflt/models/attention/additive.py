@@ -1,0 +1,140 @@
+"""The two parts of the model of Bahdanau et al. (2015), whose attention is additive."""
+
+import math
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from jflt.models.layers import caching
+from jflt.models.layers.dense import (
+    PYTORCH_LINEAR,
+    Dense,
+    DenseInit,
+    Features,
+    fan_in_uniform,
+    normal,
+    one_hot,
+    project,
+    uniform,
+)
+from jflt.models.model import Model
+from jflt.models.recurrent.rnn import States, unroll
+
+
+def _gru(kernel: Array, state: Array, drive: Array) -> Array:
+    """Cho et al.'s own GRU. Unlike PyTorch's, it resets the state before multiplying it."""
+    gates = 2 * len(state)
+    reset, keep = jnp.split(nn.sigmoid(drive[:gates] + project(kernel[:, :gates], state)), 2)
+    candidate = jnp.tanh(drive[gates:] + project(kernel[:, gates:], reset * state))
+    return keep * state + (1 - keep) * candidate
+
+
+def _gru_weights(module: nn.Module, width: int, x: Features) -> tuple[Array, Features]:
+    """Gives the kernel for the state, and the input's part of the gates."""
+    init = uniform(1 / math.sqrt(width))
+    kernel = module.param("hidden_kernel", init, (width, 3 * width), width)
+    return kernel, Dense(3 * width, DenseInit(init, init), name="input")(x)
+
+
+def _embedded(module: nn.Module, tokens: Array, vocabulary: int, width: int) -> Features:
+    embed = module.param("embed", normal(1.0), (vocabulary, width), width)
+    return project(embed, one_hot(tokens, vocabulary))
+
+
+class _Direction(nn.Module):
+    width: int
+
+    @nn.compact
+    def __call__(self, x: Features, back_from: Int[Array, " batch"] | None) -> Features:
+        kernel, driven = _gru_weights(self, self.width, x)
+        zeros = (jnp.zeros((self.width, x.shape[1]), x.dtype),)
+        (hidden,) = unroll(
+            self, lambda s, drive: (_gru(kernel, s[0], drive),), zeros, driven, back_from
+        )
+        self.sow("intermediates", "hidden", hidden)
+        return hidden
+
+
+class BidirectionalEncoder(nn.Module):
+    """Gives each position's forward state and then its backward one."""
+
+    vocabulary: int
+    d_model: int
+    layers: int
+
+    @nn.compact
+    def __call__(
+        self, tokens: Int[Array, "batch time"], lengths: Int[Array, " batch"], *, train: bool
+    ) -> Features:
+        x = _embedded(self, tokens, self.vocabulary, self.d_model)
+        for number in range(self.layers):
+            forward = _Direction(self.d_model, name=f"forward{number}")(x, None)
+            backward = _Direction(self.d_model, name=f"backward{number}")(x, lengths)
+            x = jnp.concatenate([forward, backward])
+        return x
+
+
+class _AttendingLayer(nn.Module):
+    """A GRU that takes a token with the context that it was chosen from, and then attends anew."""
+
+    source: Features
+    source_lengths: Int[Array, " batch"]
+
+    @nn.compact
+    def __call__(self, x: Features) -> tuple[Features, Features]:
+        source, width = self.source, len(x)
+        kernel, driven = _gru_weights(self, width, x)
+        for_context, for_query, for_score = (
+            self.param(name, fan_in_uniform(), shape, shape[0])
+            for name, shape in (
+                ("context_kernel", (2 * width, 3 * width)),
+                ("query_kernel", (width, width)),
+                ("score_kernel", (width, 1)),
+            )
+        )
+        keys = caching.once(self, "keys", lambda: Dense(width, PYTORCH_LINEAR, name="key")(source))
+        is_real = jnp.arange(source.shape[-1])[None] < self.source_lengths[:, None]
+
+        @jax.checkpoint  # Otherwise training keeps a vector for each pair of positions.
+        def attend(state: Array) -> tuple[Array, Array]:
+            pairs = jnp.tanh(project(for_query, state)[..., None] + keys)
+            weights = nn.softmax(project(for_score, pairs)[0], where=is_real)
+            return (weights[None] * source).sum(axis=-1), weights
+
+        def step(states: States, drive: Array) -> States:
+            state, context, _, has_begun = states
+            moved = _gru(kernel, state, drive + project(for_context, context))
+            state = jnp.where(has_begun, moved, state)  # The separator was never chosen.
+            return state, *attend(state), jnp.array(True)
+
+        first = jnp.tanh(Dense(width, PYTORCH_LINEAR, name="initial")(source[width:, :, 0]))
+        initial: States = (
+            first,
+            jnp.zeros_like(source[..., 0]),
+            jnp.zeros(is_real.shape),
+            jnp.array(False),
+        )
+        hidden, contexts, weights, _ = unroll(self, step, initial, driven)
+        self.sow("intermediates", "hidden", hidden)
+        self.sow("intermediates", "cross_attention_weights", weights.swapaxes(1, 2)[None])
+        return hidden, contexts
+
+
+class AttendingDecoder(Model):
+    readout_bias: bool
+    source: Features
+    source_lengths: Int[Array, " batch"]
+
+    @nn.compact
+    def __call__(
+        self, tokens: Int[Array, "batch time"], lengths: Int[Array, " batch"], *, train: bool
+    ) -> Float[Array, "batch time columns"]:
+        width = len(self.source) // 2
+        x = _embedded(self, tokens, self.vocabulary, width)
+        hidden, contexts = _AttendingLayer(self.source, self.source_lengths, name="layer0")(x)
+        all_read = jnp.concatenate([hidden, x, contexts])
+        pairs = Dense(2 * width, PYTORCH_LINEAR, name="maxout")(all_read)
+        readout = Dense(self.columns, PYTORCH_LINEAR, self.readout_bias, name="readout")
+        return jnp.moveaxis(readout(jnp.maximum(*jnp.split(pairs, 2))), 0, -1)

@@ -1,0 +1,340 @@
+"""Tries a user's module before it trains, since a model that sees the answer scores perfectly."""
+
+import contextlib
+import functools
+import logging
+from typing import Any
+
+import flax.linen as nn
+import jax
+import numpy as np
+from flax.traverse_util import flatten_dict
+
+from jflt._base.compilation import program
+from jflt._base.errors import UsageError
+from jflt._base.user_code.fingerprint import Code
+from jflt._base.user_code.importing import failure
+from jflt.models.custom import conventions
+from jflt.models.custom.adapter import Adapter
+from jflt.models.custom.trial_rows import ROWS, TrialRows, trial_rows
+from jflt.models.parameters import initial_parameters, layout_of, random_streams
+from jflt.models.spec import Shape
+from jflt.tasks.task import Needs
+
+_WIDEST = 512  # The first checks go up to this many tokens, and `check_length` goes further.
+_DRAWS = 4  # The conventions are tried on so many sets of random weights.
+_TOLERANCE = 1e-4  # of the largest logit
+# The programs here run a few times each, and unoptimised ones compile several times faster.
+_UNOPTIMISED = {"xla_backend_optimization_level": 0}
+
+# These say what is wrong with logits that depend on later tokens, and on where the row ends.
+_LOOKING_AHEAD = {
+    Needs.CAUSAL: (
+        "is not causal: {} when the tokens after position {} do, so it would see the answer. Mask "
+        "later positions, or use --task=classify.",
+        "is not causal: {} when the string ends after position {}, so it would know where END is. "
+        "Mask later positions, and use `lengths` for nothing but padding.",
+    ),
+    Needs.GENERATION: (
+        "is not causal from the separator on: {} when the answer's tokens after position {} do, so "
+        "it would see the answer. Let no position see a later one of the answer, or use "
+        "--answer=slots.",
+        "is not causal from the separator on: {} when the answer ends after position {}, so it "
+        "would see the answer's length. Find the input's end by the first `separator`, and use "
+        "`lengths` for nothing but padding.",
+    ),
+}
+
+_log = logging.getLogger("jflt")
+
+
+@functools.lru_cache(maxsize=256)
+def check_model(model: Adapter, shape: Shape, needs: Needs) -> None:
+    """Raises a UsageError that says what is wrong."""
+    _check_variables(model)
+    modes = {True: shape.lengths.training, False: shape.lengths.longest}
+    for train, time in modes.items():
+        _check_shape(model, train, time)
+    model.check_state()
+    initial, stirred = _trial_weights(model)
+    gradient_rows = trial_rows(shape, min(shape.lengths.training, _WIDEST))
+    drawn = _random_weights(model)
+    # This comes first, because masking token 0 also makes a model fail the checks below, whose
+    # messages would not name the cause.
+    _check_token_zero(model, shape, drawn, gradient_rows)
+    for train, time in modes.items():
+        rows = trial_rows(shape, min(time, _WIDEST))
+        gentle, rough = (_Trial(model, weights, rows, train) for weights in (initial, stirred))
+        gentle.check_finite()
+        if shape.answering:
+            gentle.check_filler()
+        rough.check_independence(needs)
+        gentle.check_independence(needs)
+        forward = functools.partial(_forward, model, train)
+        if fault := conventions.output_fault(
+            forward, drawn, rows.tokens, rows.cuts, shape.is_softmax
+        ):
+            raise model.refusal(fault)
+    gentle.check_width()
+    _check_gradient(model, gradient_rows)
+    for train, time in modes.items():
+        if time > _WIDEST:
+            _check_at_length(model, shape, needs, train, time)
+    _warn_of_unseen_state(model)
+
+
+def check_length(model: Adapter, shape: Shape, tokens: int, padded_to: int = 0) -> None:
+    """Repeats the checks of causality and padding on rows that are longer than any checked before.
+
+    Args:
+        model: A custom model, which passed `check_model` when its run was trained.
+        shape: The form of its task's rows.
+        tokens: The number of tokens in the longest row that it is about to read.
+        padded_to: The width to which that row will be padded. Checking at this width saves
+            compiling the model again for each length that a search tries.
+
+    Raises:
+        UsageError: The model looks ahead or heeds padding at this length, or cannot run at it.
+    """
+    passed = _longest_passed(model, shape.needs)
+    if tokens <= max(passed):
+        return
+    if padded_to > tokens:
+        with contextlib.suppress(UsageError):  # The fault may lie beyond the row's real tokens.
+            _check_at_length(model, shape, shape.needs, False, padded_to)
+            return
+    _check_at_length(model, shape, shape.needs, False, tokens)
+
+
+@functools.lru_cache(maxsize=256)
+def _longest_passed(model: Adapter, needs: Needs) -> set[int]:
+    """Holds the widths at which this model has passed outside training. Callers add to it."""
+    return {min(model.longest_bin, _WIDEST)}
+
+
+def _check_at_length(model: Adapter, shape: Shape, needs: Needs, train: bool, time: int) -> None:
+    """Logits that overflow on long strings pass here: that is a result, which the scores report."""
+    rows = trial_rows(shape, time)
+    gentle, rough = (_Trial(model, weights, rows, train) for weights in _trial_weights(model))
+    rough.check_independence(needs)
+    gentle.check_independence(needs)
+    if not train:
+        gentle.check_width()
+        _longest_passed(model, needs).add(time)
+
+
+def _check_token_zero(
+    model: Adapter, shape: Shape, drawn: list[np.ndarray], rows: TrialRows
+) -> None:
+    # Weights that get no gradient keep their initial values in training, and so they do here.
+    # PyTorch's `padding_idx` holds an embedding at zero in this way.
+    is_separator = rows.tokens == (shape.answering.separator if shape.answering else -1)
+    bits = np.where(is_separator, rows.tokens, rows.tokens % 2)
+    full = np.full(ROWS, bits.shape[1], np.int32)
+    moves = np.any([_trial_gradient(model, params, bits, full) != 0 for params in drawn], axis=0)
+    initial = initial_parameters(model, 0)
+    reachable = [np.where(moves | (initial != 0), params, initial) for params in drawn]
+    forward = functools.partial(_forward, model, False)
+    if fault := conventions.token_zero_fault(forward, reachable, layout_of(model), shape):
+        raise model.refusal(fault)
+
+
+def _check_gradient(model: Adapter, rows: TrialRows) -> None:
+    """Tries the first step of training: on whole rows, on padded ones, and on filler rows."""
+    initial, layout = initial_parameters(model, 0), layout_of(model)
+    full = np.full(ROWS, rows.tokens.shape[1], np.int32)
+    padded = np.where(np.arange(full[0]) < rows.cuts[:, None], rows.tokens, 0)
+    batches = {
+        "at its initial weights": (rows.tokens, full),
+        "once a string is padded": (padded, rows.cuts),
+        "for the rows that only fill up a batch, which hold zeros and have length 1": (
+            np.zeros_like(padded),
+            np.ones_like(full),
+        ),
+    }
+    for when, batch in batches.items():
+        gradient = flatten_dict(layout.to_tree(_trial_gradient(model, initial, *batch)), sep="/")
+        if names := [name for name, own in gradient.items() if not np.isfinite(own).all()]:
+            listed = ", ".join(names[:4]) + (f" and {len(names) - 4} more" if names[4:] else "")
+            raise model.refusal(
+                f"has a gradient that is not finite for {listed} {when}, so no learning rate "
+                "would train it. The usual cause is a square root, norm, logarithm or division at "
+                "0, even in a branch that `where` discards or at a masked position. Add a small "
+                "constant inside it, or mask its input and not only its result."
+            )
+
+
+def _warn_of_unseen_state(model: Adapter) -> None:
+    code = Code(model.module)
+    if code.unread:
+        names = ", ".join(sorted(code.unread))
+        _log.warning(
+            "%s uses %s, whose content is not part of a run's identity.", model.label, names
+        )
+    if not model.fingerprint.endswith(code.objects_digest):
+        _log.warning(
+            "Running %s changed a global that it uses, so to this process it is now another model. "
+            "Keep a memo with functools.cache.",
+            model.label,
+        )
+
+
+def _blank(rows: int, time: int) -> tuple[np.ndarray, np.ndarray]:
+    return np.zeros((rows, time), np.int32), np.full(rows, time, np.int32)
+
+
+def _check_variables(model: Adapter) -> None:
+    def run(method: Any, first: Any) -> Any:
+        return jax.eval_shape(functools.partial(method, train=False), first, *_blank(1, 1))
+
+    variables = nn.meta.unbox(run(model.init, jax.random.key(0)))
+    if not (params := flatten_dict(variables.get("params", {}))):
+        raise model.refusal("has no parameters to train.")
+    for path, leaf in params.items():
+        name = "/".join(path)
+        if getattr(leaf, "dtype", None) != np.float32 or not leaf.size:
+            raise model.refusal(f"has a parameter {name} that is not an array of float32.")
+        if any("/" in part for part in path):
+            raise model.refusal(f"has a / in the name of its parameter {name}.")
+
+
+def _check_shape(model: Adapter, train: bool, time: int) -> None:
+    params = jax.ShapeDtypeStruct((layout_of(model).size,), np.float32)
+    output = _logits.jitted.eval_shape(model, train, params, *_blank(ROWS, time))
+    shape, wanted = getattr(output, "shape", None), (ROWS, time, model.columns)
+    if shape != wanted or not jax.numpy.issubdtype(output.dtype, np.floating):
+        given = f"{output.dtype} of shape {shape}" if shape else f"a {type(output).__name__}"
+        raise model.refusal(
+            f"gives {given} for tokens of shape {wanted[:2]}. It must give logits of shape "
+            f"[batch, time, columns], here {wanted}; a field `columns` is told their number."
+        )
+
+
+def _apply(model: Adapter, train: bool, params: Any, tokens: Any, lengths: Any) -> Any:
+    streams = random_streams(jax.random.key(0)) if train else None
+    variables = {"params": layout_of(model).to_tree(params)}
+    return model.apply(variables, tokens, lengths, train=train, rngs=streams)
+
+
+_logits = program(static=2, compiler_options=_UNOPTIMISED)(_apply)
+
+
+def _forward(
+    model: Adapter, train: bool, params: np.ndarray, tokens: np.ndarray, lengths: np.ndarray
+) -> np.ndarray:
+    """Long rows are run one by one, as attention over all of them might not fit in memory."""
+    size = len(tokens) if tokens.shape[1] <= _WIDEST else 1
+    parts = (slice(first, first + size) for first in range(0, len(tokens), size))
+    logits = [_logits(model, train, params, tokens[part], lengths[part]) for part in parts]
+    return np.concatenate(logits, dtype=float)
+
+
+@program(static=1, compiler_options=_UNOPTIMISED)
+def _gradient(model: Adapter, params: Any, tokens: Any, lengths: Any, slopes: Any) -> Any:
+    return jax.grad(lambda p: (_apply(model, True, p, tokens, lengths) * slopes).sum())(params)
+
+
+def _trial_gradient(
+    model: Adapter, params: np.ndarray, tokens: np.ndarray, lengths: np.ndarray
+) -> np.ndarray:
+    """Differentiates a random sum of the logits, to which padding adds nothing, as in training."""
+    slopes = np.random.default_rng(0).standard_normal((*tokens.shape, model.columns), np.float32)
+    slopes[np.arange(tokens.shape[1]) >= lengths[:, None]] = 0
+    try:
+        return np.asarray(_gradient(model, params, tokens, lengths, slopes))
+    except UsageError:
+        raise
+    except Exception as error:
+        raise model.refusal(f"cannot be differentiated ({failure(error)}).") from error
+
+
+class _Trial:
+    """Changes what must not matter in a batch, and compares the logits before each row's cut."""
+
+    def __init__(self, model: Adapter, params: np.ndarray, rows: TrialRows, train: bool) -> None:
+        self._model, self._params, self._train = model, params, train
+        self._tokens, self._others, self._cuts, first = rows
+        places = np.arange(time := self._tokens.shape[1])
+        self._full = np.full(ROWS, time, np.int32)
+        self._changed = np.where(places < self._cuts[:, None], self._tokens, self._others)
+        self._counted = (first[:, None] <= places) & (places < self._cuts[:, None])
+
+    def check_finite(self) -> None:
+        if not np.isfinite(self._run(self._tokens, self._cuts)).all():
+            raise self._model.refusal(
+                "gives logits that are not finite. They must be, also in the padding: a softmax "
+                "needs one key that is not masked."
+            )
+
+    def check_filler(self) -> None:
+        if not np.isfinite(self._run(np.zeros_like(self._tokens), np.ones_like(self._cuts))).all():
+            raise self._model.refusal(
+                "gives logits that are not finite for a row without a separator. Such rows fill up "
+                "a batch; they hold zeros, and their length is 1."
+            )
+
+    def check_independence(self, needs: Needs) -> None:
+        whole, cut = self._run(self._tokens, self._full), self._run(self._tokens, self._cuts)
+        is_last = np.arange(ROWS) == ROWS - 1
+        other_rows = np.where(is_last[:, None], self._tokens, self._others)
+        self._compare(
+            cut,
+            self._run(other_rows, np.where(is_last, self._cuts, self._full)),
+            "mixes the strings of a batch: {} when only the other strings do.",
+            rows=is_last,
+        )
+        if needs in _LOOKING_AHEAD:
+            at_tokens, at_the_end = _LOOKING_AHEAD[needs]
+            self._compare(whole, self._run(self._changed, self._full), at_tokens)
+            self._compare(whole, cut, at_the_end)
+        self._compare(
+            cut,
+            self._run(self._changed, self._cuts),
+            "does not ignore padding: {} with the padding after position {}. Mask the positions "
+            "from `lengths` on.",
+        )
+
+    def check_width(self) -> None:
+        """This holds only outside training, where random numbers would change with the shape."""
+        width = int(self._cuts[-2])
+        self._compare(
+            self._run(self._tokens, self._cuts)[:, :width],
+            self._run(self._tokens[:, :width], np.minimum(self._cuts, width)),
+            "does not ignore padding: {} with the amount of padding after position {}. Let nothing "
+            "depend on the batch's width, and mask what lies past `lengths`.",
+            rows=self._cuts <= width,
+        )
+
+    def _run(self, tokens: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        return _forward(self._model, self._train, self._params, tokens, lengths)
+
+    def _compare(self, one: np.ndarray, other: np.ndarray, reason: str, rows: Any = True) -> None:
+        compared = self._counted[:, : one.shape[1]] & np.reshape(rows, (-1, 1))
+        compared &= np.isfinite([one, other]).all(axis=(0, -1))  # stirred weights may overflow
+        one, other = (np.where(compared[..., None], logits, 0) for logits in (one, other))
+        gaps = np.abs(one - other).max(axis=-1)
+        row, position = np.unravel_index(gaps.argmax(), gaps.shape)
+        if gaps[row, position] > _TOLERANCE * np.abs(one).max():
+            change = f"its logits at position {position} change (by {gaps[row, position]:.2g})"
+            raise self._model.refusal(reason.format(change, self._cuts[row] - 1))
+
+
+def _random_weights(model: Adapter) -> list[np.ndarray]:
+    return [_trial_weights(model, seed)[1] for seed in range(_DRAWS)]
+
+
+def _trial_weights(model: Adapter, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Gives the initial weights with noise on the constant ones, and with noise on all.
+
+    Zero or small weights hide what they multiply. But large ones may make a sound model unstable,
+    so only the first kind must give finite logits, and the same ones in another program.
+    """
+    layout, rng = layout_of(model), np.random.default_rng(seed)
+    initial = layout.to_tree(initial_parameters(model, seed))
+
+    def stir(leaf: np.ndarray) -> np.ndarray:
+        fan_in = leaf.size // leaf.shape[-1] if leaf.ndim > 1 else 25
+        return np.asarray(leaf + rng.normal(0, fan_in**-0.5, leaf.shape), np.float32)
+
+    woken = jax.tree.map(lambda leaf: stir(leaf) if leaf.min() == leaf.max() else leaf, initial)
+    return layout.to_flat(woken), layout.to_flat(jax.tree.map(stir, initial))

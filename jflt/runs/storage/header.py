@@ -1,0 +1,124 @@
+"""The format of `config.json`: what never changes in a run."""
+
+import dataclasses
+import importlib.metadata
+import json
+import math
+import platform
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from jflt._base.parsing import Record
+from jflt._base.user_code.importing import is_reference
+from jflt.data.dataset import Dataset
+from jflt.languages.definitions import from_stored
+from jflt.models.custom.spec import UserModel
+from jflt.runs.config import SETTINGS, Config, names_in, settings
+from jflt.runs.experiment import Experiment, resolve_stored
+from jflt.runs.identity import identity
+from jflt.runs.storage import migrations
+from jflt.training.member import Member
+from jflt.version import __version__
+
+_STORED_GROUPS = ("data", "model", "origin", "recipe", "ensemble")
+_LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
+
+
+@dataclasses.dataclass(frozen=True)
+class Header:
+    experiment: Experiment  # It has the members that were first asked for.
+    identity: Record
+    strings_digest: str
+    files_digest: str | None  # Unlike the strings' digest, it does not depend on the data seed.
+    splits: list[Record]
+    parameters: int
+    versions: dict[str, str]
+    shapes: Mapping[str, Sequence[int]]  # With these, weights open without a user's code.
+
+    @classmethod
+    def new(
+        cls,
+        experiment: Experiment,
+        datasets: Sequence[Dataset],
+        shapes: Mapping[str, Sequence[int]],
+    ) -> "Header":
+        dataset, *further = datasets
+        records = [dict(record) for record in dataset.records]
+        for other in further:
+            for record, theirs in zip(records, other.splits.describe(), strict=True):
+                record[f"shared:{other.task.language}"] = theirs["shared"]
+        versions = {"jflt": __version__, "python": platform.python_version()}
+        return cls(
+            experiment=experiment,
+            identity=identity(experiment),
+            strings_digest=dataset.splits.digest,
+            files_digest=experiment.data.files_digest,
+            splits=records,
+            parameters=sum(map(math.prod, shapes.values())),
+            versions=versions | {name: importlib.metadata.version(name) for name in _LIBRARIES},
+            shapes=shapes,
+        )
+
+    @classmethod
+    def from_document(cls, document: Record) -> "Header":
+        own: dict[str, Any] = {}
+        if document["language"]:
+            own["lang"] = from_stored(document["language"])
+        if "model" in document:
+            own["model"] = UserModel.from_stored(document["model"])
+        for name in {"lang", "model"} - own.keys():
+            if is_reference(str(document["config"][name]).strip()):  # A folder never runs code.
+                raise ValueError(f"its {name} has no definition")
+        config = Config(**migrations.current_settings(document["config"]) | own)
+        version = {"recipe_version": 1} if config.recipe_version == 1 else {}
+        return cls(
+            experiment=resolve_stored(config),
+            identity=document["identity"] | version,
+            strings_digest=document["strings_digest"],
+            files_digest=document.get("files_digest"),
+            splits=document["splits"],
+            parameters=document["parameters"],
+            versions=document["versions"],
+            shapes={n: [*map(int, s)] for n, s in (document.get("shapes") or {}).items()},
+        )
+
+    def to_document(self) -> Record:
+        model = self.experiment.model.spec.stored
+        return {
+            "config": stored_settings(self.experiment.config),
+            "identity": self.identity,
+            "strings_digest": self.strings_digest,
+            "files_digest": self.files_digest,
+            "splits": self.splits,
+            "parameters": self.parameters,
+            "versions": self.versions,
+            "shapes": self.shapes,
+            "language": self.experiment.task.language.stored,
+        } | ({"model": model} if model else {})
+
+    def config_of(self, members: list[Member]) -> Config:
+        """Gives the configuration that asks for all of these members."""
+        if not members:
+            return self.experiment.config
+        return dataclasses.replace(
+            self.experiment.config,
+            lr=tuple(member.lr for member in members),
+            seeds=tuple(member.seed for member in members),
+            **{members[0].unit: max(member.wanted for member in members)},  # type: ignore[arg-type]
+        )
+
+
+def stored_settings(config: Config) -> Record:
+    return _as_read_back(settings(config, *_STORED_GROUPS))
+
+
+def with_later_settings(stored: Record) -> Record:
+    """Adds the settings that came after these were stored, with the values that fit them."""
+    stored = migrations.current_settings(stored)
+    later = (name for name in names_in(*_STORED_GROUPS) if name not in stored)
+    return stored | _as_read_back({name: SETTINGS[name].default for name in later})
+
+
+def _as_read_back(values: Record) -> Record:
+    """Tuples become lists, and a language or a model becomes its name."""
+    return json.loads(json.dumps(values, default=str))

@@ -1,0 +1,58 @@
+"""The format of `result.json`, which is also what `train --json` prints."""
+
+from pathlib import Path
+from typing import Any
+
+from jflt._base.parsing import Record
+from jflt.runs.storage import files
+from jflt.runs.storage.header import Header, stored_settings, with_later_settings
+from jflt.training.member import Member
+from jflt.training.selection import bin_accuracies
+
+
+def summarize(header: Header, members: list[Member]) -> Record:
+    engines = sorted({member.engine for member in members if member.engine})
+    return {
+        "format": files.FORMAT,
+        "config": stored_settings(header.config_of(members)),
+        "language": header.experiment.task.language.fingerprint,
+        "model": header.experiment.model.spec.fingerprint,
+        "engine": "+".join(engines),
+        "strings_digest": header.strings_digest,
+        "files_digest": header.files_digest,
+        "splits": header.splits,
+        "members": [summarize_member(member, header.parameters) for member in members],
+    }
+
+
+def read_result(path: Path) -> Record:
+    """Fills in the keys that the release which wrote it did not have yet."""
+    result = files.read_document(path)
+    with files.reading(path):
+        if "strings_digest" not in result and (header := path.with_name(files.CONFIG)).exists():
+            result["strings_digest"] = files.read_document(header)["strings_digest"]
+        config = with_later_settings(result["config"])
+        missing = {"model": config["model"], "strings_digest": "", "files_digest": None}
+        return missing | result | {"config": config}
+
+
+def summarize_member(member: Member, parameters: int) -> dict[str, Any]:
+    scores = [epoch["scores"] for epoch in member.history]
+    kept = {"selected": scores[member.selected_epoch - 1], "final": scores[-1]} if scores else {}
+    limits: Record = {"max_epochs": member.wanted}
+    if member.unit == "steps":
+        limits = {"max_epochs": None, "steps": member.step, "max_steps": member.wanted}
+    return {
+        "seed": member.seed,
+        "lr": member.lr,
+        "params": parameters,
+        "epochs": len(member.history),
+        **limits,
+        "status": member.status,
+        "train_loss": [epoch["train_loss"] for epoch in member.history],
+        "best": [max(by_epoch) for by_epoch in zip(*map(bin_accuracies, scores), strict=True)],
+        "selected": bin_accuracies(kept.get("selected", {})),
+        "final": bin_accuracies(kept.get("final", {})),
+        "selected_epoch": member.selected_epoch,
+        "scores": kept,
+    }

@@ -1,0 +1,69 @@
+"""The format of `strings.npz`."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+
+from jflt._base.parsing import Record
+from jflt.data.splits import OUTSIDE, Split, Splits
+from jflt.runs.storage import files
+
+_OUTSIDE = "outside/"  # No split that comes from a file has a slash in its name.
+
+
+def write(path: Path, splits: Splits) -> None:
+    arrays = {}
+    named = {split.name: split for split in splits}
+    for number, split in enumerate(splits.outside):
+        named[name := f"{_OUTSIDE}{number}.{split.name}"] = split
+        arrays[f"{name}.window"] = np.array(split.window)
+        arrays[f"{name}.fresh"] = np.array(split.is_fresh)
+    for name, split in named.items():
+        narrowest = np.min_scalar_type(split.symbols.max(initial=0))
+        arrays[f"{name}.symbols"] = split.symbols.astype(narrowest)
+        arrays[f"{name}.lengths"] = split.lengths
+        if split.targets is not None:
+            arrays[f"{name}.targets"] = split.targets
+    packed = io.BytesIO()
+    np.savez_compressed(packed, allow_pickle=False, format=files.FORMAT, **arrays)
+    files.write_bytes(path, packed.getvalue())
+
+
+def read(path: Path, records: list[Record], digest: str) -> Splits:
+    """`records` are what `Splits.describe` gave when the file was written."""
+    with files.reading(path), path.open("rb") as file:
+        arrays = dict(np.load(file, allow_pickle=False))
+        splits = Splits([*_outside_splits(arrays), *(_split(record, arrays) for record in records)])
+        if splits.digest != digest:
+            raise ValueError("the strings are not the ones that were saved")
+    return splits
+
+
+def _outside_splits(arrays: dict[str, np.ndarray]) -> list[Split]:
+    names = [key.removesuffix(".window") for key in arrays if key.endswith(".window")]
+    return [
+        Split(
+            name.partition(".")[2],
+            OUTSIDE,
+            tuple(arrays[f"{name}.window"].tolist()),
+            arrays[f"{name}.symbols"].astype(np.int32),
+            arrays[f"{name}.lengths"],
+            is_fresh=bool(arrays[f"{name}.fresh"]),
+        )
+        for name in names
+    ]
+
+
+def _split(record: Record, arrays: dict[str, np.ndarray]) -> Split:
+    name = record["name"]
+    return Split(
+        name,
+        record["role"],
+        tuple(record["lengths"]),
+        arrays[f"{name}.symbols"].astype(np.int32),
+        arrays[f"{name}.lengths"],
+        record["topped_up"],
+        arrays.get(f"{name}.targets"),
+        record.get("fresh", False),
+    )

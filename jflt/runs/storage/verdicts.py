@@ -1,0 +1,100 @@
+"""The verdicts that `prove` leaves in a run's folder, one file a member."""
+
+from pathlib import Path
+
+from jflt._base.parsing import Record
+from jflt.runs.storage import evaluations, files
+
+FOLDER = "proofs"
+
+
+def path_in(folder: Path, member: Record) -> Path:
+    return folder / f"seed{member['seed']}-lr{member['lr']}.json"
+
+
+def write(path: Path, record: Record, member: Record) -> None:
+    """A certificate lies beside the verdict. Only its name is stored, so the folder can move."""
+    name = record["certificate"] and Path(record["certificate"]).name
+    files.write_document(path, record | {"certificate": name} | evaluations.mark_of_weights(member))
+
+
+def read(run: Path, member: Record, folder: Path | None = None) -> Record | None:
+    """Gives the stored verdict on a member's selected weights.
+
+    Args:
+        run: The run's folder.
+        member: One of the `members` of the run's result.
+        folder: Where to look, by default in the run's own `proofs/`.
+
+    Returns:
+        The verdict, such as `{"verdict": "proved", "right_to": 200, ...}`. It is None if there is
+        none, or if it is about other weights, as it is once further training has selected others.
+    """
+    folder = folder or run / FOLDER
+    if not (path := path_in(folder, member)).exists():
+        return None
+    try:
+        record = files.read_document(path)
+        with files.reading(path):
+            settles(record, 1)
+            record["certificate"] = record["certificate"] and str(path.with_suffix(".npz"))
+            is_current = evaluations.is_of(record, member)
+    except files.DamagedError:
+        return None  # It can be found again, so it need not stop a table.
+    # Any run may have written to a folder outside this one, so there the epoch is not enough.
+    is_inside = folder.resolve().is_relative_to(run.resolve())
+    if not is_current or not (is_inside or "validation_loss" in record):
+        return None
+    return {key: own for key, own in record.items() if key not in ("format", "validation_loss")}
+
+
+def proves(record: Record, length: int) -> bool:
+    """Says whether the member is proved right on every string up to this length."""
+    right_to = record["right_to"]
+    return record["verdict"] == "proved" and (right_to is None or right_to >= length)
+
+
+def settles(record: Record, length: int) -> bool:
+    """Says whether the member is refuted, or else proved right up to this length."""
+    return record["verdict"] == "refuted" or proves(record, length)
+
+
+def is_final(record: Record) -> bool:
+    """Says whether the verdict is a refutation or a proof for every length.
+
+    Any other verdict leaves longer strings open, so a failed test string outranks it.
+    """
+    return record["verdict"] == "refuted" or record["right_to"] is None
+
+
+def strongest(new: Record, old: Record) -> Record:
+    """Combines two verdicts on the same weights, so that nothing that either found is lost.
+
+    A counterexample comes first, and the shorter one of two. Then comes a proof for every length,
+    and then whichever shows the network right on longer strings.
+
+    Args:
+        new: The verdict that has just been reached. It wins a tie.
+        old: The stored verdict.
+
+    Returns:
+        One verdict. For example, a proof up to length 2 and a counterexample of length 65 give the
+        counterexample.
+    """
+    both = [new, old]
+    refuted = [own for own in both if own["counterexample"]]
+    if not refuted and (unbounded := [own for own in both if own["right_to"] is None]):
+        return unbounded[0]
+    right_to = max(own["right_to"] or 0 for own in both)
+    further: Record = {"exact_accuracy": max((own["exact_accuracy"] for own in both), key=len)}
+    if not refuted:
+        is_proved = any(own["verdict"] == "proved" for own in both)
+        longer = max(both, key=lambda own: own["right_to"])
+        return longer | further | {"verdict": "proved" if is_proved else "unknown"}
+    shorter = min(refuted, key=lambda own: own["counterexample"]["length"])
+    example = shorter["counterexample"]
+    right_to = min(right_to, max(example["length"] - 1, 0))
+    # Being right "up to length 0" is also what a verdict says when it has shown nothing.
+    is_shortest = example["shortest"] or (right_to > 0 and example["length"] == right_to + 1)
+    example = example | {"shortest": is_shortest}
+    return shorter | further | {"right_to": right_to, "counterexample": example}

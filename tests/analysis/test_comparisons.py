@@ -1,0 +1,277 @@
+"""`compare`, `bench` and suites, and what feeds them: `eval` on a sweep, and `score`."""
+
+import csv
+import json
+import shutil
+import statistics
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import jflt
+from experiments.baselines import design, report
+from jflt.analysis.comparison import baselines, output
+from jflt.analysis.comparison.standings import Standings, sentences
+from jflt.models.catalogue import MODELS
+from jflt.runs.storage import files
+from jflt.sweeps.suite import NAMES, SIZES, read_suite
+from tests.conftest import ROOT
+
+HOSTILE = '<img src=x onerror="document.title=1">&$#^{\\_ε'
+SUITE = """
+version = 3
+rule = "best seed"
+
+[settings]
+d_model = 4
+lr = [0.001, 0.03]
+seeds = "0-1"
+epochs = 12
+train_size = 96
+test_size = 24
+train_lengths = "2-20"
+bins = "2-20,21-30"
+model_args = "pre_norm=true"
+
+[[tasks]]
+lang = "parity"
+
+[[tasks]]
+lang = "Tomita_2"
+class = "my own"
+
+[[tasks]]
+lang = "FLIP-FLOP"
+task = "masked"
+"""
+
+
+@pytest.fixture(scope="module")
+def benched(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bench")
+    (suite := folder / "mine.toml").write_text(SUITE)
+    return suite, jflt.bench("lstm", suite=suite, out=folder / "lstm")
+
+
+def runs_of(found):
+    folder = Path(found["sweep"]["out"])
+    return {p["config"]["lang"]: jflt.restore(folder / p["name"]) for p in found["sweep"]["points"]}
+
+
+def test_an_entry_is_the_rate_that_is_best_on_validation_with_its_evidence(benched):
+    found, runs = benched[1], runs_of(benched[1])
+    parity, solved, masked = found["rows"]
+    assert [row["lang"] for row in found["rows"]] == ["parity", "tomita-2", "flip-flop"]
+    assert [row["class"] for row in found["rows"]] == ["periodic", "my own", "star-free"]
+    assert "follows a masked symbol" in masked["skipped"] and not found["sweep"]["failed"]
+    members = runs["parity"].result["members"]
+
+    def merit(lr):
+        own = [m["scores"]["selected"]["validation"] for m in members if m["lr"] == lr]
+        return sum(s["accuracy"] for s in own), -sum(s["loss"] for s in own)
+
+    chosen = [m for m in members if m["lr"] == max((0.001, 0.03), key=merit)]
+    assert parity["chosen"] == f"lr={chosen[0]['lr']}" and parity["seeds"] == [0, 1]
+    for number, own in enumerate(parity["bins"]):
+        assert own["accuracy"]["samples"] == [m["selected"][number] for m in chosen]
+        assert own["by_rule"] == max(m["selected"][number] for m in members)
+    example, best = (
+        parity["evidence"]["counterexample"],
+        max(
+            chosen,
+            key=lambda m: (
+                m["scores"]["selected"]["validation"]["accuracy"],
+                -m["scores"]["selected"]["validation"]["loss"],
+            ),
+        ),
+    )
+    says = runs["parity"].predict([example["prefix"]], members.index(best))[0][-1, 0] >= 0.5
+    assert says != (example["prefix"].count("1") % 2 == 0)
+    assert solved["evidence"]["verdict"] == "proved"
+    assert (
+        jflt.prove(runs["tomita-2"], certificate=solved["evidence"]["certificate"])["verdict"]
+        == "proved"
+    )
+
+
+def test_the_command_resumes_and_prints_what_it_writes(benched, cli, compilations):
+    suite, found = benched
+    flags = ["--model=lstm", f"--suite={suite}", f"--out={found['sweep']['out']}"]
+    assert json.loads(cli("bench", *flags, "--json")[1])["rows"] == found["rows"]
+    status, text, _ = cli("bench", *flags, "--bin=0")
+    lines = list(csv.DictReader(Path(found["files"][1]).read_text().splitlines()))
+    shown = next(line for line in text.splitlines() if line.strip().startswith("parity"))
+    assert status == 0 and f"{100 * float(lines[0]['accuracy_mean']):.1f}" in shown
+    assert "n/a" in text and "train_steps" not in compilations
+    assert jflt.bench("gru", suite=suite, dry_run=True)["sweep"]["points"][0]["seconds"] > 0
+    assert not Path("sweeps").exists()
+
+
+def test_versions_of_a_suite_are_never_mixed(benched, tmp_path):
+    suite, found = benched
+    (other := tmp_path / suite.name).write_text(SUITE.replace("epochs = 12", "epochs = 1"))
+    with pytest.raises(jflt.UsageError, match="cannot stand beside"):
+        jflt.bench("lstm", suite=other, out=found["sweep"]["out"])
+    assert not jflt.bench("lstm", suite=other, out=tmp_path / "new", shard="0/2")["rows"]
+    with pytest.raises(jflt.UsageError, match="cannot stand beside"):
+        jflt.compare([found["sweep"]["out"], tmp_path / "new"], out=tmp_path / "out")
+    with pytest.raises(jflt.UsageError, match="version 1 of the default suite"):
+        jflt.bench("lstm", suite=suite, against="all")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "reason"),
+    [
+        ("version = 3", "version = ", "line 2"),
+        ("version = 3", "format = 2", "format"),
+        ("epochs", "epoch", "epoch"),
+        ('"Tomita_2"', '"parity"', "a language of its own"),
+        ('"Tomita_2"', '"tomita-9"', "tomita-9"),
+        ("best seed", "luckiest", "rule"),
+        ("version = 3", 'published = [{ lang = "parity" }]', "need a source"),
+        ("d_model = 4", 'model = "lstm"', "model"),
+    ],
+)
+def test_a_mistake_in_a_suite_is_named_before_anything_is_written(tmp_path, old, new, reason):
+    (suite := tmp_path / "suite.toml").write_text(SUITE.replace(old, new))
+    with pytest.raises(jflt.UsageError, match=reason):
+        jflt.bench("lstm", suite=suite, out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_suite_reads_alike_however_it_was_saved(benched, tmp_path, encoding):
+    (saved := tmp_path / "mine.toml").write_text(SUITE, encoding, newline="\r\n")
+    assert read_suite(saved, None) == read_suite(benched[0], None)
+
+
+def test_a_suite_knows_a_language_from_a_file_by_the_name_that_its_runs_have(tmp_path):
+    (automaton := tmp_path / "odd.att").write_text("0 1 a\n1 0 a\n1\n")
+    lang = f"lang = '{automaton}'"
+    figure = f'source = "us"\npublished = [{{ {lang}, model = "m", lengths = "2-9", percent = 1 }}]'
+    (path := tmp_path / "s.toml").write_text(f'{figure}\n[[tasks]]\n{lang}\nclass = "mine"')
+    suite, name = read_suite(path, None), jflt.language(automaton).name
+    assert name != str(automaton) and suite.about["langs"] == [name]
+    assert suite.classes == {name: "mine"} and suite.published[0]["lang"] == name
+
+
+@pytest.mark.parametrize("name", NAMES[1:])
+def test_each_named_suite_resolves_at_both_sizes(name):
+    for size in SIZES:
+        suite = read_suite(name, size)
+        first = type(suite)(**vars(suite) | {"tasks": suite.tasks[:1]})
+        assert first.grid({"model": "lstm"})[0].points and suite.size == size
+        assert all(jflt.language(task["lang"]) for task in suite.tasks)
+
+
+def test_the_stored_baselines_are_of_this_suite_and_their_page_is_current():
+    suite, stored = read_suite("default", None), files.read_document(baselines.FILE)["baselines"]
+    assert {own["model"] for own in design.BASELINES} == set(MODELS)
+    everything = baselines.stored_entries(suite.about, "all")
+    assert len(everything) == len(design.BASELINES) * len(suite.tasks)
+    assert all(row["skipped"] or row["seeds"] == [0, 1, 2] for row in everything)
+    assert {row["model"] for row in baselines.stored_entries(suite.about, None)} == {
+        *baselines.MAIN
+    }
+    assert (ROOT / "docs" / "baselines.md").read_text() == report.page(stored, 0)
+
+
+def test_further_bins_and_a_model_from_elsewhere_enter_the_tables(benched, cli, tmp_path):
+    sweep = shutil.copytree(benched[1]["sweep"]["out"], tmp_path / "sweep")
+    assert cli("eval", f"--run={sweep}", "--bins=41-50", "--test_size=10")[0] == 0
+    run = jflt.restore(sweep / runs_of(benched[1])["parity"].folder.name)
+    *own, further = (row for row in jflt.table(sweep) if row["lang"] == "parity")
+    scores = [
+        s for s in run.evaluate("41-50", test_size=10) if f"lr={s['lr']}" == further["chosen"]
+    ]
+    assert (len(own), further["lengths"], further["paper"]) == (2, "41-50", None)
+    assert further["selected"] == statistics.fmean(score["accuracy"] for score in scores)
+
+    def counts_to_25(strings):
+        ones = [np.cumsum([symbol == "1" for symbol in string]) for string in strings]
+        return [((n % 2 == 0) & (np.arange(len(n)) < 25))[:, None] for n in ones]
+
+    sizes = {"train_lengths": "2-20", "bins": "2-20,31-40", "max_length": 40}
+    scored = jflt.score(counts_to_25, "parity", **sizes, out=tmp_path / "mine", name="counter")
+    assert [own["accuracy"] for own in scored["bins"]] == [1, 0]
+    found = jflt.compare([tmp_path / "mine", run], out=tmp_path / "out")
+    mine, lstm = found["rows"]
+    assert mine["model"] == "counter" and mine["evidence"]["counterexample"]["length"] == 26
+    assert mine["lang"] != lstm["lang"] and lstm["bins"][-1]["lengths"] == [41, 50]
+    for shown in (run, jflt.table(sweep), found):
+        assert "<table>" in shown._repr_html_() and shown.figure().axes
+
+
+def test_a_sweep_can_leave_out_the_options_that_a_point_lacks():
+    axes = {"lang": "parity", "pos": "none,learned", "model_args": "max_offset=100"}
+    for switch, wanted in ((False, ["learned"]), (True, ["learned", "none"])):
+        points = jflt.sweep(
+            out="unused", dry_run=True, optional_args=switch, train_size=40, test_size=9, **axes
+        )["points"]
+        assert sorted(point["config"]["pos"] for point in points) == wanted
+        assert all(
+            bool(p["config"]["model_args"]) == (p["config"]["pos"] != "none") for p in points
+        )
+
+
+def entry(lang, model, *samples):
+    score = {"mean": statistics.fmean(samples), "low": None, "high": None, "samples": [*samples]}
+    about = {"accuracy": score, "token_accuracy": score, "constant": 0.0, "shared": 0}
+    example = {"prefix": HOSTILE, "length": 3, "predicted": [HOSTILE], "expected": []}
+    return {
+        **{"lang": lang, "class": "counter", "model": model, "stored": False, "skipped": None},
+        **{"task": "next", "params": 5000, "chosen": "", "seeds": [0, 1]},
+        "bins": [about | {"lengths": [1, end]} for end in (10, 20)],
+        "evidence": {"why": None, "counterexample": example, "certificate": None},
+    }
+
+
+def test_a_model_is_ahead_only_of_all_and_by_a_margin():
+    scores = {"a": [(1, 0.9), (0.5, 0.6), (0, 0)], "b": [(0.2, 0.9), (0, 0), (0.8, 0.8)]}
+    scores["c"] = [(1, 1), (0.96, 0.96), (0, 0)]
+    rows = [entry(lang, m, *s) for lang in scores for m, s in zip("xyz", scores[lang], strict=True)]
+    assert sentences(Standings(rows, "accuracy", None).summary("x")) == [
+        "x is ahead of all the others on a (95.0 against 55.0 for y).",
+        "It is behind the best of them on b (55.0 against 80.0 for z, but the seeds overlap).",
+        "It is within 5 points of the best on c.",
+    ]
+
+
+@pytest.fixture(scope="module")
+def crowded(tmp_path_factory):
+    models = [
+        HOSTILE,
+        *(f"my_package.models:AVeryLongName{n} (width=64, {'x' * 30})" for n in range(19)),
+    ]
+    langs = [HOSTILE, "regex:" + "(ab|ba)*" * 12]
+    rows = [entry(lang, model, 1.0, n / 20) for lang in langs for n, model in enumerate(models)]
+    output.write(
+        Standings(rows, "accuracy", None), out := tmp_path_factory.mktemp("out"), None, [], {}
+    )
+    return out
+
+
+def test_twenty_models_with_long_names_fit_the_page_and_stay_text(crowded, browse):
+    found = browse(
+        crowded / "report.html",
+        """const all = (s) => [...document.querySelectorAll(s)];
+        return {title: document.title, images: all("img").map(i => i.naturalWidth > 0),
+            overflow: document.documentElement.scrollWidth > innerWidth,
+            first: document.querySelector("h1 + section").innerText,
+            models: all(".standings thead td").length - 2 * all(".standings").length,
+            examples: all("dd code:first-child").map(c => c.textContent)}""",
+    )
+    assert (found["title"], found["images"], found["overflow"]) == ("Comparison", [True], False)
+    assert found["first"].startswith(f"{HOSTILE} is ahead") and found["models"] == 20
+    assert found["examples"] == [HOSTILE] * 40
+
+
+def test_the_latex_compiles_without_a_package_and_fits_its_lines(crowded):
+    program = shutil.which("pdflatex") or pytest.skip("pdflatex is not installed")
+    page = r"\documentclass{article}\begin{document}\input{table}\end{document}"
+    (crowded / "page.tex").write_text(page)
+    command = [program, "-halt-on-error", "-no-shell-escape", "page.tex"]
+    log = subprocess.run(command, cwd=crowded, capture_output=True, text=True, check=True).stdout
+    assert "Overfull" not in log and "Float too large" not in log

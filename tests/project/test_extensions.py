@@ -1,0 +1,48 @@
+"""A task, a model, a scheme and a language are each one class and one line in a registry."""
+
+import importlib
+import sys
+
+import pytest
+
+import jflt
+from jflt.languages.catalogue import CATALOGUE
+from jflt.models.catalogue import MODELS
+from jflt.models.positions.catalogue import POSITIONS
+from jflt.tasks.catalogue import TASKS
+from tests.conftest import TINY, TINY_FLAGS
+
+
+@pytest.fixture(autouse=True)
+def toys(monkeypatch):
+    for registry in (TASKS, MODELS, POSITIONS, CATALOGUE):
+        monkeypatch.setattr(registry, "_parts", dict(registry))
+    yield importlib.import_module("tests.toys")
+    del sys.modules["tests.toys"]
+
+
+def test_a_toy_task_and_model_train_restore_and_tabulate(tmp_path):
+    settings = TINY | {"lang": "no-bb", "task": "echo", "epochs": 30, "lr": 0.03}
+    report = jflt.sweep(out=tmp_path, model="window", model_args="reach=1,2", **settings)
+    rows = jflt.table(tmp_path, by="task,model,model_args")
+    scores = {(r["task"], r["model"], r["model_args"]): r["selected"] for r in rows if r["bin"]}
+    # One token of context cannot know the symbol before it, and two can.
+    assert scores == {("echo", "window", ""): 0, ("echo", "window", "reach=2"): 1}
+
+    (point,) = (p for p in report["points"] if p["config"]["model_args"])
+    run = jflt.restore(tmp_path / point["name"])
+    assert run.columns == ("a", "b")
+    assert (run.predict(["aba"])[0] > 0.5).tolist() == [[0, 0], [1, 0], [0, 1]]
+    assert jflt.analyze(run)["counterexample"] is None
+
+
+def test_a_toy_task_runs_in_the_kernel_and_a_toy_scheme_on_xla(cli):
+    assert "fused engine" in cli(*TINY_FLAGS, "--task=echo")[1]
+    out = cli(*TINY_FLAGS, "--pos=ramp", "--model_args=period=3")[1]
+    assert "pos ramp" in out and "period 3" in out and "xla engine" in out
+    assert "it belongs to pos ramp" in cli(*TINY_FLAGS, "--model_args=period=3")[2]
+
+
+def test_a_name_cannot_be_taken_twice(toys):
+    with pytest.raises(ValueError, match="taken"):
+        TASKS.register(toys.Echo)
