@@ -1,41 +1,30 @@
-"""What was written against a release, or stored with one, goes on working."""
+"""What a release stored opens, and goes on training, in the folder where it was left."""
 
+import dataclasses
 import json
 import shutil
 
-import pytest
-
-from tests import surface
+import jflt
+from jflt.runs.experiment import resolve
+from jflt.runs.identity import folder_name
 from tests.conftest import ROOT, finish, start_python
 
 FIXTURES = ROOT / "tests" / "fixtures"
-RELEASES = sorted(FIXTURES.glob("surface-*.json"))
 
 
-@pytest.fixture(scope="module")
-def today():
-    return json.loads(json.dumps(surface.record()))
+def test_a_command_finds_the_folder_that_the_first_release_gave_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    released = json.loads((FIXTURES / "folder-names-1.json").read_text())
+    for case in released["names"]:
+        config = jflt.Config(**{"lang": "parity"} | case["settings"])
+        assert folder_name(resolve(config)) == case["folder"], case["settings"]
 
-
-def losses(then, now, where=""):
-    """What `then` has and `now` lacks or has changed. Additions are no loss."""
-    if not isinstance(then, dict) or not isinstance(now, dict):
-        return [] if then == now else [f"{where}: {then} became {now}"]
-    return [loss for key in then for loss in losses(then[key], now.get(key), f"{where} {key}")]
-
-
-def test_nothing_of_a_releases_surface_is_lost(today):
-    assert RELEASES
-    for path in RELEASES:
-        released = json.loads(path.read_text())
-        # Now the task decides the loss. The section "runs" shows that it is mse where it was.
-        released["python"]["Config"]["loss"][-1] = "None"
-        for section in released:
-            if "module under" not in section or section.endswith(surface.versions()):
-                assert losses(released[section], today[section], section) == []
-        for name, parameters in released["python"].items():
-            added = [kind for key, kind in today["python"][name].items() if key not in parameters]
-            assert not any("_empty" in default for *_, default in added), name
+    run = jflt.train(dataclasses.replace(config, epochs=1))
+    header = json.loads((run.folder / "config.json").read_text())
+    assert run.folder.name == case["folder"]
+    for key, then in released["header of the last"].items():
+        now = {name: header[key][name] for name in then} if key == "config" else header[key]
+        assert now == then, key
 
 
 NEW_SETTINGS = """

@@ -1,0 +1,51 @@
+"""The docs' own examples work. They are what a later release must keep working."""
+
+import functools
+import re
+
+import pytest
+
+from tests.conftest import ROOT
+
+PAGES = [ROOT / "README.md", ROOT / "BUILD.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def python_in(page):
+    return "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
+
+
+@pytest.mark.parametrize("page", [*filter(python_in, PAGES[2:])], ids=lambda page: page.name)
+def test_the_python_in_the_docs_runs(tmp_path, monkeypatch, page):
+    monkeypatch.chdir(tmp_path)
+    code = python_in(page)
+    assert "assert " in code  # each page checks what it says
+    exec(code, {})
+
+
+def test_the_commands_in_the_docs_have_their_flags(cli):
+    @functools.cache
+    def flags_of(command):
+        status, text, _ = cli(command, "--help")
+        assert status == 0, command
+        listed = re.findall(r"(?m)^  --(\[no\])?(\w+)", text)
+        return {"flagfile", "help", *(n for _, n in listed), *(f"no{n}" for no, n in listed if no)}
+
+    text = "\n".join(page.read_text() for page in PAGES).replace("\\\n", " ")
+    commands = re.findall(r"(?m)^    jflt (?!\[COMMAND)([a-z]*)(.*)", text)
+    assert len(commands) > 50
+    for command, rest in commands:
+        assert set(re.findall(r" ?--([a-z_]+)", rest)) <= flags_of(command or "train"), rest
+
+
+def test_links_between_pages_lead_to_files_and_headings():
+    def anchors(page):
+        headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
+        return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    for page in [*PAGES, ROOT / "CHANGELOG.md"]:
+        for path, anchor in re.findall(
+            r"\]\((?!https?:)([\w./-]*)(?:#([\w-]+))?\)", page.read_text()
+        ):
+            target = page.parent / path if path else page
+            assert target.exists(), (page.name, path)
+            assert not anchor or anchor in anchors(target), (page.name, path, anchor)
