@@ -47,7 +47,7 @@ if __name__ == "__main__":
     sys.stdout.reconfigure(encoding="cp1252")  # This is the encoding of redirected output.
 
     from jflt import main
-    from jflt._base import cgroups
+    from jflt._base import resources
 
-    cgroups._OWN = Path("no-such-proc")
+    resources._CGROUP_MEMBERSHIPS = Path("no-such-proc")
     main.main()

@@ -14,14 +14,14 @@ import jax
 from jax.experimental.compilation_cache.compilation_cache import reset_cache
 
 from jflt._base import program_files
-from jflt._base.cores import usable_cores
-from jflt._base.recent import Recent
+from jflt._base.containers import LruCache
+from jflt._base.resources import usable_cores
 
 _FOLDER, _LEAST_SECONDS = "jax_compilation_cache_dir", "jax_persistent_cache_min_compile_time_secs"
 _TIDY_EVERY = 256  # A long sweep checks the folder again after this many programs.
 
 # A sweep has a point under way on each core, and each point uses up to seven programs.
-_in_memory = Recent(32 + 7 * usable_cores())
+_in_memory = LruCache(32 + 7 * usable_cores())
 
 
 class Program:

@@ -10,7 +10,7 @@ import json
 import os
 from pathlib import Path
 
-from jflt._base.cache import cache_folder
+from jflt._base.files import cache_folder
 
 MOST_BYTES = 256_000_000
 _CHECKED = "checked.json"  # It has the size and time of each entry when that was found whole.

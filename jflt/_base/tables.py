@@ -1,5 +1,7 @@
 """Writes tables as Markdown, LaTeX and HTML, in which every name stays plain text."""
 
+import csv
+import io
 import re
 from collections.abc import Sequence
 from html import escape
@@ -62,3 +64,14 @@ def latex(headings: Sequence[str], rows: Rows) -> str:
     return "\n".join(
         [opening, rule, line(headings), rule, *map(line, rows), rule, r"\end{tabular}"]
     )
+
+
+def comma_separated(headings: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
+    def as_text(cell: Any) -> Any:
+        """A spreadsheet would run a cell that starts like a formula."""
+        return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+
+    text = io.StringIO()
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    writer.writerows([headings, *(map(as_text, row) for row in rows)])
+    return text.getvalue().removesuffix("\n")

@@ -10,7 +10,7 @@ from absl import flags as absl_flags
 
 from jflt._base import parsing
 from jflt._base.errors import UsageError, choose, suggestion
-from jflt._base.text import read_lines
+from jflt._base.files import read_lines
 from jflt.runs.config import SETTINGS
 from jflt.version import __version__
 

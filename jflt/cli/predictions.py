@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from jflt._base.errors import UsageError
+from jflt._base.files import decode_lines, numbered
 from jflt._base.parsing import Record
-from jflt._base.text import decode_lines, numbered
 from jflt.cli import output
 from jflt.cli.flags import Command, Flags, Option
 from jflt.cli.runs import MEMBER_KEY, RESTORING, chosen_member, experiment_of, restore

@@ -5,7 +5,7 @@ from typing import Any
 
 from jflt._base import tables
 from jflt._base.errors import choose
-from jflt._base.text import comma_separated
+from jflt._base.tables import comma_separated
 from jflt.cli import output
 from jflt.cli.flags import ALL_SCORES, JSON, Command, Flags, Option, all_settings
 from jflt.cli.results import NOT_FINITE_LEGEND

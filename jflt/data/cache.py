@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from jflt._base.recent import Recent
+from jflt._base.containers import LruCache
 from jflt.data import drawing
 from jflt.data.dataset import Dataset
 from jflt.data.files import loading
@@ -11,7 +11,7 @@ from jflt.data.spec import DataSpec
 from jflt.data.splits import Split, Splits
 from jflt.tasks.task import Task
 
-_splits, _datasets = Recent(3), Recent(3)
+_splits, _datasets = LruCache(3), LruCache(3)
 
 
 def splits_of(task: Task, data: DataSpec, outside: Sequence[Split] = ()) -> Splits:

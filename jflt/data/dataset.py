@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jflt._base.containers import LruCache
 from jflt._base.parsing import Record
-from jflt._base.recent import Recent
 from jflt.data import prefixes
 from jflt.data.splits import Splits
 from jflt.tasks.task import Batch, Needs, Task
@@ -23,8 +23,10 @@ class Dataset:
     def __init__(self, task: Task, splits: Splits) -> None:
         self.task = task
         self.splits = splits
-        self.arranged = Recent(8)  # The runs on this data share its arrays on their devices.
-        self.blocks = Recent(4)  # Members take turns, so they need the same few blocks of batches.
+        self.arranged = LruCache(8)  # The runs on this data share its arrays on their devices.
+        self.blocks = LruCache(
+            4
+        )  # Members take turns, so they need the same few blocks of batches.
 
     def label(self) -> None:
         """Computes every target now, as a user's function may fail on any string."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence, Set
 from random import Random
 from typing import NamedTuple
 
-from jflt._base import memory
+from jflt._base import resources
 from jflt._base.parsing import Window
 from jflt.data.spec import DataSpec
 from jflt.data.splits import OUTSIDE, Split, Splits, words_in
@@ -43,7 +43,7 @@ def require_memory(task: Task, strings: int, longest: int) -> None:
     """They are held as Python tuples, and then as padded arrays with their working copies."""
     targets = 4 if task.answering else max(len(task.language.alphabet), task.outputs)
     needed = strings * task.width(longest) * (48 + 4 * targets)
-    memory.require(f"{strings:,} strings of up to {longest:,} symbols", needed)
+    resources.require_memory(f"{strings:,} strings of up to {longest:,} symbols", needed)
 
 
 def _bins(data: DataSpec) -> list[_Wanted]:

@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable
 from functools import partial
 
+from jflt._base.containers import Registry
 from jflt._base.errors import UsageError, choose, normalize_name
-from jflt._base.registry import Registry
 from jflt.languages.benchmarks import (
     chomsky,
     counters,

@@ -10,7 +10,7 @@ import numpy as np
 
 from jflt._base import parsing
 from jflt._base.errors import UsageError
-from jflt._base.text import decode_lines
+from jflt._base.files import decode_lines
 from jflt._base.user_code.fingerprint import Code
 from jflt._base.user_code.importing import imported, is_reference
 from jflt.languages.automata import tables as automata

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Mapping
 from random import Random
 from typing import Any
 
-from jflt._base import memory, parsing
+from jflt._base import parsing
 from jflt._base.errors import choose
 from jflt._base.parsing import Window
+from jflt._base.resources import require_memory
 from jflt.languages.automata import tables as automata
 from jflt.languages.machine import Machine
 from jflt.languages.sampling.proposals import Proposal
@@ -127,7 +128,7 @@ class Language:
         count = parsing.integer("count", count, least=0)
         window = self._spec.defaults.train_lengths if lengths is None else lengths
         window = parsing.window("lengths", window, shortest=0)
-        memory.require(
+        require_memory(
             f"{count:,} strings of up to {window[1]:,} symbols", count * (8 * window[1] + 200)
         )
         source = self._spec.sampler(window, choose("sampler", sampler, SAMPLERS))

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from jflt._base.containers import Registry
 from jflt._base.errors import UsageError, choose
-from jflt._base.registry import Registry
 from jflt._base.user_code.importing import imported, is_reference
 from jflt.models import options
 from jflt.models.custom.spec import UserModel, is_instance

@@ -5,8 +5,8 @@ import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from jflt._base import memory
 from jflt._base.errors import ImpossibleConfigError, UsageError
+from jflt._base.resources import require_memory
 from jflt.data import cache, leaks
 from jflt.data.dataset import Dataset
 from jflt.data.files import loading
@@ -69,7 +69,7 @@ class Experiment:
 
     def module(self) -> "Model":
         # Tracing a module makes tables as wide as it is, so an absurd width is refused first.
-        memory.require("one matrix of this model", 4 * self.model.d_model**2)
+        require_memory("one matrix of this model", 4 * self.model.d_model**2)
         return self.model.build(self.shape)
 
     def engine(self) -> "Engine":

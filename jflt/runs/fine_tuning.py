@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from jflt._base.containers import LruCache
 from jflt._base.errors import UsageError
-from jflt._base.recent import Recent
 from jflt.data import leaks
 from jflt.data.dataset import Dataset
 from jflt.data.fresh import Fresh
@@ -30,7 +30,7 @@ from jflt.runs.trained import TrainedRun
 # A source's fresh batches are drawn again if they have at most so many symbols, which takes up to
 # half a minute. Beyond that, every string in its training window counts as one that it has seen.
 _MOST_REDRAWN = 40_000_000
-_inherited = Recent(2)  # The points of a sweep often have one source.
+_inherited = LruCache(2)  # The points of a sweep often have one source.
 
 
 def pinned(config: Config) -> Config:

@@ -8,8 +8,8 @@ import statistics
 from collections.abc import Iterable, Sequence
 
 from jflt._base import parsing
+from jflt._base.containers import grouped_by
 from jflt._base.errors import choose
-from jflt._base.grouping import grouped_by
 from jflt._base.parsing import Record
 from jflt.data.files import reading
 from jflt.runs.config import names_in

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 import jax
 import numpy as np
 
-from jflt._base.grouping import grouped_by
+from jflt._base.containers import grouped_by
 from jflt.runs.config import settings
 from jflt.runs.identity import identity
 from jflt.runs.job import Job

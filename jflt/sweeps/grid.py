@@ -10,7 +10,7 @@ from typing import Any
 
 from jflt._base import parsing
 from jflt._base.errors import ImpossibleConfigError, UsageError, choose
-from jflt._base.text import parse_json_line, read_lines
+from jflt._base.files import parse_json_line, read_lines
 from jflt.languages.definitions import takes_alphabet
 from jflt.models.catalogue import all_options, find_model
 from jflt.models.custom.spec import is_instance

@@ -9,8 +9,9 @@ import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from jflt._base import interrupts, memory
+from jflt._base import interrupts
 from jflt._base.errors import UsageError
+from jflt._base.resources import release_freed_memory
 from jflt.runs.job import Job, run_together
 from jflt.runs.storage.folder import BusyError
 from jflt.sweeps import ensembles, ledger
@@ -80,7 +81,7 @@ def run_jobs(
                         ended, left = ended + job.work, left - 1
                         done_of.pop(job.name, None)
                         if left % _POINTS_BETWEEN_TRIMS == 0:
-                            memory.return_freed()
+                            release_freed_memory()
                         if message := _record(out, job.name, error):
                             errors[job.name] = message
         finally:

@@ -11,8 +11,8 @@ from typing import Any
 
 from jflt._base import parsing
 from jflt._base.errors import ImpossibleConfigError, UsageError, choose
+from jflt._base.files import read_all_lines
 from jflt._base.parsing import Record
-from jflt._base.text import read_all_lines
 from jflt.languages.definitions import language, takes_alphabet
 from jflt.models.catalogue import MODELS, find_model
 from jflt.models.options import read_pairs

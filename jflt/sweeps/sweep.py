@@ -8,8 +8,8 @@ from typing import Any
 import jax
 
 from jflt._base import parsing
+from jflt._base.containers import grouped_by
 from jflt._base.errors import UsageError
-from jflt._base.grouping import grouped_by
 from jflt.models.spec import BoundModel
 from jflt.runs import tensorboard
 from jflt.runs.config import parse_setting, settings

@@ -1,7 +1,7 @@
 """Every task that `--task` may name."""
 
+from jflt._base.containers import Registry
 from jflt._base.errors import ImpossibleConfigError
-from jflt._base.registry import Registry
 from jflt.languages.spec import LanguageSpec
 from jflt.tasks.classify import Classify
 from jflt.tasks.language_model import LanguageModel

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from jflt._base import memory
+from jflt._base.resources import require_memory
 from jflt.data import drawing
 from jflt.data.buckets import CHUNK_POSITIONS
 from jflt.data.dataset import Dataset
@@ -43,8 +43,8 @@ class Costs:
     def require_memory(self, members: int) -> None:
         drawing.require_memory(self.task, self.batch_size, self.data.train_lengths[1])
         available = Placement.for_engine(self.engine).device_memory()
-        memory.require("one batch of this model", self.peak_bytes(), available)
-        memory.require(f"the weights of {members:,} members", self.weight_bytes(members))
+        require_memory("one batch of this model", self.peak_bytes(), available)
+        require_memory(f"the weights of {members:,} members", self.weight_bytes(members))
 
     def step_seconds(self, dataset: Dataset, source: Source) -> float:
         """Estimates one core's time for a training step."""

@@ -8,8 +8,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jflt._base import memory
-from jflt._base.cores import usable_cores
+from jflt._base.resources import memory_capacity, usable_cores
 from jflt.engines.engine import Engine
 
 _CPU_GROUP = 8  # on a CPU a wider vmap is no faster, and stopped members still cost their share
@@ -50,7 +49,7 @@ class Placement:
 
     def device_memory(self) -> int:
         limit = (self.devices[0].memory_stats() or {}).get("bytes_limit")
-        return limit or memory.capacity() // len(self.devices)
+        return limit or memory_capacity() // len(self.devices)
 
     def room(self) -> float:
         """Gives the bytes that one group's programs may take on a device."""

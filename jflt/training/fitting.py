@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from jflt._base import memory
+from jflt._base.resources import require_memory
 from jflt.data.buckets import CHUNK_POSITIONS
 from jflt.training import programs
 from jflt.training.costs import Costs
@@ -27,5 +27,5 @@ def fit(costs: Costs, scorer: Scorer, training: tuple, params: Any) -> tuple[int
     needed = max(scoring, programs.train_steps.bytes_needed(*training))
     if needed > room and on_each > 1:
         return placement.group_size(len(scorer.owners), needed / on_each), positions
-    memory.require("one batch of this model", needed, placement.device_memory())
+    require_memory("one batch of this model", needed, placement.device_memory())
     return size, positions

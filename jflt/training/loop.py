@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from jflt._base.cores import usable_cores
+from jflt._base.resources import usable_cores
 from jflt.engines.engine import Engine
 from jflt.training.devices import Placement
 from jflt.training.groups import Group, Seat

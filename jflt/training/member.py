@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jflt._base import memory
+from jflt._base.resources import require_memory
 from jflt.training.selection import Scores, Selection, validation_of
 
 MemberKey = tuple[int, float]  # A seed and a rate tell members apart.
@@ -144,7 +144,7 @@ class Ensemble:
     def plan(self) -> Plan:
         members, epochs = len(self.seeds) * len(self.rates), math.ceil(self.epochs_in(self.wanted))
         what = f"the history of {members:,} members over {epochs:,} epochs"
-        memory.require(what, members * epochs * _HISTORY_BYTES)
+        require_memory(what, members * epochs * _HISTORY_BYTES)
         return dict.fromkeys(itertools.product(self.seeds, self.rates), self.wanted)
 
 

@@ -8,9 +8,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from jflt._base import memory, parsing
+from jflt._base import parsing
 from jflt._base.compilation import program
 from jflt._base.errors import UsageError
+from jflt._base.resources import require_memory
 from jflt.data.buckets import chunks_of_few_shapes
 from jflt.engines.choice import choose_engine
 from jflt.engines.engine import Engine
@@ -101,7 +102,7 @@ class Network:
         longest = max(map(len, words))
         self.require_length(longest)
         maps = len(words) * self.model.attention_maps * self.task.width(longest) ** 2
-        memory.require(f"attention weights over {longest:,} symbols", 16 * maps)
+        require_memory(f"attention weights over {longest:,} symbols", 16 * maps)
         tokens, lengths = self.task.inputs(self.rows(words))
         named = jax.device_get(_sown(self.model, self.params, tokens, lengths))
 

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from jflt._base.registry import Registry
+from jflt._base.containers import Registry
 from jflt.data.dataset import Dataset
 from jflt.data.fresh import Draws, Fresh, Resampled
 from jflt.data.sources import Epochs, InTurn, Source

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jflt._base.containers import grouped_by
 from jflt._base.errors import UsageError
-from jflt._base.grouping import grouped_by
 from jflt.data.dataset import Dataset
 from jflt.models.weight_decay import decayed_spans
 from jflt.training import programs

@@ -12,7 +12,7 @@ from jax.experimental.compilation_cache.compilation_cache import reset_cache
 
 import jflt
 from jflt._base import compilation, program_files
-from jflt._base.recent import Recent
+from jflt._base.containers import LruCache
 from jflt.engines.fused import build
 from jflt.runs.api import train_observed
 from tests.conftest import TINY
@@ -27,7 +27,7 @@ def scaled(factor, array):
 
 def start_afresh(monkeypatch, size=32):
     """Forgets what a new process would not know."""
-    monkeypatch.setattr(compilation, "_in_memory", Recent(size))
+    monkeypatch.setattr(compilation, "_in_memory", LruCache(size))
     monkeypatch.setattr(compilation, "_disk", compilation._Disk())
 
 

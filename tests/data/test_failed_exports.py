@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from jflt._base import atomic
+from jflt._base import files
 
 
 @contextlib.contextmanager
@@ -45,9 +45,9 @@ def test_a_failed_write_keeps_the_old_file(tmp_path):
     old.write_bytes(b"kept")
     with files_limited_to(4096):
         with pytest.raises(OSError):
-            atomic.write_bytes(old, long)
+            files.write_atomically(old, long)
         with pytest.raises(OSError):
-            atomic.write_files({old: b"lost", tmp_path / "folder" / "new": long})
+            files.write_all_atomically({old: b"lost", tmp_path / "folder" / "new": long})
     assert list(tmp_path.iterdir()) == [old] and old.read_bytes() == b"kept"
-    atomic.write_bytes(old, long)
+    files.write_atomically(old, long)
     assert list(tmp_path.iterdir()) == [old] and old.read_bytes() == long

@@ -16,7 +16,7 @@ from tests.conftest import TINY, TINY_FLAGS
 @pytest.fixture(autouse=True)
 def toys(monkeypatch):
     for registry in (TASKS, MODELS, POSITIONS, CATALOGUE):
-        monkeypatch.setattr(registry, "_parts", dict(registry))
+        monkeypatch.setattr(registry, "_entries", dict(registry))
     yield importlib.import_module("tests.toys")
     del sys.modules["tests.toys"]
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import jflt
-from jflt._base import cgroups
-from jflt._base.cores import usable_cores
+from jflt._base import resources
+from jflt._base.resources import usable_cores
 from tests.conftest import TINY, TINY_FLAGS, finish, results_in, start_python
 
 SETTINGS = TINY | {"seeds": "0-4", "engine": "xla", "epochs": 1}
@@ -92,9 +92,10 @@ def test_limits_are_those_of_the_processs_own_group_and_above(tmp_path, monkeypa
     for name, text in (limits | {"own": own}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{text}\n")
-    monkeypatch.setattr(cgroups, "_OWN", tmp_path / "own")
-    monkeypatch.setattr(cgroups, "_MOUNT", tmp_path)
-    assert cgroups.memory_limits() == [7] and cgroups.core_limits.__wrapped__() == [1.5]
+    monkeypatch.setattr(resources, "_CGROUP_MEMBERSHIPS", tmp_path / "own")
+    monkeypatch.setattr(resources, "_CGROUP_MOUNT", tmp_path)
+    assert resources.cgroup_memory_limits() == [7]
+    assert resources.cgroup_core_limits.__wrapped__() == [1.5]
 
 
 def test_the_gpu_check_passes_its_rehearsal():

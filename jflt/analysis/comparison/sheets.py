@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from jflt._base import tables
 from jflt._base.parsing import Record
-from jflt._base.text import comma_separated, window
+from jflt._base.tables import comma_separated
+from jflt._base.text import window
 from jflt.analysis.comparison.entries import FIELDS
 from jflt.analysis.comparison.standings import ENDINGS, Block, Standings
 

@@ -9,8 +9,8 @@ from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from jflt._base.containers import grouped_by
 from jflt._base.drawing import COLOURS, inches_for, label_ticks, panels, shortened
-from jflt._base.grouping import grouped_by
 from jflt._base.parsing import Record
 from jflt.analysis.probes.linear_probes import visible_keys
 from jflt.languages.machine import Word

@@ -6,11 +6,12 @@ import json
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from jflt._base import atomic, parsing
+from jflt._base import parsing
+from jflt._base.containers import Registry
 from jflt._base.errors import UsageError, choose
+from jflt._base.files import write_all_atomically
 from jflt._base.progress import reported
-from jflt._base.registry import Registry
-from jflt._base.text import comma_separated
+from jflt._base.tables import comma_separated
 from jflt.data.drawing import draw_splits
 from jflt.data.spec import DataSpec
 from jflt.data.splits import Split, Splits
@@ -71,7 +72,7 @@ def export(task: Task, data: DataSpec, out: str | Path, format: Format) -> list[
         for name, lines in _files(task, data, format).items()
     }
     try:
-        atomic.write_files(contents)
+        write_all_atomically(contents)
     except OSError as error:
         raise UsageError(
             f"cannot write {path} ({error.strerror}). Nothing was exported; mend this and run the "

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from jflt._base import parsing
 from jflt._base.errors import UsageError
-from jflt._base.text import parse_json_line, read_all_lines, read_lines
+from jflt._base.files import parse_json_line, read_all_lines, read_lines
 from jflt.data.files.corpus import Corpus, FileSplit, NextSet, label, tokens
 from jflt.data.files.names import in_natural_order, split_files
 from jflt.data.files.plain.reader import read_plain

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jflt._base.containers import LruCache
 from jflt._base.errors import UsageError, choose
 from jflt._base.parsing import Window
-from jflt._base.recent import Recent
 from jflt.data.cutting import cut_into_bins
 from jflt.data.files import answers, labels, positions
 from jflt.data.files.corpus import Corpus, FileSplit
@@ -31,7 +31,7 @@ from jflt.tasks.transduce import Transduce
 
 LABELS = ("file", "machine")
 _HELD_OUT = 10  # One string in this many goes to a split that the files lack.
-_decisions, _announced = Recent(16), Recent(16)
+_decisions, _announced = LruCache(16), LruCache(16)
 
 
 class Request(NamedTuple):

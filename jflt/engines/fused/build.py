@@ -14,8 +14,8 @@ import filelock
 import jax
 import jaxlib
 
-from jflt._base.cache import cache_folder
-from jflt._base.cores import usable_cores
+from jflt._base.files import cache_folder
+from jflt._base.resources import usable_cores
 
 SOURCES = Path(__file__).parent / "src"
 _COMMON_FLAGS = (

@@ -7,7 +7,7 @@ from collections.abc import Collection, Hashable, Iterable, Sequence
 
 from jflt._base import parsing
 from jflt._base.errors import UsageError
-from jflt._base.text import read_all_lines
+from jflt._base.files import read_all_lines
 from jflt.languages.automata import tables
 from jflt.languages.machine import checked_alphabet
 

@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from jflt._base.containers import Registry
 from jflt._base.errors import ImpossibleConfigError
-from jflt._base.registry import Registry
 from jflt.models import options
 from jflt.models.options import Option
 

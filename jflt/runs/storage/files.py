@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from jflt._base import atomic
 from jflt._base.errors import UsageError
+from jflt._base.files import write_atomically
 
 FORMAT = 2
 CONFIG, STRINGS, HISTORY, RESULT = "config.json", "strings.npz", "history.json", "result.json"
@@ -91,4 +91,4 @@ def sync_folder(path: Path) -> None:
 
 def write_bytes(path: Path, content: bytes) -> None:
     with writing(path):
-        atomic.write_bytes(path, content)
+        write_atomically(path, content)

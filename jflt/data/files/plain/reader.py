@@ -7,7 +7,7 @@ import unicodedata
 from pathlib import Path
 
 from jflt._base.errors import UsageError
-from jflt._base.text import numbered, read_all_lines
+from jflt._base.files import numbered, read_all_lines
 from jflt.data.files.corpus import FileSplit, Tokens, as_label, label
 from jflt.data.files.plain import abbadingo, cells, pairs, symbols
 from jflt.data.files.plain.headers import read_table

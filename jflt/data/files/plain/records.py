@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jflt._base.errors import UsageError
-from jflt._base.text import numbered, parse_json_line
+from jflt._base.files import numbered, parse_json_line
 from jflt.data.files.corpus import as_label
 from jflt.data.files.plain.rows import Cell, Row, Table
 from jflt.data.files.reading import TARGET_ROLES, Reading
