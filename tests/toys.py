@@ -12,7 +12,7 @@ from jflt.models.catalogue import MODELS
 from jflt.models.families import NO_ATTENTION, WholeSpec
 from jflt.models.model import Model
 from jflt.models.options import length
-from jflt.models.positions.absolute import Scheme
+from jflt.models.positions.base import Scheme
 from jflt.models.positions.catalogue import POSITIONS, SchemeSpec
 from jflt.tasks.catalogue import TASKS
 from jflt.tasks.task import Task

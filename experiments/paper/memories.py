@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jflt.models.attention.multi_head import Mixer
+from jflt.models.attention.base import Mixer
 from jflt.models.catalogue import MODELS
 from jflt.models.layers.dense import Dense, Features, project
 from jflt.models.positions.relative import Relative

@@ -6,26 +6,24 @@ from jflt._base.containers import Registry
 from jflt._base.errors import UsageError, choose
 from jflt._base.user_code.importing import imported, is_reference
 from jflt.models import options
-from jflt.models.custom.spec import UserModel, is_instance
+from jflt.models.custom.spec import CustomModel, is_instance
 from jflt.models.families import (
     ONE_WAY,
     BuiltIn,
+    DeltaNetSpec,
+    DialogueSpec,
     EncoderDecoderSpec,
+    EvolvedSpec,
+    LoopedSpec,
+    MemorySpec,
     RecurrentSpec,
     Seq2SeqSpec,
+    TensorizedSpec,
     TransformerSpec,
 )
 from jflt.models.options import Option
 from jflt.models.positions.catalogue import POSITIONS
 from jflt.models.spec import ModelSpec
-from jflt.models.special_families import (
-    DeltaNetSpec,
-    DialogueSpec,
-    EvolvedSpec,
-    LoopedSpec,
-    MemorySpec,
-    TensorizedSpec,
-)
 from jflt.tasks.task import Needs
 
 _READOUT = Option("readout_bias", None)  # None leaves a bias to the model.
@@ -146,7 +144,7 @@ MODELS: Registry[BuiltIn] = Registry(
     ),
     DeltaNetSpec(
         "deltanet",
-        "jflt.models.attention.deltanet:DeltaRule",
+        "jflt.models.recurrent.deltanet:DeltaRule",
         (
             _READOUT,
             _DROPOUT,
@@ -158,16 +156,16 @@ MODELS: Registry[BuiltIn] = Registry(
     ),
     RecurrentSpec(
         "cnn",
-        "jflt.models.layers.convolution:TemporalBlock",
+        "jflt.models.architectures.cnn:TemporalBlock",
         (_READOUT, options.count("kernel_size", 3, most=64)),
-        body="jflt.models.layers.convolution:TemporalNetwork",
+        body="jflt.models.architectures.cnn:TemporalNetwork",
     ),
     RecurrentSpec("lstm", "jflt.models.recurrent.rnn:LstmLayer", (_READOUT,)),
     RecurrentSpec("gru", "jflt.models.recurrent.rnn:GruLayer", (_READOUT,)),
     RecurrentSpec("rnn", "jflt.models.recurrent.rnn:ElmanLayer", (_READOUT,)),
     RecurrentSpec(
         "ssm",
-        "jflt.models.recurrent.rnn:DiagonalLayer",
+        "jflt.models.recurrent.ssm:DiagonalLayer",
         (_READOUT, _NEGATIVE),
     ),
     MemorySpec(
@@ -184,7 +182,9 @@ MODELS: Registry[BuiltIn] = Registry(
         actions=5,
     ),
     Seq2SeqSpec(
-        "seq2seq", "jflt.models.recurrent.seq2seq:Seq2Seq", (_READOUT, Option("attention", False))
+        "seq2seq",
+        "jflt.models.architectures.seq2seq:Seq2Seq",
+        (_READOUT, Option("attention", False)),
     ),
 )
 
@@ -194,9 +194,9 @@ def find_model(given: Any) -> ModelSpec:
     if isinstance(given, ModelSpec):
         return given
     if not isinstance(given, str):
-        return UserModel.of(type(given) if is_instance(given) else given)
+        return CustomModel.of(type(given) if is_instance(given) else given)
     if is_reference(reference := given.strip()):
-        return UserModel.of(imported("model", reference), reference)
+        return CustomModel.of(imported("model", reference), reference)
     try:
         return MODELS.get(given) or MODELS[choose("model", given, MODELS)]
     except UsageError as error:

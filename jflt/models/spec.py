@@ -152,14 +152,14 @@ class BoundModel:
         return {n: getattr(self, n) for n in ("pos", "d_model", "layers", "heads", "d_ffn")}
 
     @property
-    def heeded(self) -> dict[str, Any]:
+    def effective_sizes(self) -> dict[str, Any]:
         """Gives the sizes that make a difference to this model."""
         return {name: size for name, size in self.sizes.items() if name not in self.spec.fixed}
 
     @property
     def summary(self) -> str:
         """Gives the main sizes and the options, in words."""
-        shown = {name: size for name, size in self.heeded.items() if name != "d_ffn"}
+        shown = {name: size for name, size in self.effective_sizes.items() if name != "d_ffn"}
         return ", ".join(f"{name} {value}" for name, value in (shown | dict(self.args)).items())
 
     def build(self, shape: Shape) -> "Model":

@@ -33,7 +33,7 @@ def identity(experiment: Experiment) -> dict[str, Any]:
 
 
 def folder_name(experiment: Experiment) -> str:
-    heeded = experiment.model.heeded
+    heeded = experiment.model.effective_sizes
     sizes = "".join(f"{name[0]}{heeded[name]}" for name in _SIZES if name in heeded)
     model = re.sub(r"[^A-Za-z0-9_]", "_", experiment.model.spec.name.rpartition(":")[2])[:40]
     parts = experiment.task.language.slug, model, heeded.get("pos"), sizes

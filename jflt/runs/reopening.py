@@ -8,7 +8,7 @@ from jflt.data.dataset import Dataset
 from jflt.data.splits import Splits
 from jflt.engines.choice import choose_engine
 from jflt.languages.definitions import without_code
-from jflt.models.custom.spec import UserModel
+from jflt.models.custom.spec import CustomModel
 from jflt.models.parameters import Layout, layout_of
 from jflt.runs.experiment import Experiment
 from jflt.training import scoring
@@ -31,7 +31,7 @@ def require_same_behaviour(
     spec, language = now.model.spec, now.task.language
     edited, is_format_1 = [], False
     if stored.model.spec.fingerprint != spec.fingerprint:
-        is_format_1 = isinstance(spec, UserModel) and (
+        is_format_1 = isinstance(spec, CustomModel) and (
             stored.model.spec.fingerprint == spec.fingerprint_in_format_1
         )
         edited += [] if is_format_1 else [spec.name]

@@ -13,7 +13,7 @@ from flax.traverse_util import flatten_dict
 
 import jflt
 from jflt.data.buckets import bucket_steps
-from jflt.models.custom.state import pack, unpack
+from jflt.models.custom.flax_state import pack, unpack
 from jflt.models.parameters import initial_weights, layout_of
 from jflt.runs.run import trained_of
 from jflt.training.selection import Selection

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jflt.models.attention.multi_head import Mixer
+from jflt.models.attention.base import Mixer
 from jflt.models.model import Part
-from jflt.models.recurrent.rnn import Layer
+from jflt.models.recurrent.base import Layer
 from tests.models.test_variants import CASES, LENGTHS, TOKENS, logits, variant
 
 # Between them these have every scheme and every causal kind of layer.

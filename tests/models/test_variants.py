@@ -13,8 +13,8 @@ from jflt.engines.fused.descriptions import covers
 from jflt.models.attention import softmax
 from jflt.models.catalogue import MODELS, all_options
 from jflt.models.parameters import initial_parameters, layout_of, random_streams
-from jflt.models.positions import absolute
 from jflt.models.positions.catalogue import POSITIONS
+from jflt.models.positions.randomized import Randomized, shuffled_places
 from jflt.models.spec import Lengths
 from jflt.tasks.objectives import Sigmoids
 from jflt.tasks.task import Needs
@@ -205,7 +205,7 @@ def test_each_training_string_is_offset_by_a_draw_of_its_own(pos):
 
 
 def test_random_positions_rise_and_cover_the_range_at_every_density():
-    scheme = absolute.Randomized(Lengths(40, 10), max_position=100)
+    scheme = Randomized(Lengths(40, 10), max_position=100)
     draw = jax.vmap(lambda key: scheme.apply({}, 10, True, method="positions", rngs=key))
     drawn = np.asarray(jax.jit(draw)(jax.random.split(jax.random.key(0), 2_000)))
     assert (np.diff(drawn) > 0).all() and (drawn.min(), drawn.max()) == (0, 99)
@@ -275,7 +275,7 @@ def test_variants_lower_for_gpus_and_tpus(kind, pos, options):
 )
 def test_the_places_of_a_few_are_those_of_the_whole_permutation(among, count):
     key = jax.random.key(among)
-    places = jax.jit(absolute.shuffled_places, static_argnums=(1, 2))(key, among, count)
+    places = jax.jit(shuffled_places, static_argnums=(1, 2))(key, among, count)
     np.testing.assert_array_equal(
         np.asarray(jax.random.permutation(key, among))[places], range(count)
     )

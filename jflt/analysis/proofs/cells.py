@@ -11,6 +11,8 @@ import numpy as np
 
 from jflt.analysis.proofs.weights import Values, Weights, dense, weights_of
 from jflt.models.recurrent import rnn
+from jflt.models.recurrent.base import Recurrent
+from jflt.models.recurrent.ssm import DiagonalLayer
 from jflt.training.network import Network
 
 # A step adds at most 1 to the size of an LSTM's cell, and in float32 2 ** 24 + 1 is 2 ** 24.
@@ -75,7 +77,7 @@ _KINDS: dict[type, str] = {
     rnn.ElmanLayer: "rnn",
     rnn.GruLayer: "gru",
     rnn.LstmLayer: "lstm",
-    rnn.DiagonalLayer: "ssm",
+    DiagonalLayer: "ssm",
 }
 
 
@@ -91,7 +93,7 @@ class Recurrence:
     def of(cls, network: Network) -> "Recurrence | None":
         """Gives None for any other model."""
         model = network.model
-        if type(model) is not rnn.Recurrent or model.layer.module not in _KINDS:
+        if type(model) is not Recurrent or model.layer.module not in _KINDS:
             return None
         sign = "signed " * dict(model.layer.fields).get("negative_eigenvalues", False)
         tree = weights_of(network)

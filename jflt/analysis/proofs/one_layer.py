@@ -18,6 +18,7 @@ from jflt.analysis.proofs.weights import Values, Weights, dense, weights_of
 from jflt.models.architectures.transformer import Block, Transformer
 from jflt.models.attention import multi_head
 from jflt.models.positions import absolute
+from jflt.models.positions.base import NoPositions
 from jflt.training.network import Network
 
 # With one layer, an encoder's last position sees just what a decoder's does.
@@ -26,7 +27,7 @@ _MIXERS = (
     multi_head.BidirectionalAttention,
     multi_head.TensorProductAttention,
 )
-_PERIODS: dict[type, int] = {absolute.NoPositions: 1, absolute.Alternating: 2}
+_PERIODS: dict[type, int] = {NoPositions: 1, absolute.Alternating: 2}
 _MOST_KINDS = 64
 _COARSE_NUMBERS, _FINE_NUMBERS = 2**15, 2**18  # So many at once stay in the processor's cache.
 

@@ -16,7 +16,11 @@ from jflt.models.attention.multi_head import (
 )
 from jflt.models.model import Model
 from jflt.models.positions import absolute, relative
+from jflt.models.positions.base import NoPositions
+from jflt.models.positions.randomized import Randomized
 from jflt.models.recurrent import rnn
+from jflt.models.recurrent.base import Recurrent
+from jflt.models.recurrent.ssm import DiagonalLayer
 from jflt.tasks.objectives import Objective, Sigmoids, Softmax
 
 _SIGMOIDS: dict[Objective, str] = {
@@ -89,12 +93,12 @@ def _rotations(model: Any, time: int) -> np.ndarray:
 
 
 _SCHEMES: dict[type, tuple[str, Callable[[Any, int], np.ndarray]]] = {
-    absolute.NoPositions: ("added", _no_table),
+    NoPositions: ("added", _no_table),
     absolute.Sinusoids: ("added", _own_table),
     absolute.Alternating: ("added", _own_table),
     absolute.Learned: ("added", _no_table),
     absolute.Scalar: ("last_feature", _scalars),
-    absolute.Randomized: ("added", _no_table),
+    Randomized: ("added", _no_table),
     relative.Shaw: ("shaw", _no_table),
     relative.Relative: ("relative", _distances),
     relative.Rotary: ("rotary", _rotations),
@@ -106,7 +110,7 @@ _LAYERS: dict[type, tuple[str, list[str]]] = {
     rnn.LstmLayer: ("lstm", _STEPPED),
     rnn.GruLayer: ("gru", _STEPPED),
     rnn.ElmanLayer: ("elman", _STEPPED),
-    rnn.DiagonalLayer: ("diagonal", [*_dense("input", "out"), *_norm("norm")]),
+    DiagonalLayer: ("diagonal", [*_dense("input", "out"), *_norm("norm")]),
 }
 # The kernel has been checked against modules with these fields. A new one leaves them to XLA.
 _KNOWN_FIELDS = {
@@ -129,7 +133,7 @@ def describe_objective(objective: Objective) -> dict[str, Any] | None:
 def covers(model: Model, objective: Objective) -> bool:
     if describe_objective(objective) is None:
         return False
-    if type(model) is rnn.Recurrent:
+    if type(model) is Recurrent:
         return model.layer.module in _LAYERS and _knows(type(model), model.layer.module)
     return (
         type(model) is Transformer
@@ -156,13 +160,13 @@ def attends_by_counts(model: Model) -> bool:
         return False
     options = _options(model)
     is_plain = not options["log_length"] and not options.get("max_offset")
-    has_few_inputs = model.scheme.module in (absolute.NoPositions, absolute.Alternating)
+    has_few_inputs = model.scheme.module in (NoPositions, absolute.Alternating)
     return is_plain and has_few_inputs and model.mixer.module is not TensorProductAttention
 
 
 def describe(model: Any, shape: tuple[int, ...], rngs: dict | None) -> Description:
     """Describes a covered model, for tokens of this shape. Random streams mean training."""
-    if isinstance(model, rnn.Recurrent):
+    if isinstance(model, Recurrent):
         return _describe_recurrent(model)
     return _describe_transformer(model, shape, rngs)
 
@@ -175,7 +179,7 @@ def _architecture(family: str, model: Any, **own: Any) -> Architecture:
     return Architecture(family, model.vocabulary, model.columns, model.d_model, model.layers, **own)
 
 
-def _describe_recurrent(model: rnn.Recurrent) -> Description:
+def _describe_recurrent(model: Recurrent) -> Description:
     family, layer = _LAYERS[model.layer.module]
     architecture = _architecture(family, model, **dict(model.layer.fields))
     tensors = [*_in_each_layer(model, layer), *_dense("readout")]
@@ -185,7 +189,7 @@ def _describe_recurrent(model: rnn.Recurrent) -> Description:
 def _describe_transformer(model: Any, shape: tuple[int, ...], rngs: dict | None) -> Description:
     scheme, fixed_table = _SCHEMES[model.scheme.module]
     options, is_shaw = _options(model), scheme == "shaw"
-    drawn = model.scheme.module is absolute.Randomized or bool(rngs and options.get("max_offset"))
+    drawn = model.scheme.module is Randomized or bool(rngs and options.get("max_offset"))
     causal = model.mixer.module.causal
     clipped_distances = options.get("max_distance", 0) * (1 if causal else 2) + 1
     architecture = _architecture(

@@ -12,12 +12,13 @@ import numpy as np
 
 from jflt.models.model import Part
 from jflt.models.positions import absolute
+from jflt.models.positions.base import Scheme
 
 
 class _Drawn(nn.Module):
     """What the model's scheme adds at each place of a batch. Flax's draws depend on its name."""
 
-    scheme: Part[absolute.Scheme]
+    scheme: Part[Scheme]
 
     @nn.compact
     def __call__(self, width: int, shape: tuple[int, ...], train: bool) -> jax.Array:

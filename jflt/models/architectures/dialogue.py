@@ -15,10 +15,11 @@ from jaxtyping import Array, Float, Int
 
 from jflt.models.architectures.transformer import Transformer
 from jflt.models.attention import softmax
-from jflt.models.attention.multi_head import Attended, Attention, up_to_itself
-from jflt.models.layers.dense import EXACT, Dense, Features, glorot, one_hot, project
+from jflt.models.attention.base import Attended, Attention, up_to_itself
+from jflt.models.layers.dense import EXACT, Dense, Features, one_hot, project
+from jflt.models.layers.initializers import glorot
 from jflt.models.model import FOR_LOSS
-from jflt.models.positions.absolute import First, Heads, Products, Scores, dot_scores, weighted_sum
+from jflt.models.positions.base import First, Heads, Products, Scores, dot_scores, weighted_sum
 from jflt.tasks.objectives import Objective, Softmax
 from jflt.tasks.task import Batch
 
@@ -33,17 +34,17 @@ class TurnAttention(Attention):
     bos: bool  # The start symbol is a turn of its own.
 
     def attend(self, x: Features, lengths: Int[Array, " batch"]) -> Attended:
-        queries, keys, values = self._queries_keys_values(x, x)
+        queries, keys, values = self.queries_keys_values(x, x)
 
         def visible(asking: Array, places: Array) -> Array:
             return (places == asking) | ((places + 1 - self.bos) % self.turn == 0)
 
-        products = self._products(queries.shape[1], x.shape[-1])
+        products = self.position_products(queries.shape[1], x.shape[-1])
         rule = softmax.Rule(products, up_to_itself, self.log_length, visible)
         mixed = rule.attend(queries, keys, values, 0).reshape(x.shape)
         return Attended(mixed, values.reshape(x.shape), lambda: rule.weights(queries, keys, 0))
 
-    def _products(self, size: int, time: int) -> Products:
+    def position_products(self, size: int, time: int) -> Products:
         for_keys, for_values = (
             self.param(name, glorot(), (_FARTHEST + 1, size), size)
             for name in ("key_distances", "value_distances")

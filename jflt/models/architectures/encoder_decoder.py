@@ -5,14 +5,14 @@ from typing import ClassVar
 import flax.linen as nn
 from jaxtyping import Array, Float, Int
 
+from jflt.models import caching
 from jflt.models.architectures.transducer import Transducer
 from jflt.models.architectures.transformer import Transformer
 from jflt.models.attention import softmax
-from jflt.models.attention.multi_head import Attended, Attention
-from jflt.models.layers import caching
+from jflt.models.attention.base import Attended, Attention
 from jflt.models.layers.dense import Dense, Features
 from jflt.models.model import Model, Part
-from jflt.models.positions.absolute import Products
+from jflt.models.positions.base import Products
 
 
 class CrossAttention(Attention):
@@ -23,18 +23,21 @@ class CrossAttention(Attention):
     prefix: ClassVar[str] = "cross_"
 
     def attend(self, x: Features, lengths: Int[Array, " batch"]) -> Attended:
-        return self._read_source(x, self._projection(len(x), "value"))
+        return self._read_source(x, self.projection(len(x), "value"))
 
     def _read_source(self, x: Features, value: Dense) -> Attended:
         keys, values = caching.once(
             self,
             "source",
             lambda: (
-                self._split(self._project(self.source, "key")),
-                self._split(value(self.source)),
+                self.split_heads(self.project(self.source, "key")),
+                self.split_heads(value(self.source)),
             ),
         )
-        queries, ends = self._split(self._project(x, "query")), self.source_lengths[:, None, None]
+        queries, ends = (
+            self.split_heads(self.project(x, "query")),
+            self.source_lengths[:, None, None],
+        )
         rule = softmax.Rule(Products(), lambda _: (0, ends), self.log_length)
         mixed = rule.attend(queries, keys, values, 0).reshape(x.shape)
         return Attended(mixed, None, lambda: rule.weights(queries, keys, 0))
@@ -44,7 +47,7 @@ class MergedAttention(CrossAttention):
     """Adds the mean so far of the answer's own values, in place of a self-attention."""
 
     def attend(self, x: Features, lengths: Int[Array, " batch"]) -> Attended:
-        value = self._projection(len(x), "value")
+        value = self.projection(len(x), "value")
         attended = self._read_source(x, value)
         return attended._replace(mixed=attended.mixed + caching.running_mean(self, value(x)))
 

@@ -13,7 +13,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jflt.models.architectures.transformer import Block, Transformer
-from jflt.models.layers.dense import DenseInit, Features, constant, dense_function, glorot, normal
+from jflt.models.layers.dense import Features, dense_function
+from jflt.models.layers.initializers import DenseInit, constant, glorot, normal
 from jflt.models.model import FOR_LOSS, Part, Stepper
 from jflt.tasks.answering import Answering
 from jflt.tasks.objectives import Objective

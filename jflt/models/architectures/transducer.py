@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from flax.traverse_util import flatten_dict
 from jaxtyping import Array, Float, Int
 
-from jflt.models.layers import caching
+from jflt.models import caching
 from jflt.models.model import Model, Stepper
 from jflt.tasks.answering import Answering
 

@@ -11,8 +11,8 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, Float, Int
 
-from jflt.models.attention.multi_head import Design, Mixer
-from jflt.models.layers import caching
+from jflt.models import caching
+from jflt.models.attention.base import Design, Mixer
 from jflt.models.layers.dense import (
     Dense,
     Features,
@@ -24,7 +24,7 @@ from jflt.models.layers.dense import (
 )
 from jflt.models.layers.presets import Preset
 from jflt.models.model import Model, Part, Stepper
-from jflt.models.positions.absolute import Scheme
+from jflt.models.positions.base import Scheme
 
 
 class Block(nn.Module):
@@ -84,7 +84,7 @@ class Transformer(Model):
 
     @nn.nowrap
     def stepper(self, variables: Any, tokens: Array) -> Stepper | None:
-        steps = self.mixer.module.steps
+        steps = self.mixer.module.uses_cache
         return caching.stepper_of(self, variables, *tokens.shape) if steps else None
 
     def _states(

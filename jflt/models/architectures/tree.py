@@ -11,11 +11,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jflt.models.architectures.transformer import Transformer
-from jflt.models.attention.multi_head import Attended, Attention, up_to_itself, whole_rows
+from jflt.models.attention.base import Attended, Attention, up_to_itself, whole_rows
 from jflt.models.layers.dense import Dense, Features, LayerNorm
 from jflt.models.layers.presets import Preset
 from jflt.models.model import Part
-from jflt.models.positions.absolute import First, Heads, Products, Scores
+from jflt.models.positions.base import First, Heads, Products, Scores
 
 Links = Float[Array, "batch time"]
 _FLOOR = 1e-9  # The authors add this before each root and logarithm.
@@ -45,12 +45,12 @@ class CausalConstituents(Attention):
     links: Links
 
     def attend(self, x: Features, lengths: Int[Array, " batch"]) -> Attended:
-        attended = self._heads(x, x, up_to_itself if self.causal else whole_rows(lengths))
+        attended = self.attend_within(x, x, up_to_itself if self.causal else whole_rows(lengths))
         self.sow("intermediates", "links", self.links[None])
         return attended._replace(weights=lambda: attended.weights() * self._prior(0, x.shape[-1]))
 
-    def _products(self, size: int, time: int) -> Products:
-        plain = super()._products(size, time)
+    def position_products(self, size: int, time: int) -> Products:
+        plain = super().position_products(size, time)
 
         def mix(weights: Scores, values: Heads, first: First) -> Heads:
             return plain.mix(weights * self._prior(first, weights.shape[2]), values, first)

@@ -10,8 +10,10 @@ from jaxtyping import Array, Float, Int
 
 from jflt.models.architectures.transformer import Transformer
 from jflt.models.attention import softmax
-from jflt.models.attention.multi_head import Attended, BidirectionalAttention, whole_rows
-from jflt.models.layers.dense import Features, normal, per_feature
+from jflt.models.attention.base import Attended, whole_rows
+from jflt.models.attention.multi_head import BidirectionalAttention
+from jflt.models.layers.dense import Features, per_feature
+from jflt.models.layers.initializers import normal
 from jflt.models.model import Part
 
 
@@ -22,8 +24,8 @@ class TwoStreamAttention(BidirectionalAttention):
 
     def attend(self, x: Features, lengths: Int[Array, " batch"]) -> Attended:
         content = jnp.split(x, 2, axis=-1)[0]
-        queries, keys, values = self._queries_keys_values(x, content)
-        products = self._products(queries.shape[1], content.shape[-1])
+        queries, keys, values = self.queries_keys_values(x, content)
+        products = self.position_products(queries.shape[1], content.shape[-1])
 
         def rule(up_to: Int[Array, "batch time"]) -> softmax.Rule:
             def visible(asking: Array, places: Array) -> Array:

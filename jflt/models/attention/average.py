@@ -6,15 +6,15 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Int
 
-from jflt.models.attention.multi_head import Mixer
-from jflt.models.layers.caching import running_mean
+from jflt.models.attention.base import Mixer
+from jflt.models.caching import running_mean
 from jflt.models.layers.dense import Dense, Features, feed_forward
 
 
 class AverageAttention(Mixer):
     """An FFN of the mean so far, gated against the position's own input (Zhang et al. 2018)."""
 
-    steps: ClassVar[bool] = True
+    uses_cache: ClassVar[bool] = True
 
     @nn.compact
     def __call__(self, x: Features, lengths: Int[Array, " batch"]) -> Features:

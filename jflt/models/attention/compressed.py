@@ -5,9 +5,9 @@ import numpy as np
 from jaxtyping import Array, Int
 
 from jflt.models.attention import softmax
-from jflt.models.attention.multi_head import Attended, Attention
+from jflt.models.attention.base import Attended, Attention
 from jflt.models.layers.dense import Dense, Features
-from jflt.models.positions.absolute import Heads, Products, Scores
+from jflt.models.positions.base import Heads, Products, Scores
 
 
 class CompressedAttention(Attention):
@@ -18,8 +18,8 @@ class CompressedAttention(Attention):
 
     def attend(self, x: Features, lengths: Int[Array, " batch"]) -> Attended:
         if not self.compression or self.design.layer % 2 == 0:
-            return self._heads(x, x, lambda at: (at - at % self.block_size, at + 1))
-        queries, keys, values = self._queries_keys_values(x, x)
+            return self.attend_within(x, x, lambda at: (at - at % self.block_size, at + 1))
+        queries, keys, values = self.queries_keys_values(x, x)
         keys, values = self._slots(keys, "key_slots"), self._slots(values, "value_slots")
         # A query sees a slot once its last token is past; no scheme has a distance to a slot.
         rule = softmax.Rule(Products(), lambda at: (0, at // self.compression + 1), self.log_length)
@@ -40,4 +40,4 @@ class CompressedAttention(Attention):
         groups = jnp.moveaxis(whole.reshape(*x.shape[:2], count, size), -1, 0)
         convolve = Dense(len(x), self.design.preset.ffn, name=name)
         slots = convolve(groups.reshape(-1, *groups.shape[2:]))
-        return self._split(jnp.concatenate([x[..., :1], slots], axis=-1))
+        return self.split_heads(jnp.concatenate([x[..., :1], slots], axis=-1))

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jflt.models.positions.absolute import First, Heads, Products, Scores
+from jflt.models.positions.base import First, Heads, Products, Scores
 
 # Longer inputs attend a block of queries at a time, so that scoring needs linear memory.
 LONGEST_AT_ONCE = 640

@@ -4,8 +4,9 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Int
 
-from jflt.models.attention.multi_head import Mixer
-from jflt.models.layers.dense import EXACT, Dense, Features, fan_in_uniform, normal, per_feature
+from jflt.models.attention.base import Mixer
+from jflt.models.layers.dense import EXACT, Dense, Features, per_feature
+from jflt.models.layers.initializers import fan_in_uniform, normal
 from jflt.models.spec import Lengths
 
 

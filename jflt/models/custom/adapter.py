@@ -19,7 +19,7 @@ from jaxtyping import Array, Float, Int
 
 from jflt._base.errors import UsageError
 from jflt._base.user_code.importing import failure
-from jflt.models.custom.state import Kinds, pack, packed_shapes, unpack
+from jflt.models.custom.flax_state import Kinds, pack, packed_shapes, unpack
 from jflt.models.model import STATE, Model
 from jflt.models.options import ModelArgs
 from jflt.models.parameters import random_streams

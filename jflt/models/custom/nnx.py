@@ -18,7 +18,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array
 
 from jflt.models.custom.adapter import Adapter, listed_no_decay
-from jflt.models.custom.state import Kinds, pack, unpack
+from jflt.models.custom.flax_state import Kinds, pack, unpack
 
 
 class NnxAdapter(Adapter):

@@ -2,18 +2,18 @@
 
 import ast
 import dataclasses
+import inspect
 import math
 import numbers
 import pkgutil
 import sys
-from collections.abc import Mapping
+import textwrap
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from jflt._base import parsing
 from jflt._base.errors import UsageError, choose
 from jflt._base.user_code.fingerprint import Code, CodeInFormat1
-from jflt.models.custom.frameworks import adapter_for, fields_of
-from jflt.models.custom.source import source_text
 from jflt.models.options import ModelArgs, Option
 from jflt.models.spec import BoundModel, ModelSpec, Shape
 from jflt.tasks.task import Needs
@@ -28,7 +28,7 @@ _SEPARATOR = "separator"  # A transduction fills it in. For other tasks it is an
 
 
 @dataclasses.dataclass(frozen=True)
-class UserModel(ModelSpec):
+class CustomModel(ModelSpec):
     """It is taken to suit every task until `verify` finds otherwise."""
 
     name: str
@@ -39,7 +39,7 @@ class UserModel(ModelSpec):
     module: Any = dataclasses.field(default=None, compare=False, repr=False)
 
     @classmethod
-    def of(cls, given: Any, name: str | None = None) -> "UserModel":
+    def of(cls, given: Any, name: str | None = None) -> "CustomModel":
         if not adapter_for(given):
             shown = getattr(given, "__name__", type(given).__name__)
             if adapter_for(type(given)):
@@ -53,13 +53,13 @@ class UserModel(ModelSpec):
         return cls(name, fingerprint, (*fields_of(given),), _supplied(given), given)
 
     @classmethod
-    def from_stored(cls, stored: Mapping[str, Any]) -> "UserModel":
+    def from_stored(cls, stored: Mapping[str, Any]) -> "CustomModel":
         return cls(
             stored["name"], stored["fingerprint"], (*stored["fields"],), (*stored["supplied"],)
         )
 
     @property
-    def setting(self) -> "UserModel":
+    def setting(self) -> "CustomModel":
         return self
 
     @property
@@ -106,14 +106,14 @@ class UserModel(ModelSpec):
         """Gives what a folder of format 1 holds as the fingerprint of this same code."""
         return f"{self.module.__name__}#{CodeInFormat1(self.module).digest}"
 
-    def current(self) -> "UserModel":
+    def current(self) -> "CustomModel":
         """A notebook may have redefined something that the class uses."""
-        return UserModel.of(self.module, self.name) if self.module else self
+        return CustomModel.of(self.module, self.name) if self.module else self
 
     def reopened(self, given: ModelSpec | None) -> ModelSpec:
         """Without a class, this takes one that the process already has. Nothing is imported."""
         if given is not None:
-            return given if isinstance(given, UserModel) else super().reopened(given)
+            return given if isinstance(given, CustomModel) else super().reopened(given)
         module, _, path = self.name.partition(":")
         found: Any = sys.modules.get(module)
         for name in path.split("."):
@@ -256,3 +256,64 @@ def _plain(name: str, value: Any) -> Any:
         f"the option {name} is {value!r:.60}, and a run can store only finite numbers, text, "
         "booleans and tuples of them. Make it the field's default, in a subclass if need be."
     )
+
+
+# Each library's module has a class Module, and jflt has an adapter for it.
+_ADAPTERS = {
+    "flax.linen": "jflt.models.custom.adapter:Adapter",
+    "flax.nnx": "jflt.models.custom.nnx:NnxAdapter",
+    "torch.nn": "jflt.models.custom.pytorch:TorchAdapter",
+}
+
+
+def adapter_for(given: Any) -> str | None:
+    """Names the adapter's class, or gives None for what is no subclass of a Module."""
+    for library, adapter in _ADAPTERS.items():
+        base = getattr(sys.modules.get(library), "Module", None)
+        if base and isinstance(given, type) and issubclass(given, base):
+            return adapter
+    return None
+
+
+def fields_of(module: type) -> dict[str, dataclasses.Field]:
+    """The arguments of a constructor count as the fields of a Linen module do."""
+    if adapter_for(module) == _ADAPTERS["flax.linen"]:
+        fields = dataclasses.fields(module)
+        return {f.name: f for f in fields if f.init and f.name not in ("parent", "name")}
+    _, *arguments = inspect.signature(module.__init__).parameters.values()  # type: ignore[misc]
+    return {
+        own.name: _as_field(own)
+        for own in arguments
+        if own.kind in (own.POSITIONAL_OR_KEYWORD, own.KEYWORD_ONLY) and own.name != "rngs"
+    }
+
+
+def _as_field(argument: inspect.Parameter) -> dataclasses.Field:
+    has_default = argument.default is not argument.empty
+    field: Any = dataclasses.field(default=argument.default) if has_default else dataclasses.field()
+    field.name, field.type = argument.name, argument.annotation
+    return field
+
+
+def source_text(definitions: Iterable[Any]) -> str:
+    """Joins the source of the definitions, as far as Python can find it."""
+    found: list[str] = []
+    for definition in definitions:
+        try:
+            source = inspect.getsource(definition)
+        except (OSError, TypeError, SyntaxError):
+            source = _heading(definition) if isinstance(definition, type) else ""
+        if not any(source in earlier for earlier in found):
+            found.append(source)
+    return "\n\n".join(map(textwrap.dedent, found))
+
+
+def _heading(cls: type) -> str:
+    """A notebook keeps the text of a class's methods, but not of the class."""
+    lines = [f"class {cls.__name__}({', '.join(base.__name__ for base in cls.__bases__)}):"]
+    for name, kind in inspect.get_annotations(cls).items():
+        default = vars(cls).get(name, dataclasses.MISSING)
+        if name not in ("parent", "name"):
+            shown = "" if default is dataclasses.MISSING else f" = {default!r}"
+            lines.append(f"    {name}: {getattr(kind, '__name__', kind)}{shown}")
+    return "\n".join([*lines, ""])

@@ -1,14 +1,12 @@
 """Convolutions along the string, and the temporal convolutional network of Bai et al. (2018)."""
 
-from typing import Any, ClassVar
-
 import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jflt.models.layers import caching
-from jflt.models.layers.dense import PYTORCH_LINEAR, Dense, DenseInit, Features, fan_in_uniform
-from jflt.models.recurrent.rnn import Layer, Recurrent
+from jflt.models import caching
+from jflt.models.layers.dense import Dense, Features
+from jflt.models.layers.initializers import DenseInit, fan_in_uniform
 
 Taps = Float[Array, "size features batch time"]
 
@@ -63,27 +61,3 @@ class Depthwise(_Windowed):
     def __call__(self, x: Features, lengths: Int[Array, " batch"] | None = None) -> Features:
         kernel = self.param("kernel", fan_in_uniform(), (self.size, len(x)), self.size)
         return (kernel[..., None, None] * self._taps(x, lengths)).sum(axis=0)
-
-
-class TemporalBlock(Layer):
-    """Two dilated causal convolutions around a residual, without the authors' weight norm."""
-
-    kernel_size: int
-    dilation: int
-    steps: ClassVar[bool] = True
-
-    @nn.compact
-    def __call__(self, x: Features) -> Features:
-        if self.dilation == 1:  # The first block reads one-hot tokens.
-            x = Dense(self.width, PYTORCH_LINEAR, name="input")(x)
-        y, sizes = x, (self.kernel_size, self.width, PYTORCH_LINEAR, self.dilation)
-        for name in ("first", "second"):
-            y = nn.relu(Convolution(*sizes, name=name)(y))
-        output = nn.relu(x + y)
-        self.sow("intermediates", "output", output)
-        return output
-
-
-class TemporalNetwork(Recurrent):
-    def _told(self, number: int, tokens: Array, lengths: Array) -> dict[str, Any]:
-        return {"dilation": 2**number}

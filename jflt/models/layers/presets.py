@@ -3,7 +3,7 @@
 import dataclasses
 import math
 
-from jflt.models.layers.dense import (
+from jflt.models.layers.initializers import (
     PYTORCH_LINEAR,
     DenseInit,
     Initializer,

@@ -39,7 +39,7 @@ _MAX_POSITION = options.length("max_position", 2048)
 _RANDOMIZED = (Option("randomized", False), _MAX_POSITION)
 
 POSITIONS = Registry(
-    SchemeSpec("none", "jflt.models.positions.absolute:NoPositions"),
+    SchemeSpec("none", "jflt.models.positions.base:NoPositions"),
     SchemeSpec("sin", "jflt.models.positions.absolute:Sinusoids", (_OFFSET,)),
     SchemeSpec("cos", "jflt.models.positions.absolute:Alternating", (_OFFSET,)),
     SchemeSpec(
@@ -83,5 +83,5 @@ POSITIONS = Registry(
         "jflt.models.positions.absolute:Scalar",
         (_OFFSET, options.length("denominator", 100)),
     ),
-    SchemeSpec("random", "jflt.models.positions.absolute:Randomized", (_MAX_POSITION,)),
+    SchemeSpec("random", "jflt.models.positions.randomized:Randomized", (_MAX_POSITION,)),
 )

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jflt.models.layers.dense import EXACT, Dense, DenseInit, glorot, normal, per_feature
-from jflt.models.positions.absolute import (
+from jflt.models.layers.dense import EXACT, Dense, per_feature
+from jflt.models.layers.initializers import DenseInit, glorot, normal
+from jflt.models.positions.base import (
     First,
     Heads,
     Products,

@@ -10,10 +10,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jflt.models.layers import caching
-from jflt.models.layers.dense import Dense, DenseInit, Features, dense_function, fan_in_uniform
+from jflt.models import caching
+from jflt.models.layers.dense import Dense, Features, dense_function
+from jflt.models.layers.initializers import DenseInit, fan_in_uniform
 from jflt.models.model import Stepper
-from jflt.models.recurrent.rnn import Layer, Recurrent, unroll
+from jflt.models.recurrent.base import Layer, Recurrent, unroll
 from jflt.tasks.answering import Answering
 from jflt.tasks.task import Needs
 
@@ -36,7 +37,7 @@ class _Controlled(Layer):
 
     cell_size: int
     lengths: Int[Array, " batch"]
-    steps: ClassVar[bool] = True
+    uses_cache: ClassVar[bool] = True
 
     def _run(self, x: Features, cells: int, count: int, actions: Actions) -> Features:
         driven = Dense(self.width, _LECUN, name="input")(x)
@@ -107,7 +108,7 @@ class TapeLayer(_Controlled):
 class MemoryRnn(Recurrent):
     """Tells its layers where each string ends."""
 
-    def _told(self, number: int, tokens: Array, lengths: Array) -> dict[str, Any]:
+    def layer_fields(self, number: int, tokens: Array, lengths: Array) -> dict[str, Any]:
         return {"lengths": lengths}
 
 
@@ -117,10 +118,10 @@ class TapeRnn(MemoryRnn):
     needs: Needs
     answering: Answering | None
 
-    def _told(self, number: int, tokens: Array, lengths: Array) -> dict[str, Any]:
+    def layer_fields(self, number: int, tokens: Array, lengths: Array) -> dict[str, Any]:
         if caching.current_step(self) and self.answering:
             tokens = self.get_variable("rows", "tokens")
-        told = super()._told(number, tokens, lengths)
+        told = super().layer_fields(number, tokens, lengths)
         if self.answering:
             return told | {"jumps": self.answering.input_lengths(tokens)}
         return told | {"jumps": None if self.needs is Needs.CAUSAL else lengths - 1}

@@ -1,81 +1,26 @@
 """Recurrent models over one-hot tokens. The LSTM, GRU and Elman layers are PyTorch's."""
 
 import math
-from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar
+from typing import ClassVar
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Int
 
-from jflt.models.layers import caching
-from jflt.models.layers.dense import (
-    EXACT,
-    PYTORCH_LINEAR,
-    Dense,
+from jflt.models.layers.dense import EXACT, Dense, Features
+from jflt.models.layers.initializers import (
     DenseInit,
-    Features,
     Initializer,
-    LayerNorm,
-    constant,
-    one_hot,
     uniform,
 )
-from jflt.models.model import Model, Part, Stepper
-
-States = tuple[Array, ...]  # The first is the output. Each has its features along its first axis.
-_State = TypeVar("_State")
+from jflt.models.recurrent.base import Layer, States, unroll
 
 
-def unroll(
-    module: nn.Module,
-    step: Callable[[_State, Any], _State],
-    initial: _State,
-    x: Any,
-    back_from: Int[Array, " batch"] | None = None,
-    batch_axis: int = 1,
-) -> _State:
-    """Gives the state after each position, along a last axis.
-
-    The state and `x` are any trees of arrays, and `x` has a last axis of time. Given the rows'
-    lengths, it runs from each row's end to its start, over states with two axes, one of them the
-    `batch_axis`.
-    """
-    if caching.current_step(module):
-        drive = jax.tree.map(lambda own: own[..., 0], x)
-        state = caching.advance(module, "states", lambda: initial, lambda s: step(s, drive))
-        return jax.tree.map(lambda own: own[..., None], state)
-
-    def scanned(state: _State, at: tuple[Any, Array]) -> tuple[_State, _State]:
-        drive, position = at
-        after = step(state, drive)
-        if back_from is not None:
-            is_real = jnp.expand_dims(position < back_from, 1 - batch_axis)
-            after = jax.tree.map(lambda new, old: jnp.where(is_real, new, old), after, state)
-        return after, after
-
-    drives = jax.tree.map(lambda own: jnp.moveaxis(own, -1, 0), x)
-    by_time = drives, jnp.arange(len(jax.tree.leaves(drives)[0]))
-    _, tracks = jax.lax.scan(scanned, initial, by_time, reverse=back_from is not None)
-    return jax.tree.map(lambda track: jnp.moveaxis(track, 0, -1), tracks)
-
-
-class Layer(nn.Module):
-    """Its further fields are filled in by name from the model's options."""
-
-    width: int
-    train: bool
-    steps: ClassVar[bool] = False  # It keeps its past through `caching`, so it can decode by steps.
-
-    def __call__(self, x: Features) -> Features:
-        raise NotImplementedError
-
-
-class _Stepped(Layer):
+class GatedLayer(Layer):
     gates: ClassVar[int]
     states: ClassVar[tuple[str, ...]] = ("hidden",)
-    steps: ClassVar[bool] = True
+    uses_cache: ClassVar[bool] = True
 
     @property
     def initializer(self) -> Initializer:
@@ -120,7 +65,7 @@ class _Stepped(Layer):
         return tracks
 
 
-class LstmLayer(_Stepped):
+class LstmLayer(GatedLayer):
     """Hochreiter and Schmidhuber (1997), with a forget gate."""
 
     gates: ClassVar[int] = 4
@@ -133,7 +78,7 @@ class LstmLayer(_Stepped):
         return nn.sigmoid(show) * jnp.tanh(cell), cell
 
 
-class GruLayer(_Stepped):
+class GruLayer(GatedLayer):
     """Cho et al. (2014). As in PyTorch, the reset gate acts after the hidden state's product."""
 
     gates: ClassVar[int] = 3
@@ -148,7 +93,7 @@ class GruLayer(_Stepped):
         return (keep * states[0] + (1 - keep) * jnp.tanh(inputs[2] + reset * hidden[2]),)
 
 
-class ElmanLayer(_Stepped):
+class ElmanLayer(GatedLayer):
     """Elman (1990), with tanh."""
 
     gates: ClassVar[int] = 1
@@ -156,66 +101,3 @@ class ElmanLayer(_Stepped):
     @staticmethod
     def step(states: States, drive: Array, feedback: Array) -> States:
         return (jnp.tanh(drive + feedback),)
-
-
-class DiagonalLayer(Layer):
-    """h = a(x) h + b(x) for each feature, gated as in Mamba (Gu and Dao 2023).
-
-    a is exp(-step) in [0, 1], or twice that less one, in [-1, 1] (Grazzi et al. 2025).
-    """
-
-    negative_eigenvalues: bool
-    steps: ClassVar[bool] = True
-
-    @nn.compact
-    def __call__(self, x: Features) -> Features:
-        projected = Dense(4 * self.width, PYTORCH_LINEAR, name="input")(x)
-        step, value, gate, skip = jnp.split(projected, 4)
-        step = nn.softplus(step)
-        kept = jnp.exp(-step)
-        eigenvalues = 2 * kept - 1 if self.negative_eigenvalues else kept
-        hidden = self._accumulate(eigenvalues, (1 - kept) * value)
-        self.sow("intermediates", "eigenvalues", eigenvalues)
-        self.sow("intermediates", "hidden", hidden)
-        read = Dense(self.width, PYTORCH_LINEAR, name="out")(hidden * nn.silu(gate))
-        return LayerNorm(constant(1.0), name="norm")(skip + read)
-
-    def _accumulate(self, a: Features, b: Features) -> Features:
-        """Outside training it takes the steps in order, as that is the rounding a proof covers."""
-        if self.train:
-            return jax.lax.associative_scan(_compose, (a, b), axis=2)[1]
-        initial, drives = (jnp.zeros_like(b[..., 0]),), jnp.stack([a, b])
-        return unroll(self, lambda h, ab: (ab[0] * h[0] + ab[1],), initial, drives)[0]
-
-
-def _compose(earlier: tuple[Array, Array], later: tuple[Array, Array]) -> tuple[Array, Array]:
-    """Composes two maps h -> a h + b."""
-    return later[0] * earlier[0], later[0] * earlier[1] + later[1]
-
-
-class Recurrent(Model):
-    d_model: int
-    layers: int
-    layer: Part[Layer]
-    readout_bias: bool | None  # None leaves it on.
-
-    @nn.compact
-    def __call__(
-        self, tokens: Int[Array, "batch time"], lengths: Int[Array, " batch"], *, train: bool
-    ) -> Float[Array, "batch time columns"]:
-        x = one_hot(tokens, self.vocabulary)
-        for number in range(self.layers):
-            own = self._told(number, tokens, lengths)
-            x = self.layer(width=self.d_model, train=train, name=f"layer{number}", **own)(x)
-        has_bias = self.readout_bias is not False
-        logits = Dense(self.columns, DenseInit(uniform(0.1)), has_bias, name="readout")(x)
-        return jnp.moveaxis(logits, 0, -1)
-
-    def _told(self, number: int, tokens: Array, lengths: Array) -> dict[str, Any]:
-        """Gives further fields for the layer with this number."""
-        return {}
-
-    @nn.nowrap
-    def stepper(self, variables: Any, tokens: Array) -> Stepper | None:
-        steps = self.layer.module.steps
-        return caching.stepper_of(self, variables, *tokens.shape) if steps else None

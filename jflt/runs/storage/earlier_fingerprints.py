@@ -11,7 +11,7 @@ from typing import Any
 
 from jflt._base.errors import UsageError
 from jflt.languages.definitions import without_code
-from jflt.models.custom.spec import UserModel
+from jflt.models.custom.spec import CustomModel
 from jflt.runs.experiment import Experiment
 from jflt.runs.identity import folder_name, identity
 from jflt.runs.storage.folder import RunFolder
@@ -41,7 +41,7 @@ def identity_for(folder: RunFolder, stored: dict[str, Any], asked: Experiment) -
 def _as_in_format_1(experiment: Experiment) -> Experiment:
     """The result serves only to compute an identity and a name."""
     task, model = experiment.task, experiment.model
-    if isinstance(spec := model.spec, UserModel) and spec.module:
+    if isinstance(spec := model.spec, CustomModel) and spec.module:
         spec = dataclasses.replace(spec, fingerprint=spec.fingerprint_in_format_1)
     return dataclasses.replace(
         experiment,

@@ -12,7 +12,7 @@ from jflt._base.parsing import Record
 from jflt._base.user_code.importing import is_reference
 from jflt.data.dataset import Dataset
 from jflt.languages.definitions import from_stored
-from jflt.models.custom.spec import UserModel
+from jflt.models.custom.spec import CustomModel
 from jflt.runs.config import SETTINGS, Config, names_in, settings
 from jflt.runs.experiment import Experiment, resolve_stored
 from jflt.runs.identity import identity
@@ -65,7 +65,7 @@ class Header:
         if document["language"]:
             own["lang"] = from_stored(document["language"])
         if "model" in document:
-            own["model"] = UserModel.from_stored(document["model"])
+            own["model"] = CustomModel.from_stored(document["model"])
         for name in {"lang", "model"} - own.keys():
             if is_reference(str(document["config"][name]).strip()):  # A folder never runs code.
                 raise ValueError(f"its {name} has no definition")

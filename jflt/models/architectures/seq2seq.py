@@ -1,26 +1,95 @@
-"""The two parts of the model of Bahdanau et al. (2015), whose attention is additive."""
+"""The LSTM encoder-decoder of Sutskever et al. (2014), over one-hot tokens."""
 
 import math
+from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jflt.models.layers import caching
-from jflt.models.layers.dense import (
+from jflt.models import caching
+from jflt.models.architectures.transducer import Transducer
+from jflt.models.layers.dense import Dense, Features, one_hot, project
+from jflt.models.layers.initializers import (
     PYTORCH_LINEAR,
-    Dense,
     DenseInit,
-    Features,
+    Initializer,
     fan_in_uniform,
     normal,
-    one_hot,
-    project,
     uniform,
 )
 from jflt.models.model import Model
-from jflt.models.recurrent.rnn import States, unroll
+from jflt.models.recurrent.base import States, unroll
+from jflt.models.recurrent.rnn import LstmLayer
+
+_INITIAL = uniform(0.08)
+
+
+class _Lstm(LstmLayer):
+    train: bool = False  # An LSTM trains as it predicts.
+
+    @property
+    def initializer(self) -> Initializer:
+        return _INITIAL
+
+
+class _Encoder(nn.Module):
+    """Reads the source from its end, and gives each layer's last states."""
+
+    vocabulary: int
+    d_model: int
+    layers: int
+
+    @nn.compact
+    def __call__(
+        self, tokens: Int[Array, "batch time"], lengths: Int[Array, " batch"], *, train: bool
+    ) -> tuple[States, ...]:
+        x, last = one_hot(tokens, self.vocabulary), []
+        for number in range(self.layers):
+            x, cell = _Lstm(self.d_model, name=f"layer{number}").tracks(x, back_from=lengths)
+            last.append((x[..., 0], cell[..., 0]))
+        return tuple(last)
+
+
+class _Decoder(Model):
+    readout_bias: bool
+    initial: tuple[States, ...]
+
+    @nn.compact
+    def __call__(
+        self, tokens: Int[Array, "batch time"], lengths: Int[Array, " batch"], *, train: bool
+    ) -> Float[Array, "batch time columns"]:
+        x = one_hot(tokens, self.vocabulary)
+        for number, states in enumerate(self.initial):
+            x, _ = _Lstm(len(states[0]), name=f"layer{number}").tracks(x, states)
+        logits = Dense(self.columns, DenseInit(_INITIAL), self.readout_bias, name="readout")(x)
+        return jnp.moveaxis(logits, 0, -1)
+
+
+class Seq2Seq(Transducer):
+    """With `attention`, it is the model of Bahdanau et al. (2015)."""
+
+    d_model: int
+    layers: int
+    attention: bool
+    readout_bias: bool | None  # None leaves it on.
+
+    @property
+    def attention_maps(self) -> int:
+        return int(self.attention)
+
+    @nn.nowrap
+    def encoder(self) -> nn.Module:
+        kind = BidirectionalEncoder if self.attention else _Encoder
+        return kind(self.vocabulary, self.d_model, self.layers, name="encoder")
+
+    @nn.nowrap
+    def decoder(self, encoded: Any, source_lengths: Int[Array, " batch"]) -> Model:
+        sizes = self.vocabulary, self.columns, self.max_length, self.readout_bias is not False
+        if self.attention:
+            return AttendingDecoder(*sizes, encoded, source_lengths, name="decoder")
+        return _Decoder(*sizes, encoded, name="decoder")
 
 
 def _gru(kernel: Array, state: Array, drive: Array) -> Array:

@@ -11,10 +11,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jflt.models.attention.multi_head import Mixer
+from jflt.models.attention.base import Mixer
 from jflt.models.layers.convolution import Depthwise
-from jflt.models.layers.dense import Dense, Features, constant, per_feature
-from jflt.models.recurrent.rnn import unroll
+from jflt.models.layers.dense import Dense, Features, per_feature
+from jflt.models.layers.initializers import constant
+from jflt.models.recurrent.base import unroll
 
 Memory = Float[Array, "heads keys values batch"]
 _CONVOLUTION = 4
@@ -45,7 +46,7 @@ class DeltaRule(Mixer):
     negative_eigenvalues: bool
     products: int  # So many updates are made for each token.
     gated: bool
-    steps: ClassVar[bool] = True
+    uses_cache: ClassVar[bool] = True
 
     @nn.compact
     def __call__(self, x: Features, lengths: Int[Array, " batch"]) -> Features:
