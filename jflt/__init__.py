@@ -12,8 +12,7 @@ from jflt.languages.benchmarks.stateless import StatelessMachine
 from jflt.languages.custom.transductions import transduction
 from jflt.languages.definitions import counter_machine, dfa, grammar, language, machine
 from jflt.languages.description import describe
-from jflt.languages.language import Language
-from jflt.languages.spec import END
+from jflt.languages.language import END, Language
 from jflt.languages.transduction import Transduction
 from jflt.runs.config import Config
 from jflt.version import __version__

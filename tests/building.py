@@ -4,7 +4,6 @@ import numpy as np
 
 import jflt
 from jflt.languages.answer_lengths import AnswerLength
-from jflt.languages.language import spec_of
 from jflt.models.catalogue import MODELS
 from jflt.models.parameters import layout_of
 from jflt.models.spec import Lengths, Shape
@@ -22,7 +21,7 @@ def experiment(lang=None, **settings):
 
 
 def spec(lang):
-    return spec_of(jflt.language(lang))
+    return jflt.language(lang)
 
 
 def build(

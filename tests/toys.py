@@ -5,9 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jflt.languages.catalogue import CATALOGUE
-from jflt.languages.language import Language
+from jflt.languages.language import Defaults, Language
 from jflt.languages.machine import Dfa
-from jflt.languages.spec import Defaults
 from jflt.models.catalogue import MODELS
 from jflt.models.families import NO_ATTENTION, WholeSpec
 from jflt.models.model import Model

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 from experiments import members
 from jflt import Config, language
 from jflt._base.parsing import Record
-from jflt.languages.language import spec_of
 
 # An epoch of aa-star is only 32 steps.
 EPOCHS = {"parity": 20, "tomita-4": 20, "d-3": 20, "012-02": 20, "aa-star": 60, "shuffle-2": 20}
@@ -72,7 +71,7 @@ CHECKS = (
 
 
 def config_of(key: Key, times: int = 1) -> Config:
-    shortest, longest = spec_of(language(key.lang)).defaults.train_lengths
+    shortest, longest = language(key.lang).defaults.train_lengths
     bins = (shortest, longest), (longest + 1, 2 * longest), (3 * longest + 1, 4 * longest)
     return Config(
         key.lang, bins=bins, epochs=times * EPOCHS[key.lang], **RECIPE | MODELS[key.model]

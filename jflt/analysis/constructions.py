@@ -17,9 +17,8 @@ from jflt._base.errors import UsageError
 from jflt.languages.benchmarks.counters import BooleanExpression, ShuffleDyck
 from jflt.languages.benchmarks.stateless import StatelessMachine
 from jflt.languages.definitions import language
-from jflt.languages.language import language_of, spec_of
+from jflt.languages.language import Defaults, Language
 from jflt.languages.machine import Word
-from jflt.languages.spec import Defaults, LanguageSpec
 from jflt.models.catalogue import MODELS
 from jflt.models.parameters import layout_of
 from jflt.models.spec import Lengths, Shape
@@ -48,7 +47,7 @@ class Construction:
 
     def __init__(self, network: Network) -> None:
         self._network = network
-        self.language = language_of(network.task.language)
+        self.language = network.task.language
         self.columns = network.task.columns
 
     def predict(self, strings: Iterable[Iterable[str]]) -> list[np.ndarray]:
@@ -117,7 +116,7 @@ def construct(name: str | StatelessMachine, *, engine: str = "auto") -> Construc
     engine = parse_setting("engine", engine)
     if isinstance(name, StatelessMachine):
         return _stateless(name).finish(engine)
-    lang = spec_of(language(name))
+    lang = language(name)
     machine = lang.machine
     if isinstance(machine, ShuffleDyck):
         return _shuffle(lang, len(machine.start)).finish(engine)
@@ -170,21 +169,21 @@ def _zero_tests(task: Task, updates: Any, slopes: Any, at_zero: Any, pos: str = 
     return weights
 
 
-def _shuffle(lang: LanguageSpec, types: int) -> _Weights:
+def _shuffle(lang: Language, types: int) -> _Weights:
     """Proposition 4.1: a type may close where its depth is positive, and END needs all at zero."""
     slopes = np.hstack([np.kron(np.eye(types), [0, 1]), -np.ones((types, 1))])
     updates = np.kron(np.eye(types), [[1], [-1]])
     return _zero_tests(NextSymbols(lang), updates, slopes, [0.5, -0.5] * types + [0.5])
 
 
-def _expression(lang: LanguageSpec, arities: tuple[int, ...]) -> _Weights:
+def _expression(lang: Language, arities: tuple[int, ...]) -> _Weights:
     """Lemma C.2: the counter is the operands owed, and a start symbol owes the first."""
     updates = [[arity - 1] for arity in arities] + [[1]]
     slopes = np.array([[1] * len(arities) + [-1]])
     return _zero_tests(NextSymbols(lang, bos=True), updates, slopes, -slopes / 2)
 
 
-def _even_length(lang: LanguageSpec) -> _Weights:
+def _even_length(lang: Language) -> _Weights:
     """cos(n pi) sums to 1 over an odd length and to 0 over an even one. It is feature 1."""
     return _zero_tests(NextSymbols(lang), [[0], [1]], [[0, -1]], [0.5, 0.5], pos="cos")
 
@@ -200,7 +199,7 @@ def _stateless(machine: StatelessMachine) -> _Weights:
         if machine.accepts((symbol, tuple(int(not zero) for zero in is_zero)))
     ]
     size = symbols + 2 * counters  # of a head; and of the flags: symbol, non-zero and zero
-    lang = LanguageSpec("this machine", "a stateless counter machine", machine, Defaults("end"))
+    lang = Language("this machine", "a stateless counter machine", machine, Defaults("end"))
     hidden = max(symbols + 4 * counters, len(accepted))
     weights = _Weights(NextSymbols(lang, targets="end"), 2 * size, hidden, heads=2, layers=2)
 

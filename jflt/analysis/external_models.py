@@ -14,7 +14,7 @@ from jflt.analysis.counterexamples.failures import find_breaks, reach
 from jflt.analysis.counterexamples.judge import Judge, judge_function
 from jflt.data.dataset import Dataset
 from jflt.languages.definitions import language
-from jflt.languages.language import Language, spec_of
+from jflt.languages.language import Language
 from jflt.languages.machine import Word
 from jflt.runs.config import Config, names_in, parse_setting
 from jflt.runs.experiment import Experiment, resolve
@@ -61,7 +61,7 @@ def score(
         UsageError: `predict_fn` gives another shape or values outside [0, 1], no member has
             such a length, or `out` holds a run.
     """
-    spec = spec_of(language(lang))
+    spec = language(lang)
     spec.machine.is_member(())  # A transduction refuses this, before the user's model runs.
     window = parsing.window("train_lengths", train_lengths or spec.defaults.train_lengths)
     longest = parsing.integer(

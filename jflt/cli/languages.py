@@ -12,9 +12,8 @@ from jflt.data.files.export import FORMATS, export, format_for
 from jflt.languages.catalogue import CATALOGUE, FAMILIES, TRANSDUCTIONS
 from jflt.languages.definitions import language
 from jflt.languages.description import describe
-from jflt.languages.language import Language, spec_of
-from jflt.languages.spec import LanguageSpec
-from jflt.languages.transduction import Transduction, TransductionSpec
+from jflt.languages.language import Language
+from jflt.languages.transduction import Transduction
 from jflt.runs.config import Config
 from jflt.runs.experiment import resolve
 from jflt.tasks.next_symbols import NextSymbols
@@ -53,14 +52,12 @@ def _languages(flags: Flags) -> None:
 
 
 def _transduction_record(task: Transduction) -> dict[str, Any]:
-    spec = spec_of(task)
-    assert isinstance(spec, TransductionSpec)
-    defaults = spec.defaults
+    defaults = task.defaults
     return {
         "name": task.name,
         "description": task.description,
         "alphabet": task.alphabet,
-        **spec.facts,
+        **task.facts,
         "train_lengths": defaults.train_lengths,
         "bins": defaults.bins_for(defaults.train_lengths),
         "train_size": defaults.train_size,
@@ -115,13 +112,13 @@ def _sample(flags: Flags) -> None:
             "Too few %s have these lengths, so some repeat.",
             "inputs" if isinstance(lang, Transduction) else "members",
         )
-    if isinstance(spec := spec_of(lang), TransductionSpec):
-        _print_answers(flags, spec, strings)
+    if isinstance(lang, Transduction):
+        _print_answers(flags, lang, strings)
     else:
-        _print_next_symbols(flags, spec, strings)
+        _print_next_symbols(flags, lang, strings)
 
 
-def _print_answers(flags: Flags, spec: TransductionSpec, strings: list[Any]) -> None:
+def _print_answers(flags: Flags, spec: Transduction, strings: list[Any]) -> None:
     words = list(map(spec.encode, strings))
     answers = spec.answers(words)
     if flags.switch("json"):
@@ -133,7 +130,7 @@ def _print_answers(flags: Flags, spec: TransductionSpec, strings: list[Any]) -> 
         print(f"{spec.text(word) or _EMPTY}  ->  {spec.answer_text(answer) or _EMPTY}")
 
 
-def _print_next_symbols(flags: Flags, lang: LanguageSpec, strings: list[Any]) -> None:
+def _print_next_symbols(flags: Flags, lang: Language, strings: list[Any]) -> None:
     task = NextSymbols(lang)
     legal = [list(map(task.named, task.targets_of([task.language.encode(s)]))) for s in strings]
     samples = [{"string": s, "next": sets} for s, sets in zip(strings, legal, strict=True)]

@@ -11,8 +11,8 @@ from collections.abc import Iterable, Sequence
 from jflt.data import cache, drawing
 from jflt.data.spec import DataSpec
 from jflt.data.splits import Split, Splits, words_in
+from jflt.languages.language import Language
 from jflt.languages.machine import Word
-from jflt.languages.spec import LanguageSpec
 from jflt.tasks.task import Task
 
 # These name the two kinds of outside split.
@@ -84,7 +84,7 @@ def inherited_by(splits: Splits) -> list[Split]:
     return [split for split in splits.outside if split.name == FROM_SOURCE]
 
 
-def translated(split: Split, source: LanguageSpec, target: LanguageSpec) -> Split:
+def translated(split: Split, source: Language, target: Language) -> Split:
     """Writes a split's strings in another alphabet, without those that have a foreign symbol."""
     if source.alphabet == target.alphabet:
         return split
@@ -93,7 +93,7 @@ def translated(split: Split, source: LanguageSpec, target: LanguageSpec) -> Spli
 
 
 def _words_in_alphabet(
-    words: Iterable[Word], source: LanguageSpec, target: LanguageSpec
+    words: Iterable[Word], source: Language, target: Language
 ) -> frozenset[Word]:
     places = {symbol: index for index, symbol in enumerate(target.alphabet)}
     index_of = [places.get(symbol, -1) for symbol in source.alphabet]

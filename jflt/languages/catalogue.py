@@ -17,11 +17,10 @@ from jflt.languages.benchmarks import (
     stacks,
 )
 from jflt.languages.benchmarks.flare.catalogue import FLARE
-from jflt.languages.language import Language
+from jflt.languages.language import Defaults, Language
 from jflt.languages.machine import Machine
 from jflt.languages.sampling import proposals
 from jflt.languages.sampling.brackets import sample_brackets
-from jflt.languages.spec import Defaults
 
 _DRAWS = 1_000  # training strings, with repeats, where a window holds few members
 _SYMBOLS = Defaults("symbols", (2, 50), ((51, 100),))

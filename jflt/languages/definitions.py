@@ -1,6 +1,5 @@
 """Every way to name or define a language, and the form in which a run stores one."""
 
-import dataclasses
 import os
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from random import Random
@@ -13,15 +12,14 @@ from jflt._base.errors import UsageError
 from jflt._base.files import decode_lines
 from jflt._base.user_code.fingerprint import Code
 from jflt._base.user_code.importing import imported, is_reference
-from jflt.languages.automata import tables as automata
+from jflt.languages.automata import tables
 from jflt.languages.catalogue import from_catalogue
 from jflt.languages.custom import machines
 from jflt.languages.grammars.grammar import Grammar
 from jflt.languages.grammars.notation import read_grammar
-from jflt.languages.language import Language, regular_language, spec_of
+from jflt.languages.language import Defaults, Language, regular_language
 from jflt.languages.machine import Machine, checked_alphabet
 from jflt.languages.sampling.proposals import Proposal
-from jflt.languages.spec import Defaults, LanguageSpec
 from jflt.languages.transduction import stored_transduction
 from jflt.languages.written import grammar_language, is_written, written_language
 
@@ -58,7 +56,7 @@ def language(
             f"{found} has an alphabet of its own; --alphabet is for a regex, or the file of an "
             "automaton or a grammar."
         )
-    machines.voice_doubt(spec_of(found).machine)
+    machines.voice_doubt(found.machine)
     return found
 
 
@@ -121,7 +119,7 @@ def dfa(
         raise UsageError(
             "arcs needs a start state other than None, and every accepting state must occur in it."
         )
-    table = automata.from_steps(
+    table = tables.from_steps(
         symbols, next(iter(arcs)), lambda q, s: arcs.get(q, {}).get(s), set(accepting).__contains__
     )
     return regular_language(name, table)
@@ -177,17 +175,17 @@ def counter_machine(
             reaches too many states.
     """
     count = parsing.integer("counters", counters, most=machines.MAX_COUNTERS)
-    tables = machines.CounterMachine.tabulate(
+    tabulated = machines.CounterMachine.tabulate(
         checked_alphabet(alphabet), count, start, step, accepts
     )
-    machines.check_dies_in_time(tables, name)
+    machines.check_dies_in_time(tabulated, name)
     definition = {
         "kind": "counters",
         "counters": count,
-        "rules": tables.rules,
-        "accepting": tables.accepting,
+        "rules": tabulated.rules,
+        "accepting": tabulated.accepting,
     }
-    return Language(name, "a counter machine", tables, Defaults(), definition=definition)
+    return Language(name, "a counter machine", tabulated, Defaults(), definition=definition)
 
 
 def machine(
@@ -227,18 +225,18 @@ def machine(
         raise UsageError(f"states must be hashable, as tuples are ({error}).") from error
     definition = {"kind": "code", "behaviour": machines.behaviour(code), "code": digest}
     proposal: Proposal | None = (
-        (lambda rng, lo, hi: spec_of(lang).encode(sample(rng, lo, hi))) if sample else None
+        (lambda rng, lo, hi: lang.encode(sample(rng, lo, hi))) if sample else None
     )
     lang: Language = Language(name, "a machine in code", code, Defaults(), proposal, definition)
     return lang
 
 
-def without_code(spec: LanguageSpec) -> LanguageSpec:
+def without_code(spec: Language) -> Language:
     """Identifies a language in code by its behaviour in the trial alone, as format 1 did."""
     if not spec.definition or "code" not in spec.definition:
         return spec
     kept = {key: value for key, value in spec.definition.items() if key != "code"}
-    return dataclasses.replace(spec, definition=kept)
+    return spec.with_definition(kept)
 
 
 def file_language(name: str, alphabet: Sequence[str], columns: Sequence[str]) -> Language:
@@ -248,11 +246,11 @@ def file_language(name: str, alphabet: Sequence[str], columns: Sequence[str]) ->
 
 
 def from_stored(stored: Mapping[str, Any]) -> Language:
-    """Undoes `LanguageSpec.stored`, without running any code of the user's."""
+    """Undoes `Language.stored`, without running any code of the user's."""
     name, alphabet, kind = stored["name"], tuple(stored["alphabet"]), stored["kind"]
     if kind == "dfa":
         return regular_language(
-            name, automata.Table(alphabet, np.array(stored["arcs"]), np.array(stored["accepting"]))
+            name, tables.Table(alphabet, np.array(stored["arcs"]), np.array(stored["accepting"]))
         )
     if kind == "grammar":
         return grammar_language(name, Grammar.from_stored(stored))

@@ -12,10 +12,9 @@ from jflt.languages.classes import NOT_KNOWN, classes_of
 from jflt.languages.definitions import language
 from jflt.languages.grammars.automaton import as_automaton
 from jflt.languages.grammars.sampler import GrammarMachine
-from jflt.languages.language import Language, spec_of
+from jflt.languages.language import Language
 from jflt.languages.machine import Dfa, Machine
-from jflt.languages.spec import LanguageSpec
-from jflt.languages.transduction import TransductionSpec
+from jflt.languages.transduction import Transduction
 
 _ALGEBRA = ("monoid", "star_free", "dot_depth_at_most_1", "solvable")
 _PAPER = "Bhattamishra et al. (2020)"
@@ -35,11 +34,11 @@ def describe(lang: str | Language) -> dict[str, Any]:
     Raises:
         UsageError: The language is unknown, or its automaton is too large.
     """
-    spec = spec_of(language(lang))
+    spec = language(lang)
     about = {"lang": spec.name, "description": spec.description, "alphabet": list(spec.alphabet)}
     found: dict[str, Any] = dict.fromkeys(("class", "class_at_most", "regular", "states", "empty"))
     found |= dict.fromkeys(("finite", *_ALGEBRA, "automaton", "graphviz"))
-    if isinstance(spec, TransductionSpec):
+    if isinstance(spec, Transduction):
         return about | found | dict.fromkeys(("prediction", "since")) | spec.facts
     if table := _table(spec):
         found |= _automaton(table.to_dfa())
@@ -61,7 +60,7 @@ def describe(lang: str | Language) -> dict[str, Any]:
     return about | found | {"prediction": _prediction(found), "since": _since(found, spec.machine)}
 
 
-def _table(spec: LanguageSpec) -> Table | None:
+def _table(spec: Language) -> Table | None:
     if isinstance(spec.machine, GrammarMachine):
         return as_automaton(spec.machine.grammar)
     return spec.table if isinstance(spec.machine, Dfa) else None

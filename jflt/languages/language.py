@@ -1,31 +1,116 @@
-"""A language as users meet it."""
+"""`Language`, the type that every other part of jflt receives.
 
+A language joins a machine, which decides what is a member (see `machine.py`), with a way to draw
+members and with the default settings of a run. The built-in languages are listed in
+`catalogue.py`, and `definitions.py` has the functions with which users make new ones.
+"""
+
+import copy
 import dataclasses
+import enum
+import functools
+import hashlib
+import json
 import logging
 import operator
+import re
 from collections.abc import Iterable, Mapping
 from random import Random
-from typing import Any
+from typing import Any, Self
 
 from jflt._base import parsing
-from jflt._base.errors import choose
+from jflt._base.errors import ImpossibleConfigError, UsageError, choose
 from jflt._base.parsing import Window
 from jflt._base.resources import require_memory
-from jflt.languages.automata import tables as automata
-from jflt.languages.machine import Machine
-from jflt.languages.sampling.proposals import Proposal
-from jflt.languages.spec import SAMPLERS, Defaults, LanguageSpec
+from jflt.languages.automata import tables
+from jflt.languages.benchmarks.stacks import BoundedStack
+from jflt.languages.custom.machines import CodeMachine, UnknownMachine
+from jflt.languages.machine import Dfa, Machine, State, Word
+from jflt.languages.sampling.proposals import FLIP_FLOP_SAMPLERS, Proposal
+from jflt.languages.sampling.samplers import MemberSampler, Sampler, SelfSampling
+
+# The values of --sampler. "paper" is the distribution that the language's authors used.
+SAMPLERS = ("paper", "uniform", *FLIP_FLOP_SAMPLERS)
 
 
+class _Marker(enum.StrEnum):
+    END = "END"
+
+    def __repr__(self) -> str:
+        return self.value
+
+
+# Among the symbols that may follow a prefix, END says that the prefix is itself a member.
+END = _Marker.END
+
+
+@dataclasses.dataclass(frozen=True)
+class Defaults:
+    """The settings of a run on a language, where the configuration leaves them open.
+
+    A window is a range of lengths, (shortest, longest), with both ends included. A bin is a window
+    on which a model is tested. Bin 0 is always the training window.
+
+    Attributes:
+        targets: What the task `next` predicts at each position: the symbols that may follow
+            ("symbols"), whether the string may end ("end"), or both ("next").
+        train_lengths: The training window.
+        further_bins: The bins after bin 0.
+        train_size: The number of training strings.
+        test_size: The number of test strings in each bin.
+        bos: Whether every run puts a start symbol before each string.
+        one_length_a_batch: Whether all the strings of a freshly drawn batch have the same length.
+        task: The task of a run that names none, or None for the usual choice.
+    """
+
+    targets: str = "next"
+    train_lengths: Window = (1, 50)
+    further_bins: tuple[Window, ...] = ((51, 100), (101, 150))
+    train_size: int = 10_000
+    test_size: int = 2_000
+    bos: bool = False
+    one_length_a_batch: bool = False
+    task: str | None = None
+
+    def bins_for(self, window: Window) -> tuple[Window, ...]:
+        """Returns all bins for a training window, the further ones moved to start where it ends."""
+        shift = window[1] + 1 - self.further_bins[0][0]
+        return window, *((lo + shift, hi + shift) for lo, hi in self.further_bins)
+
+
+# This must not become a dataclass. Custom code that refers to a language is fingerprinted with the
+# language's repr, whereas a dataclass would be fingerprinted with its fields.
 class Language:
     """A set of strings, made by `jflt.language`, `dfa`, `grammar`, `counter_machine` or `machine`.
 
-    A string is a `str` or a sequence of symbols. If some symbols are longer than a character, a
-    `str` has spaces between them. Regular languages combine with `|`, `&` and `~`.
+    The documented interface works on strings. It consists of `name`, `description`, `alphabet`,
+    `accepts`, `next_symbols` and `sample`, and of the operators `|`, `&` and `~`, which combine
+    regular languages. A string is a `str` or a sequence of symbols. If some symbols are longer
+    than a character, a `str` has spaces between them.
+
+    All other members serve jflt's tasks, data and analyses, and may change in any release. They
+    work on words: a word is a string encoded as a tuple of indices into the alphabet.
+
+    Two languages are equal if they have the same `fingerprint`.
 
     Attributes:
+        name: What results call the language. It may be set, as after combining two languages.
         description: Its members, in a few words.
         alphabet: Its symbols, in the order of a model's tokens.
+        machine: Reads a word, and says whether it is a member and what may follow it.
+        defaults: The settings of a run that the configuration leaves open.
+        proposal: Proposes strings for the sampler "paper". Without one, members are drawn
+            uniformly, unless the machine brings a sampler (see `SelfSampling`).
+        definition: What a run stores to rebuild or recognise the language, as JSON data. A built-in
+            language has None, because its name is enough.
+        further_samplers: Other proposals, by the name that --sampler gives them.
+
+    Example:
+        >>> dyck = jflt.language("dyck-1")
+        >>> dyck.accepts("(())")
+        True
+        >>> dyck.encode("(())")
+        (0, 0, 1, 1)
     """
 
     def __init__(
@@ -38,20 +123,14 @@ class Language:
         definition: dict[str, Any] | None = None,
         further_samplers: Mapping[str, Proposal] | None = None,
     ) -> None:
+        self.name = name
         self.description = description
         self.alphabet = machine.alphabet
-        self._spec = LanguageSpec(
-            name, description, machine, defaults, proposal, definition, further_samplers or {}
-        )
-
-    @property
-    def name(self) -> str:
-        """Results call the language this. It may be set, as after combining two languages."""
-        return self._spec.name
-
-    @name.setter
-    def name(self, name: str) -> None:
-        self._spec = dataclasses.replace(self._spec, name=name)
+        self.machine = machine
+        self.defaults = defaults
+        self.proposal = proposal
+        self.definition = definition
+        self.further_samplers = further_samplers or {}
 
     def __repr__(self) -> str:
         return f"jflt.language({self.name!r})"
@@ -60,21 +139,23 @@ class Language:
         return self.name
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Language) and self._spec == other._spec
+        return isinstance(other, Language) and self.fingerprint == other.fingerprint
 
     def __hash__(self) -> int:
-        return hash(self._spec)
+        return hash(self.fingerprint)
+
+    # The documented interface, on strings.
 
     def __or__(self, other: "Language") -> "Language":
-        table = automata.combine(self._spec.minimal, spec_of(other).minimal, operator.or_)
+        table = tables.combine(self.minimal, other.minimal, operator.or_)
         return regular_language(f"({self} or {other})", table)
 
     def __and__(self, other: "Language") -> "Language":
-        table = automata.combine(self._spec.minimal, spec_of(other).minimal, operator.and_)
+        table = tables.combine(self.minimal, other.minimal, operator.and_)
         return regular_language(f"({self} and {other})", table)
 
     def __invert__(self) -> "Language":
-        return regular_language(f"not {self}", self._spec.table.complement())
+        return regular_language(f"not {self}", self.table.complement())
 
     def accepts(self, string: Iterable[str]) -> bool:
         """Tests a string for membership.
@@ -87,8 +168,12 @@ class Language:
 
         Raises:
             UsageError: A symbol is not in the alphabet.
+
+        Example:
+            >>> jflt.language("parity").accepts("0110")
+            True
         """
-        return self._spec.machine.is_member(self._spec.encode(string))
+        return self.machine.is_member(self.encode(string))
 
     def next_symbols(self, prefix: Iterable[str]) -> set[str]:
         """Finds what may follow a prefix.
@@ -102,8 +187,12 @@ class Language:
 
         Raises:
             UsageError: A symbol is not in the alphabet.
+
+        Example:
+            >>> jflt.language("dyck-1").next_symbols("()") == {"(", jflt.END}
+            True
         """
-        return self._spec.legal_in(self._spec.machine.run(self._spec.encode(prefix)))
+        return self.legal_in(self.machine.run(self.encode(prefix)))
 
     def sample(
         self, count: int, lengths: Window | str | None = None, seed: int = 0, sampler: str = "paper"
@@ -124,39 +213,171 @@ class Language:
         Raises:
             UsageError: No member has such a length, the language lacks the sampler, or the sample
                 would take too much memory or time.
+
+        Example:
+            >>> jflt.language("anbn").sample(1, lengths=(6, 6))
+            ['aaabbb']
         """
         count = parsing.integer("count", count, least=0)
-        window = self._spec.defaults.train_lengths if lengths is None else lengths
+        window = self.defaults.train_lengths if lengths is None else lengths
         window = parsing.window("lengths", window, shortest=0)
         require_memory(
             f"{count:,} strings of up to {window[1]:,} symbols", count * (8 * window[1] + 200)
         )
-        source = self._spec.sampler(window, choose("sampler", sampler, SAMPLERS))
+        source = self.sampler(window, choose("sampler", sampler, SAMPLERS))
         sample = source.with_repeats_if_few(count, Random(parsing.seed("seed", seed)))
         if sample.topped_up:
             logging.getLogger("jflt").warning(
                 "The sampler ran dry: %d of these strings are uniform draws.", sample.topped_up
             )
-        return [self._spec.decode(word) for word in sample.words]
+        return [self.decode(word) for word in sample.words]
+
+    # Between strings and words.
+
+    def encode(self, string: Iterable[str]) -> Word:
+        """Turns a string into a word. Raises `UsageError` for a symbol outside the alphabet."""
+        symbols = string.split() if self.is_spaced and isinstance(string, str) else list(string)
+        for position, symbol in enumerate(symbols, start=1):
+            if symbol not in self._indices:
+                raise UsageError(
+                    f"symbol {symbol!r} at position {position} is not in the alphabet of "
+                    f"{self.name}: {' '.join(self.alphabet)[:200]}"
+                )
+        return tuple(self._indices[symbol] for symbol in symbols)
+
+    def decode(self, word: Word) -> Any:
+        """Returns a word as users get it: a `str`, or a tuple of symbols if `is_spaced`."""
+        return self.symbols(word) if self.is_spaced else self.text(word)
+
+    def symbols(self, word: Word) -> tuple[str, ...]:
+        return tuple(self.alphabet[symbol] for symbol in word)
+
+    def text(self, word: Word) -> str:
+        """Returns a word as it is printed."""
+        separator = " " if self.is_spaced else ""
+        return separator.join(self.symbols(word))
+
+    @functools.cached_property
+    def is_spaced(self) -> bool:
+        """Whether some symbols are longer than a character, so that text needs spaces."""
+        return any(len(symbol) > 1 for symbol in self.alphabet)
+
+    @functools.cached_property
+    def _indices(self) -> dict[str, int]:
+        return {symbol: index for index, symbol in enumerate(self.alphabet)}
+
+    # What the machine knows.
+
+    def legal_in(self, state: State) -> set[str]:
+        """Returns the symbols that may follow in a state of the machine, and END if it accepts."""
+        if state is None:
+            return set()
+        legal = {
+            symbol for symbol, index in self._indices.items() if self.machine.allows(state, index)
+        }
+        return legal | {END} if self.machine.accepts(state) else legal
+
+    @functools.cached_property
+    def table(self) -> tables.Table:
+        """The minimal automaton as arrays. Raises `UsageError` if the language has none at hand."""
+        if isinstance(self.machine, BoundedStack):
+            raise UsageError(
+                f"this needs the table of an automaton, and that of {self} would have more than "
+                f"{tables.most_states(len(self.alphabet)):,} states, the limit."
+            )
+        if not isinstance(self.machine, Dfa):
+            raise UsageError(
+                f"this needs a regular language, given as an automaton; {self} is not."
+            )
+        return tables.table_of(self.machine)
+
+    @functools.cached_property
+    def minimal(self) -> Dfa:
+        """The minimal automaton as a machine. It raises where `table` does."""
+        return self.table.to_dfa()
+
+    @property
+    def is_known(self) -> bool:
+        """Whether any string can be labelled. A language known only from files cannot do that."""
+        return not isinstance(self.machine, UnknownMachine)
+
+    @property
+    def is_code(self) -> bool:
+        """Whether the machine is custom code, which a run does not store."""
+        return isinstance(self.machine, CodeMachine)
+
+    @property
+    def file_columns(self) -> tuple[str, ...]:
+        """The names of the label columns in its files, if it is known only from those files."""
+        return self.machine.columns if isinstance(self.machine, UnknownMachine) else ()
+
+    # Drawing words.
+
+    def sampler(self, window: Window, kind: str) -> Sampler:
+        """Returns a sampler of the members with a length in `window`. `kind` is in `SAMPLERS`."""
+        proposal = self.proposal_of(kind)
+        if isinstance(self.machine, SelfSampling):
+            return self.machine.sampler(self.name, window, is_uniform=kind == "uniform")
+        return MemberSampler(self.name, self.machine, window, proposal)
+
+    def proposal_of(self, sampler: str) -> Proposal | None:
+        """Returns the proposal behind one of `SAMPLERS`, or None if that sampler uses none.
+
+        Raises:
+            ImpossibleConfigError: The sampler belongs to another language.
+        """
+        proposals = {"paper": self.proposal, "uniform": None, **self.further_samplers}
+        if sampler not in proposals:
+            raise ImpossibleConfigError(
+                f"{self} has no sampler {sampler!r}, which is for flip-flop. Choices: "
+                f"{', '.join(proposals)}."
+            )
+        return proposals[sampler]
+
+    def is_uniform(self, sampler: str) -> bool:
+        """Says whether this sampler draws all the members of one length equally often."""
+        has_distribution = (
+            isinstance(self.machine, SelfSampling) or self.proposal_of(sampler) is not None
+        )
+        return sampler == "uniform" or not has_distribution
+
+    # How a run stores and identifies the language.
+
+    @property
+    def stored(self) -> dict[str, Any] | None:
+        """The JSON data that `from_stored` reads back, or None for a built-in language."""
+        if self.definition is None:
+            return None
+        return {"name": self.name, "alphabet": list(self.alphabet)} | self.definition
+
+    @property
+    def fingerprint(self) -> str:
+        """The name of a built-in language, or else a digest of the alphabet and the definition."""
+        return self.name if self.definition is None else self._digest
+
+    @functools.cached_property
+    def _digest(self) -> str:
+        content = json.dumps([self.alphabet, self.definition], sort_keys=True)
+        return hashlib.sha256(content.encode()).hexdigest()[:16]
+
+    @property
+    def slug(self) -> str:
+        """The name, made safe for use in the name of a folder."""
+        return re.sub(r"[^A-Za-z0-9]+", "-", self.name).strip("-")[:40] or "language"
+
+    def with_definition(self, definition: dict[str, Any]) -> Self:
+        """Returns a copy that is stored, and so fingerprinted, with another definition."""
+        changed = copy.copy(self)
+        changed.definition = definition
+        vars(changed).pop("_digest", None)  # The cached digest is that of the old definition.
+        return changed
 
 
-def spec_of(lang: Language) -> LanguageSpec:
-    return lang._spec  # noqa: SLF001 (a method would be part of the public interface)
-
-
-def language_of(spec: LanguageSpec) -> Language:
-    return Language(
-        spec.name,
-        spec.description,
-        spec.machine,
-        spec.defaults,
-        spec.proposal,
-        spec.definition,
-        spec.further_samplers,
-    )
-
-
-def regular_language(name: str, minimal: automata.Table) -> Language:
-    tables = {"arcs": minimal.arcs.tolist(), "accepting": minimal.accepting.tolist()}
-    definition = {"kind": "dfa", **tables}
+def regular_language(name: str, minimal: tables.Table) -> Language:
+    """Makes the language of a minimal automaton. A run stores the automaton's table."""
+    definition = {
+        "kind": "dfa",
+        "arcs": minimal.arcs.tolist(),
+        "accepting": minimal.accepting.tolist(),
+    }
     return Language(name, "a regular language", minimal.to_dfa(), Defaults(), definition=definition)

@@ -1,4 +1,8 @@
-"""A transduction gives each input string one answer: a string, or a label of one symbol."""
+"""`Transduction`: a task that gives each input string one answer, such as its reversal.
+
+An answer is a string, or a label, which is a string of one symbol. The built-in transductions are
+in `benchmarks/chomsky.py` and `benchmarks/huang.py`, and `custom/` makes one from any function.
+"""
 
 import dataclasses
 import functools
@@ -9,11 +13,10 @@ from jflt._base.errors import ImpossibleConfigError, UsageError
 from jflt._base.parsing import Window
 from jflt.languages.answer_lengths import AnswerLength
 from jflt.languages.custom.machines import UnknownMachine
-from jflt.languages.language import Language
+from jflt.languages.language import Defaults, Language
 from jflt.languages.machine import Word
 from jflt.languages.sampling.samplers import Sampler
 from jflt.languages.sampling.transduction_inputs import Inputs, InputSampler
-from jflt.languages.spec import Defaults, LanguageSpec
 
 DEFAULTS = Defaults(
     train_lengths=(1, 40), further_bins=((41, 100), (101, 200)), train_size=10_000, test_size=500
@@ -26,95 +29,39 @@ class NoAnswerError(UsageError):
 
 @dataclasses.dataclass(frozen=True)
 class Rule:
-    """What only code can tell. Answers are indices into the output alphabet, without END."""
+    """The part of a transduction that is code, and that a run therefore cannot store.
 
-    answer: Callable[[Word], Word]  # It may raise NoAnswerError.
+    Attributes:
+        answer: Maps an input word to its answer, as indices into the output alphabet and without
+            END. It may raise `NoAnswerError`.
+        inputs: Draws input words.
+        knows_inputs: Whether `answer` refuses every word that is not an input. If not, it may
+            answer such a word as though it were one.
+    """
+
+    answer: Callable[[Word], Word]
     inputs: Inputs
-    knows_inputs: bool = True  # If not, `answer` may take a string that is no input for one.
-
-
-@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
-class TransductionSpec(LanguageSpec):
-    """Its machine has only the input alphabet, and refuses every question about membership."""
-
-    output_alphabet: tuple[str, ...]
-    answer_length: AnswerLength
-    rule: Rule | None  # That of a file's pairs is unknown, as is that of a stored run's code.
-    level: str | None = None  # It is the place in the Chomsky hierarchy that its authors give it.
-
-    @property
-    def is_known(self) -> bool:
-        return self.rule is not None
-
-    @property
-    def is_code(self) -> bool:
-        return self.rule is not None and self.definition is not None
-
-    @property
-    def facts(self) -> dict[str, Any]:
-        """Gives what `describe` says of a transduction alone."""
-        return {
-            "output_alphabet": list(self.output_alphabet),
-            "answer_length": str(self.answer_length),
-            "level": self.level,
-        }
-
-    def answers(self, words: Sequence[Word]) -> list[Word]:
-        answer, found = self._known_rule().answer, []
-        try:
-            for word in words:
-                found.append(answer(word))
-        except NoAnswerError as error:
-            text = self.text(word)
-            shown = text[:80] + "..." * (len(text) > 80)
-            raise NoAnswerError(f"{shown!r} is not an input of {self}: {error}") from None
-        return found
-
-    def proposal_of(self, sampler: str) -> None:
-        if sampler != "paper":
-            raise ImpossibleConfigError(f"{self} has only its own sampler; leave out --sampler.")
-
-    def sampler(self, window: Window, kind: str) -> Sampler:
-        self.proposal_of(kind)
-        return InputSampler(self.name, self._known_rule().inputs, window)
-
-    def answer_symbols(self, answer: Word) -> tuple[str, ...]:
-        return tuple(self.output_alphabet[symbol] for symbol in answer)
-
-    def answer_text(self, answer: Word) -> str:
-        return (" " * self.is_answer_spaced).join(self.answer_symbols(answer))
-
-    def decode_answer(self, answer: Word) -> Any:
-        """Gives a `str`, or a tuple of tokens if the output alphabet is spaced."""
-        return self.answer_symbols(answer) if self.is_answer_spaced else self.answer_text(answer)
-
-    @functools.cached_property
-    def is_answer_spaced(self) -> bool:
-        return any(len(symbol) > 1 for symbol in self.output_alphabet)
-
-    def _known_rule(self) -> Rule:
-        if self.rule is not None:
-            return self.rule
-        if (self.definition or {}).get("kind") == "pairs":
-            raise UsageError(f"{self} was answered by its files, so other inputs have no answer.")
-        raise UsageError(
-            f"the transduction {self} is code, which a run does not store; name it with "
-            "--lang=module:name, or jflt.restore(lang=...)."
-        )
+    knows_inputs: bool = True
 
 
 class Transduction(Language):
     """A function from strings to strings, made by `jflt.transduction` or `jflt.language`.
 
-    It goes wherever a language does. `sample` draws inputs, and it has no members.
+    It goes wherever a language does. `sample` draws inputs. It has no members, so its machine
+    holds only the input alphabet and refuses every question about membership.
+
+    To the documented interface of `Language` it adds `output_alphabet` and `answer`. Its other
+    members work on words, serve jflt's tasks and data, and may change in any release.
 
     Attributes:
         description: Its answers, in a few words.
         alphabet: The symbols of its inputs.
         output_alphabet: The symbols of its answers.
+        answer_length: How long the answer to an input of a given length may be.
+        rule: The code that draws inputs and answers them. It is None for pairs from a file, and
+            for custom code in a run that was restored without that code.
+        level: The place in the Chomsky hierarchy that its authors give it, if any.
     """
-
-    _spec: TransductionSpec
 
     def __init__(
         self,
@@ -129,19 +76,12 @@ class Transduction(Language):
         level: str | None = None,
     ) -> None:
         why = f"this needs a language, and {name} is a transduction: it has answers, not members."
-        super().__init__(name, description, UnknownMachine(alphabet, why), defaults)
+        machine = UnknownMachine(alphabet, why)
+        super().__init__(name, description, machine, defaults, definition=definition)
         self.output_alphabet = tuple(output_alphabet)
-        self._spec = TransductionSpec(
-            name,
-            description,
-            self._spec.machine,
-            defaults,
-            definition=definition,
-            output_alphabet=self.output_alphabet,
-            answer_length=answer_length,
-            rule=rule,
-            level=level,
-        )
+        self.answer_length = answer_length
+        self.rule = rule
+        self.level = level
 
     def answer(self, string: Iterable[str]) -> tuple[str, ...]:
         """Computes the right answer.
@@ -154,24 +94,107 @@ class Transduction(Language):
 
         Raises:
             UsageError: A symbol is not in the alphabet, or the string is not an input.
+
+        Example:
+            >>> jflt.language("chomsky-reverse-string").answer("011")
+            ('1', '1', '0')
         """
-        (answer,) = self._spec.answers([self._spec.encode(string)])
-        return self._spec.answer_symbols(answer)
+        (answer,) = self.answers([self.encode(string)])
+        return self.answer_symbols(answer)
 
+    def answers(self, words: Sequence[Word]) -> list[Word]:
+        """Returns the answer to each word, as indices into the output alphabet.
 
-def stored_transduction(
-    name: str, alphabet: Sequence[str], definition: dict[str, Any], rule: Rule | None = None
-) -> Transduction:
-    """Makes one that is not in the catalogue, from the form in which a run stores it."""
-    length = AnswerLength.from_stored(definition["answer_length"])
-    about = "pairs from a file" if definition["kind"] == "pairs" else "a function in code"
-    return Transduction(
-        name, about, alphabet, definition["output_alphabet"], length, rule, definition=definition
-    )
+        Raises:
+            NoAnswerError: A word is not an input.
+            UsageError: There is no rule at hand.
+        """
+        answer, answers = self._known_rule().answer, []
+        try:
+            for word in words:
+                answers.append(answer(word))
+        except NoAnswerError as error:
+            text = self.text(word)
+            shown = text if len(text) <= 80 else text[:80] + "..."
+            raise NoAnswerError(f"{shown!r} is not an input of {self}: {error}") from None
+        return answers
+
+    def decode_answer(self, answer: Word) -> Any:
+        """Returns an answer as users get it: a `str`, or a tuple if `is_answer_spaced`."""
+        return self.answer_symbols(answer) if self.is_answer_spaced else self.answer_text(answer)
+
+    def answer_symbols(self, answer: Word) -> tuple[str, ...]:
+        return tuple(self.output_alphabet[symbol] for symbol in answer)
+
+    def answer_text(self, answer: Word) -> str:
+        """Returns an answer as it is printed."""
+        separator = " " if self.is_answer_spaced else ""
+        return separator.join(self.answer_symbols(answer))
+
+    @functools.cached_property
+    def is_answer_spaced(self) -> bool:
+        """Whether some output symbols are longer than a character, so that text needs spaces."""
+        return any(len(symbol) > 1 for symbol in self.output_alphabet)
+
+    @property
+    def is_known(self) -> bool:
+        """Whether any input can be answered."""
+        return self.rule is not None
+
+    @property
+    def is_code(self) -> bool:
+        """Whether the rule is custom code, which a run does not store."""
+        return self.rule is not None and self.definition is not None
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """The fields of `describe` that only a transduction has."""
+        return {
+            "output_alphabet": list(self.output_alphabet),
+            "answer_length": str(self.answer_length),
+            "level": self.level,
+        }
+
+    def sampler(self, window: Window, kind: str) -> Sampler:
+        """Returns a sampler of the inputs with a length in `window`. `kind` must be "paper"."""
+        self.proposal_of(kind)
+        return InputSampler(self.name, self._known_rule().inputs, window)
+
+    def proposal_of(self, sampler: str) -> None:
+        """Refuses every sampler but "paper", which is the rule's and needs no proposal."""
+        if sampler != "paper":
+            raise ImpossibleConfigError(f"{self} has only its own sampler; leave out --sampler.")
+
+    def _known_rule(self) -> Rule:
+        if self.rule is not None:
+            return self.rule
+        if (self.definition or {}).get("kind") == "pairs":
+            raise UsageError(f"{self} was answered by its files, so other inputs have no answer.")
+        raise UsageError(
+            f"the transduction {self} is code, which a run does not store; name it with "
+            "--lang=module:name, or jflt.restore(lang=...)."
+        )
 
 
 def definition_of(
     kind: str, output_alphabet: Sequence[str], length: AnswerLength
 ) -> dict[str, Any]:
-    """`kind` is "pairs" for a file's own answers, and "function" for code."""
+    """Returns the definition that a run stores of a transduction that is not built in.
+
+    Args:
+        kind: "pairs" if the answers come from files, and "function" if they come from code.
+        output_alphabet: The symbols of the answers.
+        length: The bound on the length of an answer.
+    """
     return {"kind": kind, "output_alphabet": list(output_alphabet), "answer_length": length.stored}
+
+
+def stored_transduction(
+    name: str, alphabet: Sequence[str], definition: dict[str, Any], rule: Rule | None = None
+) -> Transduction:
+    """Makes a transduction from what `definition_of` returned, with its rule if that is at hand."""
+    length = AnswerLength.from_stored(definition["answer_length"])
+    about = "pairs from a file" if definition["kind"] == "pairs" else "a function in code"
+    return Transduction(
+        name, about, alphabet, definition["output_alphabet"], length, rule, definition=definition
+    )

@@ -14,8 +14,7 @@ from jflt.languages.automata.regex import compile_regex
 from jflt.languages.grammars.grammar import Grammar
 from jflt.languages.grammars.notation import read_grammar
 from jflt.languages.grammars.sampler import GrammarMachine
-from jflt.languages.language import Language, regular_language
-from jflt.languages.spec import Defaults
+from jflt.languages.language import Defaults, Language, regular_language
 
 _GRAMMAR_MEGABYTES = 1
 _FILE = re.compile(r"(?is)(?P<path>.*\.(?P<format>att|dot|gv|p?cfg))(:(?P<option>\w*=.*))?")

@@ -12,8 +12,7 @@ from jflt.data.files import reading
 from jflt.data.files.loading import LABELS
 from jflt.engines.choice import ENGINES
 from jflt.languages.definitions import language
-from jflt.languages.language import Language, spec_of
-from jflt.languages.spec import SAMPLERS
+from jflt.languages.language import SAMPLERS, Language
 from jflt.models.catalogue import MODELS, all_options, find_model
 from jflt.models.options import ModelArgs, read_pairs
 from jflt.models.positions.catalogue import POSITIONS
@@ -82,7 +81,7 @@ def _companions(name: str, value: Any) -> str:
     """A folder must open without their files or code, so only the catalogue's will do."""
     names = value.split("+") if isinstance(value, str) else parsing.items(name, value)
     for own in (found := [language(own) for own in names]):
-        if spec_of(own).definition:
+        if own.definition:
             raise UsageError(f"{name} takes built-in languages; give your own as --lang.")
     return "+".join(own.name for own in found)
 
@@ -258,7 +257,7 @@ class Config:
         self._set(**{name: parse_setting(name, vars(self)[name]) for name in SETTINGS})
         if self.lang is not None:  # The catalogue's are known by name; others carry a definition.
             lang = language(self.lang, self.alphabet)
-            self._set(lang=lang if spec_of(lang).definition else lang.name, alphabet=None)
+            self._set(lang=lang if lang.definition else lang.name, alphabet=None)
         elif self.data is None or self.alphabet:
             raise UsageError("--lang is required, as in --lang=parity, or else --data alone.")
         for name in ("labels", "validation_split", *reading.FLAGS):

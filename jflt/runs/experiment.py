@@ -16,7 +16,6 @@ from jflt.data.spec import DataSpec
 from jflt.data.splits import FRESH_SAMPLE, Split, Splits
 from jflt.engines.choice import choose_engine
 from jflt.languages.definitions import language
-from jflt.languages.language import spec_of
 from jflt.models.catalogue import find_model
 from jflt.models.spec import BoundModel, Lengths, Shape
 from jflt.runs.budget import nearest_width
@@ -151,7 +150,7 @@ def resolve_stored(config: Config) -> Experiment:
 
 
 def _task(config: Config) -> Task:
-    lang = spec_of(config.language)
+    lang = config.language
     kind = task_for(lang, _named_task(config))
     for other in TASKS.values():
         for name in other.own_settings:
@@ -169,7 +168,7 @@ def _task(config: Config) -> Task:
         return task
     if config.data:
         raise ImpossibleConfigError("--also draws its languages' strings, so it takes no --data.")
-    others = (spec_of(language(name)) for name in config.also.split("+"))
+    others = (language(name) for name in config.also.split("+"))
     return sharing_a_body(
         [task, *(task_for(o, kind.name).of(o, **vars(config) | {"targets": None}) for o in others)]
     )

@@ -14,7 +14,7 @@ from jflt.data.drawing import draw_bins
 from jflt.data.spec import DataSpec
 from jflt.data.splits import Splits
 from jflt.languages.definitions import without_code
-from jflt.languages.language import Language, spec_of
+from jflt.languages.language import Language
 from jflt.models.catalogue import find_model
 from jflt.models.parameters import Layout, layout_of
 from jflt.runs import reopening
@@ -32,7 +32,7 @@ class TrainedRun:
     def __init__(self, folder: RunFolder, engine: str, lang: Language | None, model: Any) -> None:
         header = folder.header()
         stored = header.experiment
-        if lang is not None and without_code(spec_of(lang)) != without_code(stored.task.language):
+        if lang is not None and without_code(lang) != without_code(stored.task.language):
             raise UsageError(f"{folder.path} was trained on another language than this {lang}.")
         self.path = folder.path
         self.layout = Layout.of(header.shapes) if header.shapes else layout_of(stored.module())

@@ -2,7 +2,7 @@
 
 from jflt._base.containers import Registry
 from jflt._base.errors import ImpossibleConfigError
-from jflt.languages.spec import LanguageSpec
+from jflt.languages.language import Language
 from jflt.tasks.classify import Classify
 from jflt.tasks.language_model import LanguageModel
 from jflt.tasks.masked_lm import Masked, Permuted
@@ -17,7 +17,7 @@ TASKS: Registry[type[Task]] = Registry(
 DEFAULT_TASK = NextSymbols
 
 
-def task_for(language: LanguageSpec, name: str | None) -> type[Task]:
+def task_for(language: Language, name: str | None) -> type[Task]:
     """Without a name, this is the language's own, or else the first that suits it."""
     suited = [own for own, task in TASKS.items() if task.suits(language)]
     if name and name not in suited:

@@ -10,10 +10,10 @@ import numpy as np
 
 from jflt._base.parsing import Record
 from jflt._base.progress import reported
+from jflt.languages.language import Language
 from jflt.languages.machine import Word
 from jflt.languages.sampling.non_members import TooFewNonMembersError, paired, with_non_members
 from jflt.languages.sampling.samplers import Sample, Sampler
-from jflt.languages.spec import LanguageSpec
 from jflt.tasks.auxiliary import WithAuxiliary
 from jflt.tasks.objectives import Sigmoids
 from jflt.tasks.task import Batch, FileLabels, Needs, Task
@@ -30,7 +30,7 @@ class Classify(Task):
     own_settings = ("lm_weight", "next_weight")
 
     @classmethod
-    def of(cls, language: LanguageSpec, **settings: Any) -> Self:
+    def of(cls, language: Language, **settings: Any) -> Self:
         task = super().of(language, **settings)
         if not any(weights := [settings[name] or 0.0 for name in cls.own_settings]):
             return task

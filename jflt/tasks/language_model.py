@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from jflt._base.parsing import Record
+from jflt.languages.language import END, Language
 from jflt.languages.machine import Word
-from jflt.languages.spec import END, LanguageSpec
 from jflt.tasks.floors import Counter
 from jflt.tasks.next_symbols import legal_after_each
 from jflt.tasks.objectives import Array, Objective, Softmax
@@ -48,7 +48,7 @@ class LanguageModel(Pretraining):
     name = "lm"
 
     @classmethod
-    def of(cls, language: LanguageSpec, **settings: Any) -> Self:
+    def of(cls, language: Language, **settings: Any) -> Self:
         return dataclasses.replace(super().of(language, **settings), objective=NextToken())
 
     @property

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from jflt.languages.language import Language
 from jflt.languages.machine import Word
-from jflt.languages.spec import LanguageSpec
 from jflt.tasks.floors import Counter
 from jflt.tasks.objectives import Array, Softmax
 from jflt.tasks.pretraining import Pretraining
@@ -33,7 +33,7 @@ class Hiding(Pretraining):
     has_right_answers = False
 
     @classmethod
-    def of(cls, language: LanguageSpec, **settings: Any) -> Self:
+    def of(cls, language: Language, **settings: Any) -> Self:
         return dataclasses.replace(super().of(language, **settings), bos=True, objective=Softmax())
 
     @abc.abstractmethod
@@ -113,7 +113,7 @@ class Masked(Hiding):
     pair: bool = False
 
     @classmethod
-    def of(cls, language: LanguageSpec, **settings: Any) -> Self:
+    def of(cls, language: Language, **settings: Any) -> Self:
         task = super().of(language, **settings)
         return (
             dataclasses.replace(task, pair=True, objective=WithPair()) if settings["pair"] else task

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from jflt.languages.language import END, Language
 from jflt.languages.machine import Foreseeing, Machine, State, Word
-from jflt.languages.spec import END, LanguageSpec
 from jflt.tasks.task import FileLabels, Task
 
 # Each keeps some of the columns: one for each symbol, and then END.
@@ -24,7 +24,7 @@ class NextSymbols(Task):
     targets: str = "next"
 
     @classmethod
-    def of(cls, language: LanguageSpec, **settings: Any) -> Self:
+    def of(cls, language: Language, **settings: Any) -> Self:
         targets = settings["targets"] or language.defaults.targets
         return dataclasses.replace(super().of(language, **settings), targets=targets)
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from jflt._base.parsing import Record
+from jflt.languages.language import Language
 from jflt.languages.machine import Word
-from jflt.languages.spec import LanguageSpec
 from jflt.tasks.floors import Counter, TooManyStatesError
 from jflt.tasks.task import Batch, Task
 
@@ -19,7 +19,7 @@ class Pretraining(Task):
     is_uniform: bool = False  # The members of one length are all equally likely.
 
     @classmethod
-    def of(cls, language: LanguageSpec, **settings: Any) -> Self:
+    def of(cls, language: Language, **settings: Any) -> Self:
         is_uniform = not settings["data"] and language.is_uniform(settings["sampler"])
         return dataclasses.replace(super().of(language, **settings), is_uniform=is_uniform)
 

@@ -11,10 +11,10 @@ from typing import Any, Self
 import numpy as np
 
 from jflt._base.parsing import Window
+from jflt.languages.language import Language
 from jflt.languages.machine import Word
 from jflt.languages.sampling.live_prefixes import prefix_sampler
 from jflt.languages.sampling.samplers import Sampler
-from jflt.languages.spec import LanguageSpec
 from jflt.tasks.objectives import Softmax
 from jflt.tasks.task import Batch, Task
 
@@ -38,7 +38,7 @@ class StateTracking(Task):
     is_version_1: bool = False
 
     @classmethod
-    def of(cls, language: LanguageSpec, **settings: Any) -> Self:
+    def of(cls, language: Language, **settings: Any) -> Self:
         if settings["recipe_version"] == 1:
             return dataclasses.replace(super().of(language, **settings), is_version_1=True)
         return cls(language, settings["bos"], Softmax())

@@ -13,10 +13,10 @@ import numpy as np
 
 from jflt._base.errors import UsageError
 from jflt._base.parsing import Record, Window
+from jflt.languages.language import Language
 from jflt.languages.machine import Word
 from jflt.languages.sampling.samplers import Sample, Sampler
-from jflt.languages.spec import LanguageSpec
-from jflt.languages.transduction import TransductionSpec
+from jflt.languages.transduction import Transduction
 from jflt.tasks.answering import Answering
 from jflt.tasks.objectives import Objective, Sigmoids
 
@@ -70,7 +70,7 @@ class Task(abc.ABC):
     takes_empty_string: ClassVar[bool] = False  # If so, a start symbol gives it a position.
     own_settings: ClassVar[tuple[str, ...]] = ()  # Any other task refuses these.
 
-    language: LanguageSpec
+    language: Language
     bos: bool = False  # The start symbol is one more token.
     objective: Objective = Sigmoids()  # noqa: RUF009 (it is frozen)
     _: dataclasses.KW_ONLY
@@ -78,11 +78,11 @@ class Task(abc.ABC):
     companions: tuple["Task", ...] = ()  # These have the body's other heads; see `sharing`.
 
     @classmethod
-    def suits(cls, language: LanguageSpec) -> bool:
-        return not isinstance(language, TransductionSpec)
+    def suits(cls, language: Language) -> bool:
+        return not isinstance(language, Transduction)
 
     @classmethod
-    def of(cls, language: LanguageSpec, **settings: Any) -> Self:
+    def of(cls, language: Language, **settings: Any) -> Self:
         """Takes what it heeds of the settings that concern tasks."""
         bos, loss = settings["bos"] or cls.takes_empty_string, settings["loss"] or "mse"
         return cls(language, bos, Sigmoids(loss))

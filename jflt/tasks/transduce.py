@@ -9,9 +9,9 @@ from typing import Any, Self
 import numpy as np
 
 from jflt._base.parsing import Window
+from jflt.languages.language import END, Language
 from jflt.languages.machine import Word
-from jflt.languages.spec import END, LanguageSpec
-from jflt.languages.transduction import TransductionSpec
+from jflt.languages.transduction import Transduction
 from jflt.tasks.answering import Answering
 from jflt.tasks.objectives import Softmax
 from jflt.tasks.task import Batch, FileLabels, Needs, Task
@@ -28,13 +28,13 @@ class Transduce(Task):
     file_labels = FileLabels.ANSWERS
     own_settings = ("answer", "label_smoothing")
 
-    language: TransductionSpec
+    language: Transduction
     objective: Softmax = Softmax()  # noqa: RUF009 (it is frozen)
     answer: str = "generate"
 
     @classmethod
-    def suits(cls, language: LanguageSpec) -> bool:
-        return isinstance(language, TransductionSpec)
+    def suits(cls, language: Language) -> bool:
+        return isinstance(language, Transduction)
 
     @classmethod
     def of(cls, language: Any, **settings: Any) -> Self:

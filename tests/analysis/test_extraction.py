@@ -12,7 +12,7 @@ from tests.conftest import TINY
 
 def predictor(name, lie=lambda prefix: False):
     """Gives the legal next symbols of a language, and their opposite where it is to lie."""
-    machine = (lang := jflt.language(name))._spec.machine
+    machine = (lang := jflt.language(name)).machine
     symbols = range(len(lang.alphabet))
 
     def rows(string):

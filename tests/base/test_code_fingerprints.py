@@ -11,7 +11,6 @@ import flax
 import pytest
 
 import jflt
-from jflt.languages.language import spec_of
 from jflt.runs.run import trained_of
 from tests.conftest import ROOT
 
@@ -157,7 +156,7 @@ def test_a_language_may_hold_a_long_chain_of_objects():
         chain = end
         for _ in range(3000):
             chain = [chain]
-        return spec_of(jflt.machine("a", 0, lambda *_: 0, lambda _: bool(chain))).fingerprint
+        return jflt.machine("a", 0, lambda *_: 0, lambda _: bool(chain)).fingerprint
 
     assert chained(1) == chained(1) != chained(2)
 
@@ -172,7 +171,7 @@ def test_an_edited_transduction_opens_its_run_only_if_it_gives_the_stored_losses
     with pytest.raises(jflt.UsageError, match="holds a different run"):
         jflt.train(jflt.Config(task(()), **config))
     assert jflt.restore(tmp_path, engine="xla", lang=task(())).evaluate() == run.evaluate()
-    tested = {spec_of(run.language).symbols(word) for word in trained_of(run).splits.tests[0].words}
+    tested = {run.language.symbols(word) for word in trained_of(run).splits.tests[0].words}
     with pytest.raises(jflt.UsageError, match="the code of transduction is not what trained"):
         jflt.restore(tmp_path, engine="xla", lang=task(tested))
 

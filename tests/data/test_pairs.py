@@ -13,7 +13,6 @@ import jflt
 from jflt.data.files.layouts import read_corpus
 from jflt.data.files.reading import checked
 from jflt.languages.catalogue import TRANSDUCTIONS
-from jflt.languages.language import spec_of
 from jflt.runs.experiment import resolve
 from tests.data.test_plain_files import brief, file
 
@@ -206,7 +205,7 @@ def test_what_sample_writes_reads_back(cli, name):
         pairs = pairs_in(resolve(jflt.Config(data=out)))
         assert len(pairs) == 40 and all(task.answer(string) == answer for string, answer in pairs)
         known = resolve(jflt.Config(name, data=out))
-        assert known.task.language is spec_of(task) and known.splits().train.targets is None
+        assert known.task.language is task and known.splits().train.targets is None
     assert "cannot hold answers" in cli("sample", f"--lang={name}", "--out=f", "--format=flare")[2]
 
 

@@ -12,10 +12,9 @@ from scipy import stats
 import jflt
 from jflt.languages.automata import tables
 from jflt.languages.benchmarks import counters, stacks
-from jflt.languages.language import Language
+from jflt.languages.language import Defaults, Language
 from jflt.languages.sampling import brackets, proposals
 from jflt.languages.sampling.census import take_census
-from jflt.languages.spec import Defaults
 from jflt.runs.run import trained_of
 from jflt.tasks.next_symbols import legal_after_each
 from tests.building import spec

@@ -12,7 +12,6 @@ import pytest
 import jflt
 from jflt.languages.answer_lengths import LABEL, AnswerLength
 from jflt.languages.definitions import from_stored, without_code
-from jflt.languages.language import spec_of
 
 
 def reverse(tokens):
@@ -144,12 +143,12 @@ def test_the_bound_of_a_file_is_the_lowest_that_covers_it():
 
 def test_the_fingerprint_of_the_answers_never_changes():
     task = jflt.transduction("01", "01", reverse)
-    assert without_code(spec_of(task)).fingerprint == "0422e9d61def6544"
+    assert without_code(task).fingerprint == "0422e9d61def6544"
     assert task == jflt.transduction("01", "01", reverse, name="other")
-    other_code = spec_of(jflt.transduction("01", "01", reversed))
-    assert other_code != spec_of(task) and without_code(other_code) == without_code(spec_of(task))
+    other_code = jflt.transduction("01", "01", reversed)
+    assert other_code != task and without_code(other_code) == without_code(task)
     assert task != jflt.transduction("01", "01", lambda t: t if len(t) > 50 else t[::-1])
-    stored = from_stored(json.loads(json.dumps(spec_of(task).stored)))
+    stored = from_stored(json.loads(json.dumps(task.stored)))
     assert stored == task and stored.output_alphabet == ("0", "1")
     with pytest.raises(jflt.UsageError, match="--lang=module:name"):
         stored.answer("01")

@@ -13,14 +13,13 @@ from scipy import stats
 
 import jflt
 from jflt.languages.catalogue import TRANSDUCTIONS
-from jflt.languages.language import spec_of
 from jflt.languages.transduction import NoAnswerError
 
 DIGITS = "01234"
 
 
 def draw(name, count, window):
-    spec = spec_of(TRANSDUCTIONS[name])
+    spec = TRANSDUCTIONS[name]
     return list(map(spec.text, spec.sampler(window, "paper").independent(count, Random(0))))
 
 
@@ -90,7 +89,7 @@ NAIVE = {
 
 @pytest.mark.parametrize("name", TRANSDUCTIONS)
 def test_answers_equal_naive_ones_and_keep_to_their_bound(name):
-    spec = spec_of(TRANSDUCTIONS[name])
+    spec = TRANSDUCTIONS[name]
     for text in draw(name, 150, (1, 9)) + draw(name, 60, (10, 150)):
         (answer,) = spec.answers([word := spec.encode(text)])
         assert spec.answer_text(answer) == str(NAIVE[name](text)), text
@@ -100,7 +99,7 @@ def test_answers_equal_naive_ones_and_keep_to_their_bound(name):
 @pytest.mark.parametrize("name", [name for name in TRANSDUCTIONS if name.startswith("chomsky")])
 def test_answers_equal_those_of_the_released_code(reference, name):
     task = jflt.language(name)
-    length = spec_of(task).answer_length
+    length = task.answer_length
     file = reference / "chomsky" / f"{name.removeprefix('chomsky-').replace('-', '_')}.jsonl"
     examples = list(map(json.loads, file.read_text().splitlines()))
     assert len(examples) == 60
@@ -249,7 +248,7 @@ def test_lengths_are_uniform_over_those_that_inputs_have(name):
         "huang-parity": range(13),
         "huang-addition": range(4, 13),
     }.get(name, range(1, 13))
-    sampler = spec_of(TRANSDUCTIONS[name]).sampler((0, 12), "paper")
+    sampler = TRANSDUCTIONS[name].sampler((0, 12), "paper")
     words = sampler.independent(600, Random(1))
     assert_follows(list(map(len, words)), one_of(possible))
     assert words == sampler.independent(600, Random(1)) and sampler.independent(0, Random(1)) == []
@@ -259,7 +258,7 @@ def test_the_longest_inputs_are_answered_exactly():
     for name, task in TRANSDUCTIONS.items():
         if name not in ("huang-unique-copy", "huang-sort"):
             (string,) = task.sample(1, (99_999, 100_000))
-            assert spec_of(task).answer_length.allows(len(string), len(task.answer(string)))
+            assert task.answer_length.allows(len(string), len(task.answer(string)))
     n = 49_999
     for name, string, answer in (
         ("modular-arithmetic", "4*" * 15 + "4", "1"),

@@ -80,13 +80,24 @@ def test_dir_lists_the_public_names_and_no_others():
     }
 
 
+# These methods of `Language` serve the layers above it, and are not part of the public interface.
+ON_WORDS = {
+    f"Language.{name}"
+    for name in (
+        *("encode", "decode", "symbols", "text", "legal_in"),
+        *("sampler", "proposal_of", "is_uniform", "with_definition"),
+    )
+}
+
+
 def public_functions():
     for name in jflt.__all__:
         if inspect.isfunction(value := getattr(jflt, name)):
             yield value
     for owner in (jflt.Language, jflt.Run, jflt.Construction):
-        members = inspect.getmembers(owner, inspect.isfunction)
-        yield from (function for name, function in members if not name.startswith("_"))
+        for name, function in inspect.getmembers(owner, inspect.isfunction):
+            if not name.startswith("_") and function.__qualname__ not in ON_WORDS:
+                yield function
 
 
 @pytest.mark.parametrize(

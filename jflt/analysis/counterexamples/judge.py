@@ -9,8 +9,8 @@ import numpy as np
 from jflt._base import parsing
 from jflt._base.errors import UsageError
 from jflt._base.parsing import Record
+from jflt.languages.language import Language
 from jflt.languages.machine import Word
-from jflt.languages.spec import LanguageSpec
 from jflt.tasks.next_symbols import TARGETS, NextSymbols
 from jflt.tasks.task import Task
 
@@ -70,7 +70,7 @@ class Judge:
 
 
 def judge_function(
-    function: Callable[[list[str]], Any], lang: LanguageSpec, targets: str | None
+    function: Callable[[list[str]], Any], lang: Language, targets: str | None
 ) -> Judge:
     """Wraps a user's function from a list of strings to an array of probabilities for each."""
 

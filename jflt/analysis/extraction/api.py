@@ -20,7 +20,7 @@ from jflt.analysis.extraction.learning import Label, Moore
 from jflt.analysis.specification import UNASKED, Specification, specification_of
 from jflt.analysis.subjects import finite_network, opened
 from jflt.languages.definitions import language
-from jflt.languages.language import Language, spec_of
+from jflt.languages.language import Language
 from jflt.languages.machine import Word
 from jflt.runs.config import parse_setting
 from jflt.runs.run import Run, trained_of
@@ -70,7 +70,7 @@ def extract(
     if callable(run):
         if lang is None or member is not None:
             raise UsageError("a function needs its language, and has no member: extract(f, lang).")
-        own = spec_of(language(lang))
+        own = language(lang)
         own.machine.is_member(())  # A transduction refuses this, before the user's model runs.
         judge = judge_function(run, own, parse_setting("targets", targets))
         window, seed = own.defaults.train_lengths, 0

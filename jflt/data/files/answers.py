@@ -9,7 +9,6 @@ from jflt.languages.machine import Word, checked_alphabet
 from jflt.languages.transduction import (
     NoAnswerError,
     Transduction,
-    TransductionSpec,
     definition_of,
     stored_transduction,
 )
@@ -30,7 +29,7 @@ def transduction_of(corpus: Corpus, name: str, alphabet: Sequence[str]) -> Trans
     return stored_transduction(name, alphabet, definition_of("pairs", outputs, length))
 
 
-def own_answers(split: FileSplit, lang: TransductionSpec) -> list[Word]:
+def own_answers(split: FileSplit, lang: Transduction) -> list[Word]:
     """`lang` was made of these files, though they may have changed since."""
     numbers = {symbol: number for number, symbol in enumerate(lang.output_alphabet)}
     found = []
@@ -41,9 +40,7 @@ def own_answers(split: FileSplit, lang: TransductionSpec) -> list[Word]:
     return found
 
 
-def find_wrong_answers(
-    split: FileSplit, words: list[Word], lang: TransductionSpec
-) -> dict[int, str]:
+def find_wrong_answers(split: FileSplit, words: list[Word], lang: Transduction) -> dict[int, str]:
     """Says what is wrong with each answer, and with each string that is not an input."""
     wrong = {}
     for index, word in enumerate(words):

@@ -12,7 +12,7 @@ from jflt.data.files.labels import find_non_members, find_wrong_labels
 from jflt.data.files.layouts import read_corpus
 from jflt.data.files.reading import checked
 from jflt.languages.definitions import language
-from jflt.languages.language import Language, spec_of
+from jflt.languages.language import Language
 from jflt.tasks.catalogue import TASKS
 from jflt.tasks.transduce import Transduce
 
@@ -47,7 +47,7 @@ def audit(
     Raises:
         UsageError: The files are unreadable or ambiguous, or hold a symbol outside the language.
     """
-    spec = spec_of(language(lang)) if lang else None
+    spec = language(lang) if lang else None
     reading = checked(read_as, columns, tokens, spec.alphabet if spec else ())
     reading = reading.given(
         spec, task is not None and choose("task", task, TASKS) == Transduce.name

@@ -15,9 +15,9 @@ from jflt._base.tables import comma_separated
 from jflt.data.drawing import draw_splits
 from jflt.data.spec import DataSpec
 from jflt.data.splits import Split, Splits
+from jflt.languages.language import END, Language
 from jflt.languages.machine import Word
-from jflt.languages.spec import END, LanguageSpec
-from jflt.languages.transduction import TransductionSpec
+from jflt.languages.transduction import Transduction
 from jflt.tasks.classify import Classify
 from jflt.tasks.next_symbols import NextSymbols
 from jflt.tasks.task import FileLabels, Task
@@ -33,7 +33,7 @@ class Format:
     name: str
     lines: Callable[[Task, Splits], _Files]
     default_task: type[Task] = NextSymbols
-    pairs: Callable[[TransductionSpec, _Pairs], list[str]] | None = None
+    pairs: Callable[[Transduction, _Pairs], list[str]] | None = None
 
     @property
     def is_one_file(self) -> bool:
@@ -82,7 +82,7 @@ def export(task: Task, data: DataSpec, out: str | Path, format: Format) -> list[
 
 
 def _files(task: Task, data: DataSpec, format: Format) -> _Files:
-    if not isinstance(lang := task.language, TransductionSpec):
+    if not isinstance(lang := task.language, Transduction):
         return format.lines(task, draw_splits(task, data, train_only=format.is_one_file))
     if format.pairs is None:
         raise UsageError(
@@ -92,11 +92,11 @@ def _files(task: Task, data: DataSpec, format: Format) -> _Files:
     return {"": format.pairs(lang, list(zip(words, lang.answers(words), strict=True)))}
 
 
-def _symbols(lang: LanguageSpec) -> tuple[str, ...]:
-    return lang.alphabet + (lang.output_alphabet if isinstance(lang, TransductionSpec) else ())
+def _symbols(lang: Language) -> tuple[str, ...]:
+    return lang.alphabet + (lang.output_alphabet if isinstance(lang, Transduction) else ())
 
 
-def _labelled(lang: LanguageSpec, split: Split) -> list[tuple[str, int]]:
+def _labelled(lang: Language, split: Split) -> list[tuple[str, int]]:
     return [(lang.text(word), int(lang.machine.is_member(word))) for word in split.words]
 
 
@@ -111,7 +111,7 @@ def _csv(task: Task, splits: Splits) -> _Files:
     return {"": _csv_lines(lang, ("string", "label"), _labelled(lang, splits.train))}
 
 
-def _csv_lines(lang: LanguageSpec, headings: Sequence[str], rows: Sequence[tuple]) -> list[str]:
+def _csv_lines(lang: Language, headings: Sequence[str], rows: Sequence[tuple]) -> list[str]:
     if any("'" in symbol for symbol in _symbols(lang)):
         raise UsageError("in CSV an apostrophe marks a cell as text; export to .jsonl or .txt.")
     return [comma_separated(headings, rows)]
@@ -126,19 +126,19 @@ def _jsonl(task: Task, splits: Splits) -> _Files:
     return {"": [json.dumps(row, ensure_ascii=False) for row in rows]}
 
 
-def _as_text(lang: TransductionSpec, pairs: _Pairs) -> list[tuple[str, str]]:
+def _as_text(lang: Transduction, pairs: _Pairs) -> list[tuple[str, str]]:
     return [(lang.text(word), lang.answer_text(answer)) for word, answer in pairs]
 
 
-def _text_pairs(lang: TransductionSpec, pairs: _Pairs) -> list[str]:
+def _text_pairs(lang: Transduction, pairs: _Pairs) -> list[str]:
     return list(map("\t".join, [_PAIR_HEADINGS, *_as_text(lang, pairs)]))
 
 
-def _csv_pairs(lang: TransductionSpec, pairs: _Pairs) -> list[str]:
+def _csv_pairs(lang: Transduction, pairs: _Pairs) -> list[str]:
     return _csv_lines(lang, _PAIR_HEADINGS, _as_text(lang, pairs))
 
 
-def _jsonl_pairs(lang: TransductionSpec, pairs: _Pairs) -> list[str]:
+def _jsonl_pairs(lang: Transduction, pairs: _Pairs) -> list[str]:
     rows = ({"input": lang.decode(w), "answer": lang.decode_answer(a)} for w, a in pairs)
     return [json.dumps(row, ensure_ascii=False) for row in rows]
 

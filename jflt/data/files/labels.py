@@ -7,9 +7,9 @@ import numpy as np
 from jflt._base.errors import UsageError
 from jflt.data.files import answers, positions
 from jflt.data.files.corpus import Corpus, FileSplit, NextSet
+from jflt.languages.language import END, Language
 from jflt.languages.machine import Word
-from jflt.languages.spec import END, LanguageSpec
-from jflt.languages.transduction import TransductionSpec
+from jflt.languages.transduction import Transduction
 from jflt.tasks.next_symbols import legal_after_each
 
 _Code = Callable[[np.ndarray, Sequence[str]], np.ndarray]  # legal sets to [positions, characters]
@@ -40,7 +40,7 @@ _CODES: dict[str, _Code] = {
 }
 
 
-def words_of(split: FileSplit, lang: LanguageSpec) -> list[Word]:
+def words_of(split: FileSplit, lang: Language) -> list[Word]:
     words = []
     for index, string in enumerate(split.strings):
         try:
@@ -50,9 +50,9 @@ def words_of(split: FileSplit, lang: LanguageSpec) -> list[Word]:
     return words
 
 
-def check_kind(corpus: Corpus, lang: LanguageSpec) -> None:
+def check_kind(corpus: Corpus, lang: Language) -> None:
     """Answers go with a transduction, and every other kind of label with a language."""
-    path, is_transduction = corpus.splits[0].path, isinstance(lang, TransductionSpec)
+    path, is_transduction = corpus.splits[0].path, isinstance(lang, Transduction)
     if corpus.has_answers and not is_transduction:
         raise UsageError(
             f"{path} holds inputs with answers, and {lang} is a language; name a transduction or "
@@ -62,11 +62,11 @@ def check_kind(corpus: Corpus, lang: LanguageSpec) -> None:
         raise UsageError(f"{path} has the labels of a language, and {lang} is a transduction.")
 
 
-def find_wrong_labels(corpus: Corpus, lang: LanguageSpec) -> list[dict[int, str]]:
+def find_wrong_labels(corpus: Corpus, lang: Language) -> list[dict[int, str]]:
     """Says for each split what is wrong with each string that has any wrong label."""
     check_kind(corpus, lang)
     words = [words_of(split, lang) for split in corpus.splits]
-    if isinstance(lang, TransductionSpec):
+    if isinstance(lang, Transduction):
         return [
             answers.find_wrong_answers(split, own, lang)
             for split, own in zip(corpus.splits, words, strict=True)
@@ -100,9 +100,9 @@ def find_wrong_labels(corpus: Corpus, lang: LanguageSpec) -> list[dict[int, str]
     ]
 
 
-def find_non_members(split: FileSplit, lang: LanguageSpec) -> dict[int, str]:
+def find_non_members(split: FileSplit, lang: Language) -> dict[int, str]:
     """A file without labels lists members, unless it says that its labels are withheld."""
-    if not split.is_unlabelled or split.withheld or isinstance(lang, TransductionSpec):
+    if not split.is_unlabelled or split.withheld or isinstance(lang, Transduction):
         return {}
     machine = lang.machine
     return {
@@ -113,7 +113,7 @@ def find_non_members(split: FileSplit, lang: LanguageSpec) -> dict[int, str]:
     }
 
 
-def _wrong_members(split: FileSplit, words: list[Word], lang: LanguageSpec) -> dict[int, str]:
+def _wrong_members(split: FileSplit, words: list[Word], lang: Language) -> dict[int, str]:
     return {
         index: "labelled a member, but is not" if claimed else "labelled a non-member, but is one"
         for index, claimed in enumerate(split.members or ())
@@ -139,7 +139,7 @@ def _wrong_codes(
     return wrong
 
 
-def _wrong_next_sets(split: FileSplit, words: list[Word], lang: LanguageSpec) -> dict[int, str]:
+def _wrong_next_sets(split: FileSplit, words: list[Word], lang: Language) -> dict[int, str]:
     own = [index for index, sets in enumerate(split.next_sets or ()) if sets]
     if not own or not split.next_sets:
         return {}

@@ -19,10 +19,9 @@ from jflt.data.files.reading import Reading
 from jflt.data.spec import DataSpec
 from jflt.data.splits import Split, Splits
 from jflt.languages.definitions import file_language
-from jflt.languages.language import Language, spec_of
+from jflt.languages.language import Language
 from jflt.languages.machine import Word, checked_alphabet
-from jflt.languages.spec import LanguageSpec
-from jflt.languages.transduction import TransductionSpec
+from jflt.languages.transduction import Transduction
 from jflt.tasks.classify import Classify
 from jflt.tasks.next_symbols import NextSymbols
 from jflt.tasks.state import StateTracking
@@ -57,7 +56,7 @@ class Decision(NamedTuple):
 
 
 def decide(request: Request) -> Decision:
-    lang = spec_of(request.language) if request.language else None
+    lang = request.language
     request = request._replace(reading=request.reading.given(lang, request.task is Transduce))
     corpus = read_corpus(request.path, request.reading)
     _announced.get(corpus, lambda: logging.getLogger("jflt").info("%s", corpus.account))
@@ -66,11 +65,11 @@ def decide(request: Request) -> Decision:
 
 def _decide(corpus: Corpus, request: Request) -> Decision:
     task, lang, targets = _task_of(corpus, request), request.language, None
-    if lang is None or _files_prevail(request.labels, corpus, spec_of(lang)):
+    if lang is None or _files_prevail(request.labels, corpus, lang):
         lang = _language_of_labels(corpus, request, task)
     elif corpus.has_targets and not request.task:
-        task, targets = _task_of_targets(corpus, spec_of(lang))
-    splits = _splits(corpus, spec_of(lang), task, request)
+        task, targets = _task_of_targets(corpus, lang)
+    splits = _splits(corpus, lang, task, request)
     longest = max(split.window[1] for split in (splits.train, *splits.tests))
     data = DataSpec(
         train_lengths=splits.train.window,
@@ -92,7 +91,7 @@ def _decide(corpus: Corpus, request: Request) -> Decision:
 
 def _task_of(corpus: Corpus, request: Request) -> type[Task]:
     if request.language:
-        labels.check_kind(corpus, spec_of(request.language))
+        labels.check_kind(corpus, request.language)
     if not corpus.has_answers and not request.reading.wants_answers:
         has_non_members = any(not all(split.members or ()) for split in corpus.splits)
         return request.task or (Classify if has_non_members else NextSymbols)
@@ -106,7 +105,7 @@ def _task_of(corpus: Corpus, request: Request) -> type[Task]:
     return Transduce
 
 
-def _task_of_targets(corpus: Corpus, lang: LanguageSpec) -> tuple[type[Task], str | None]:
+def _task_of_targets(corpus: Corpus, lang: Language) -> tuple[type[Task], str | None]:
     """Gives the task in which the machine answers as the files' targets do."""
     words = [labels.words_of(split, lang) for split in corpus.splits]
     meaning, _ = positions.best_meaning(corpus.splits, words, lang)
@@ -144,7 +143,7 @@ def _alphabet_of(corpus: Corpus) -> tuple[str, ...]:
         raise UsageError(f"{corpus.splits[0].path}: {error}") from error
 
 
-def _files_prevail(preferred: str | None, corpus: Corpus, lang: LanguageSpec) -> bool:
+def _files_prevail(preferred: str | None, corpus: Corpus, lang: Language) -> bool:
     if not lang.is_known or preferred == "machine":
         return not lang.is_known
     wrong = labels.find_wrong_labels(corpus, lang)
@@ -166,9 +165,7 @@ def load_splits(corpus: Corpus, task: Task, data: DataSpec) -> Splits:
     return _splits(corpus, task.language, type(task), data)
 
 
-def _splits(
-    corpus: Corpus, lang: LanguageSpec, task: type[Task], wanted: Request | DataSpec
-) -> Splits:
+def _splits(corpus: Corpus, lang: Language, task: type[Task], wanted: Request | DataSpec) -> Splits:
     """Bins that are the windows of the files' own test splits leave those as they are."""
     own = _files_splits(corpus, lang, task, wanted, wanted.test_size)
     if wanted.bins in (None, tuple(split.window for split in own.tests)):
@@ -181,7 +178,7 @@ def _splits(
 
 def _files_splits(
     corpus: Corpus,
-    lang: LanguageSpec,
+    lang: Language,
     task: type[Task],
     wanted: Request | DataSpec,
     test_size: int | None,
@@ -200,7 +197,7 @@ def _files_splits(
                 f"more{'' if keeps_all else ' members'}."
             )
         words, targets = labels.words_of(split, lang), None
-        if isinstance(lang, TransductionSpec):
+        if isinstance(lang, Transduction):
             targets = _packed_answers(split, words, lang)
         elif not lang.is_known and by_membership:
             targets = np.array(split.members, np.uint8)[:, None]
@@ -211,9 +208,7 @@ def _files_splits(
     return Splits(splits)
 
 
-def _packed_answers(
-    split: FileSplit, words: list[Word], lang: TransductionSpec
-) -> np.ndarray | None:
+def _packed_answers(split: FileSplit, words: list[Word], lang: Transduction) -> np.ndarray | None:
     if not lang.is_known:
         return Transduce.packed(answers.own_answers(split, lang))
     inputs = dataclasses.replace(split, answers=None)
@@ -222,7 +217,7 @@ def _packed_answers(
     return None
 
 
-def _members_only(split: FileSplit, lang: LanguageSpec) -> FileSplit:
+def _members_only(split: FileSplit, lang: Language) -> FileSplit:
     """Only members and their prefixes have targets, and the empty string has no position."""
     if lang.is_known and not split.targets:
         words = labels.words_of(split, lang)

@@ -7,8 +7,8 @@ import numpy as np
 
 from jflt._base.errors import UsageError
 from jflt.data.files.corpus import FileSplit, as_label
+from jflt.languages.language import Language
 from jflt.languages.machine import MAX_SYMBOLS, Dfa, Machine, State, Word
-from jflt.languages.spec import LanguageSpec
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Meaning:
     spelled: Callable[[str], str]  # It writes a file's target as `expected` would.
 
 
-def _meanings(lang: LanguageSpec) -> list[Meaning]:
+def _meanings(lang: Language) -> list[Meaning]:
     machine = lang.machine
     membership = Meaning(
         "1 where the prefix is a member",
@@ -55,7 +55,7 @@ def _naming(name: str, machine: Machine, names: dict[State, str], prefix: str) -
 
 
 def best_meaning(
-    splits: Sequence[FileSplit], words: Sequence[list[Word]], lang: LanguageSpec
+    splits: Sequence[FileSplit], words: Sequence[list[Word]], lang: Language
 ) -> tuple[Meaning, list[dict[int, str]]]:
     """Gives the meaning that the most targets bear out, and each split's strings that do not."""
     best = None

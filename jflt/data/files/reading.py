@@ -6,8 +6,8 @@ from typing import Any
 
 from jflt._base import parsing
 from jflt._base.errors import UsageError, choose
-from jflt.languages.spec import LanguageSpec
-from jflt.languages.transduction import TransductionSpec
+from jflt.languages.language import Language
+from jflt.languages.transduction import Transduction
 
 FORMATS = ("text", "csv", "json", "abbadingo", "pautomac")
 TOKENS = ("characters", "spaces", "lists")
@@ -39,9 +39,9 @@ class Reading:
     wants_answers: bool = False  # The task or the language says that the files hold pairs.
     output_alphabet: frozenset[str] = frozenset()
 
-    def given(self, lang: LanguageSpec | None, wants_answers: bool) -> "Reading":
+    def given(self, lang: Language | None, wants_answers: bool) -> "Reading":
         """Adds what the language and the task say about the files."""
-        outputs = lang.output_alphabet if isinstance(lang, TransductionSpec) else ()
+        outputs = lang.output_alphabet if isinstance(lang, Transduction) else ()
         return dataclasses.replace(
             self, wants_answers=wants_answers or bool(outputs), output_alphabet=frozenset(outputs)
         )

@@ -7,6 +7,7 @@ import numpy as np
 
 from jflt.languages.answer_lengths import AnswerLength
 from jflt.languages.benchmarks import binary
+from jflt.languages.language import Defaults
 from jflt.languages.machine import Word
 from jflt.languages.sampling.transduction_inputs import (
     AllAtOnce,
@@ -16,7 +17,6 @@ from jflt.languages.sampling.transduction_inputs import (
     uniform,
     words_of,
 )
-from jflt.languages.spec import Defaults
 from jflt.languages.transduction import NoAnswerError, Rule, Transduction
 
 _LETTERS = string.ascii_lowercase

@@ -6,9 +6,9 @@ from random import Random
 from jflt._base.errors import UsageError
 from jflt._base.parsing import Window
 from jflt._base.progress import reported
+from jflt.languages.language import Language
 from jflt.languages.machine import Dfa, Word
 from jflt.languages.sampling.census import Census, take_census
-from jflt.languages.spec import LanguageSpec
 
 _TRIES = 12  # at each length
 _SHIFTS = (0, 1, -1, 2, -2)  # other lengths serve where one has no non-members, as in `aa-star`
@@ -16,7 +16,7 @@ _MAX_MISSES = 100  # in a row
 
 
 class TooFewNonMembersError(UsageError):
-    def __init__(self, lang: LanguageSpec, window: Window) -> None:
+    def __init__(self, lang: Language, window: Window) -> None:
         super().__init__(
             f"too few non-members of {lang} were found at lengths {window[0]}-{window[1]} to "
             "classify."
@@ -24,7 +24,7 @@ class TooFewNonMembersError(UsageError):
 
 
 def with_non_members(
-    lang: LanguageSpec, members: Sequence[Word], window: Window, rng: Random, avoid: Set[Word]
+    lang: Language, members: Sequence[Word], window: Window, rng: Random, avoid: Set[Word]
 ) -> list[Word]:
     """Gives what `paired` does, and raises if that leaves out most of the members."""
     words = paired(lang, members, window, rng, avoid)
@@ -34,7 +34,7 @@ def with_non_members(
 
 
 def paired(
-    lang: LanguageSpec, members: Sequence[Word], window: Window, rng: Random, avoid: Set[Word]
+    lang: Language, members: Sequence[Word], window: Window, rng: Random, avoid: Set[Word]
 ) -> list[Word]:
     """Pairs each member with a non-member, new if it can be, or else leaves the member out."""
     others = (
@@ -69,7 +69,7 @@ def _first_new(candidates: Iterable[Word], taken: Set[Word]) -> Word | None:
 
 
 def _candidates(
-    lang: LanguageSpec, others: Census | None, member: Word, length: int, rng: Random, near: bool
+    lang: Language, others: Census | None, member: Word, length: int, rng: Random, near: bool
 ) -> Iterator[Word]:
     """Yields non-members of one length. Each kind falls back on the other, then on counting."""
     symbols = range(len(lang.alphabet))

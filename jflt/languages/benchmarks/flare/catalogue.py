@@ -7,10 +7,9 @@ from jflt.languages.automata import tables
 from jflt.languages.benchmarks import counters, later_regular, regular, stacks
 from jflt.languages.benchmarks.flare import arithmetic, copies, stack
 from jflt.languages.benchmarks.flare.walks import Walks
-from jflt.languages.language import Language
+from jflt.languages.language import Defaults, Language
 from jflt.languages.machine import Dfa, Machine
 from jflt.languages.sampling.proposals import Proposal
-from jflt.languages.spec import Defaults
 
 _DEFAULTS = Defaults(
     train_lengths=(1, 40),  # A task that takes the empty string starts at 0.
