@@ -17,7 +17,6 @@ from jflt._base.text import percent
 from jflt.analysis import findings
 from jflt.analysis.probes.linear_probes import pearson
 from jflt.analysis.reports import run_figures
-from jflt.runs.run import trained_of
 
 _DOCS, _RUNS = Path(__file__).parent.parent / "docs", Path("runs/figures")
 _ENSEMBLE: dict[str, Any] = {"heads": 1, "seeds": "0-3", "lr": "0.005,0.001"}
@@ -67,10 +66,10 @@ The coordinate that correlates best with cos(nπ) over the training lengths has 
 class Model:
     def __init__(self, lang: str) -> None:
         self.run = jflt.train(jflt.Config(lang, out=str(_RUNS / lang), **_ENSEMBLE | _MODELS[lang]))
-        self.member = (trained := trained_of(self.run)).best_member()
-        self.network = trained.network(self.member)
+        self.member = self.run.best_member()
+        self.network = self.run.network(self.member)
         self.probes = jflt.probe(self.run)
-        self.word = findings.shown_word(trained)
+        self.word = findings.shown_word(self.run)
         self.symbols = self.network.task.language.decode(self.word)
 
     def row(self) -> list[str]:

@@ -28,7 +28,6 @@ import psutil
 import jflt
 import jflt.main
 from jflt.runs import job
-from jflt.runs.run import trained_of
 from jflt.runs.storage.folder import RunFolder
 from jflt.training.member import Member
 
@@ -122,7 +121,7 @@ def _state(out: Path) -> dict[Path, Any]:
             json.loads((run.folder / "result.json").read_text()),
             [
                 array.tobytes()
-                for member in trained_of(run).members
+                for member in run.members
                 for array in jax.tree.leaves(vars(member.weights))
             ],
         )

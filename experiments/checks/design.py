@@ -11,7 +11,6 @@ from experiments import members
 from jflt._base.parsing import Record
 from jflt.analysis.probes.trees import Span, induced_tree
 from jflt.models.parameters import initial_parameters
-from jflt.runs.run import trained_of
 from jflt.training.network import Network
 
 Settings = dict[str, Any]
@@ -142,7 +141,7 @@ def summarize(run: jflt.Run, asked: list[int]) -> Record:
 
 def bracket_scores(run: jflt.Run, member: int) -> Record:
     """Gives the share of matching pairs that are constituents, apart from a whole string."""
-    network = trained_of(run).network(member)
+    network = run.network(member)
     initial = initial_parameters(network.model, run.result["members"][member]["seed"])
     words = network.encode(run.language.sample(100, (12, 20), seed=1))
     pairs = [_pairs(network.task.language.symbols(word)) - {(0, len(word))} for word in words]

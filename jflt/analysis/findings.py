@@ -21,9 +21,8 @@ from jflt.data.dataset import Dataset
 from jflt.data.splits import Splits, in_order_of_length, words_in
 from jflt.languages.machine import Word
 from jflt.models.parameters import initial_weights
-from jflt.runs.run import Run, trained_of
+from jflt.runs.run import Run
 from jflt.runs.storage import verdicts
-from jflt.runs.trained import TrainedRun
 from jflt.sweeps.records import share_seen
 from jflt.training.network import Network
 from jflt.training.selection import validation_of
@@ -58,24 +57,23 @@ def probe(run: Run, member: int | None = None) -> dict[str, list[Record]]:
     Raises:
         UsageError: The run is a transduction, or the member has no finite weights.
     """
-    trained = trained_of(run)
-    return _probe(trained, trained.best_member() if member is None else member)
+    return _probe(run, run.best_member() if member is None else member)
 
 
-def _probe(run: TrainedRun, index: int) -> dict[str, list[Record]]:
+def _probe(run: Run, index: int) -> dict[str, list[Record]]:
     network = finite_network(run, index)
     if network.task.answering:
         raise UsageError("probes look for a language's machine, and a transduction has none.")
-    initial = initial_weights(network.model, run.member(index).seed)
+    initial = initial_weights(network.model, run.stored_member(index).seed)
     return probe_network(network, dataclasses.replace(network, params=initial), _probed_words(run))
 
 
-def _shortest_bin(run: TrainedRun) -> list[Word]:
+def _shortest_bin(run: Run) -> list[Word]:
     tests = run.splits.tests
     return tests[in_order_of_length([split.window for split in tests])[0]].words
 
 
-def _probed_words(run: TrainedRun) -> list[Word]:
+def _probed_words(run: Run) -> list[Word]:
     """A machine has states only along live words, which a classifier's need not be."""
     machine = run.experiment.task.language.machine
     words = [word for word in _shortest_bin(run) if word and machine.run(word) is not None]
@@ -85,7 +83,7 @@ def _probed_words(run: TrainedRun) -> list[Word]:
     return words[: max(2, sum(total <= _PROBED_POSITIONS for total in totals))]
 
 
-def shown_word(run: TrainedRun) -> Word:
+def shown_word(run: Run) -> Word:
     """Picks a word for figures: short enough to label, with many different symbols."""
     if not (task := run.experiment.task).answering:
         words = [word[:_SHOWN_LENGTH] for word in _probed_words(run)]
@@ -95,7 +93,7 @@ def shown_word(run: TrainedRun) -> Word:
     return max(words, key=lambda word: (len(set(word)), len(word)))
 
 
-def examine(run: TrainedRun, member: int | None, folder: Path) -> tuple[Record, Extracted | None]:
+def examine(run: Run, member: int | None, folder: Path) -> tuple[Record, Extracted | None]:
     """A certificate goes to the folder. An automaton is extracted if the language is regular."""
     data, index = run.experiment.data, run.best_member() if member is None else member
     network, own = finite_network(run, index), run.result["members"][index]
@@ -133,9 +131,9 @@ def examine(run: TrainedRun, member: int | None, folder: Path) -> tuple[Record, 
     return {"verdict": verdict(found, data) + notes} | found, extracted
 
 
-def _proof(run: TrainedRun, index: int, found: Record, folder: Path) -> Record:
+def _proof(run: Run, index: int, found: Record, folder: Path) -> Record:
     """The proof and the search may each know a shorter counterexample, or a longer right length."""
-    proof = verdicts.read(run.path, run.result["members"][index])
+    proof = verdicts.read(run.folder, run.result["members"][index])
     if not proof or not verdicts.settles(proof, run.experiment.data.longest):
         case = dataclasses.replace(case_of(run, index, _EFFORT), searched=found)
         proof = stored(run, index, case.decide(), folder)
@@ -152,7 +150,7 @@ def _proof(run: TrainedRun, index: int, found: Record, folder: Path) -> Record:
     return {"proof": proof, "counterexample": example, "exhaustive_to": right_to}
 
 
-def _extracted(run: TrainedRun, network: Network, found: Record) -> Extracted | None:
+def _extracted(run: Run, network: Network, found: Record) -> Extracted | None:
     spec, data = specification_of(network.task), run.experiment.data
     if not spec or not spec.automaton() or spec.size > 2 * _EXTRACTED_STATES:
         return None
@@ -162,7 +160,7 @@ def _extracted(run: TrainedRun, network: Network, found: Record) -> Extracted | 
     return extracted_from(judge, spec, found["searched_to"], most, data.seed, suspects)
 
 
-def _breaks(run: TrainedRun, network: Network) -> Record:
+def _breaks(run: Run, network: Network) -> Record:
     task, data, seen = network.task, run.experiment.data, words_in(run.splits.seen)
     span = data.train_lengths[0], min(reach(data.train_lengths), network.longest)
     examiner = examiner_of(network, data.sampler)

@@ -10,7 +10,6 @@ from jflt._base.errors import UsageError
 from jflt.runs.api import restore
 from jflt.runs.run import Run
 from jflt.runs.storage import files
-from jflt.runs.trained import TrainedRun
 from jflt.training.network import Network
 
 
@@ -24,7 +23,7 @@ def opened(given: Run | str | os.PathLike[str], **restoring: Any) -> Run:
     return given if isinstance(given, Run) else restore(parsing.path(given), **restoring)
 
 
-def finite_network(run: TrainedRun, index: int) -> Network:
+def finite_network(run: Run, index: int) -> Network:
     network = run.network(index)
     if not np.isfinite(network.params[: run.layout.size]).all():
         raise UsageError(

@@ -11,7 +11,7 @@ from jflt._base.files import decode_lines, numbered
 from jflt._base.parsing import Record
 from jflt.cli import output
 from jflt.cli.flags import Command, Flags, Option
-from jflt.cli.runs import MEMBER_KEY, RESTORING, chosen_member, experiment_of, restore
+from jflt.cli.runs import MEMBER_KEY, RESTORING, chosen_member, restore
 from jflt.languages.transduction import NoAnswerError
 from jflt.tasks.task import Task
 from jflt.tasks.transduce import Transduce
@@ -27,7 +27,7 @@ def _predict(flags: Flags) -> None:
         ]
     if not strings:
         raise UsageError("give strings as arguments, or on standard input, one a line.")
-    which, task = flags.among("weights") | chosen_member(flags, run), experiment_of(run).task
+    which, task = flags.among("weights") | chosen_member(flags, run), run.experiment.task
     outputs = run.predict(strings, **which)
     if isinstance(task, Transduce):
         found = zip(strings, outputs, run.generate(strings, **which), strict=True)

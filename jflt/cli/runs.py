@@ -25,7 +25,6 @@ from jflt.training.member import Member, work_left
 from jflt.training.selection import Selection
 
 if TYPE_CHECKING:
-    from jflt.runs.experiment import Experiment
     from jflt.runs.run import Run
 
 
@@ -39,10 +38,10 @@ def _train(flags: Flags) -> None:
         run = train_observed(config, lambda ms: progress.update(*_progress_of(ms, selection)))
     if as_json:
         output.print_json(run.result)
-        for note in split_notes(run.result["splits"], experiment_of(run).data.is_fresh):
+        for note in split_notes(run.result["splits"], run.experiment.data.is_fresh):
             print(note, file=sys.stderr)
     else:
-        print_result(experiment_of(run), run.result, flags.get("lang"), all_scores)
+        print_result(run.experiment, run.result, flags.get("lang"), all_scores)
 
 
 def repeated(flags: Flags) -> dict[str, Any]:
@@ -68,12 +67,6 @@ def run_and_member(flags: Flags) -> tuple[Any, dict[str, Any]]:
     if flags.among(*MEMBER_KEY):
         return (run := restore(flags)), chosen_member(flags, run)
     return flags.require("run", "runs/NAME"), flags.among("member")
-
-
-def experiment_of(run: "Run") -> "Experiment":
-    from jflt.runs.run import trained_of
-
-    return trained_of(run).experiment
 
 
 def _progress_of(members: list[Member], selection: Selection) -> tuple[int, int, str]:
@@ -141,7 +134,7 @@ def _eval(flags: Flags) -> None:
         output.print_json({"scores": records})
         return
     scores = {"accuracy": "% strings", "token_accuracy": "% positions"}
-    if experiment_of(run).task.answering:
+    if run.experiment.task.answering:
         scores = {"accuracy": "% exact", "token_accuracy": "% tokens"}
     if has_rules := "trivial" in records[0]:
         scores = {"accuracy": "% strings", "trivial": "% by a trivial rule"}
@@ -162,7 +155,7 @@ def _eval(flags: Flags) -> None:
     _explain_not_finite(records)
     if has_rules:
         print(rules_note(bins))
-    for note in split_notes(bins, experiment_of(run).data.is_fresh):
+    for note in split_notes(bins, run.experiment.data.is_fresh):
         print(note)
 
 

@@ -24,8 +24,8 @@ from jflt.models import transfer
 from jflt.models.parameters import initial_weights
 from jflt.runs.config import Config, left_unsaid
 from jflt.runs.experiment import Experiment
+from jflt.runs.run import Run
 from jflt.runs.storage.folder import RunFolder
-from jflt.runs.trained import TrainedRun
 
 # A source's fresh batches are drawn again if they have at most so many symbols, which takes up to
 # half a minute. Beyond that, every string in its training window counts as one that it has seen.
@@ -83,7 +83,7 @@ def inherited_strings(experiment: Experiment) -> list[Split]:
 
     def find() -> list[Split]:
         source = _open(config)
-        member = source.member(config.init_member or 0)
+        member = source.stored_member(config.init_member or 0)
         steps = member.history[member.selected_epoch - 1]["step"] if member.history else member.step
         datasets, recipe = source.experiment.datasets(source.splits), source.experiment.recipe
         found = [
@@ -130,9 +130,9 @@ def _pretrained(config: Config) -> transfer.Pretrained:
     return transfer.Pretrained(source.layout, params, source.experiment.task.tokens)
 
 
-def _open(config: Config) -> TrainedRun:
+def _open(config: Config) -> Run:
     try:
-        return TrainedRun(RunFolder(str(config.init_from)), "auto", None, None)
+        return Run(RunFolder(str(config.init_from)), "auto", None, None)
     except UsageError as error:
         raise UsageError(f"--init_from: {error}") from error
 

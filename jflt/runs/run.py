@@ -1,4 +1,9 @@
-"""A trained ensemble as users meet it."""
+"""`Run`: a run folder that has been read into memory, to predict with and to look into.
+
+`jflt.train` and `jflt.restore` return one, and everything in `analysis/` starts from one. The
+class has the methods that docs/python.md describes first, and then the few that the rest of jflt
+builds on. `new_bins.py` does the work of `Run.evaluate`, and `display.py` that of `Run.figure`.
+"""
 
 import dataclasses
 from collections.abc import Iterable
@@ -6,32 +11,50 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jflt._base import parsing, tables
+from jflt._base import parsing
 from jflt._base.errors import UsageError, choose
 from jflt._base.parsing import Record
-from jflt._base.text import shown_score, window
+from jflt.languages.definitions import without_code
 from jflt.languages.language import Language
-from jflt.runs.config import Config, parse_setting
+from jflt.models.catalogue import find_model
+from jflt.models.parameters import Layout, layout_of
+from jflt.runs import new_bins, reopening
+from jflt.runs.config import Config
+from jflt.runs.experiment import Experiment, resolve_stored
+from jflt.runs.storage import results
 from jflt.runs.storage.folder import RunFolder
-from jflt.runs.trained import WEIGHTS, TrainedRun
+from jflt.training.member import Member
+from jflt.training.network import Network
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+WEIGHTS = ("selected", "final")
+_MOST_MEMBERS_LISTED = 8  # in an error message
 
 
 class Run:
     """A trained ensemble, made by `jflt.train` or `jflt.restore`.
 
-    It holds all that it needs from its folder. In its methods, `member` counts from 0 in the order
-    of `result["members"]`, and `weights` is "selected", the epoch that did best on the validation
-    split, or "final".
+    An ensemble has one member, a separately trained network, for each pair of a seed and a
+    learning rate. In the methods, `member` counts from 0 in the order of `result["members"]`, and
+    `weights` is "selected", the epoch that did best on the validation split, or "final".
+
+    A run reads its folder once, when it is made, and does not need it afterwards.
 
     Attributes:
         config: What was trained, with every default filled in.
-        language: The language, which for a file's own labels has only an alphabet.
+        language: The language. A run on the labels in a file knows only its alphabet.
         columns: The names of the model's outputs.
         result: The document that `result.json` holds; docs/run-folders.md lists its fields.
         folder: The path of the run folder.
+
+    The attributes `experiment`, `splits`, `members` and `layout` (where each parameter lies in a
+    member's flat vector of weights) serve the rest of jflt, and may change between releases.
+
+    Example:
+        >>> run = jflt.train(jflt.Config("parity", model="lstm", seeds="0-1", epochs=3))
+        >>> (probabilities,) = run.predict(["0110"], member=run.member(seed=1))
     """
 
     def __init__(
@@ -41,12 +64,33 @@ class Run:
         lang: Language | None = None,
         model: Any = None,
     ) -> None:
-        self._trained = trained = TrainedRun(folder, engine, lang, model)
-        self.folder = trained.path
-        self.config: Config = trained.experiment.config
+        """Reads the folder. `jflt.restore` explains the arguments."""
+        header = folder.header()
+        stored = header.experiment
+        if lang is not None and without_code(lang) != without_code(stored.task.language):
+            raise UsageError(f"{folder.path} was trained on another language than this {lang}.")
+        layout = Layout.of(header.shapes) if header.shapes else layout_of(stored.module())
+        self.folder = folder.path
+        self.members = folder.members(layout)
+        self.layout = dataclasses.replace(layout, state=folder.state_layout())
+        self.splits = folder.splits(header)
+        self.result: Record = results.summarize(header, self.members)
+        config = dataclasses.replace(
+            header.config_of(self.members),
+            lang=lang or stored.config.lang,
+            model=stored.model.spec.reopened(None if model is None else find_model(model)),
+            engine=engine,
+            out=str(folder.path),
+        )
+        self.experiment = resolve_stored(config)
+        self.config: Config = self.experiment.config
         self.language: Language = self.config.language
-        self.columns: tuple[str, ...] = trained.experiment.task.columns
-        self.result: Record = trained.result
+        self.columns: tuple[str, ...] = self.experiment.task.columns
+        self._stored_experiment = stored
+        self._checked_fingerprints = _fingerprints(stored)
+        # A custom model that was not named is looked at only when it is first used.
+        if model is not None or not stored.model.spec.is_code:
+            self._check_custom_code()
 
     def __repr__(self) -> str:
         return f"jflt.restore({str(self.folder)!r})"
@@ -63,31 +107,19 @@ class Run:
         Raises:
             UsageError: There is no such member.
         """
-        from jflt._base import drawing
-        from jflt.runs.learning_curves import learning_curves
+        from jflt.runs import display
 
-        index = self._trained.best_member() if member is None else member
-        epoch = self._trained.member(index).selected_epoch
+        index = self.best_member() if member is None else member
+        epoch = self.stored_member(index).selected_epoch
         history = [record for record in self.history() if record["member"] == int(index)]
-        with drawing.style():
-            return learning_curves(history, self.result["splits"], epoch)
+        return display.learning_curves(history, self.result["splits"], epoch)
 
     def _repr_html_(self) -> str:
-        from jflt._base import drawing
+        from jflt.runs import display
 
-        model, about = self._trained.experiment.model, ("seed", "lr", "status")
-        windows = [window(own["lengths"]) for own in self.result["splits"] if own["role"] == "test"]
-
-        def test_scores(member: Record) -> list[Record]:
-            return list(member["scores"].get("selected", {}).values())[1:]  # Validation is first.
-
-        rows = [
-            [index, *map(own.get, about), *map(shown_score, test_scores(own))]
-            for index, own in enumerate(self.result["members"])
-        ]
-        text = f"{self.language.name}: {model.spec} ({model.summary}). Percent of strings right."
-        shown = tables.html_paragraphs([text]) + tables.html(["member", *about, *windows], rows)
-        return shown + (drawing.inline(self.figure()) if self.history() else "")
+        model = self.experiment.model
+        title = f"{self.language.name}: {model.spec} ({model.summary})"
+        return display.notebook_html(title, self.result, self.figure() if self.history() else None)
 
     def member(self, seed: int | None = None, lr: float | None = None) -> int:
         """Finds a member by its seed and its rate. Either may be left out if the other decides.
@@ -102,18 +134,26 @@ class Run:
         Raises:
             UsageError: No member matches, or several do.
         """
-        wanted: dict[str, float] = {} if seed is None else {"seed": parsing.seed("seed", seed)}
-        wanted |= {} if lr is None else {"lr": parsing.number("lr", lr)}
-        members = self.result["members"]
-        found = [index for index, own in enumerate(members) if wanted.items() <= own.items()]
-        if len(found) != 1:
-            asked = " and ".join(f"{name} {value}" for name, value in wanted.items()) or "any seed"
-            listed = "; ".join(f"seed {m['seed']}, lr {m['lr']}" for m in members[:8])
-            raise UsageError(
-                f"{self.folder} has {len(found) or 'no'} members with {asked}; give the seed and "
-                f"the rate of one. It holds: {listed}{'; ...' * (len(members) > 8)}."
-            )
-        return found[0]
+        wanted: dict[str, float] = {}
+        if seed is not None:
+            wanted["seed"] = parsing.seed("seed", seed)
+        if lr is not None:
+            wanted["lr"] = parsing.number("lr", lr)
+        matches = [
+            index
+            for index, member in enumerate(self.result["members"])
+            if all(member[name] == value for name, value in wanted.items())
+        ]
+        if len(matches) == 1:
+            return matches[0]
+        asked = " and ".join(f"{name} {value}" for name, value in wanted.items()) or "any seed"
+        listed = [f"seed {member.seed}, lr {member.lr}" for member in self.members]
+        if len(listed) > _MOST_MEMBERS_LISTED:
+            listed = [*listed[:_MOST_MEMBERS_LISTED], "..."]
+        raise UsageError(
+            f"{self.folder} has {len(matches) or 'no'} members with {asked}; give the seed and "
+            f"the rate of one. It holds: {'; '.join(listed)}."
+        )
 
     def scores(self) -> list[Record]:
         """Lists the stored scores.
@@ -122,14 +162,13 @@ class Run:
             A flat record for each member, choice of weights and scored split. `shared` counts the
             split's strings that an earlier split, such as the training set, has too.
         """
-        shared = self._shared()
-        return [
-            {**self._trained.labels(index), "weights": weights, "split": split, **score}
-            | {"shared": shared[split]}
-            for index, member in enumerate(self.result["members"])
-            for weights, by_split in member["scores"].items()
-            for split, score in by_split.items()
-        ]
+        shared, records = self._shared_by_split(), []
+        for index, member in enumerate(self.result["members"]):
+            for weights, by_split in member["scores"].items():
+                about = self.labels(index) | {"weights": weights}
+                for split, score in by_split.items():
+                    records.append(about | {"split": split, **score, "shared": shared[split]})
+        return records
 
     def history(self) -> list[Record]:
         """Lists the scores after every epoch.
@@ -137,14 +176,14 @@ class Run:
         Returns:
             A flat record for each member, epoch and scored split, with `shared` as in `scores`.
         """
-        shared = self._shared()
-        return [
-            {**self._trained.labels(index), "epoch": number, "step": epoch["step"]}
-            | {"train_loss": epoch["train_loss"], "split": split, **score, "shared": shared[split]}
-            for index, member in enumerate(self._trained.members)
-            for number, epoch in enumerate(member.history, start=1)
-            for split, score in epoch["scores"].items()
-        ]
+        shared, records = self._shared_by_split(), []
+        for index, member in enumerate(self.members):
+            for number, epoch in enumerate(member.history, start=1):
+                about = self.labels(index)
+                about |= {"epoch": number, "step": epoch["step"], "train_loss": epoch["train_loss"]}
+                for split, score in epoch["scores"].items():
+                    records.append(about | {"split": split, **score, "shared": shared[split]})
+        return records
 
     def params(self, member: int = 0, weights: str = "selected") -> dict[str, Any]:
         """Copies a member's parameters.
@@ -159,7 +198,7 @@ class Run:
         Raises:
             UsageError: There is no such member, or it has no weights.
         """
-        return self._trained.layout.to_tree(self._trained.flat_params(member, weights).copy())
+        return self.layout.to_tree(self.flat_params(member, weights).copy())
 
     def predict(
         self,
@@ -187,7 +226,7 @@ class Run:
             UsageError: A symbol is unknown, a string is longer than the model's positions, the
                 member has no weights, or the model is code that was not named.
         """
-        network = self._trained.network(member, weights, head)
+        network = self.network(member, weights, head)
         return network.predict(network.encode(strings))
 
     def generate(
@@ -209,7 +248,7 @@ class Run:
         Raises:
             UsageError: As for `predict`, or the run is not a transduction.
         """
-        network = self._trained.network(member, weights)
+        network = self.network(member, weights)
         answers = network.answers(network.encode(strings))
         return [tuple(self.columns[column] for column in answer) for answer in answers]
 
@@ -229,7 +268,7 @@ class Run:
         Raises:
             UsageError: As for `predict`, or the attention weights would not fit in memory.
         """
-        network = self._trained.network(member, weights)
+        network = self.network(member, weights)
         return network.activations(network.encode([string]))[0]
 
     def evaluate(
@@ -261,21 +300,125 @@ class Run:
                 no machine to label new strings.
         """
         weights = choose("weights", weights, WEIGHTS)
-        given = {"bins": bins, "test_size": test_size, "sampler": sampler, "data_seed": data_seed}
-        changes = {n: parse_setting(n, value) for n, value in given.items() if value is not None}
-        if not changes:
-            return self._trained.evaluate(None, weights)
-        experiment = self._trained.experiment
-        if bins is None and experiment.data.path:
-            raise UsageError("this run's bins are its files'; give --bins to sample new ones.")
-        seed = changes.pop("data_seed", experiment.data.seed)
-        data = dataclasses.replace(experiment.data, seed=seed, **changes)
-        experiment.task.check_windows(data.bins)
-        return self._trained.evaluate(data, weights)
+        data = new_bins.requested_data(
+            self.experiment, bins=bins, test_size=test_size, sampler=sampler, data_seed=data_seed
+        )
+        indices = [index for index, member in enumerate(self.members) if member.weights]
+        # If no member has weights, asking for the first one raises the error that says so.
+        network = self.network(indices[0] if indices else 0, weights)
+        network.require_length((data or self.experiment.data).longest)
+        params = {index: self.flat_params(index, weights) for index in indices}
+        records = []
+        for index, by_bin in new_bins.score_members(network, params, self.splits, data).items():
+            records += [self.labels(index) | {"weights": weights} | scores for scores in by_bin]
+        return records
 
-    def _shared(self) -> dict[str, int]:
+    # The methods from here on serve the rest of jflt, and may change between releases.
+
+    def best_member(self) -> int:
+        """Chooses a member by its validation scores alone.
+
+        Returns:
+            The number of the best member, or 0 if none has been scored yet.
+        """
+        merits = {
+            index: self.experiment.recipe.selection.merit(member["scores"]["selected"])
+            for index, member in enumerate(self.result["members"])
+            if member["scores"]
+        }
+        return max(merits, key=lambda index: merits[index], default=0)
+
+    def stored_member(self, member: int) -> Member:
+        """Looks a member up by a number that may have come from the user.
+
+        Args:
+            member: Which member.
+
+        Returns:
+            Its entry in `members`, with its history and its weights.
+
+        Raises:
+            UsageError: There is no such member.
+        """
+        if not self.members:
+            raise UsageError(f"nothing has been trained in {self.folder} yet; run train again.")
+        return self.members[parsing.integer("member", member, 0, len(self.members) - 1)]
+
+    def labels(self, member: int) -> Record:
+        """Makes the fields that name a member in a record.
+
+        Args:
+            member: Which member.
+
+        Returns:
+            For example, `{"member": 1, "seed": 1, "lr": 0.005}`.
+
+        Raises:
+            IndexError: There is no such member.
+        """
+        return {"member": member, "seed": self.members[member].seed, "lr": self.members[member].lr}
+
+    def flat_params(self, member: int, weights: str) -> np.ndarray:
+        """Finds a member's weights, without copying them.
+
+        Args:
+            member: Which member.
+            weights: "selected" or "final".
+
+        Returns:
+            One flat vector: the `layout.size` parameters, and then any state of a custom model.
+
+        Raises:
+            UsageError: There is no such member, or it has no weights.
+        """
+        stored = self.stored_member(member).weights
+        if stored is None:
+            raise UsageError(
+                f"{self.folder} has no weights for member {member}: it has not started, or they "
+                "were dropped by --nosave_weights. Train it into another --out."
+            )
+        is_selected = choose("weights", weights, WEIGHTS) == "selected"
+        return stored.selected if is_selected else stored.latest
+
+    def network(self, member: int, weights: str = "selected", head: str | None = None) -> Network:
+        """Puts a member's weights together with its module and its task.
+
+        Args:
+            member: Which member.
+            weights: "selected" or "final".
+            head: As for `predict`.
+
+        Returns:
+            The network, which is ready to run on strings.
+
+        Raises:
+            UsageError: The member has no weights, or the model is code that was not named or that
+                has changed.
+        """
+        params = self.flat_params(member, weights)
+        # A notebook may redefine a custom model at any time, so its code is looked at for each use.
+        model = self.experiment.model
+        model = dataclasses.replace(model, spec=model.spec.current())
+        self.experiment = dataclasses.replace(self.experiment, model=model)
+        self._check_custom_code()
+        task = self.experiment.task
+        if head is not None:
+            by_language = {each.language.name: each for each in (task, *task.companions)}
+            task = by_language[choose("head", head, by_language)]
+        return Network(task, self.experiment.module(), params, self.experiment.execution.engine)
+
+    def _check_custom_code(self) -> None:
+        """Raises if a custom model or language has changed in a way that changes the results."""
+        fingerprints = _fingerprints(self.experiment)
+        if fingerprints != self._checked_fingerprints:
+            reopening.require_same_behaviour(
+                self._stored_experiment, self.experiment, self.layout, self.members, self.splits
+            )
+            self._checked_fingerprints = fingerprints
+
+    def _shared_by_split(self) -> dict[str, int]:
         return {split["name"]: split["shared"] for split in self.result["splits"]}
 
 
-def trained_of(run: Run) -> TrainedRun:
-    return run._trained  # noqa: SLF001 (a method would be part of the public interface)
+def _fingerprints(experiment: Experiment) -> tuple[str, str]:
+    return experiment.model.spec.fingerprint, experiment.task.language.fingerprint

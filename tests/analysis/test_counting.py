@@ -11,7 +11,6 @@ from jflt.analysis.proofs import counting
 from jflt.analysis.proofs.deciding import Case
 from jflt.analysis.proofs.one_layer import OneLayer
 from jflt.analysis.specification import specification_of
-from jflt.runs.run import trained_of
 from tests.building import network
 
 HALF_TRAINED = [
@@ -48,7 +47,7 @@ def test_counting_gives_what_brute_force_does(settings, longest, tmp_path):
     small = {"train_size": 60, "test_size": 10, "train_lengths": "2-12", "bins": "2-12"}
     small |= {"d_model": 4, "epochs": 15, "lr": 0.02, "repeats": True}
     config = jflt.Config(**small | settings, out=tmp_path)
-    own = trained_of(jflt.train(config)).network(0)
+    own = jflt.train(config).network(0)
     shortest, shares = brute_force(own, longest)
     record, _ = Case(examiner_of(own, "uniform"), (1, longest), longest, longest).decide()
     assert (record["verdict"], record["method"]) == ("refuted", "counting")

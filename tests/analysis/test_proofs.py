@@ -11,7 +11,6 @@ import jflt
 from jflt.analysis.counterexamples.examiners import examiner_of
 from jflt.analysis.proofs import certificates, checker
 from jflt.analysis.proofs.deciding import Case, as_recurrence
-from jflt.runs.run import trained_of
 from tests.building import network
 
 SMALL = {"d_model": 6, "train_size": 600, "test_size": 30, "epochs": 12, "lr": 0.02}
@@ -40,7 +39,7 @@ def is_wrong(own, string):
 @pytest.fixture(scope="module", params=LEARNED)
 def proved(request, tmp_path_factory):
     config = jflt.Config(**SMALL | LEARNED[request.param], out=tmp_path_factory.mktemp("run"))
-    own = trained_of(jflt.train(config)).network(0)
+    own = jflt.train(config).network(0)
     record, certificate = decide(own, effort=0.2)
     assert (record["verdict"], record["right_to"]) == ("proved", None)
     return own, certificate

@@ -10,7 +10,6 @@ import pytest
 import jflt
 from jflt._base import drawing
 from jflt.analysis.reports import api, run_figures, sweep_figures
-from jflt.runs.run import trained_of
 from jflt.sweeps.heat_map import heat_map
 from jflt.training.selection import Selection
 from tests.conftest import TINY, snapshot
@@ -58,7 +57,7 @@ def test_a_runs_page_stands_alone_and_keeps_symbols_as_text(analysed, browse, tm
         figures["errors_by_state"] = run_figures.errors_by_state(
             [{"state": HOSTILE, "error_rate": 1}]
         )
-        parts = {name: getattr(trained_of(run).experiment, name) for name in ("model", "task")}
+        parts = {name: getattr(run.experiment, name) for name in ("model", "task")}
         page = api._write(tmp_path / "out", "run.html", found, figures, **parts)["report"]
     script = """return [
         [...document.querySelectorAll("h2")].map(h => h.textContent), document.title,

@@ -11,7 +11,6 @@ import flax
 import pytest
 
 import jflt
-from jflt.runs.run import trained_of
 from tests.conftest import ROOT
 
 SIZES = {"train_size": 32, "test_size": 8, "train_lengths": "2-8", "bins": "2-8"}
@@ -171,7 +170,7 @@ def test_an_edited_transduction_opens_its_run_only_if_it_gives_the_stored_losses
     with pytest.raises(jflt.UsageError, match="holds a different run"):
         jflt.train(jflt.Config(task(()), **config))
     assert jflt.restore(tmp_path, engine="xla", lang=task(())).evaluate() == run.evaluate()
-    tested = {run.language.symbols(word) for word in trained_of(run).splits.tests[0].words}
+    tested = {run.language.symbols(word) for word in run.splits.tests[0].words}
     with pytest.raises(jflt.UsageError, match="the code of transduction is not what trained"):
         jflt.restore(tmp_path, engine="xla", lang=task(tested))
 

@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 import jflt
-from jflt.runs.run import trained_of
 from jflt.training import feeder
 from jflt.training.schedules import Schedule
 from tests.building import experiment
@@ -131,7 +130,7 @@ def test_a_resumed_run_is_the_same_and_nothing_compiles_again(
     for steps in (57, 220, 300):
         parts = jflt.train(dataclasses.replace(config, out=tmp_path / "parts", steps=steps))
     assert compilations.count("train_steps") == 1
-    for one, other in zip(trained_of(whole).members, trained_of(parts).members, strict=True):
+    for one, other in zip(whole.members, parts.members, strict=True):
         np.testing.assert_equal(one.weights.latest, other.weights.latest)
         assert one.history == other.history
     with pytest.raises(jflt.UsageError, match="different run"):

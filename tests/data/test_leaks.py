@@ -7,16 +7,14 @@ import pytest
 
 import jflt
 from jflt.runs import fine_tuning
-from jflt.runs.run import trained_of
 
 MODEL = {"model": "rnn", "d_model": 2, "test_size": 50}
 
 
 def batches_of(run):
     """Reads the strings back from the tokens of the batches that the run's steps were fed."""
-    trained = trained_of(run)
-    experiment, steps = trained.experiment, trained.members[0].step
-    source, task = experiment.recipe.source(*experiment.datasets(trained.splits)), experiment.task
+    experiment, steps = run.experiment, run.members[0].step
+    source, task = experiment.recipe.source(*experiment.datasets(run.splits)), experiment.task
     strings = set()
     for step in range(steps):
         number, within = divmod(step, source.steps_per_block)
@@ -28,8 +26,7 @@ def batches_of(run):
 
 
 def scored_strings(run):
-    trained = trained_of(run)
-    return [set(map(trained.experiment.task.language.text, s.words)) for s in trained.splits.scored]
+    return [set(map(run.experiment.task.language.text, s.words)) for s in run.splits.scored]
 
 
 def shared(run):
@@ -92,7 +89,7 @@ def test_a_small_language_counts_the_strings_of_the_source(tmp_path):
 
 
 def words(run, *roles):
-    return {word for s in trained_of(run).splits if s.role in roles for word in s.words}
+    return {word for s in run.splits if s.role in roles for word in s.words}
 
 
 def test_a_source_that_is_too_long_to_draw_again_counts_its_whole_window(tmp_path, monkeypatch):

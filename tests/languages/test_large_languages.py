@@ -15,7 +15,6 @@ from jflt.languages.benchmarks import counters, stacks
 from jflt.languages.language import Defaults, Language
 from jflt.languages.sampling import brackets, proposals
 from jflt.languages.sampling.census import take_census
-from jflt.runs.run import trained_of
 from jflt.tasks.next_symbols import legal_after_each
 from tests.building import spec
 from tests.conftest import TINY_FLAGS
@@ -53,7 +52,7 @@ def test_the_sizes_that_papers_use(cli, types, depth, states):
 def test_a_stack_trains_to_classify(cli):
     assert cli(*TINY_FLAGS, "--lang=dyck-8-5", "--task=classify", "--out=run")[0] == 0
     run = jflt.restore("run")
-    strings = map(spec(run.language).decode, trained_of(run).splits.train.words)
+    strings = map(spec(run.language).decode, run.splits.train.words)
     assert collections.Counter(nested(string, 5) for string in strings) == {True: 48, False: 48}
 
 

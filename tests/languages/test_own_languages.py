@@ -11,7 +11,6 @@ import pytest
 import jflt
 from jflt.languages.benchmarks.stacks import Marked
 from jflt.languages.sampling.census import take_census
-from jflt.runs.run import trained_of
 from jflt.sweeps.grid import expand
 from tests.building import spec
 from tests.conftest import TINY, TINY_FLAGS
@@ -245,8 +244,8 @@ def test_recognition_data_is_balanced_and_has_the_empty_string(tmp_path, name):
         "train_size": 401,
     }
     run = jflt.train(jflt.Config(**TINY | settings, out=tmp_path))
-    assert () in trained_of(run).splits.train.words and run.predict([""])[0].shape == (1, 1)
-    for split in trained_of(run).splits.scored:
+    assert () in run.splits.train.words and run.predict([""])[0].shape == (1, 1)
+    for split in run.splits.scored:
         strings = [spec(run.language).decode(word) for word in split.words]
         members, others = (
             sorted(len(s) for s in strings if run.language.accepts(s) == kind)

@@ -15,7 +15,6 @@ import jflt
 from jflt.data.buckets import bucket_steps
 from jflt.models.custom.flax_state import pack, unpack
 from jflt.models.parameters import initial_weights, layout_of
-from jflt.runs.run import trained_of
 from jflt.training.selection import Selection
 from tests.building import experiment
 from tests.conftest import ROOT
@@ -57,9 +56,8 @@ def trained(request, tmp_path_factory):
 
 
 def state_of(run, member=0, weights="final"):
-    stored = trained_of(run)
-    flat = stored.flat_params(member, weights)[stored.layout.size :]
-    named = flatten_dict(stored.layout.state.to_tree(flat))
+    flat = run.flat_params(member, weights)[run.layout.size :]
+    named = flatten_dict(run.layout.state.to_tree(flat))
     return {path[-1]: value for path, value in named.items()}
 
 
@@ -79,7 +77,7 @@ def test_a_restored_run_gives_its_stored_scores_however_often_it_is_evaluated(tr
 
 def test_selected_weights_come_with_the_state_of_their_epoch(trained, tmp_path, monkeypatch):
     settings, run = trained
-    assert steps_of(run, 1, "selected") == 2 * trained_of(run).members[1].selected_epoch
+    assert steps_of(run, 1, "selected") == 2 * run.members[1].selected_epoch
     monkeypatch.setattr(Selection, "merit", lambda self, scores: (0,))  # The first epoch wins ties.
     run = jflt.train(jflt.Config("dyck-1", **settings | {"out": tmp_path}))
     assert (steps_of(run, 1, "selected"), steps_of(run, 1, "final")) == (2, 12)

@@ -12,7 +12,6 @@ import pytest
 
 import jflt
 from jflt.models.parameters import layout_of
-from jflt.runs.run import trained_of
 from jflt.tasks.objectives import Softmax
 from jflt.tasks.transduce import Transduce
 from jflt.training import decoding
@@ -132,9 +131,9 @@ def runs(tmp_path_factory):
 
 @pytest.mark.parametrize("answer", ["generate", "slots"])
 def test_reported_scores_are_those_of_the_answers_given(runs, answer):
-    run, trained = runs[answer], trained_of(runs[answer])
-    for split, member in itertools.product(trained.splits.scored, (0, 1)):
-        strings = list(map(trained.experiment.task.language.decode, split.words))
+    run = runs[answer]
+    for split, member in itertools.product(run.splits.scored, (0, 1)):
+        strings = list(map(run.experiment.task.language.decode, split.words))
         wanted = [(*run.language.answer(string), jflt.END) for string in strings]
         if answer == "generate":
             got = [(*own, jflt.END) for own in run.generate(strings, member)]

@@ -12,7 +12,6 @@ from scipy.special import expit, log_softmax
 import jflt
 from jflt.models.parameters import layout_of
 from jflt.runs.experiment import resolve
-from jflt.runs.run import trained_of
 from jflt.tasks.trivial import best_rule
 from jflt.training.member import Member, Weights
 from jflt.training.selection import Selection
@@ -80,7 +79,7 @@ def test_a_halved_rate_reaches_the_optimizer(tmp_path):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Selection, "merit", lambda self, scores: (0, 0))
         runs = (jflt.train(jflt.Config("parity", epochs=n, **settings)) for n in (1, 2, 3))
-        moves = np.diff([trained_of(run).members[0].weights.latest for run in runs], axis=0)
+        moves = np.diff([run.members[0].weights.latest for run in runs], axis=0)
     assert np.linalg.norm(moves[1]) == pytest.approx(np.linalg.norm(moves[0]) / 2, rel=0.02)
 
 
@@ -110,7 +109,7 @@ def run(tmp_path_factory):
 
 
 def test_scores_are_the_classifiers_alone_on_the_validation_lengths(run):
-    split = trained_of(run).splits.validation
+    split = run.splits.validation
     strings = ["".join(map(str, word)) for word in split.words]
     p = np.array([own[-1] for own in run.predict(strings)])
     errors = p[:, 0] - [run.language.accepts(string) for string in strings]

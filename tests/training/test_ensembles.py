@@ -9,7 +9,6 @@ import jflt
 from jflt._base.compilation import Program
 from jflt.runs.experiment import resolve
 from jflt.runs.job import Job
-from jflt.runs.run import trained_of
 from jflt.runs.storage.folder import RunFolder
 from jflt.sweeps import ensembles
 from jflt.training import programs
@@ -91,9 +90,7 @@ def test_an_ensemble_on_fresh_batches_takes_up_points_at_different_steps(
     assert sizes_trained(calls)[before:] == [4] * 3
     assert_same_runs(tmp_path / "together", tmp_path / "alone")
     for name in results_in(tmp_path / "alone"):
-        together, alone = (
-            trained_of(jflt.restore(tmp_path / own / name)) for own in ("together", "alone")
-        )
+        together, alone = (jflt.restore(tmp_path / own / name) for own in ("together", "alone"))
         for found, expected in zip(together.members, alone.members, strict=True):
             np.testing.assert_allclose(found.weights[:2], expected.weights[:2], atol=1e-5)
 

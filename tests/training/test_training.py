@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import jflt
-from jflt.runs.run import trained_of
 from jflt.training import feeder
 from jflt.training.devices import Placement
 from jflt.training.optimizers import Optimizer, Tuning
@@ -98,7 +97,7 @@ def test_scores_equal_a_naive_count(train, engine, lang):
         train_lengths="2-14",
         bins="2-14,15-90",
     )
-    for split in trained_of(run).splits.scored:
+    for split in run.splits.scored:
         strings = [spec(run.language).decode(word) for word in split.words]
         misses = [
             output

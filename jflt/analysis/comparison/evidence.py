@@ -9,7 +9,6 @@ from jflt._base.parsing import Record
 from jflt.analysis.comparison.entries import Found
 from jflt.analysis.proofs.api import case_of, failed_test_string, stored
 from jflt.runs.api import restore_if_code
-from jflt.runs.run import trained_of
 from jflt.runs.storage import files, verdicts
 from jflt.sweeps.records import failed_bin
 
@@ -44,8 +43,8 @@ def _evidence(found: Found, folder: Path, code: Record) -> Record:
     if not (found.folder / files.CONFIG).exists():  # `score` wrote it.
         example = files.read_document(found.folder / files.RESULT).get("counterexample")
         return {"verdict": "refuted" if example else "unknown", "counterexample": example}
-    run, index = trained_of(restore_if_code(found.folder, **code)), found.member["member"]
-    proof = verdicts.read(run.path, run.result["members"][index])
+    run, index = restore_if_code(found.folder, **code), found.member["member"]
+    proof = verdicts.read(run.folder, run.result["members"][index])
     if proof and verdicts.is_final(proof):
         return proof
     if example := failed_test_string(run, index):

@@ -23,7 +23,7 @@ from jflt.languages.definitions import language
 from jflt.languages.language import Language
 from jflt.languages.machine import Word
 from jflt.runs.config import parse_setting
-from jflt.runs.run import Run, trained_of
+from jflt.runs.run import Run
 from jflt.runs.storage import files
 
 MAX_STATES = 50
@@ -77,9 +77,9 @@ def extract(
     else:
         if targets is not None:
             raise UsageError("targets applies to a function; a run knows its own.")
-        trained = trained_of(opened(run, engine=engine, lang=lang, model=model))
+        trained = opened(run, engine=engine, lang=lang, model=model)
         index = trained.best_member() if member is None else parsing.integer("member", member, 0)
-        data, folder = trained.experiment.data, folder or trained.path / "extraction"
+        data, folder = trained.experiment.data, folder or trained.folder / "extraction"
         judge = examiner_of(finite_network(trained, index), data.sampler).judge
         window, seed, about = data.train_lengths, data.seed, trained.labels(index)
     if not (spec := specification_of(judge.task)):

@@ -16,10 +16,9 @@ from jflt.analysis.proofs.deciding import COUNTED_TO, Case, Decision, as_recurre
 from jflt.analysis.subjects import finite_network, is_run, opened
 from jflt.data.splits import in_order_of_length
 from jflt.languages.language import Language
-from jflt.runs.run import Run, trained_of
+from jflt.runs.run import Run
 from jflt.runs.storage import files, verdicts
 from jflt.runs.storage.results import read_result
-from jflt.runs.trained import TrainedRun
 from jflt.sweeps.records import failed_bin, members_of_run, read_results
 from jflt.training.network import Network
 
@@ -73,22 +72,24 @@ def prove(
         if isinstance(run, Construction):
             return _of_construction(run, limits)
         return _of_sweep(parsing.path(run), limits, engine=engine, lang=lang, model=model)
-    trained = trained_of(opened(run, engine=engine, lang=lang, model=model))
+    trained = opened(run, engine=engine, lang=lang, model=model)
     index = trained.best_member() if member is None else parsing.integer("member", member, least=0)
     if certificate is not None:
         record = _verified(finite_network(trained, index), parsing.path(certificate))
         return _labelled(trained, index, record) | {"certificate": os.fspath(certificate)}
-    folder = trained.path / verdicts.FOLDER if out is None else parsing.path(out)
+    folder = trained.folder / verdicts.FOLDER if out is None else parsing.path(out)
     files.require_writable(folder)
     record = stored(trained, index, case_of(trained, index, **limits).decide(), folder)
-    return record | {"failed_bin": failed_bin(members_of_run(trained.path, trained.result)[index])}
+    return record | {
+        "failed_bin": failed_bin(members_of_run(trained.folder, trained.result)[index])
+    }
 
 
-def case_of(run: TrainedRun, index: int, effort: float, max_length: int | None = None) -> Case:
+def case_of(run: Run, index: int, effort: float, max_length: int | None = None) -> Case:
     network, data = finite_network(run, index), run.experiment.data
     if not network.task.language.is_known:
         raise UsageError(
-            f"nothing says what is right beyond this run's files; {run.path} has no language."
+            f"nothing says what is right beyond this run's files; {run.folder} has no language."
         )
     network.require_length(max_length or 0)
     longest = min(reach(data.train_lengths), network.longest)
@@ -98,7 +99,7 @@ def case_of(run: TrainedRun, index: int, effort: float, max_length: int | None =
     )
 
 
-def stored(run: TrainedRun, index: int, decision: Decision, folder: Path) -> Record:
+def stored(run: Run, index: int, decision: Decision, folder: Path) -> Record:
     """Stores and returns the strongest of this decision and earlier ones on the same weights."""
     record, member = _labelled(run, index, decision.record), run.result["members"][index]
     path = verdicts.path_in(folder, record)
@@ -108,8 +109,8 @@ def stored(run: TrainedRun, index: int, decision: Decision, folder: Path) -> Rec
     if decision.certificate:
         certificates.write(beside, decision.certificate)
         record["certificate"] = str(beside)
-    for place in dict.fromkeys([folder, run.path / verdicts.FOLDER]):
-        if earlier := verdicts.read(run.path, member, place):
+    for place in dict.fromkeys([folder, run.folder / verdicts.FOLDER]):
+        if earlier := verdicts.read(run.folder, member, place):
             record = verdicts.strongest(record, earlier)
     if record["certificate"] not in (None, str(beside)):  # The run's own proof was the stronger.
         with files.reading(source := Path(record["certificate"])):
@@ -119,7 +120,7 @@ def stored(run: TrainedRun, index: int, decision: Decision, folder: Path) -> Rec
     return record
 
 
-def failed_test_string(run: TrainedRun, index: int) -> Record | None:
+def failed_test_string(run: Run, index: int) -> Record | None:
     """Gives the shortest mistake in the member's shortest failed test bin, as a counterexample."""
     examiner = examiner_of(finite_network(run, index), run.experiment.data.sampler)
     tests, scores = run.splits.tests, run.result["members"][index]["selected"]
@@ -129,7 +130,7 @@ def failed_test_string(run: TrainedRun, index: int) -> Record | None:
     return None
 
 
-def _labelled(run: TrainedRun, index: int, record: Record) -> Record:
+def _labelled(run: Run, index: int, record: Record) -> Record:
     about = {"lang": run.experiment.task.language.name, **run.labels(index), "certificate": None}
     return record | about | {"selected_epoch": run.result["members"][index]["selected_epoch"]}
 

@@ -19,7 +19,7 @@ from jflt.analysis.subjects import is_run, opened
 from jflt.languages.language import Language
 from jflt.runs.config import parse_setting
 from jflt.runs.learning_curves import learning_curves
-from jflt.runs.run import Run, trained_of
+from jflt.runs.run import Run
 from jflt.runs.storage import files
 from jflt.sweeps.heat_map import heat_map
 from jflt.sweeps.records import read_results
@@ -65,18 +65,17 @@ def analyze(
         if is_run(run):
             run = opened(run, engine=engine, lang=lang, model=model)
             files.require_writable(folder)
-            trained = trained_of(run)
-            found, extracted = findings.examine(trained, index, folder)
+            found, extracted = findings.examine(run, index, folder)
             figures = _run_figures(run, found)
-            if extracted and (spec := specification_of(trained.experiment.task)):
+            if extracted and (spec := specification_of(run.experiment.task)):
                 figures["automata"] = drawn(extracted.machine, spec)
             return _write(
                 folder,
                 "run.html",
                 found,
                 figures,
-                model=trained.experiment.model,
-                task=trained.experiment.task,
+                model=run.experiment.model,
+                task=run.experiment.task,
             )
         if index is not None:
             raise UsageError(f"member applies to one run, and {source} is not a run folder.")
@@ -92,8 +91,7 @@ def analyze(
 
 
 def _run_figures(run: Run, found: Record) -> _Figures:
-    trained = trained_of(run)
-    network, word = trained.network(found["member"]), findings.shown_word(trained)
+    network, word = run.network(found["member"]), findings.shown_word(run)
     task, (row,), (activations,) = network.task, network.rows([word]), network.activations([word])
     symbols = [task.tokens[token] for token in task.inputs([row])[0][0]]
     history = [record for record in run.history() if record["member"] == found["member"]]
@@ -103,7 +101,7 @@ def _run_figures(run: Run, found: Record) -> _Figures:
         "counters": run_figures.counter_tracks(network, word, found["probes"]["correlations"]),
     }
     if curve := found["length_curve"]:
-        figures["length_curve"] = run_figures.length_curve(curve, trained.splits.train.window)
+        figures["length_curve"] = run_figures.length_curve(curve, run.splits.train.window)
     if found["errors_by_state"]:
         figures["errors_by_state"] = run_figures.errors_by_state(found["errors_by_state"])
     if "errors_by_edits" in found:

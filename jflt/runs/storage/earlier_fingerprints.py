@@ -14,8 +14,8 @@ from jflt.languages.definitions import without_code
 from jflt.models.custom.spec import CustomModel
 from jflt.runs.experiment import Experiment
 from jflt.runs.identity import folder_name, identity
+from jflt.runs.run import Run
 from jflt.runs.storage.folder import RunFolder
-from jflt.runs.trained import TrainedRun
 
 
 def folder_name_in(parent: Path, experiment: Experiment) -> str:
@@ -53,7 +53,7 @@ def _as_in_format_1(experiment: Experiment) -> Experiment:
 def _was_trained_by(folder: RunFolder, asked: Experiment) -> bool:
     try:
         # Opening a run with its code compares the losses.
-        run = TrainedRun(folder, asked.execution.engine, asked.config.language, asked.model.spec)
+        run = Run(folder, asked.execution.engine, asked.config.language, asked.model.spec)
         if not asked.task.language.is_code or asked.data.path:
             return True
         return run.experiment.splits().digest == folder.header().strings_digest
