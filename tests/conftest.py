@@ -12,7 +12,7 @@ import jax
 import pytest
 
 from jflt import main
-from jflt._base import program_files
+from jflt._base import compilation
 
 ROOT = Path(__file__).parent.parent
 STARTUP = ROOT / "tests" / "startup"
@@ -39,8 +39,8 @@ os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
 jax.config.update("jax_traceback_in_locations_limit", 0)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 # The tests' own programs are kept on disk too.
-program_files.tidy()
-jax.config.update("jax_compilation_cache_dir", str(program_files.folder()))
+compilation.tidy_disk_cache()
+jax.config.update("jax_compilation_cache_dir", str(compilation.disk_cache_folder()))
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 

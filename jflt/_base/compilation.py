@@ -1,132 +1,234 @@
-"""`jax.jit` for jflt's own programs: they are kept on disk, and only the recent ones in memory.
+"""`@program`, which is `jax.jit` with a bounded cache in memory and a cache on disk.
 
-JAX has one cache on disk for the whole process. It points to jflt's folder only while one of these
-programs is being compiled, so the caller's own code finds JAX as it left it.
+JAX does all the compiling, and all the reading and writing of compiled programs. This module only
+decides how long they are kept. It is needed for four reasons, each of which has a test in
+tests/base/test_caches.py:
+
+1. `jax.jit` keeps what it has compiled for as long as the function lives. A sweep compiles anew for
+   each shape of model, and would grow by tens of megabytes with each. See `Program`.
+2. Compiling takes most of a short run's time, so programs are kept on disk. But JAX has one folder
+   for the whole process, and ignores a new one once it has used the first. If jflt simply set it,
+   the caller's programs would end up there, and the caller could not choose another. See
+   `_DiskCacheSettings`.
+3. JAX writes an entry in place and never replaces it. One that a kill has cut short would cause a
+   warning and a compilation in every later run. See `tidy_disk_cache`.
+4. JAX's bound, `jax_compilation_cache_max_size`, needs a second file beside each entry. If one is
+   missing, as after a kill, JAX never stores a program again. See `tidy_disk_cache`.
 """
 
 import contextlib
 import functools
+import importlib
+import json
+import os
 import threading
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import jax
 from jax.experimental.compilation_cache.compilation_cache import reset_cache
 
-from jflt._base import program_files
 from jflt._base.containers import LruCache
+from jflt._base.files import cache_folder
 from jflt._base.resources import usable_cores
 
-_FOLDER, _LEAST_SECONDS = "jax_compilation_cache_dir", "jax_persistent_cache_min_compile_time_secs"
+MAX_DISK_BYTES = 256_000_000
 _TIDY_EVERY = 256  # A long sweep checks the folder again after this many programs.
+_CHECKED_FILE = "checked.json"
+_ZSTANDARD_MAGIC = b"\x28\xb5\x2f\xfd"
+_FOLDER_SETTING = "jax_compilation_cache_dir"
+_MIN_SECONDS_SETTING = "jax_persistent_cache_min_compile_time_secs"
 
 # A sweep has a point under way on each core, and each point uses up to seven programs.
 _in_memory = LruCache(32 + 7 * usable_cores())
 
 
-class Program:
-    """Is called as its function is. The first `static` arguments are hashable, not arrays."""
+def program(static: int, **options: Any) -> Callable[[Callable[..., Any]], "Program"]:
+    """Decorates a function in place of `jax.jit`.
 
-    def __init__(self, function: Callable[..., Any], static: int, **options: Any) -> None:
-        self._function, self._static, self._options = function, static, options
-        # This one serves to trace, lower or export the function, and is never called.
-        self.jitted = jax.jit(function, static_argnums=range(static), **options)
+    Args:
+        static: How many of the function's first arguments are hashable values and not arrays.
+        **options: Passed on to `jax.jit`.
 
-    def __call__(self, *arguments: Any) -> Any:
-        return self._compiled(arguments).jitted(*arguments[self._static :])
-
-    def bytes_needed(self, *arguments: Any) -> int:
-        """Gives what this call would take on one device, without making it."""
-        return self._compiled(arguments).bytes_needed
-
-    def _compiled(self, arguments: tuple[Any, ...]) -> "_Instance":
-        fixed, arrays = arguments[: self._static], arguments[self._static :]
-        leaves, structure = jax.tree.flatten(arrays)
-        key = self, fixed, structure, *map(_kind_of, leaves)
-        return _in_memory.get(key, lambda: _Instance(self._bound(fixed))).compiled_for(arrays)
-
-    def _bound(self, fixed: tuple[Any, ...]) -> Any:
-        """JAX keeps what it compiles as long as the function lives, so each gets a new one."""
-
-        def bound(*arrays: Any) -> Any:
-            return self._function(*fixed, *arrays)
-
-        bound.__name__ = self._function.__name__
-        return jax.jit(bound, **self._options)
-
-
-def program(static: int, **options: Any) -> Callable[[Callable[..., Any]], Program]:
-    """Decorates a function. The options are those of `jax.jit`."""
+    Example:
+        @program(static=1)
+        def logits(module, params, tokens):
+            return module.apply(params, tokens)
+    """
     return functools.partial(Program, static=static, **options)
 
 
-def _kind_of(leaf: Any) -> tuple[Any, ...]:
+class Program:
+    """A compiled function. Call it as the function itself, but with positional arguments only.
+
+    Each combination of static arguments and array shapes gets a `jax.jit` of a new function. When
+    that falls out of the cache in memory, JAX frees what it had compiled for it.
+
+    Attributes:
+        jitted: A plain `jax.jit` of the function, for tracing, lowering or exporting it.
+    """
+
+    def __init__(self, function: Callable[..., Any], static: int, **options: Any) -> None:
+        self._function, self._static, self._options = function, static, options
+        self.jitted = jax.jit(function, static_argnums=range(static), **options)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._compiled_for(arguments).jitted(*arguments[self._static :])
+
+    def bytes_needed(self, *arguments: Any) -> int:
+        """Returns the memory that this call would take on one device, without making the call."""
+        sizes = self._compiled_for(arguments).executable.memory_analysis()
+        return sizes.argument_size_in_bytes + sizes.output_size_in_bytes + sizes.temp_size_in_bytes
+
+    def _compiled_for(self, arguments: tuple[Any, ...]) -> "_Specialization":
+        static, arrays = arguments[: self._static], arguments[self._static :]
+        leaves, structure = jax.tree.flatten(arrays)
+        key = (self, static, structure, *map(_signature_of, leaves))
+        specialization = _in_memory.get(key, lambda: self._specialize(static))
+        specialization.compile_once(arrays)
+        return specialization
+
+    def _specialize(self, static: tuple[Any, ...]) -> "_Specialization":
+        def of_arrays(*arrays: Any) -> Any:
+            return self._function(*static, *arrays)
+
+        of_arrays.__name__ = self._function.__name__  # Profiles and cache entries show this name.
+        return _Specialization(jax.jit(of_arrays, **self._options))
+
+
+def _signature_of(leaf: Any) -> tuple[Any, ...]:
+    """Returns those properties of an argument for which JAX compiles anew when they change."""
     return type(leaf), *(getattr(leaf, name, None) for name in ("shape", "dtype", "sharding"))
 
 
-class _Instance:
-    """A program for arrays of one kind. It is compiled once, however many threads call it."""
+class _Specialization:
+    """A program for one choice of static arguments and array shapes."""
 
     def __init__(self, jitted: Any) -> None:
-        self.jitted, self._lock = jitted, threading.Lock()
-        self._compiled: Any = None
+        self.jitted = jitted
+        self.executable: Any = None
+        self._lock = threading.Lock()
 
-    def compiled_for(self, arrays: tuple[Any, ...]) -> "_Instance":
+    def compile_once(self, arrays: tuple[Any, ...]) -> None:
+        """Compiles ahead of the first call of `jitted`, which then finds the result in memory."""
         with self._lock:
-            if self._compiled is None:
+            if self.executable is None:
                 lowered = self.jitted.lower(*arrays)
-                with _disk.in_use():
-                    self._compiled = lowered.compile()  # A call of `jitted` finds it in memory.
-        return self
-
-    @property
-    def bytes_needed(self) -> int:
-        found = self._compiled.memory_analysis()
-        return found.argument_size_in_bytes + found.output_size_in_bytes + found.temp_size_in_bytes
+                with _disk_settings.applied():
+                    self.executable = lowered.compile()
 
 
-class _Disk:
-    """Lends JAX's cache to threads that compile at once; the last to leave gives it back."""
+class _DiskCacheSettings:
+    """Points JAX's cache on disk to jflt's folder, only while one of jflt's programs compiles.
+
+    Several threads may compile at once. The first changes the settings and the last restores them.
+    A caller who has set a folder, or has turned the cache off, is left with that choice.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._users = self._uses = 0
-        self._replaced: dict[str, tuple[Any, Any]] = {}  # It holds the caller's value and ours.
+        self._threads_compiling = 0
+        self._compilations = 0
+        self._replaced: dict[str, tuple[Any, Any]] = {}  # Each is the caller's value and jflt's.
 
     @contextlib.contextmanager
-    def in_use(self) -> Iterator[None]:
+    def applied(self) -> Iterator[None]:
         try:
             with self._lock:
-                self._users += 1
-                self._borrow()
+                self._threads_compiling += 1
+                self._apply()
             yield
         finally:
             with self._lock:
-                self._users -= 1
-                if not self._users:
-                    self._give_back()
+                self._threads_compiling -= 1
+                if self._threads_compiling == 0:
+                    self._restore()
 
-    def _borrow(self) -> None:
+    def _apply(self) -> None:
         if not self._replaced:
-            settings = jax.config.values
-            if settings[_FOLDER] or not settings["jax_enable_compilation_cache"]:
-                return  # The caller has a cache of their own, or wants none.
-            ours = {_FOLDER: str(program_files.folder()), _LEAST_SECONDS: 0}
-            self._replaced = {name: (settings[name], value) for name, value in ours.items()}
-            for name, value in ours.items():
+            current = jax.config.values
+            if current[_FOLDER_SETTING] or not current["jax_enable_compilation_cache"]:
+                return
+            wanted = {_FOLDER_SETTING: str(disk_cache_folder()), _MIN_SECONDS_SETTING: 0}
+            self._replaced = {name: (current[name], value) for name, value in wanted.items()}
+            for name, value in wanted.items():
                 jax.config.update(name, value)
             reset_cache()
-        if self._uses % _TIDY_EVERY == 0:
-            program_files.tidy()
-        self._uses += 1
+        if self._compilations % _TIDY_EVERY == 0:
+            tidy_disk_cache()
+        self._compilations += 1
 
-    def _give_back(self) -> None:
-        if self._replaced:
-            for name, (theirs, ours) in self._replaced.items():
-                if jax.config.values[name] == ours:  # Another thread may have set its own since.
-                    jax.config.update(name, theirs)
-            reset_cache()
-            self._replaced = {}
+    def _restore(self) -> None:
+        if not self._replaced:
+            return
+        for name, (previous, applied) in self._replaced.items():
+            if jax.config.values[name] == applied:  # Another thread may have changed it since.
+                jax.config.update(name, previous)
+        reset_cache()
+        self._replaced = {}
 
 
-_disk = _Disk()
+_disk_settings = _DiskCacheSettings()
+
+
+def disk_cache_folder() -> Path:
+    return cache_folder() / "xla"
+
+
+def tidy_disk_cache() -> None:
+    """Removes damaged entries, and the least recently used ones beyond `MAX_DISK_BYTES`.
+
+    Decompressing a full cache takes seconds, so an entry is checked only once: `checked.json`
+    records the size and modification time with which it was found intact. Processes need no lock
+    for this, because the worst that a race can do is to have a program compiled again.
+    """
+    checked = _read_checked()
+    kept: dict[str, list[int]] = {}
+    bytes_left = MAX_DISK_BYTES
+    for path, status in _entries_by_last_use():
+        stamp = [status.st_size, status.st_mtime_ns]
+        fits = status.st_size <= bytes_left
+        with contextlib.suppress(OSError):
+            if fits and (checked.get(path.name) == stamp or _is_intact(path)):
+                kept[path.name] = stamp
+                bytes_left -= status.st_size
+            else:
+                path.unlink()
+    if kept != checked:
+        with contextlib.suppress(OSError):
+            (disk_cache_folder() / _CHECKED_FILE).write_text(json.dumps(kept))
+
+
+def _read_checked() -> dict[str, list[int]]:
+    try:
+        return dict(json.loads((disk_cache_folder() / _CHECKED_FILE).read_bytes()))
+    except (OSError, TypeError, ValueError):
+        return {}
+
+
+def _entries_by_last_use() -> list[tuple[Path, os.stat_result]]:
+    """Lists JAX's entries, with the one that was read or written last in front."""
+    entries = []
+    for path in disk_cache_folder().glob("*-cache"):
+        with contextlib.suppress(OSError):
+            entries.append((path, path.stat()))
+    return sorted(entries, key=lambda entry: -max(entry[1].st_atime, entry[1].st_mtime))
+
+
+def _is_intact(path: Path) -> bool:
+    """Says whether an entry can be decompressed to its end.
+
+    JAX compresses with Zstandard where Python or a package provides it, and otherwise with zlib.
+    """
+    content = path.read_bytes()
+    is_zstandard = content.startswith(_ZSTANDARD_MAGIC)
+    libraries = ["compression.zstd", "zstandard"] if is_zstandard else ["zlib"]
+    for library in libraries:
+        try:
+            return bool(importlib.import_module(library).decompress(content))
+        except ImportError:
+            continue
+        except Exception:  # Each library raises an error of a different type.
+            return False
+    return True  # Another environment wrote it, and this one's JAX never asks for it.

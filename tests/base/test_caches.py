@@ -11,7 +11,7 @@ import pytest
 from jax.experimental.compilation_cache.compilation_cache import reset_cache
 
 import jflt
-from jflt._base import compilation, program_files
+from jflt._base import compilation
 from jflt._base.containers import LruCache
 from jflt.engines.fused import build
 from jflt.runs.api import train_observed
@@ -28,7 +28,7 @@ def scaled(factor, array):
 def start_afresh(monkeypatch, size=32):
     """Forgets what a new process would not know."""
     monkeypatch.setattr(compilation, "_in_memory", LruCache(size))
-    monkeypatch.setattr(compilation, "_disk", compilation._Disk())
+    monkeypatch.setattr(compilation, "_disk_settings", compilation._DiskCacheSettings())
 
 
 @pytest.fixture
@@ -43,9 +43,9 @@ def disk(tmp_path, monkeypatch):
         reset_cache()
 
     configure(defaults)
-    monkeypatch.setattr(program_files, "cache_folder", lambda: tmp_path)
+    monkeypatch.setattr(compilation, "cache_folder", lambda: tmp_path)
     start_afresh(monkeypatch)
-    yield program_files.folder()
+    yield compilation.disk_cache_folder()
     configure(before)
 
 
@@ -86,7 +86,7 @@ def test_settings_are_given_back_when_compiling_fails(disk):
 @pytest.mark.parametrize("share", [0, 0.5, 1])
 def test_an_entry_that_was_cut_short_is_written_again(disk, monkeypatch, share):
     scaled(2, ONES)
-    program_files.tidy()  # It has been found whole once.
+    compilation.tidy_disk_cache()  # It has been found whole once.
     (entry,) = disk.glob("*-cache")
     os.truncate(entry, int(share * entry.stat().st_size))
     hits = []
@@ -105,13 +105,13 @@ def test_the_least_recently_used_entries_go_beyond_the_bound(disk, monkeypatch):
         (disk / f"{name}-cache").write_bytes(content)
         os.utime(disk / f"{name}-cache", (read, written))
     (disk / "checked.json").write_text('{"a-cache": [')
-    monkeypatch.setattr(program_files, "MOST_BYTES", 2 * len(content))
-    program_files.tidy()
+    monkeypatch.setattr(compilation, "MAX_DISK_BYTES", 2 * len(content))
+    compilation.tidy_disk_cache()
     assert stored(disk) == ["a", "d"]
 
 
 def test_a_long_process_keeps_to_the_bound(disk, monkeypatch):
-    monkeypatch.setattr(program_files, "MOST_BYTES", 0)
+    monkeypatch.setattr(compilation, "MAX_DISK_BYTES", 0)
     monkeypatch.setattr(compilation, "_TIDY_EVERY", 2)
     for factor in range(2, 7):
         scaled(factor, ONES)
