@@ -4,7 +4,6 @@ from typing import Any
 
 import torch
 
-from experiments.benchmark import release
 from experiments.benchmark.baseline import Baseline
 from experiments.benchmark.report import Table, milliseconds, times
 from experiments.benchmark.speed import fma_peak
@@ -32,7 +31,7 @@ def measure() -> list[Table]:
     steps = (
         "Milliseconds for a step on 32 `shuffle-2` strings, update included; the Transformers have "
         f"`sin`. PyTorch {torch.__version__} is the faster of eager and compiled, and adds no "
-        f"positions. The release is {release.RELEASE}. Median of three turns. The last column is "
+        "positions. Median of three turns. The last column is "
         "the model's nominal multiply-adds as a share of this core's measured peak, "
         f"{peak / 1e9:.0f} billion a second."
     )
@@ -50,8 +49,7 @@ def _row(shape: dict[str, Any], peak: float) -> dict[str, str]:
     subject, plain = Subject(**settings), Subject(**unplaced)
     variants = ("eager", "compiled")
     rivals: dict[str, Work] = {v: Baseline(plain, v).training(_TORCH_STEPS) for v in variants}
-    with release.training(settings) as earlier:
-        seconds = race(rivals | {"release": earlier, "fused": subject.train}, 3)
+    seconds = race(rivals | {"fused": subject.train}, 3)
     best = min(variants, key=seconds.__getitem__)
     pytorch, fused = seconds[best] / _TORCH_STEPS, seconds["fused"] / subject.steps
     return {
@@ -59,7 +57,6 @@ def _row(shape: dict[str, Any], peak: float) -> dict[str, str]:
         "PyTorch": f"{milliseconds(pytorch)} {best}",
         "fused": milliseconds(fused),
         "gain over PyTorch": times(pytorch / fused),
-        "gain over the release": times(seconds["release"] / seconds["fused"]),
         "share of peak": f"{subject.multiply_adds() / fused / peak:.0%}",
     }
 
