@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from jflt._base.errors import UsageError
 from jflt.data.files.audit import audit
-from jflt.languages.benchmarks.stateless import StatelessMachine
+from jflt.languages.custom.languages import counter_machine, dfa, grammar, machine
+from jflt.languages.custom.machines import StatelessMachine
 from jflt.languages.custom.transductions import transduction
-from jflt.languages.definitions import counter_machine, dfa, grammar, language, machine
+from jflt.languages.definitions import language
 from jflt.languages.description import describe
 from jflt.languages.language import END, Language
 from jflt.languages.transduction import Transduction

@@ -14,8 +14,8 @@ from flax.traverse_util import flatten_dict
 from scipy.linalg import block_diag
 
 from jflt._base.errors import UsageError
-from jflt.languages.benchmarks.counters import BooleanExpression, ShuffleDyck
-from jflt.languages.benchmarks.stateless import StatelessMachine
+from jflt.languages.benchmarks.counter_languages import BooleanExpression, ShuffleDyck
+from jflt.languages.custom.machines import StatelessMachine
 from jflt.languages.definitions import language
 from jflt.languages.language import Defaults, Language
 from jflt.languages.machine import Word

@@ -6,11 +6,13 @@ from typing import Any
 from jflt.languages.automata.dot import write_dot
 from jflt.languages.automata.monoids import Monoid
 from jflt.languages.automata.tables import Table
-from jflt.languages.benchmarks.regular import BoundedDyck
-from jflt.languages.benchmarks.stacks import BoundedStack
-from jflt.languages.classes import NOT_KNOWN, classes_of
+from jflt.languages.benchmarks import counter_languages, stack_languages
+from jflt.languages.benchmarks.flare import binary_equations, copies, stack_manipulation
+from jflt.languages.benchmarks.regular_languages import BoundedDyck
+from jflt.languages.benchmarks.stack_languages import BoundedStack
+from jflt.languages.custom.machines import CounterMachine
 from jflt.languages.definitions import language
-from jflt.languages.grammars.automaton import as_automaton
+from jflt.languages.grammars.parser import as_automaton
 from jflt.languages.grammars.sampler import GrammarMachine
 from jflt.languages.language import Language
 from jflt.languages.machine import Dfa, Machine
@@ -136,3 +138,41 @@ def _since(found: dict[str, Any], machine: Machine) -> str:
             "docs/recipe.md."
         )
     return f"{c_rasp} That cuts across the paper's classes, and jflt does not decide it."
+
+
+NOT_KNOWN = "not known"
+
+# None of these is in an earlier class. A counter machine reaches only polynomially many states
+# after n symbols, which is too few for a stack of two symbols.
+_OF_THE_CATALOGUE: dict[str, tuple[type[Machine], ...]] = {
+    "counter": (
+        counter_languages.ShuffleDyck,
+        counter_languages.BooleanExpression,
+        counter_languages.EqualRuns,
+        counter_languages.ResetDyck,
+        counter_languages.Majority,
+        copies.BucketSort,
+    ),
+    "context-free": (
+        stack_languages.Dyck,
+        stack_manipulation.StackManipulation,
+        copies.UnmarkedReversal,
+    ),
+    "context-sensitive": (copies.OddsFirst, copies.MissingDuplicate, binary_equations.Equation),
+}
+
+
+def classes_of(machine: Machine, regular: bool | None, star_free: bool | None) -> tuple[str, str]:
+    """Gives the first class that holds the language, and the first that is known to hold it."""
+    if regular:
+        known = "star-free" if star_free else "regular"
+        return NOT_KNOWN if star_free is None else known, known
+    if isinstance(machine, stack_languages.Marked):
+        known = "context-free" if machine.reverses else "context-sensitive"
+        return known, known
+    for known, kinds in _OF_THE_CATALOGUE.items():
+        if isinstance(machine, kinds):
+            return known, known
+    if isinstance(machine, GrammarMachine):
+        return NOT_KNOWN, "context-free"
+    return NOT_KNOWN, "counter" if isinstance(machine, CounterMachine) else NOT_KNOWN

@@ -23,9 +23,9 @@ from jflt._base.errors import ImpossibleConfigError, UsageError, choose
 from jflt._base.parsing import Window
 from jflt._base.resources import require_memory
 from jflt.languages.automata import tables
-from jflt.languages.benchmarks.stacks import BoundedStack
-from jflt.languages.custom.machines import CodeMachine, UnknownMachine
-from jflt.languages.machine import Dfa, Machine, State, Word
+from jflt.languages.benchmarks.stack_languages import BoundedStack
+from jflt.languages.custom.machines import CodeMachine
+from jflt.languages.machine import Dfa, Machine, State, UnknownMachine, Word
 from jflt.languages.sampling.proposals import FLIP_FLOP_SAMPLERS, Proposal
 from jflt.languages.sampling.samplers import MemberSampler, Sampler, SelfSampling
 

@@ -126,3 +126,19 @@ class Dfa(Machine):
 
     def is_neutral(self, symbol: int) -> bool:
         return all(self.step(state, symbol) == state for state in self.states)
+
+
+class UnknownMachine(Machine):
+    """Stands for a language whose members are not known here: that of a file, or one in code."""
+
+    start = 0
+
+    def __init__(self, alphabet: Sequence[str], why: str, columns: Sequence[str] = ()) -> None:
+        self.alphabet, self.why = tuple(alphabet), why
+        self.columns = tuple(columns)  # of a file's own labels
+
+    def step(self, state: State, symbol: int) -> State | None:
+        raise UsageError(self.why)
+
+    def accepts(self, state: State) -> bool:
+        raise UsageError(self.why)

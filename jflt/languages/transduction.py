@@ -1,7 +1,7 @@
 """`Transduction`: a task that gives each input string one answer, such as its reversal.
 
 An answer is a string, or a label, which is a string of one symbol. The built-in transductions are
-in `benchmarks/chomsky.py` and `benchmarks/huang.py`, and `custom/` makes one from any function.
+in `benchmarks/transductions/`, and `custom/` makes one from any function.
 """
 
 import dataclasses
@@ -12,9 +12,8 @@ from typing import Any
 from jflt._base.errors import ImpossibleConfigError, UsageError
 from jflt._base.parsing import Window
 from jflt.languages.answer_lengths import AnswerLength
-from jflt.languages.custom.machines import UnknownMachine
 from jflt.languages.language import Defaults, Language
-from jflt.languages.machine import Word
+from jflt.languages.machine import UnknownMachine, Word
 from jflt.languages.sampling.samplers import Sampler
 from jflt.languages.sampling.transduction_inputs import Inputs, InputSampler
 

@@ -215,6 +215,6 @@ def test_no_string_is_longer_than_asked_and_the_curve_ends_at_the_samplers_limit
         assert max(map(len, strings)) <= 20
         return flawed("shuffle-2", lambda prefix: True)(strings)
 
-    monkeypatch.setattr("jflt.languages.benchmarks.counters._LONGEST_COUNTED_SHUFFLE", 12)
+    monkeypatch.setattr("jflt.languages.benchmarks.counter_languages._LONGEST_COUNTED_SHUFFLE", 12)
     found = jflt.score(limited, "shuffle-2", max_length=20, sampler="uniform")
     assert found["length_curve"][-1]["lengths"] == [12, 12]

@@ -14,7 +14,7 @@ from scipy import stats
 import jflt
 from jflt._base import progress
 from jflt.languages.catalogue import CATALOGUE
-from jflt.languages.classes import classes_of
+from jflt.languages.description import classes_of
 from jflt.languages.grammars import sampler
 from jflt.languages.machine import Dfa
 from jflt.tasks.next_symbols import legal_after_each

@@ -11,7 +11,7 @@ from scipy import stats
 
 import jflt
 from jflt.languages.automata import tables
-from jflt.languages.benchmarks import counters, stacks
+from jflt.languages.benchmarks import counter_languages, stack_languages
 from jflt.languages.language import Defaults, Language
 from jflt.languages.sampling import brackets, proposals
 from jflt.languages.sampling.census import take_census
@@ -23,7 +23,7 @@ from tests.oracles import ORACLES, nested, strings_of_length
 
 @pytest.mark.parametrize(("types", "depth"), [(1, 1), (3, 1), (1, 3), (2, 2), (2, 3), (3, 2)])
 def test_a_stack_equals_the_table_where_both_exist(types, depth):
-    stack = Language("stack", "", stacks.BoundedStack(types, depth), Defaults())
+    stack = Language("stack", "", stack_languages.BoundedStack(types, depth), Defaults())
     ours, table = jflt.describe(stack), jflt.describe(f"dyck-{types}-{depth}")
     assert table["automaton"] and ours["automaton"] is None
     for key in ours.keys() - {"lang", "description", "automaton", "graphviz"}:
@@ -66,9 +66,9 @@ def test_a_bounded_stack_is_sampled_uniformly():
 
 def test_a_stack_takes_over_only_where_the_table_ends(monkeypatch):
     monkeypatch.setattr(tables, "MAX_STATES", 15)
-    assert len(stacks.bounded_dyck(2, 3).states) == 15
+    assert len(stack_languages.bounded_dyck(2, 3).states) == 15
     monkeypatch.setattr(tables, "MAX_STATES", 14)
-    assert isinstance(stacks.bounded_dyck(2, 3), stacks.BoundedStack)
+    assert isinstance(stack_languages.bounded_dyck(2, 3), stack_languages.BoundedStack)
 
 
 @pytest.mark.parametrize(
@@ -100,7 +100,7 @@ def test_counting_that_would_take_minutes_is_refused():
 
 
 def test_the_cycle_lemma_is_uniform(monkeypatch):
-    monkeypatch.setattr(counters, "LONG", 0)
+    monkeypatch.setattr(counter_languages, "LONG", 0)
     lang, rng = spec(jflt.language("dyck-1")), Random(0)
     seen = collections.Counter(lang.text(lang.machine.draw(8, rng)) for _ in range(3_000))
     assert set(seen) == set(filter(ORACLES["dyck-1"], strings_of_length("()", 8)))

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import jflt
-from jflt.languages.benchmarks.stacks import Marked
+from jflt.languages.benchmarks.stack_languages import Marked
 from jflt.languages.sampling.census import take_census
 from jflt.sweeps.grid import expand
 from tests.building import spec

@@ -13,7 +13,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from jflt._base.errors import UsageError
 from jflt._base.progress import reported
+from jflt.languages.automata import tables
 from jflt.languages.grammars.grammar import Grammar, Rule, Symbol, reachable
 from jflt.languages.machine import Foreseeing, Word
 
@@ -170,3 +172,22 @@ class Parser(Foreseeing):
         dots, ends = self._dots(rule, dot + 1)
         above, goal_ends = self._lifted(goal, self._rules[rule].left) if ends else ((), False)
         return tuple({*above, *(self._frame(goal, (rule, d)) for d in dots)}), goal_ends
+
+
+_MAX_WORK = 2 * 10**7
+
+
+def as_automaton(grammar: Grammar) -> tables.Table | None:
+    """None proves nothing: whether a grammar's language is regular cannot be decided."""
+    parser = Parser(grammar)
+    index = {symbol: number for number, symbol in enumerate(grammar.alphabet)}
+
+    def step(state: Stacks, symbol: str) -> Stacks | None:
+        if parser.work > _MAX_WORK:
+            raise UsageError("the search for an automaton passed its limit.")
+        return parser.step(state, index[symbol])
+
+    try:
+        return tables.from_steps(grammar.alphabet, parser.start, step, parser.accepts)
+    except UsageError:
+        return None

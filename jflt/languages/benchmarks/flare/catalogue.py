@@ -4,9 +4,9 @@ import dataclasses
 from random import Random
 
 from jflt.languages.automata import tables
-from jflt.languages.benchmarks import counters, later_regular, regular, stacks
-from jflt.languages.benchmarks.flare import arithmetic, copies, stack
-from jflt.languages.benchmarks.flare.walks import Walks
+from jflt.languages.benchmarks import counter_languages, regular_languages, stack_languages
+from jflt.languages.benchmarks.flare import binary_equations, copies, stack_manipulation
+from jflt.languages.benchmarks.flare.random_walks import Walks
 from jflt.languages.language import Defaults, Language
 from jflt.languages.machine import Dfa, Machine
 from jflt.languages.sampling.proposals import Proposal
@@ -27,17 +27,17 @@ def _regular(name: str, members: str, dfa: Dfa) -> Language:
     return _language(name, members, dfa, Walks(dfa))
 
 
-def _equation(name: str, members: str, machine: arithmetic.Equation) -> Language:
+def _equation(name: str, members: str, machine: binary_equations.Equation) -> Language:
     return _language(name, members, machine, machine.propose)
 
 
 def _modular_arithmetic() -> Dfa:
-    table = tables.table_of(later_regular.modular_arithmetic())
+    table = tables.table_of(regular_languages.modular_arithmetic())
     return dataclasses.replace(table, alphabet=tuple("01234+-*=")).to_dfa()
 
 
 def _dyck() -> Dfa:
-    machine = stacks.bounded_dyck(2, 3)
+    machine = stack_languages.bounded_dyck(2, 3)
     assert isinstance(machine, Dfa)
     return machine
 
@@ -51,31 +51,33 @@ def _majority(rng: Random, lo: int, hi: int) -> list[int]:
 
 # Where there is no proposal, FLaRe's sampler is the uniform one.
 FLARE = (
-    _regular("even-pairs", "empty, or equal first and last bits", later_regular.even_pairs()),
-    _language("repeat-01", "(01)*", regular.repetition("01", "01"), None),
+    _regular("even-pairs", "empty, or equal first and last bits", regular_languages.even_pairs()),
+    _language("repeat-01", "(01)*", regular_languages.repetition("01", "01"), None),
     _regular(
-        "parity", "an odd number of 1s", tables.table_of(regular.PARITY).complement().to_dfa()
+        "parity",
+        "an odd number of 1s",
+        tables.table_of(regular_languages.PARITY).complement().to_dfa(),
     ),
     _regular(
         "cycle-navigation",
         "moves on a cycle of 5, then the place",
-        later_regular.cycle_navigation(),
+        regular_languages.cycle_navigation(),
     ),
     _regular(
         "modular-arithmetic-simple", "true modulo 5, from left to right", _modular_arithmetic()
     ),
     _regular("dyck-2-3", "2 bracket types, well nested, at most 3 deep", _dyck()),
-    _regular("first", "starts with 1", later_regular.first()),
-    _language("majority", "more 1s than 0s", counters.Majority(), _majority),
+    _regular("first", "starts with 1", regular_languages.first()),
+    _language("majority", "more 1s than 0s", counter_languages.Majority(), _majority),
     _language(
         "stack-manipulation",
         "a stack, operations, # and the result",
-        stack.StackManipulation(),
-        stack.stack_manipulation,
+        stack_manipulation.StackManipulation(),
+        stack_manipulation.stack_manipulation,
     ),
-    _language("marked-reversal", "w # w reversed", stacks.Marked(reverse=True), None),
+    _language("marked-reversal", "w # w reversed", stack_languages.Marked(reverse=True), None),
     _language("unmarked-reversal", "w, then w reversed", copies.UnmarkedReversal(), None),
-    _language("marked-copy", "w # w", stacks.Marked(reverse=False), None),
+    _language("marked-copy", "w # w", stack_languages.Marked(reverse=False), None),
     _language(
         "missing-duplicate-string",
         "w w, with one 1 written as _",
@@ -83,8 +85,12 @@ FLARE = (
         copies.missing_duplicate,
     ),
     _language("odds-first", "w # its odd places, then its even ones", copies.OddsFirst(), None),
-    _equation("binary-addition", "x + y = z in binary", arithmetic.Addition()),
-    _equation("binary-multiplication", "x times y = z in binary", arithmetic.Multiplication()),
-    _equation("compute-sqrt", "x = its root rounded down, in binary", arithmetic.SquareRoot()),
+    _equation("binary-addition", "x + y = z in binary", binary_equations.Addition()),
+    _equation(
+        "binary-multiplication", "x times y = z in binary", binary_equations.Multiplication()
+    ),
+    _equation(
+        "compute-sqrt", "x = its root rounded down, in binary", binary_equations.SquareRoot()
+    ),
     _language("bucket-sort", "w # w sorted", copies.BucketSort(), None),
 )

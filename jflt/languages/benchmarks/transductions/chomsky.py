@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 
 from jflt.languages.answer_lengths import LABEL, AnswerLength
-from jflt.languages.benchmarks import binary, modular
+from jflt.languages.benchmarks.transductions import binary_arithmetic, modular_arithmetic
 from jflt.languages.machine import Word
 from jflt.languages.sampling.transduction_inputs import (
     AllAtOnce,
@@ -101,10 +101,10 @@ TASKS = (
         "modular-arithmetic",
         _REGULAR,
         "the value modulo 5, with * before + and -",
-        (modular.FLAT, _DIGITS),
+        (modular_arithmetic.FLAT, _DIGITS),
         LABEL,
-        modular.flat_value,
-        ByLength(modular.flat_expressions, lambda length: length % 2 == 1),
+        modular_arithmetic.flat_value,
+        ByLength(modular_arithmetic.flat_expressions, lambda length: length % 2 == 1),
     ),
     _task(
         "parity-check",
@@ -143,19 +143,19 @@ TASKS = (
         "modular-arithmetic-brackets",
         _CONTEXT_FREE,
         "the value modulo 5 of a nested expression",
-        (modular.NESTED, _DIGITS),
+        (modular_arithmetic.NESTED, _DIGITS),
         LABEL,
-        modular.nested_value,
-        AllAtOnce(modular.nested_expressions),
+        modular_arithmetic.nested_value,
+        AllAtOnce(modular_arithmetic.nested_expressions),
     ),
     _task(
         "solve-equation",
         _CONTEXT_FREE,
         "the x that solves an equation modulo 5",
-        (modular.EQUATION, _DIGITS),
+        (modular_arithmetic.EQUATION, _DIGITS),
         LABEL,
-        modular.solution,
-        AllAtOnce(modular.equations, stand_ins=modular.EQUATION_STAND_INS),
+        modular_arithmetic.solution,
+        AllAtOnce(modular_arithmetic.equations, stand_ins=modular_arithmetic.EQUATION_STAND_INS),
     ),
     _task(
         "duplicate-string",
@@ -188,8 +188,8 @@ TASKS = (
         "the sum, lowest bit first",
         ("01+", "01"),
         AnswerLength(per_symbol=1),
-        binary.sum_lowest_first,
-        AllAtOnce(binary.positive_operands, stand_ins=binary.STAND_INS),
+        binary_arithmetic.sum_lowest_first,
+        AllAtOnce(binary_arithmetic.positive_operands, stand_ins=binary_arithmetic.STAND_INS),
     ),
     _task(
         "binary-multiplication",
@@ -197,8 +197,8 @@ TASKS = (
         "the product, lowest bit first",
         ("01*", "01"),
         AnswerLength(per_symbol=1, extra=-1),
-        binary.product_lowest_first,
-        AllAtOnce(binary.positive_operands, stand_ins=binary.STAND_INS),
+        binary_arithmetic.product_lowest_first,
+        AllAtOnce(binary_arithmetic.positive_operands, stand_ins=binary_arithmetic.STAND_INS),
     ),
     _task(
         "compute-sqrt",
@@ -206,8 +206,8 @@ TASKS = (
         "the floor of the square root, highest bit first",
         _BITS,
         AnswerLength.told(per_symbol=Fraction(1, 2)),
-        binary.square_root,
-        AllAtOnce(binary.positive_numbers),
+        binary_arithmetic.square_root,
+        AllAtOnce(binary_arithmetic.positive_numbers),
     ),
     _task(
         "bucket-sort",

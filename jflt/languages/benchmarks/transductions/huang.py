@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from jflt.languages.answer_lengths import AnswerLength
-from jflt.languages.benchmarks import binary
+from jflt.languages.benchmarks.transductions import binary_arithmetic
 from jflt.languages.language import Defaults
 from jflt.languages.machine import Word
 from jflt.languages.sampling.transduction_inputs import (
@@ -162,8 +162,8 @@ TASKS = (
         "the sum, highest bit first",
         ("01+=", "01"),
         AnswerLength(per_symbol=1, extra=-2),
-        binary.sum_highest_first,
-        AllAtOnce(binary.sums_without_leading_zeros, lambda length: length >= 4),
+        binary_arithmetic.sum_highest_first,
+        AllAtOnce(binary_arithmetic.sums_without_leading_zeros, lambda length: length >= 4),
         shortest=4,
     ),
 )

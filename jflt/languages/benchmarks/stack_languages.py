@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from random import Random
 
 from jflt.languages.automata.tables import from_steps, most_states
-from jflt.languages.benchmarks.counters import ShuffleDyck
-from jflt.languages.benchmarks.regular import BoundedDyck
+from jflt.languages.benchmarks.counter_languages import ShuffleDyck
+from jflt.languages.benchmarks.regular_languages import BoundedDyck
 from jflt.languages.machine import Machine, Word
 from jflt.languages.sampling.census import LONG, Census, Counted, take_census
 
