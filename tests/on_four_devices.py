@@ -13,9 +13,9 @@ from jax._src.array import ArrayImpl
 
 import jflt
 from jflt._base.compilation import Program
-from jflt.training.trainer import Trainer
+from jflt.training.loop import Trainer
 
-compiled, stretches = collections.Counter(), []
+compiled, segments = collections.Counter(), []
 advance, call, put, fetch = Trainer.advance, Program.__call__, jax.device_put, ArrayImpl._value.fget
 
 
@@ -25,17 +25,17 @@ def on_event(event, seconds, fun_name="", **_):
 
 
 def watched_advance(trainer, group, cores):
-    stretches.append({"members": len(group.seats), "calls": [], "sent": [], "fetched": []})
-    # The first stretch draws the initial weights. After it, every transfer must be asked for.
+    segments.append({"members": len(group.slots), "calls": [], "sent": [], "fetched": []})
+    # The first segment draws the initial weights. After it, every transfer must be asked for.
     with jax.transfer_guard("disallow" if group.weights else "allow"):
         (moved,) = advance(trainer, group, cores)
-    stretches[-1]["devices"] = len(moved.weights.selected.devices())
+    segments[-1]["devices"] = len(moved.weights.selected.devices())
     return [moved]
 
 
 def note(kind, values):
-    if stretches:
-        stretches[-1][kind] += values
+    if segments:
+        segments[-1][kind] += values
 
 
 def watched_call(program, *arguments):
@@ -63,4 +63,4 @@ if __name__ == "__main__":
         mock.patch("jflt.runs.job.SAVE_SECONDS", 1e9),
     ):
         jflt.sweep(**json.loads(sys.argv[1]))
-    print(json.dumps({"compiled": compiled, "stretches": stretches}))
+    print(json.dumps({"compiled": compiled, "segments": segments}))

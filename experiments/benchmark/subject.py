@@ -11,9 +11,9 @@ from jflt.models.parameters import initial_parameters
 from jflt.runs.config import Config
 from jflt.runs.experiment import resolve
 from jflt.tasks.task import Batch
-from jflt.training import programs, scoring
+from jflt.training import evaluate, step
+from jflt.training.batches import Feeder
 from jflt.training.devices import Placement
-from jflt.training.feeder import Feeder
 from jflt.training.optimizers import Optimizer, Tuning
 
 TRANSFORMERS: list[dict[str, Any]] = [
@@ -30,11 +30,9 @@ def label(shape: dict[str, Any]) -> str:
     return " ".join([shape.get("model", "transformer"), *sizes])
 
 
-def _initial_state(params: np.ndarray) -> programs.TrainState:
+def _initial_state(params: np.ndarray) -> step.TrainState:
     moments = Optimizer().initial_state(params)
-    return programs.TrainState(
-        params, moments, Tuning(np.float32(0.001)), np.float32(0), np.uint32(0)
-    )
+    return step.TrainState(params, moments, Tuning(np.float32(0.001)), np.float32(0), np.uint32(0))
 
 
 class Subject:
@@ -58,7 +56,7 @@ class Subject:
 
     def train(self) -> Any:
         """Trains one epoch, always from the initial weights."""
-        states = programs.train_steps(
+        states = step.train_steps(
             self.engine, Optimizer(), (), self._states, self._buckets, 0, 0, self.steps
         )
         return jax.block_until_ready(states)
@@ -66,7 +64,7 @@ class Subject:
     def score(self) -> Any:
         """Scores the validation split and every bin."""
         params = self._states.params
-        scorer = scoring.Scorer(self.engine, self.placement, [[self.dataset]], [0] * len(params))
+        scorer = evaluate.Scorer(self.engine, self.placement, [[self.dataset]], [0] * len(params))
         return scorer.score(params, range(len(params)))
 
     def multiply_adds(self) -> float:
@@ -99,19 +97,26 @@ class FreshSubject:
         placement = Placement.for_engine(self.engine).on_one_device()
         self._states = placement.stack([_initial_state(self.params)], 1)
         feeder = Feeder(
-            [self.source], (), self.dataset, placement, self.engine.training_buckets, 1.0
+            sources=[self.source],
+            datasets=[[self.dataset]],
+            data_of_run=[0],
+            key=(),
+            cache_owner=self.dataset,
+            placement=placement,
+            max_buckets=self.engine.training_buckets,
+            step_seconds=1.0,
         )
-        stretch = feeder.stretch(0, 1, self.source.steps_per_block)
-        (whole,) = jax.device_get(stretch.buckets)
+        segment = feeder.segment(0, 1, self.source.steps_per_block)
+        (whole,) = jax.device_get(segment.buckets)
         # Every fourth step by length has the mix of lengths of the whole block.
         sample = np.argsort(-whole.lengths.sum(axis=1), kind="stable")[2::4]
         self.block, self.steps = Batch(*(array[sample] for array in whole)), len(sample)
-        self._widths, self._buckets = stretch.widths, placement.share((self.block,))
+        self._widths, self._buckets = segment.widths, placement.share((self.block,))
 
-    def train(self, steps: int | None = None) -> programs.TrainState:
+    def train(self, steps: int | None = None) -> step.TrainState:
         """Takes the sample's first steps, or all of them, always from the initial weights."""
         stop = steps or self.steps
-        states = programs.train_steps(
+        states = step.train_steps(
             self.engine, Optimizer(), self._widths, self._states, self._buckets, 0, 0, stop
         )
         return jax.block_until_ready(states)

@@ -21,7 +21,7 @@ from jflt.engines.engine import Engine
 from jflt.languages.catalogue import TRANSDUCTIONS
 from jflt.tasks.task import Batch
 from jflt.tasks.transduce import Transduce
-from jflt.training import decoding, programs
+from jflt.training import decoding, evaluate
 
 _REVERSAL = "chomsky-reverse-string"
 _SIZES = {"d_model": 32, "heads": 4, "layers": 2}
@@ -157,4 +157,4 @@ def _decoding_rows(name: str) -> list[dict[str, Any]]:
 
 
 def _score(engine: Engine, params: np.ndarray, chunks: tuple[Batch, ...]) -> jax.Array:
-    return programs.count_errors(engine, params[None], chunks).block_until_ready()
+    return evaluate.count_errors(engine, params[None], chunks).block_until_ready()

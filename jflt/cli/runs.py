@@ -21,7 +21,8 @@ from jflt.cli.flags import (
 )
 from jflt.cli.results import NOT_FINITE_LEGEND, print_result, rules_note, split_notes
 from jflt.runs.config import SETTINGS, Config
-from jflt.training.member import Member, work_left
+from jflt.training.ensemble import work_left
+from jflt.training.member import Member
 from jflt.training.selection import Selection
 
 if TYPE_CHECKING:

@@ -13,8 +13,8 @@ from jflt.runs.fine_tuning import pinned
 from jflt.runs.job import Job, run_together
 from jflt.runs.run import Run
 from jflt.runs.storage.folder import RunFolder
-from jflt.training.loop import Workers
-from jflt.training.reports import Observer
+from jflt.training.devices import Workers
+from jflt.training.ensemble import Observer
 
 
 def train(config: Config) -> Run:

@@ -21,8 +21,7 @@ from jflt.tasks.catalogue import TASKS
 from jflt.tasks.next_symbols import TARGETS
 from jflt.tasks.objectives import LOSSES
 from jflt.tasks.transduce import ANSWERS
-from jflt.training.recipe import OPTIMIZERS
-from jflt.training.schedules import SCHEDULES
+from jflt.training.recipe import OPTIMIZERS, SCHEDULES
 from jflt.training.selection import METRICS
 
 _Parser = Callable[[str, Any], Any]

@@ -25,9 +25,8 @@ from jflt.tasks.catalogue import DEFAULT_TASK, TASKS, task_for
 from jflt.tasks.heads import sharing_a_body
 from jflt.tasks.objectives import Softmax
 from jflt.tasks.task import Task
-from jflt.training.member import Ensemble
-from jflt.training.recipe import OPTIMIZERS, Recipe
-from jflt.training.schedules import DECAYING, DEFAULT_WARMUP
+from jflt.training.ensemble import Ensemble
+from jflt.training.recipe import DECAYING, DEFAULT_WARMUP, OPTIMIZERS, Recipe
 from jflt.training.selection import Selection
 
 if TYPE_CHECKING:

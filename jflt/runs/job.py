@@ -18,17 +18,16 @@ from jflt.runs.config import settings
 from jflt.runs.experiment import Experiment, resolve_stored
 from jflt.runs.fine_tuning import inherited_strings, starter
 from jflt.runs.identity import differences
-from jflt.runs.saving import OpenRun, train_and_save
 from jflt.runs.storage import files, migrations
 from jflt.runs.storage.earlier_fingerprints import folder_name_in, identity_for
 from jflt.runs.storage.folder import RunFolder
 from jflt.runs.storage.header import Header
 from jflt.runs.storage.stored_state import resumable
 from jflt.training.costs import Costs
-from jflt.training.loop import Workers
-from jflt.training.member import Member, MemberKey, Plan, enrol
-from jflt.training.reports import Observer, Reports
-from jflt.training.trainer import Setup, Start, Trainer
+from jflt.training.devices import Workers
+from jflt.training.ensemble import Observer, OpenRun, Plan, Reports, Setup, Start, enrol
+from jflt.training.loop import Trainer, train
+from jflt.training.member import Member, MemberKey
 
 _RUNS = Path("runs")
 SAVE_SECONDS = 20.0  # a save costs more than a small epoch, so it goes by the clock
@@ -195,6 +194,4 @@ def run_together(
             runs.append(held.enter_context(job.opened(costs, observe, wait)))
         devices = held.enter_context(workers.devices_for(costs.engine, members))
         trainer = Trainer(costs, [run.setup for run in runs], devices)
-        train_and_save(
-            runs, trainer, workers, SAVE_SECONDS * math.ceil(len(runs) / _SAVES_AT_THAT_PACE)
-        )
+        train(runs, trainer, workers, SAVE_SECONDS * math.ceil(len(runs) / _SAVES_AT_THAT_PACE))

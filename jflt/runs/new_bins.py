@@ -18,7 +18,7 @@ from jflt.data.spec import DataSpec
 from jflt.data.splits import Splits
 from jflt.runs.config import parse_setting
 from jflt.runs.experiment import Experiment
-from jflt.training import scoring
+from jflt.training import evaluate
 from jflt.training.network import Network
 
 _ABOUT_A_BIN = ("lengths", "strings", "shared", "topped_up")
@@ -84,7 +84,7 @@ def score_members(
     }
     records = {}
     for member, flat in params.items():
-        scores = scoring.score_one(engine, dataset, flat)
+        scores = evaluate.score_one(engine, dataset, flat)
         records[member] = [
             {"split": name} | about | scores[name] | dataset.baselines[name]
             for name, about in bins.items()

@@ -11,7 +11,7 @@ from jflt.languages.definitions import without_code
 from jflt.models.custom.spec import CustomModel
 from jflt.models.parameters import Layout, layout_of
 from jflt.runs.experiment import Experiment
-from jflt.training import scoring
+from jflt.training import evaluate
 from jflt.training.member import Member
 
 _BUFFERS_WERE_LOST = (
@@ -53,7 +53,7 @@ def require_same_behaviour(
     dataset = Dataset(now.task, splits)
     for member in members:
         if member.weights and member.history:
-            scores = scoring.score_one(engine, dataset, member.weights.selected)
+            scores = evaluate.score_one(engine, dataset, member.weights.selected)
             for split, own in member.history[member.selected_epoch - 1]["scores"].items():
                 if not _agree(then := own["loss"], loss := scores[split]["loss"]):
                     if is_format_1 and not edited and engine.model.writes_buffers():

@@ -5,7 +5,7 @@ from typing import Any
 
 from jflt._base.errors import UsageError
 from jflt.runs.job import Job
-from jflt.training.member import work_left
+from jflt.training.ensemble import work_left
 
 _HISTORY_BYTES = 110  # for one split in one epoch
 _FOLDER_BYTES = 80_000  # Orbax's and jflt's small files, in whole disk blocks

@@ -20,7 +20,7 @@ from jflt.models.spec import ModelSpec
 from jflt.runs.config import SETTINGS, Config, parse_setting
 from jflt.runs.experiment import Experiment, resolve
 from jflt.runs.identity import folder_name
-from jflt.training.member import Plan
+from jflt.training.ensemble import Plan
 from jflt.training.recipe import OPTIMIZERS
 
 MAX_POINTS = 200_000

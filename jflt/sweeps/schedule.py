@@ -15,8 +15,9 @@ from jflt._base.resources import release_freed_memory
 from jflt.runs.job import Job, run_together
 from jflt.runs.storage.folder import BusyError
 from jflt.sweeps import ensembles, ledger
-from jflt.training.loop import POLL_SECONDS, Workers
-from jflt.training.member import Member, work_left
+from jflt.training.devices import POLL_SECONDS, Workers
+from jflt.training.ensemble import work_left
+from jflt.training.member import Member
 
 # Takes the epochs or steps done and in all, and the points left.
 SweepObserver = Callable[[int, int, int], None]

@@ -1,58 +1,87 @@
-"""One member of an ensemble: a seed and a learning rate, and how far it has come."""
+"""One member of an ensemble: a seed and a learning rate, and how far it has come.
+
+A member is a record that does not change: each evaluation gives a new one. It holds everything
+that is needed to resume its training exactly, and `runs/storage/history.py` stores it.
+"""
 
 import dataclasses
-import itertools
 import math
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jflt._base.resources import require_memory
 from jflt.training.selection import Scores, Selection, validation_of
 
-MemberKey = tuple[int, float]  # A seed and a rate tell members apart.
-Plan = dict[MemberKey, int]  # A plan asks so many epochs, or steps, of each member.
-
-_HISTORY_BYTES = 3_000  # for one evaluation, as Python objects and as JSON
+MemberKey = tuple[int, float]  # A seed and a learning rate tell a run's members apart.
 
 
 class Weights(NamedTuple):
-    """Flat vectors, in the order of the parameters' sorted names."""
+    """A member's weights, as flat vectors in the order of the parameters' sorted names.
+
+    Attributes:
+        latest: The weights after the last step.
+        selected: The weights at the evaluation with the best validation scores.
+        optimizer: The optimiser's state after the last step.
+        displaced: If a closing evaluation (see `Member`) selected the latest weights, these are the
+            ones that were selected before it. Otherwise it is None.
+    """
 
     latest: np.ndarray
     selected: np.ndarray
     optimizer: dict[str, np.ndarray]
-    # If a closing evaluation chose the latest weights, these are the ones that it displaced.
     displaced: np.ndarray | None = None
 
     @property
     def regularly_selected(self) -> np.ndarray:
-        """Gives the best weights at any evaluation but a closing one."""
+        """The best weights at any evaluation but a closing one."""
         return self.selected if self.displaced is None else self.displaced
+
+    def before_closing(self) -> "Weights":
+        """Gives the weights as they would be if there had been no closing evaluation."""
+        return self._replace(selected=self.regularly_selected, displaced=None)
 
 
 @dataclasses.dataclass(frozen=True)
 class Member:
-    """On fresh batches, the steps from one evaluation to the next are its epochs.
+    """One model in training.
+
+    An *epoch* is the steps from one evaluation to the next: a pass over the training strings, or
+    `eval_every` steps on fresh batches.
 
     A member whose last step falls between two regular evaluations gets a *closing* evaluation
     there. A longer run would not have had it, so it is taken back if the member is extended.
+
+    Attributes:
+        seed: Decides the initial weights, and random draws such as dropout's.
+        lr: The learning rate, before any schedule.
+        wanted: How long it is to train, in its unit.
+        unit: "epochs" or "steps".
+        cohort: Members that were added to a run together have the same number. They are always
+            stacked together, so that a resumed run computes the same numbers.
+        step: How many steps it has taken.
+        loss_sum: The sum of the training losses of the epoch under way.
+        history: One entry for each evaluation, with the keys `step`, `train_loss` and `scores`.
+        selected_epoch: The evaluation with the best validation scores, counted from 1.
+        halted: Why it ended early, if it did: "stopped" by the early stop, "stalled" when its
+            patience ran out, or "diverged".
+        engine: The name of the engine that last trained it.
+        before_closing: After a closing evaluation, the earlier values of what it changed.
+        weights: None before its first step, while its group holds them, and if they were dropped.
     """
 
     seed: int
     lr: float
     wanted: int
-    unit: str = "epochs"  # `wanted` counts these, or else "steps".
-    cohort: int = 0  # members added together are always batched together, so resuming is exact
+    unit: str = "epochs"
+    cohort: int = 0
     step: int = 0
-    loss_sum: float = 0.0  # over the steps of the epoch under way
-    history: tuple[dict[str, Any], ...] = ()  # step, train_loss and scores, once an epoch
-    selected_epoch: int = 0  # counted from 1
-    halted: str | None = None  # "stopped" by the early stop, "stalled", or "diverged"
+    loss_sum: float = 0.0
+    history: tuple[dict[str, Any], ...] = ()
+    selected_epoch: int = 0
+    halted: str | None = None
     engine: str | None = None
-    before_closing: dict[str, Any] | None = None  # the fields that a closing evaluation changed
-    weights: Weights | None = None  # None at first, while its group has them, and if dropped
+    before_closing: dict[str, Any] | None = None
+    weights: Weights | None = None
 
     @property
     def key(self) -> MemberKey:
@@ -60,25 +89,46 @@ class Member:
 
     @property
     def done(self) -> int:
-        """Says how far it has come, in its unit."""
+        """How long it has trained, in its unit."""
         return self.step if self.unit == "steps" else len(self.history)
 
     @property
     def last_step(self) -> float:
-        """A member that counts epochs ends with one, wherever that is."""
+        """The step at which it must stop. One that counts epochs has none, and gives infinity."""
         return self.wanted if self.unit == "steps" else math.inf
 
     @property
     def steps_in_epoch(self) -> int:
+        """The steps that it has taken since its last evaluation."""
         return self.step - (self.history[-1]["step"] if self.history else 0)
 
     @property
     def status(self) -> str:
+        """One of "unfinished", "done", and the values of `halted`."""
         return self.halted or ("done" if self.done >= self.wanted else "unfinished")
 
     @property
     def is_closing_selected(self) -> bool:
+        """Whether its last evaluation was a closing one, and its best."""
         return self.before_closing is not None and self.selected_epoch == len(self.history)
+
+    def after_epoch(self, scores: Scores, selection: Selection) -> "Member":
+        """Records an evaluation, selects it if it is the best so far, and halts if that is due.
+
+        The weights are not touched. If the evaluation is selected, the caller must keep them.
+        """
+        loss = finite_or_none(self.loss_sum / self.steps_in_epoch)
+        history = (*self.history, {"step": self.step, "train_loss": loss, "scores": scores})
+        diverged = loss is None or validation_of(scores)["loss"] is None
+
+        selected_epoch = self.selected_epoch
+        best = history[selected_epoch - 1]["scores"]
+        if not self.history or (not diverged and selection.merit(scores) > selection.merit(best)):
+            selected_epoch = len(history)
+        halted = "diverged" if diverged else selection.halt(scores, len(history) - selected_epoch)
+        return dataclasses.replace(
+            self, history=history, loss_sum=0.0, selected_epoch=selected_epoch, halted=halted
+        )
 
     def after_closing(self, scores: Scores, selection: Selection) -> "Member":
         """Records a closing evaluation, in such a way that `reopened` can take it back."""
@@ -95,72 +145,14 @@ class Member:
             loss_sum=none_as_nan(self.before_closing["loss_sum"]),
             selected_epoch=self.before_closing["selected_epoch"],
             before_closing=None,
-            weights=self.weights._replace(selected=self.weights.regularly_selected, displaced=None),
+            weights=self.weights.before_closing(),
         )
-
-    def after_epoch(self, scores: Scores, selection: Selection) -> "Member":
-        """Records an epoch. If it is selected, the caller keeps its weights."""
-        loss = finite_or_none(self.loss_sum / self.steps_in_epoch)
-        history = (*self.history, {"step": self.step, "train_loss": loss, "scores": scores})
-        member = dataclasses.replace(self, history=history, loss_sum=0.0)
-        diverged = loss is None or validation_of(scores)["loss"] is None
-        best = history[self.selected_epoch - 1]["scores"]
-        if not self.history or (not diverged and selection.merit(scores) > selection.merit(best)):
-            member = dataclasses.replace(member, selected_epoch=len(history))
-        since_best = len(history) - member.selected_epoch
-        halted = "diverged" if diverged else selection.halt(scores, since_best)
-        return dataclasses.replace(member, halted=halted)
 
 
 def finite_or_none(value: Any) -> float | None:
-    """JSON has no NaN."""
+    """Gives None in place of NaN or an infinity, which JSON cannot hold."""
     return float(value) if math.isfinite(value) else None
 
 
 def none_as_nan(value: float | None) -> float:
     return math.nan if value is None else value
-
-
-def work_left(members: Iterable[Member]) -> int:
-    return sum(m.wanted - m.done for m in members if m.status == "unfinished")
-
-
-@dataclasses.dataclass(frozen=True)
-class Ensemble:
-    """Asks for one member for each pair of a seed and a rate."""
-
-    seeds: tuple[int, ...]
-    rates: tuple[float, ...]
-    wanted: int
-    eval_every: int | None = None  # With it, `wanted` counts steps.
-
-    @property
-    def unit(self) -> str:
-        return "steps" if self.eval_every else "epochs"
-
-    def epochs_in(self, work: int) -> float:
-        return work / (self.eval_every or 1)
-
-    def plan(self) -> Plan:
-        members, epochs = len(self.seeds) * len(self.rates), math.ceil(self.epochs_in(self.wanted))
-        what = f"the history of {members:,} members over {epochs:,} epochs"
-        require_memory(what, members * epochs * _HISTORY_BYTES)
-        return dict.fromkeys(itertools.product(self.seeds, self.rates), self.wanted)
-
-
-def enrol(members: list[Member], plan: Plan, unit: str) -> list[Member]:
-    """Adds the plan's new members and extends its old ones; no step that was trained is undone."""
-    by_key = {member.key: member for member in members}
-    cohort = max((member.cohort for member in members), default=-1) + 1
-    for key, wanted in plan.items():
-        old = by_key.get(key)
-        if old and old.before_closing and wanted > old.done:
-            old = dataclasses.replace(old.reopened(), halted=None)
-        if old and (old.halted or (old.status == "done" and wanted <= old.done)):
-            continue
-        if old and (old.weights or old.status == "unfinished"):
-            begun = old.done + (old.steps_in_epoch > 0)
-            by_key[key] = dataclasses.replace(old, wanted=max(wanted, begun))
-        else:  # new, or to be extended after its weights were dropped
-            by_key[key] = Member(*key, wanted, unit, cohort)
-    return list(by_key.values())

@@ -23,7 +23,7 @@ from jflt.models.parameters import layout_of
 from jflt.models.spec import Lengths, Shape
 from jflt.tasks.task import Task
 from jflt.tasks.transduce import Transduce
-from jflt.training import decoding, scoring
+from jflt.training import decoding, evaluate
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Network:
     def predict(self, words: Sequence[Word]) -> list[np.ndarray]:
         widest = self._widest(words)
         run = functools.partial(
-            scoring.predict, self.engine(), self.task, self.params, widest=widest
+            evaluate.predict, self.engine(), self.task, self.params, widest=widest
         )
         return self.task.predict(self.rows(words), run)
 

@@ -131,7 +131,7 @@ def test_only_recent_programs_stay_in_memory(monkeypatch, compilations):
 
 
 def test_reports_do_not_multiply_with_the_members(tmp_path, monkeypatch):
-    monkeypatch.setattr("jflt.training.reports._LONGEST_SILENCE_SECONDS", float("inf"))
+    monkeypatch.setattr("jflt.training.ensemble._LONGEST_SILENCE_SECONDS", float("inf"))
     done = []
     config = jflt.Config(**TINY | {"epochs": 1}, seeds="0-99", out=tmp_path)
     train_observed(config, lambda members: done.append(sum(len(m.history) for m in members)))

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import jflt
-from jflt.training import feeder
-from jflt.training.schedules import Schedule
+from jflt.training import batches
+from jflt.training.optimizers import Schedule
 from tests.building import experiment
 
 SMALL = {"train_lengths": "1-12", "bins": "1-12,13-14", "test_size": 60, "d_model": 4}
@@ -126,7 +126,7 @@ def test_a_resumed_run_is_the_same_and_nothing_compiles_again(
     assert [record["step"] for record in whole.history()[:9:3]] == [110, 220, 300]
     assert compilations.count("train_steps") == 1
 
-    monkeypatch.setattr(feeder, "STRETCH_SECONDS", 1e-3)
+    monkeypatch.setattr(batches, "SEGMENT_SECONDS", 1e-3)
     for steps in (57, 220, 300):
         parts = jflt.train(dataclasses.replace(config, out=tmp_path / "parts", steps=steps))
     assert compilations.count("train_steps") == 1

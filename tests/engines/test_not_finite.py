@@ -16,7 +16,7 @@ from jflt.models.parameters import layout_of
 from jflt.tasks.heads import FirstHead, Head
 from jflt.tasks.objectives import Sigmoids, Softmax
 from jflt.tasks.task import Batch
-from jflt.training import scoring
+from jflt.training import evaluate
 from jflt.training.network import Network
 from tests import kernel_cases
 from tests.building import build, experiment, noise
@@ -48,7 +48,7 @@ def overflowing(task, **fields):
 
 def scores_of(own, model, params, engine="xla"):
     engine = choose_engine(engine, model, own.task.objective)
-    return scoring.score_one(engine, own.dataset(), np.asarray(params))
+    return evaluate.score_one(engine, own.dataset(), np.asarray(params))
 
 
 @pytest.mark.parametrize("engine", ["xla", "fused"])

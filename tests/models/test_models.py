@@ -11,7 +11,7 @@ from jflt.models.parameters import initial_parameters, layout_of
 from jflt.models.positions.catalogue import POSITIONS
 from jflt.tasks.objectives import Sigmoids
 from jflt.tasks.task import Batch
-from jflt.training import programs
+from jflt.training import evaluate, step
 from jflt.training.optimizers import Optimizer, Tuning
 from tests.building import COPYING, build, noise
 from tests.kernel_cases import PAPERS_KINDS
@@ -124,7 +124,7 @@ def test_scoring_on_xla_needs_memory_linear_in_the_length(pos):
 
     def temporary_bytes(time):
         inputs = noise(model), np.zeros((1, time), np.int32), np.array([time], np.int32)
-        compiled = programs.probabilities.jitted.lower(
+        compiled = evaluate.probabilities.jitted.lower(
             XlaEngine(model, Sigmoids()), *inputs
         ).compile()
         return compiled.memory_analysis().temp_size_in_bytes
@@ -140,14 +140,14 @@ def test_training_lowers_for_gpus_and_tpus(kind, pos):
 def assert_lowers_for_accelerators(model):
     params = np.stack([noise(model)] * 4)
     tuning, seeds = Tuning(params[:, 0], clip=params[:, 0]), np.uint32(range(4))
-    states = programs.TrainState(
+    states = step.TrainState(
         params, {"nu": params}, tuning, params[:, 0], seeds, shift=np.int32(seeds)
     )
     weights = np.ones((5, 8, 9), np.float32)
     steps = Batch(
         np.int32(weights), np.int32(weights[..., 0]), np.ones((5, 8, 9, 2), np.uint8), weights
     )
-    exported = jax.export.export(programs.train_steps.jitted, platforms=("cuda", "tpu"))(
+    exported = jax.export.export(step.train_steps.jitted, platforms=("cuda", "tpu"))(
         XlaEngine(model, Sigmoids()), Optimizer(), (), states, (steps,), 0, 0, 5
     )
     program = exported.mlir_module()

@@ -11,8 +11,9 @@ from jflt.engines.choice import choose_engine
 from jflt.models.parameters import layout_of
 from jflt.tasks.objectives import Sigmoids
 from jflt.tasks.task import Batch
-from jflt.training import programs
+from jflt.training import evaluate
 from jflt.training.optimizers import Optimizer, Tuning
+from jflt.training.step import TrainState, train_steps
 from tests.building import build
 
 CASES = {
@@ -61,7 +62,7 @@ def test_outputs_gradients_and_five_steps(reference, case, engine_name):
         arrays["tokens"], arrays["lengths"], arrays["targets"].astype(np.uint8), np.float32(real)
     )
 
-    probabilities = programs.probabilities(engine, params, batch.tokens, batch.lengths)
+    probabilities = evaluate.probabilities(engine, params, batch.tokens, batch.lengths)
     np.testing.assert_allclose(probabilities[real], arrays["probs"][real], atol=1e-5, rtol=0)
 
     loss, gradient = jax.jit(engine.loss_and_gradient)(params, (batch,))
@@ -69,7 +70,7 @@ def test_outputs_gradients_and_five_steps(reference, case, engine_name):
     expected = layout.to_flat(unflatten_dict(tensors(arrays, "grad/"), sep="/"))
     np.testing.assert_allclose(gradient, expected, atol=1e-6, rtol=0)
 
-    state = programs.TrainState(
+    state = TrainState(
         params,
         Optimizer().initial_state(params),
         Tuning(np.float32(0.005)),
@@ -79,9 +80,7 @@ def test_outputs_gradients_and_five_steps(reference, case, engine_name):
     states, step = jax.tree.map(lambda x: x[None], (state, (batch,)))
     totals = []
     for number in range(5):
-        states = programs.train_steps(
-            engine, Optimizer(), (), states, step, number, number, number + 1
-        )
+        states = train_steps(engine, Optimizer(), (), states, step, number, number, number + 1)
         totals.append(states.loss_sum[0])
     np.testing.assert_allclose(np.diff(totals, prepend=0), arrays["losses"], atol=1e-5, rtol=0)
     stepped = flatten_dict(layout.to_tree(np.asarray(states.params[0])), sep="/")

@@ -14,7 +14,7 @@ from jflt.models.catalogue import MODELS
 from jflt.models.parameters import initial_parameters, layout_of
 from jflt.models.weight_decay import exempt_from_decay
 from jflt.runs.job import Job, run_together
-from jflt.training.loop import Workers
+from jflt.training.devices import Workers
 from tests.building import experiment
 
 # One batch holds all the strings, so an epoch is one step.

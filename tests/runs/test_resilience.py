@@ -138,7 +138,7 @@ def test_a_crash_before_each_write_in_turn(tmp_path, monkeypatch, engine):
 
 def test_two_first_runs_share_a_folder_and_build_the_kernel_once(tmp_path, undisturbed):
     code = """if True:
-        import jflt.main, jflt.training.trainer as t
+        import jflt.main, jflt.training.loop as t
         advance = t.Trainer.advance
         t.Trainer.advance = lambda *arguments: print(end="#", flush=True) or advance(*arguments)
         jflt.main.main()"""

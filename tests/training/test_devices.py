@@ -20,7 +20,7 @@ def losses(result):
 
 def test_five_members_on_four_devices(tmp_path):
     code = """if True:
-        import jflt.main, jflt.training.programs as p
+        import jflt.main, jflt.training.step as p
         steps = p.train_steps
         def checked(*arguments):
             states = steps(*arguments)
@@ -45,7 +45,7 @@ def test_five_members_on_four_devices(tmp_path):
 
 def test_points_of_one_member_take_a_device_each(tmp_path):
     code = """if True:
-        import sys, threading, jflt.main, jflt.training.programs as p
+        import sys, threading, jflt.main, jflt.training.step as p
         steps, both = p.train_steps, threading.Barrier(2, timeout=100)
         def checked(*arguments):
             both.wait()

@@ -11,10 +11,10 @@ from jflt.runs.experiment import resolve
 from jflt.runs.job import Job
 from jflt.runs.storage.folder import RunFolder
 from jflt.sweeps import ensembles
-from jflt.training import programs
+from jflt.training import evaluate, step
 from jflt.training.costs import Costs
 from jflt.training.devices import Placement
-from jflt.training.trainer import Trainer
+from jflt.training.loop import Trainer
 from tests.conftest import TINY, finish, results_in, start_python
 
 SMALL = TINY | {"engine": "xla", "model": "rnn", "train_lengths": "2-20"}
@@ -49,7 +49,7 @@ def pretend_an_accelerator(monkeypatch, memory=1e9):
 
 
 def sizes_trained(calls):
-    return [len(arguments[3].params) for arguments in calls(programs.train_steps)]
+    return [len(arguments[3].params) for arguments in calls(step.train_steps)]
 
 
 def test_eight_points_are_one_ensemble_that_stays_on_four_devices(tmp_path, compilations):
@@ -67,7 +67,7 @@ def test_eight_points_are_one_ensemble_that_stays_on_four_devices(tmp_path, comp
     )
     assert len(ends) == 8 and np.diff(ends).min() > 0  # Each setting has its effect.
     assert seen["compiled"]["train_steps"] == seen["compiled"]["count_errors"] == 1
-    _, second, last = seen["stretches"]
+    _, second, last = seen["segments"]
     assert (second["members"], second["devices"]) == (8, 4)
     assert second["calls"] in (["train_steps", "count_errors", *["choose"] * n] for n in (0, 1))
     assert {tuple(shape) for shape in second["sent"]} == {(), (8,)}
@@ -129,7 +129,7 @@ def test_points_join_only_if_that_leaves_their_results_alone(monkeypatch, shared
 def test_an_accelerator_scores_in_chunks_as_large_as_it_holds(tmp_path, monkeypatch, calls):
     def chunks(name):
         jflt.train(jflt.Config(**SMALL | {"test_size": 600, "epochs": 1}, out=tmp_path / name))
-        return max(len(bucket.tokens) for bucket in calls(programs.count_errors)[-1][2])
+        return max(len(bucket.tokens) for bucket in calls(evaluate.count_errors)[-1][2])
 
     assert chunks("cpu") > 3
     pretend_an_accelerator(monkeypatch)
@@ -146,7 +146,7 @@ def test_the_compiled_programs_correct_a_formula_that_is_too_low(tmp_path, monke
     train("whole")
     assert sizes_trained(calls) == [4] * 3
     needed = max(
-        own.bytes_needed(*calls(own)[0]) for own in (programs.train_steps, programs.count_errors)
+        own.bytes_needed(*calls(own)[0]) for own in (step.train_steps, evaluate.count_errors)
     )
 
     pretend_an_accelerator(monkeypatch, memory=1.6 * needed)  # A group may take half.
@@ -161,7 +161,7 @@ def test_the_compiled_programs_correct_a_formula_that_is_too_low(tmp_path, monke
 
 def test_weights_that_do_not_fit_the_device_wait_on_the_host(tmp_path, monkeypatch):
     jflt.train(jflt.Config(**SMALL, out=tmp_path / "device"))
-    monkeypatch.setattr(Trainer, "weights_fit", lambda *_: False)
+    monkeypatch.setattr("jflt.training.groups.all_weights_fit", lambda *_: False)
     advance, kinds = Trainer.advance, []
     monkeypatch.setattr(
         Trainer, "advance", lambda *own: kinds.append(own[1].weights) or advance(*own)

@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 
 import jflt
-from jflt.training import feeder
+from jflt.training import batches
 from jflt.training.devices import Placement
-from jflt.training.optimizers import Optimizer, Tuning
-from jflt.training.schedules import Schedule
+from jflt.training.optimizers import Optimizer, Schedule, Tuning
 from tests.building import spec
 from tests.conftest import TINY
 
@@ -163,7 +162,7 @@ def test_engines_agree_for_the_first_steps(train):
 
 def test_a_long_epoch_is_split_without_changing_it(train, monkeypatch):
     whole = train(optimizer="adam", schedule="cosine").result
-    monkeypatch.setattr(feeder, "STRETCH_SECONDS", 1e-9)
+    monkeypatch.setattr(batches, "SEGMENT_SECONDS", 1e-9)
     assert train(optimizer="adam", schedule="cosine").result == whole
 
 

@@ -5,16 +5,18 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
+from jflt._base.compilation import program
 from jflt.data.buckets import CHUNK_POSITIONS, bucket_chunks, chunks_of_few_shapes
 from jflt.data.dataset import Dataset
 from jflt.engines.engine import Engine, ErrorColumn
 from jflt.languages.machine import Word
 from jflt.tasks.task import Batch, Task
 from jflt.tasks.transduce import Transduce
-from jflt.training import decoding, programs
-from jflt.training.devices import Placement
+from jflt.training import decoding
+from jflt.training.devices import Placement, map_members
 from jflt.training.member import finite_or_none
 from jflt.training.selection import Scores
 
@@ -43,7 +45,7 @@ class Scorer:
 
     def bytes_needed(self, params: Any, positions: int) -> int:
         calls = (self._call(head, params, positions)[0] for head in self._heads())
-        return max(programs.count_errors.bytes_needed(*call) for call in calls)
+        return max(count_errors.bytes_needed(*call) for call in calls)
 
     def _heads(self) -> Iterator[tuple[Dataset, ...]]:
         return zip(*self.strings, strict=True)
@@ -70,7 +72,7 @@ class Scorer:
         self, datasets: Sequence[Dataset], params: Any, members: Sequence[int], positions: int
     ) -> list[Scores]:
         call, places = self._call(datasets, params, positions)
-        errors, found = jax.device_get(programs.count_errors(*call)), []
+        errors, found = jax.device_get(count_errors(*call)), []
         for member in members:
             owner = self.owners[member]
             dataset, own = datasets[owner], errors[member, places[owner]]
@@ -84,7 +86,7 @@ class Scorer:
 
     def _member(self, params: Any, member: int) -> jax.Array:
         """Gives one member's flat parameters, on one device."""
-        flat = programs.one_member(params, self.placement.share(np.int32(member)))
+        flat = one_member(params, self.placement.share(np.int32(member)))
         return self.placement.on_one_device().share(flat)
 
 
@@ -106,7 +108,7 @@ def _score_the_spoiled_alone(
     for row, string in sorted(strings, key=lambda pair: pair[1].lengths[0]):
         width = string.lengths[0] if engine.computes_padding else None
         alone = Batch(*(array[:, :width] if array.ndim > 1 else array for array in string))
-        errors[row] += np.asarray(programs.batch_errors(engine, params, alone))[0]
+        errors[row] += np.asarray(batch_errors(engine, params, alone))[0]
 
 
 def _strings_in_row(batch: Batch, row: int) -> Iterator[Batch]:
@@ -180,13 +182,55 @@ def predict(
     outputs: dict[int, np.ndarray] = {}
     for chunk, rows, width in chunks_of_few_shapes([len(w) + task.bos for w in words], widest):
         tokens, lengths = task.padded([words[index] for index in chunk], rows, width)
-        found = np.asarray(programs.probabilities(engine, params, tokens, lengths))
+        found = np.asarray(probabilities(engine, params, tokens, lengths))
         for row, index in enumerate(chunk):
             own, length = found[row], lengths[row]
             # See `ErrorColumn.MAYBE_SPOILED`, and each engine's `errors` for where to look.
             telling = own[: 1 if engine.computes_padding else length]
             if length and not has_diverged and np.isnan(telling).any():
                 alone = tokens[row, None, : length if engine.computes_padding else None]
-                own = np.asarray(programs.probabilities(engine, params, alone, length[None]))[0]
+                own = np.asarray(probabilities(engine, params, alone, length[None]))[0]
             outputs[index] = task.outputs_for(words[index], own).copy()
     return [outputs[index] for index in range(len(words))]
+
+
+@program(static=1)
+def count_errors(
+    engine: Engine, params: Any, buckets: tuple[Batch, ...], owners: Any = None
+) -> jax.Array:
+    """Scores buckets of [chunks, datasets, rows, ...], a chunk at a time.
+
+    The result is [members, rows, the `ErrorColumn`s].
+    If there are several datasets, `owners` has the number of each member's.
+    """
+
+    def count(member: tuple[jax.Array, Any]) -> jax.Array:
+        params, owner = member
+
+        def errors(chunk: Batch) -> jax.Array:
+            return engine.errors(params, Batch(*(a[0 if owner is None else owner] for a in chunk)))
+
+        by_bucket = (jax.lax.map(errors, bucket) for bucket in buckets)
+        return jnp.concatenate([found.reshape(-1, len(ErrorColumn)) for found in by_bucket])
+
+    return map_members(count, (params, owners))
+
+
+@program(static=1)
+def batch_errors(engine: Engine, params: Any, batch: Batch) -> jax.Array:
+    """Scores one member on one batch."""
+    return engine.errors(params, batch)
+
+
+@program(static=0)
+def one_member(stacked: Any, index: Any) -> jax.Array:
+    return stacked[index]
+
+
+@program(static=1)
+def probabilities(engine: Engine, params: Any, tokens: Any, lengths: Any) -> jax.Array:
+    """Runs one member. A position with a logit that is not finite has NaN in every column."""
+    logits = engine.logits(params, tokens, lengths)
+    # A sigmoid would otherwise turn an infinite logit into a confident 0 or 1.
+    is_finite = engine.objective.logits_are_finite(logits)[..., None]
+    return jnp.where(is_finite, engine.objective.probabilities(logits), jnp.nan)
