@@ -15,8 +15,7 @@ import jflt
 from experiments import records
 from experiments.records import Key
 from jflt._base.parsing import Record
-from jflt.runs.experiment import resolve
-from jflt.runs.fine_tuning import pinned
+from jflt.runs.api import prepare
 from jflt.runs.identity import folder_name
 from jflt.runs.storage import files
 from jflt.sweeps.grid import AXES
@@ -59,7 +58,7 @@ def _train_together(
     about = {"cpu_seconds": round(seconds, 1), "commit": commit()}
     found = []
     for key, config in runs.items():
-        run = jflt.restore(out / folder_name(resolve(pinned(config))), model=config.model)
+        run = jflt.restore(out / folder_name(prepare(config)), model=config.model)
         asked = [
             index
             for index, member in enumerate(run.result["members"])

@@ -8,7 +8,6 @@ from pathlib import Path
 import flax
 
 import jflt
-from jflt.runs.experiment import resolve_stored
 from jflt.runs.identity import identity
 from jflt.runs.storage.folder import RunFolder
 
@@ -22,7 +21,7 @@ def own_model(header):
 
 
 def extend(run, header):
-    if identity(resolve_stored(run.config)) != RunFolder(run.folder).header().identity:
+    if identity(run.experiment) != RunFolder(run.folder).header().identity:
         then = header["versions"]["python"][:4], header["versions"]["flax"]
         assert "model" in header and then != (sys.version[:4], flax.__version__)
         return  # Under another Python or Flax, a user's module is another model.

@@ -22,7 +22,7 @@ class _Embedding(nn.Embedding):
 
     def __init__(self, config: Config, task: Task) -> None:
         super().__init__(task.vocabulary, config.d_model)
-        assert config.pos in ("none", "sin") and config.train_lengths
+        assert config.pos in ("none", "sin") and config.train_lengths and config.d_model
         table = Sinusoids.table(task.width(config.train_lengths[1]), config.d_model)
         self.register_buffer("positions", torch.tensor(table * (config.pos == "sin")), False)
 
@@ -40,7 +40,7 @@ class Stack(nn.Module):
 
     def __init__(self, config: Config, task: Task) -> None:
         super().__init__()
-        assert config.d_ffn
+        assert config.d_ffn and config.layers
         self.causal, self.embed = config.model == "transformer", _Embedding(config, task)
         sizes = config.d_model, config.heads, config.d_ffn
         self.layers = nn.ModuleList(

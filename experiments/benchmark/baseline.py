@@ -68,6 +68,7 @@ def training(model: nn.Module, loss: Callable, batches: Sequence[Tensors], compi
 class Transformer(nn.Module):
     def __init__(self, config: Config, task: Task) -> None:
         super().__init__()
+        assert config.d_model and config.layers
         width = config.d_model
         self.embed = nn.Embedding(task.vocabulary, width)
         self.layers = nn.ModuleList(

@@ -95,6 +95,7 @@ def _step_row(name: str, peak: float) -> dict[str, str]:
 def _multiply_adds(subject: FreshSubject) -> float:
     """Counts those of the layers in a mean step. The backward pass has twice the forward's."""
     config, n = subject.config, subject.block.lengths.astype(float)
+    assert config.d_model and config.layers
     d = config.d_model
     if config.model == "lstm":
         forward = n * 4 * d * (subject.dataset.task.vocabulary + (2 * config.layers - 1) * d)

@@ -47,5 +47,6 @@ def runs_of(table: str, size: str) -> dict[Key, Config]:
         for point in expand(axes, HERE / "sizes" / f"{size}.jsonl").points:
             for _, lr in point.plan:
                 c = dataclasses.replace(point.experiment.config, lr=(lr,))
+                assert c.pos and c.d_model and c.heads and c.layers
                 runs[Key(str(c.lang), c.model, c.pos, c.d_model, c.heads, c.layers, lr)] = c
     return runs

@@ -101,7 +101,7 @@ def _result(
     member |= {"params": parameters and parsing.integer("parameters", parameters, most=10**15)}
     unknown = dict.fromkeys(names_in("model", "recipe"))
     return {
-        "config": stored_settings(experiment.config)
+        "config": stored_settings(experiment.settings)
         | unknown
         | {"model": name, "pos": "none", "model_args": {}},
         "language": experiment.task.language.fingerprint,

@@ -11,7 +11,7 @@ from absl import flags as absl_flags
 from jflt._base import parsing
 from jflt._base.errors import UsageError, choose, suggestion
 from jflt._base.files import read_lines
-from jflt.runs.config import SETTINGS
+from jflt.runs.config import SETTINGS, usual_value
 from jflt.version import __version__
 
 _DEFAULT_COMMAND = "train"
@@ -66,7 +66,7 @@ OWN_CODE = {
 
 
 def setting_options(*names: str) -> dict[str, Option]:
-    return {name: Option(SETTINGS[name].metadata["help"], SETTINGS[name].default) for name in names}
+    return {name: Option(SETTINGS[name].metadata["help"], usual_value(name)) for name in names}
 
 
 def all_settings() -> dict[str, Option]:

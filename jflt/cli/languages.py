@@ -22,10 +22,10 @@ from jflt.tasks.next_symbols import NextSymbols
 def _languages(flags: Flags) -> None:
     records: list[dict[str, Any]] = []
     for name, lang in CATALOGUE.items():
-        config = resolve(Config(name)).config
+        settings = resolve(Config(name)).settings
         record = {"name": name, "description": lang.description, "alphabet": lang.alphabet}
         defaults = ("task", "targets", "train_lengths", "bins", "train_size", "test_size")
-        records.append(record | {key: getattr(config, key) for key in defaults})
+        records.append(record | {key: settings[key] for key in defaults})
     transductions = list(map(_transduction_record, TRANSDUCTIONS.values()))
     if flags.switch("json"):
         output.print_json({"languages": records, "transductions": transductions})

@@ -1,6 +1,5 @@
 """What `train` prints: the scores, what to compare them with, and what to try next."""
 
-import dataclasses
 import shlex
 from collections.abc import Iterable
 
@@ -10,6 +9,7 @@ from jflt._base.text import percent, shown_score, window
 from jflt.analysis.published import Published, published_for
 from jflt.cli import output
 from jflt.data.splits import in_order_of_length
+from jflt.runs.config import Config
 from jflt.runs.experiment import Experiment, resolve
 
 _LEGEND = """\
@@ -143,7 +143,7 @@ def _next_steps(experiment: Experiment, lang_flag: str | None) -> list[str]:
         steps = [(["eval", *run], "more scores")]
     if model.spec.name != "lstm" and _suits_an_lstm(experiment):
         lstm = [*own_lang, "--model=lstm", *["--model_args="] * bool(model.args)]
-        how = "from fresh weights" if experiment.config.init_from else "on the same strings"
+        how = "from fresh weights" if experiment.origin else "on the same strings"
         steps.append(([f"--config={folder}", *lstm], f"an LSTM {how}"))
     commands = [f"  {shlex.join(['jflt', *words])}  # {why}" for words, why in steps]
     return [f"Run folder: {folder}", "To try next:", *commands]
@@ -153,7 +153,7 @@ def _suits_an_lstm(experiment: Experiment) -> bool:
     """Some tasks need a model that sees ahead, and a command that is refused is no advice."""
     fresh: Record = dict.fromkeys(("init_from", "init_member", "init_weights")) | {"freeze": False}
     try:
-        resolve(dataclasses.replace(experiment.config, model="lstm", model_args=(), **fresh))
+        resolve(Config(**{**experiment.settings, **fresh, "model": "lstm", "model_args": ()}))
     except UsageError:
         return False
     return True

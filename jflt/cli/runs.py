@@ -32,11 +32,12 @@ if TYPE_CHECKING:
 def _train(flags: Flags) -> None:
     config, as_json = Config(**repeated(flags) | flags.among(*SETTINGS)), flags.switch("json")
     all_scores = flags.switch("all_scores")
-    from jflt.runs.api import train_observed
+    from jflt.runs.api import prepare, train_observed
 
-    with output.Progress("steps" if config.steps else "epochs") as progress:
-        selection = Selection(config.select_by)
-        run = train_observed(config, lambda ms: progress.update(*_progress_of(ms, selection)))
+    experiment = prepare(config)
+    with output.Progress(experiment.ensemble.unit) as progress:
+        selection = experiment.recipe.selection
+        run = train_observed(experiment, lambda ms: progress.update(*_progress_of(ms, selection)))
     if as_json:
         output.print_json(run.result)
         for note in split_notes(run.result["splits"], run.experiment.data.is_fresh):

@@ -8,8 +8,8 @@ from typing import Any
 from jflt.languages.definitions import language
 from jflt.languages.language import Language
 from jflt.runs.config import Config, parse_setting
-from jflt.runs.experiment import resolve
-from jflt.runs.fine_tuning import pinned
+from jflt.runs.experiment import Experiment, resolve
+from jflt.runs.fine_tuning import find_source
 from jflt.runs.job import Job, run_together
 from jflt.runs.run import Run
 from jflt.runs.storage.folder import RunFolder
@@ -33,24 +33,31 @@ def train(config: Config) -> Run:
         UsageError: The settings do not go together or would not fit in memory, or the folder is
             damaged, cannot be written or holds a different run. What was saved stays as it is.
     """
-    run = train_observed(config, lambda members: None)
-    if earlier := len(run.result["members"]) - len(config.seeds) * len(config.lr):
-        seed, lr = config.seeds[0], config.lr[0]
+    experiment = prepare(config)
+    run = train_observed(experiment, lambda members: None)
+    earlier = len(run.members) - len(experiment.ensemble.plan())
+    if earlier:
+        seed, lr = experiment.settings["seeds"][0], experiment.settings["lr"][0]
         logging.getLogger("jflt").warning(
-            "%s also holds %d other members, and the run has them all. This call's first is "
-            "run.member(seed=%d, lr=%s), which is member %d.",
-            *(run.folder, earlier, seed, lr, run.member(seed, lr)),
+            f"{run.folder} also holds {earlier} other members, and the run has them all. This "
+            f"call's first is run.member(seed={seed}, lr={lr}), which is member "
+            f"{run.member(seed, lr)}."
         )
     return run
 
 
-def train_observed(config: Config, observe: Observer) -> Run:
-    experiment = resolve(pinned(config))
+def prepare(config: Config) -> Experiment:
+    """Resolves a configuration for training, which includes a look at any run it fine-tunes."""
+    return resolve(config, find_source)
+
+
+def train_observed(experiment: Experiment, observe: Observer) -> Run:
+    """Does the work of `train`, and shows `observe` the members every now and then."""
     job, execution = Job.of(experiment), experiment.execution
     if not job.is_finished():
         with Workers(execution.threads) as workers:
             run_together([job], workers, [observe], wait=True)
-    return Run(job.folder, execution.engine, experiment.config.language, experiment.model.spec)
+    return Run(job.folder, execution.engine, experiment.task.language, experiment.model.spec)
 
 
 def restore(

@@ -1,8 +1,26 @@
-"""The flat configuration that users write, with one field for each flag, and its checks."""
+"""`Config`: what a user asks for, as one flat dataclass with a field for each flag.
+
+A field says all there is to know about its setting: the default, how a value is parsed, the line
+in `--help`, and its group. So a new setting is one new field here, and one line in `experiment.py`
+that hands it to the layer that needs it. The groups decide what a setting is part of:
+
+    data       which strings are drawn or read, and their targets
+    model      the architecture and its sizes
+    recipe     how each member is trained
+    origin     the folder that a fine-tuned run takes its first weights from
+    ensemble   which members there are, and how long they train
+    execution  by what means the run is computed, and where it is written
+    language   `alphabet`, which ends up inside the language
+    budget     `params`, which ends up as a width
+
+The first three make up a run's identity (see `identity.py`), and a run folder stores the first
+five. A `Config` checks its values when it is made, but it does not work anything out:
+`experiment.resolve` does that. This module needs no JAX.
+"""
 
 import dataclasses
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from jflt._base import parsing
@@ -11,9 +29,10 @@ from jflt._base.parsing import Window
 from jflt.data.files import reading
 from jflt.data.files.loading import LABELS
 from jflt.engines.choice import ENGINES
-from jflt.languages.definitions import language
+from jflt.languages.definitions import language, takes_alphabet
 from jflt.languages.language import SAMPLERS, Language
 from jflt.models.catalogue import MODELS, all_options, find_model
+from jflt.models.custom.spec import is_instance
 from jflt.models.options import ModelArgs, read_pairs
 from jflt.models.positions.catalogue import POSITIONS
 from jflt.runs.storage.migrations import CURRENT_RECIPE
@@ -24,65 +43,98 @@ from jflt.tasks.transduce import ANSWERS
 from jflt.training.recipe import OPTIMIZERS, SCHEDULES
 from jflt.training.selection import METRICS
 
+# Takes a setting's name, for messages, and a Python value or a flag's text. It returns the value in
+# a form that it would return unchanged, since `dataclasses.replace` parses every field again.
 _Parser = Callable[[str, Any], Any]
 
 
-class _NotGiven(int):
-    """A default that gives way, to that of a user's module or to another setting."""
+def _setting(default: Any, group: str, parse: _Parser, help: str, usual: Any = None) -> Any:
+    """Makes a field of `Config`.
 
-
-class _NotNamed(str):
-    """A default that gives way to what `init_from` has."""
-
-
-def _setting(default: Any, group: str, parse: _Parser, help: str) -> Any:
-    """Makes a field of Config. The groups `data`, `model` and `recipe` make up a run's identity.
-
-    A run that was stored before the setting existed is read as having its default.
+    Args:
+        default: The field's default. A run that was stored before the setting existed is read as
+            having it, so it never changes.
+        group: One of the groups at the top of this module.
+        parse: Checks a value and converts it.
+        help: The flag's line in `--help`.
+        usual: For a setting that must tell "not given" from any value, and so has the default None:
+            the value that it gets if nothing else decides it.
     """
-    metadata = {"group": group, "parse": parse, "help": help}
+    usual = default if usual is None else usual
+    metadata = {"group": group, "parse": parse, "help": help, "usual": usual}
     return dataclasses.field(default=default, metadata=metadata)
 
 
-def _choice(default: Any, group: str, choices: Collection[str], help: str) -> Any:
-    listed = f"{help}: {', '.join(choices)}"
-    return _setting(default, group, lambda name, value: choose(name, value, choices), listed)
+def _choice(
+    default: Any, group: str, choices: Collection[str], help: str, usual: Any = None
+) -> Any:
+    """Makes a field whose value is one of some names, which its help lists."""
+
+    def parse(name: str, value: Any) -> str:
+        return choose(name, value, choices)
+
+    return _setting(default, group, parse, f"{help}: {', '.join(choices)}", usual)
 
 
-def _as_given(_: str, value: Any) -> Any:
+def _as_given(_name: str, value: Any) -> Any:
     return value
 
 
-def _model(_: str, value: Any) -> Any:
-    return find_model(value).setting
+def _text(_name: str, value: Any) -> str:
+    return str(value)
+
+
+def _model(_name: str, value: Any) -> Any:
+    """Gives a built-in model's name or a custom model's spec.
+
+    An instance of a Flax module stays as it is, because its fields are sizes and options.
+    """
+    spec = find_model(value)
+    return value if is_instance(value) else spec.setting
 
 
 def _window(name: str, value: Any) -> Window:
     return parsing.window(name, value, shortest=0)
 
 
-def _optional_integer(name: str, value: Any) -> int | None:
-    return None if value is None else parsing.integer(name, value)
+def _depth(name: str, value: Any) -> int:
+    return parsing.integer(name, value, most=256)
+
+
+def _index(name: str, value: Any) -> int:
+    return parsing.integer(name, value, least=0)
+
+
+def _recipe_version(name: str, value: Any) -> int:
+    return parsing.integer(name, value, most=CURRENT_RECIPE)
+
+
+def _non_negative(name: str, value: Any) -> float:
+    return parsing.number(name, value, allow_zero=True)
 
 
 def _weight(name: str, value: Any) -> float | None:
-    """Zero is the same run as none."""
-    return parsing.number(name, value, allow_zero=True) or None
+    """Turns a weight of zero into None, since both ask for the same run."""
+    return _non_negative(name, value) or None
 
 
-def _share(name: str, value: Any) -> float | None:
-    if (share := _weight(name, value)) and share >= 1:
+def _fraction(name: str, value: Any) -> float | None:
+    fraction = _weight(name, value)
+    if fraction is not None and fraction >= 1:
         raise UsageError(f"{name} must be below 1, not {value!r}.")
-    return share
+    return fraction
 
 
-def _companions(name: str, value: Any) -> str:
-    """A folder must open without their files or code, so only the catalogue's will do."""
+def _further_languages(name: str, value: Any) -> str:
+    """Reads `parity+dyck-1`, or a list of names.
+
+    Only built-in languages will do, since a run folder must open without any other file or code.
+    """
     names = value.split("+") if isinstance(value, str) else parsing.items(name, value)
-    for own in (found := [language(own) for own in names]):
-        if own.definition:
-            raise UsageError(f"{name} takes built-in languages; give your own as --lang.")
-    return "+".join(own.name for own in found)
+    languages = [language(each) for each in names]
+    if any(each.definition for each in languages):
+        raise UsageError(f"{name} takes built-in languages; give your own as --lang.")
+    return "+".join(each.name for each in languages)
 
 
 def _path(name: str, value: Any) -> str:
@@ -96,7 +148,15 @@ class Config:
     """Everything that `jflt.train` needs.
 
     Each field is also a flag, and takes a Python value or that flag's text; `jflt --help` explains
-    them. A field left at None is filled in from the language or from the other fields.
+    them. None means that a setting was not given. Training then fills it in from the language, from
+    a custom model's defaults, from the run that `init_from` names, or with the usual value that
+    `--help` shows. `Run.config` has the outcome.
+
+    Example:
+        >>> config = jflt.Config("parity", model="lstm", seeds="0-3", bins="2-50,51-100")
+        >>> config.seeds, config.d_model
+        ((0, 1, 2, 3), None)
+        >>> wider = dataclasses.replace(config, d_model=64)
 
     Raises:
         UsageError: A value is malformed or unknown, or two do not go together.
@@ -120,14 +180,17 @@ class Config:
     )
     tokens: str | None = _choice(None, "data", reading.TOKENS, "how its files write symbols")
     validation_split: str | None = _setting(
-        None, "data", lambda _, name: str(name), "which of its splits validates, by name"
+        None, "data", _text, "which of its splits validates, by name"
     )
     labels: str | None = _choice(None, "data", LABELS, "which to use if the two disagree")
     task: str | None = _choice(
         None, "data", TASKS, "what is predicted, by default the language's own"
     )
     also: str | None = _setting(
-        None, "data", _companions, "further languages on the same body, a head each: parity+dyck-1"
+        None,
+        "data",
+        _further_languages,
+        "further languages on the same body, a head each: parity+dyck-1",
     )
     pair: bool = _setting(False, "data", parsing.boolean, "add BERT's pair loss to --task=masked")
     answer: str | None = _choice(None, "data", ANSWERS, "how to transduce, by default the first of")
@@ -146,22 +209,21 @@ class Config:
     )
 
     model: Any = _setting(
-        _NotNamed("transformer"),
+        None,
         "model",
         _model,
         f"architecture: {', '.join(MODELS)}, or module:Class",
+        usual="transformer",
     )
-    pos: str = _choice(_NotNamed("none"), "model", POSITIONS, "positional scheme")
-    d_model: int = _setting(_NotGiven(16), "model", parsing.integer, "width")
+    pos: str | None = _choice(None, "model", POSITIONS, "positional scheme", usual="none")
+    d_model: int | None = _setting(None, "model", parsing.integer, "width", usual=16)
     params: int | None = _setting(
         None, "budget", parsing.integer, "in place of --d_model: about so many parameters"
     )
-    heads: int = _setting(
-        _NotGiven(2), "model", parsing.integer, "attention heads; must divide the width"
+    heads: int | None = _setting(
+        None, "model", parsing.integer, "attention heads; must divide the width", usual=2
     )
-    layers: int = _setting(
-        _NotGiven(1), "model", lambda n, v: parsing.integer(n, v, most=256), "depth"
-    )
+    layers: int | None = _setting(None, "model", _depth, "depth", usual=1)
     d_ffn: int | None = _setting(None, "model", parsing.integer, "FFN width (twice d_model)")
     bos: bool = _setting(False, "model", parsing.boolean, "put a start symbol before each string")
     model_args: ModelArgs = _setting(
@@ -173,18 +235,16 @@ class Config:
 
     init_from: str | None = _setting(None, "origin", _path, "a run to fine-tune, with a new head")
     init_member: int | None = _setting(
-        None, "origin", lambda n, v: parsing.integer(n, v, 0), "its member (the best on validation)"
+        None, "origin", _index, "its member (the best on validation)"
     )
     init_weights: str | None = _setting(
-        None, "recipe", lambda _, text: str(text), "the digest that its weights must have"
+        None, "recipe", _text, "the digest that its weights must have"
     )
     freeze: bool = _setting(False, "recipe", parsing.boolean, "train only the new head")
 
     batch_size: int = _setting(32, "recipe", parsing.integer, "strings in a step")
     optimizer: str = _choice("rmsprop", "recipe", OPTIMIZERS, "update rule")
-    weight_decay: float | None = _setting(
-        None, "recipe", lambda n, v: parsing.number(n, v, allow_zero=True), "for adamw (0.01)"
-    )
+    weight_decay: float | None = _setting(None, "recipe", _non_negative, "for adamw (0.01)")
     schedule: str = _choice("constant", "recipe", SCHEDULES, "of the learning rate")
     warmup: int | None = _setting(
         None, "recipe", parsing.integer, "steps over which the rate rises (4,000 for inverse_sqrt)"
@@ -193,7 +253,7 @@ class Config:
     loss: str | None = _choice(
         None, "recipe", LOSSES, "by default mse for sigmoids and cross_entropy for a softmax"
     )
-    label_smoothing: float | None = _setting(None, "recipe", _share, "of a softmax, such as 0.1")
+    label_smoothing: float | None = _setting(None, "recipe", _fraction, "of a softmax, such as 0.1")
     lm_weight: float | None = _setting(
         None, "recipe", _weight, "of a classifier's auxiliary loss on the symbol that follows"
     )
@@ -220,14 +280,14 @@ class Config:
     recipe_version: int | None = _setting(
         None,
         "recipe",
-        lambda n, v: parsing.integer(n, v, most=CURRENT_RECIPE),
+        _recipe_version,
         f"by default that of the run in --out, or else {CURRENT_RECIPE}; see docs/run-folders.md",
     )
 
     lr: tuple[float, ...] = _setting((0.005,), "ensemble", parsing.rates, "such as 0.01,0.001")
     seeds: tuple[int, ...] = _setting((0,), "ensemble", parsing.seeds, "such as 0-7")
     epochs: int | None = _setting(
-        _NotGiven(100), "ensemble", _optional_integer, "passes over the training strings"
+        None, "ensemble", parsing.integer, "passes over the training strings", usual=100
     )
     steps: int | None = _setting(
         None, "ensemble", parsing.integer, "in place of --epochs: so many fresh batches"
@@ -241,86 +301,115 @@ class Config:
     out: str | None = _setting(None, "execution", _path, "the folder to write")
 
     def __post_init__(self) -> None:
-        # `dataclasses.replace` passes on every field, so one that was not given must stay marked.
-        marked = [n for n in SETTINGS if isinstance(vars(self)[n], _NotGiven | _NotNamed)]
-        self._set(**{name: SETTINGS[name].default for name in marked})
-        unsaid = (n for n in names_in("model") if n in marked or vars(self)[n] is None)
-        self._set(_unsaid=frozenset(unsaid))
-        model = find_model(self.model)
-        sizes, args = model.defaults_in(self.model)
-        if self.params is not None and not isinstance(self.d_model, _NotGiven):
-            raise UsageError("--params chooses the width; give it or --d_model, not both.")
-        self._set(model=model, model_args=args + read_pairs("model_args", self.model_args))
-        self._set(**{n: v for n, v in sizes.items() if isinstance(vars(self)[n], _NotGiven | None)})
-        self._choose_epochs_or_steps()
-        self._set(**{name: parse_setting(name, vars(self)[name]) for name in SETTINGS})
-        if self.lang is not None:  # The catalogue's are known by name; others carry a definition.
-            lang = language(self.lang, self.alphabet)
-            self._set(lang=lang if lang.definition else lang.name, alphabet=None)
-        elif self.data is None or self.alphabet:
-            raise UsageError("--lang is required, as in --lang=parity, or else --data alone.")
-        for name in ("labels", "validation_split", *reading.FLAGS):
-            if vars(self)[name] and self.data is None:
-                raise UsageError(f"--{name} applies to --data.")
-        if (
-            self.init_member is not None or self.init_weights or self.freeze
-        ) and not self.init_from:
-            raise ImpossibleConfigError(
-                "--freeze, --init_member and --init_weights need --init_from."
-            )
-        self._set(model_args=model.checked_args(self.model_args, self.pos, all_options()))
-        for name in marked:
-            if (value := vars(self)[name]) is not None:
-                self._set(**{name: (_NotNamed if isinstance(value, str) else _NotGiven)(value)})
-        if not self.params:  # With a budget, the width stays open until the task is known.
-            model.check_sizes(self.pos, self.d_model, self.heads)
-        if self.weight_decay and OPTIMIZERS[self.optimizer].weight_decay is None:
-            decaying = ", ".join(rule.name for rule in OPTIMIZERS.values() if rule.weight_decay)
-            raise ImpossibleConfigError(
-                f"weight_decay applies to optimizer {decaying}, not to {self.optimizer}."
-            )
-        if not self.steps and (self.eval_every or self.curriculum):
-            name = "eval_every" if self.eval_every else "curriculum"
-            raise ImpossibleConfigError(f"--{name} applies to fresh batches; give --steps.")
-
-    def _choose_epochs_or_steps(self) -> None:
-        if isinstance(self.epochs, _NotGiven | None):
-            self._set(epochs=SETTINGS["epochs"].default if self.steps is None else None)
-        elif self.steps is not None:
-            raise UsageError(
-                "--steps trains on fresh batches and --epochs on fixed strings; give one of them."
-            )
-
-    def _set(self, **values: Any) -> None:
-        for name, value in values.items():
-            object.__setattr__(self, name, value)
+        # The dataclass is frozen, so its values are put in their parsed form through `object`.
+        for name in SETTINGS:
+            object.__setattr__(self, name, parse_setting(name, getattr(self, name)))
+        if self.lang is not None:
+            object.__setattr__(self, "lang", _parsed_language(self.lang, self.alphabet))
+        _check_data(self)
+        _check_model(self)
+        _check_training(self)
 
     @property
     def language(self) -> Language:
-        """Gives the language that `lang` names. With `data` alone, only a run's has one."""
+        """The language that `lang` names. With `data` alone, only a run's `config` has one."""
         if self.lang is None:
             raise UsageError("this configuration's language is known only once its data is read.")
-        return language(self.lang)
+        return language(self.lang, self.alphabet)
 
 
 SETTINGS = {field.name: field for field in dataclasses.fields(Config)}
 
 
 def parse_setting(name: str, value: Any) -> Any:
+    """Checks and converts a value as `Config` does for its field of this name."""
     field = SETTINGS[name]
-    return None if value is None and field.default is None else field.metadata["parse"](name, value)
+    if value is None and field.default is None:
+        return None
+    return field.metadata["parse"](name, value)
 
 
-def left_unsaid(config: Config) -> frozenset[str]:
-    """Names the model's settings that its caller left at their defaults."""
-    return vars(config)["_unsaid"]
+def usual_value(name: str) -> Any:
+    """Returns the value that `--help` shows for a setting, and that identities leave out."""
+    return SETTINGS[name].metadata["usual"]
 
 
 def names_in(*groups: str) -> list[str]:
+    """Lists the settings of these groups, in the order of the fields."""
     return [name for name, field in SETTINGS.items() if field.metadata["group"] in groups]
 
 
-def settings(config: Config, *groups: str) -> dict[str, Any]:
-    """Gives the values in these groups by name, with `model_args` as a mapping."""
-    values = vars(config) | {"model_args": dict(config.model_args)}
+def settings_in(settings: Mapping[str, Any], *groups: str) -> dict[str, Any]:
+    """Picks these groups from a value for each setting, and makes `model_args` a dictionary."""
+    values = {**settings, "model_args": dict(settings["model_args"])}
     return {name: values[name] for name in names_in(*groups)}
+
+
+def model_settings(config: Config) -> dict[str, Any]:
+    """Works out which model a configuration asks for.
+
+    A size that was given comes first, then the default of a custom model's field with that name,
+    and then the usual value.
+
+    Returns:
+        `model` as its spec, `pos`, the sizes, and `model_args` parsed and without the options that
+        are at their defaults. `d_model` is None if `params` is to choose it, and `d_ffn` is None
+        if it follows from the width.
+
+    Raises:
+        UsageError: The model lacks one of the options, or an option's value is malformed.
+    """
+    model = usual_value("model") if config.model is None else config.model
+    spec = find_model(model)
+    default_sizes, instance_args = spec.defaults_in(model)
+    found: dict[str, Any] = {"model": spec}
+    for name in ("pos", "d_model", "heads", "layers", "d_ffn"):
+        given = getattr(config, name)
+        found[name] = default_sizes.get(name, usual_value(name)) if given is None else given
+    if config.params:
+        found["d_model"] = None
+    args = read_pairs("model_args", instance_args + config.model_args)
+    found["model_args"] = spec.checked_args(args, found["pos"], all_options())
+    return found
+
+
+def _parsed_language(given: Any, alphabet: Any) -> str | Language:
+    """Checks a language, and returns its name if it is built in and else its definition."""
+    found = language(given, alphabet)
+    if takes_alphabet(given):
+        return str(given)  # A regex or a file stays text, so that `alphabet` can still be replaced.
+    return found if found.definition else found.name
+
+
+def _check_data(config: Config) -> None:
+    if config.lang is None and (config.data is None or config.alphabet):
+        raise UsageError("--lang is required, as in --lang=parity, or else --data alone.")
+    for name in ("labels", "validation_split", *reading.FLAGS):
+        if getattr(config, name) and config.data is None:
+            raise UsageError(f"--{name} applies to --data. Give a dataset, or leave --{name} out.")
+
+
+def _check_model(config: Config) -> None:
+    if config.params is not None and config.d_model is not None:
+        raise UsageError("--params chooses the width; give it or --d_model, not both.")
+    needs_source = config.freeze or config.init_member is not None or config.init_weights
+    if needs_source and not config.init_from:
+        raise ImpossibleConfigError("--freeze, --init_member and --init_weights need --init_from.")
+    model = model_settings(config)
+    if not config.params:  # With a budget, the width stays open until the task is known.
+        model["model"].check_sizes(model["pos"], model["d_model"], model["heads"])
+
+
+def _check_training(config: Config) -> None:
+    if config.epochs is not None and config.steps is not None:
+        raise UsageError(
+            "--steps trains on fresh batches and --epochs on fixed strings; give one of them."
+        )
+    if config.weight_decay and OPTIMIZERS[config.optimizer].weight_decay is None:
+        decaying = ", ".join(rule.name for rule in OPTIMIZERS.values() if rule.weight_decay)
+        raise ImpossibleConfigError(
+            f"weight_decay applies to optimizer {decaying}, not to {config.optimizer}."
+        )
+    for name in ("eval_every", "curriculum"):
+        if getattr(config, name) and not config.steps:
+            raise ImpossibleConfigError(f"--{name} applies to fresh batches; give --steps.")

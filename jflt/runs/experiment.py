@@ -1,9 +1,15 @@
-"""Resolves a flat configuration into an experiment, whose parts go to the layers that need them."""
+"""`resolve`: turns what a user asked for, a `Config`, into an `Experiment`.
+
+A `Config` is flat and leaves much open. An `Experiment` leaves nothing open, and is cut into the
+parts that the layers below take: a task, a description of the data, a model with its sizes, and a
+recipe. `resolve` and its helpers here are the only code that reads a `Config`. Everything after
+them works from the `Experiment`.
+"""
 
 import dataclasses
 import functools
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jflt._base.errors import ImpossibleConfigError, UsageError
 from jflt._base.resources import require_memory
@@ -19,7 +25,7 @@ from jflt.languages.definitions import language
 from jflt.models.catalogue import find_model
 from jflt.models.spec import BoundModel, Lengths, Shape
 from jflt.runs.budget import nearest_width
-from jflt.runs.config import Config
+from jflt.runs.config import Config, model_settings, settings_in, usual_value
 from jflt.runs.storage import migrations
 from jflt.tasks.catalogue import DEFAULT_TASK, TASKS, task_for
 from jflt.tasks.heads import sharing_a_body
@@ -33,8 +39,9 @@ if TYPE_CHECKING:
     from jflt.engines.engine import Engine
     from jflt.models.model import Model
 
+# The settings that say how many strings there are, and how long. With `--data`, files decide them.
 SIZES = ("train_size", "test_size", "train_lengths", "validation_lengths", "bins")
-_EVAL_EVERY = 1_000
+_EVAL_EVERY = 1_000  # steps between evaluations, unless `--eval_every` is given
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,8 +55,39 @@ class Execution:
 
 
 @dataclasses.dataclass(frozen=True)
+class Origin:
+    """Where a fine-tuned run takes its first weights from.
+
+    Attributes:
+        folder: The folder of the source, the run that is fine-tuned.
+        member: Which of the source's members.
+        digest: What that member's weights must hash to.
+        freeze: Whether only the new output layer is trained.
+    """
+
+    folder: str
+    member: int
+    digest: str | None
+    freeze: bool
+
+
+@dataclasses.dataclass(frozen=True)
 class Experiment:
-    """Nothing in it is still to be filled in, and what has no effect is reset."""
+    """A run that is fully decided. Settings that have no effect on it are at their defaults.
+
+    Attributes:
+        task: What the model is asked, and on which language.
+        data: How many strings there are, how long, and where they come from.
+        model: The architecture, with its sizes and options.
+        recipe: How each member is trained.
+        ensemble: The members' seeds and learning rates, and how long they train.
+        execution: The engine, the threads and the folder.
+        origin: For a fine-tuned run, where its first weights come from.
+        settings: The same again as one value for each field of `Config`. This is the form in which
+            runs are stored, compared and shown in tables.
+        takes_stored_recipe: No `recipe_version` was asked for, so a run that is already in the
+            folder keeps the one that it has.
+    """
 
     task: Task
     data: DataSpec
@@ -57,9 +95,18 @@ class Experiment:
     recipe: Recipe
     ensemble: Ensemble
     execution: Execution
-    config: Config  # It says the same in the flat form that runs are stored and compared in.
-    # No version of the recipe was asked for, so a run that is already in its folder keeps its own.
+    origin: Origin | None
+    settings: Mapping[str, Any] = dataclasses.field(hash=False)
     takes_stored_recipe: bool = dataclasses.field(default=False, compare=False)
+
+    @property
+    def config(self) -> Config:
+        """The `Config` that asks for this experiment, with every default filled in."""
+        return Config(**self.settings)
+
+    def settings_in(self, *groups: str) -> dict[str, Any]:
+        """Returns the settings of these groups by name, with `model_args` as a dictionary."""
+        return settings_in(self.settings, *groups)
 
     @property
     def shape(self) -> Shape:
@@ -93,10 +140,37 @@ class Experiment:
         return list(map(cache.dataset_of, (self.task, *self.task.companions), heads))
 
 
-def resolve(config: Config) -> Experiment:
-    """Reads the files of `config.data`, if there are any, as they decide some settings."""
+class SourceRun(NamedTuple):
+    """What `resolve` needs to know of the stored run that `init_from` names."""
+
+    experiment: Experiment
+    member: int
+    digest: str  # of that member's selected weights
+
+
+# Takes `init_from` and `init_member`. `fine_tuning.find_source` is one.
+FindSource = Callable[[str, int | None], SourceRun]
+
+
+def resolve(config: Config, find_source: FindSource | None = None) -> Experiment:
+    """Decides everything that a configuration leaves open.
+
+    It reads the files of `config.data`, if there are any, as they decide some of the settings.
+
+    Args:
+        config: What the user asked for.
+        find_source: Opens the run that `config.init_from` names, so that the model's settings can
+            be taken from it. It is an argument because opening a run itself needs this module.
+            Without it, the source is not looked at.
+
+    Raises:
+        UsageError: The settings do not go together, or the dataset or the source cannot be read.
+    """
+    if find_source and config.init_from and not config.init_weights:
+        config = _with_model_of(find_source(config.init_from, config.init_member), config)
+    config = _with_usual_values(config)
     if config.data is None:
-        return resolve_stored(config)
+        return _experiment(config)
     decision = loading.decide(_request(config))
     for name in ("train_lengths", "validation_lengths"):
         if getattr(config, name) not in (None, getattr(decision.data, name)):
@@ -108,44 +182,96 @@ def resolve(config: Config) -> Experiment:
         targets=config.targets or decision.targets,
         **_sizes_of(decision.data),
     )
-    return dataclasses.replace(resolve_stored(decided), data=decision.data)
+    return dataclasses.replace(_experiment(decided), data=decision.data)
 
 
-def resolve_stored(config: Config) -> Experiment:
-    """Reads no files, as a stored configuration already has what they decided."""
-    task = _task(config)
-    is_earlier = config.recipe_version == 1 and migrations.corrections_to(
-        vars(config) | task.settings
+def resolve_stored(settings: Mapping[str, Any]) -> Experiment:
+    """Makes an experiment from a stored run's settings, or from those of another experiment.
+
+    It reads no dataset, since such settings already hold what the files decided.
+    """
+    return _experiment(_with_usual_values(Config(**settings)))
+
+
+def _with_model_of(source: SourceRun, config: Config) -> Config:
+    """Pins down the source's weights, and takes from it each model setting that was not given."""
+    source_model, model = source.experiment.model, model_settings(config)
+    for name, size in source_model.sizes.items():
+        is_chosen_by_budget = name == "d_model" and config.params
+        if getattr(config, name) is None and not is_chosen_by_budget:
+            model[name] = size
+    if config.model is None:
+        if source_model.spec.is_code:
+            raise UsageError(
+                f"the model of {config.init_from} is code, and a folder never imports code; "
+                f"give --model={source_model.spec}."
+            )
+        model["model"] = source_model.spec
+    if model["model"].name == source_model.spec.name:
+        model["model_args"] = dict(source_model.args) | dict(model["model_args"])
+    return dataclasses.replace(
+        config,
+        init_member=source.member,
+        init_weights=source.digest,
+        bos=config.bos or source.experiment.task.bos,
+        **model,
     )
-    version = 1 if is_earlier else migrations.CURRENT_RECIPE
+
+
+def _with_usual_values(config: Config) -> Config:
+    """Fills in the settings that do not depend on the task."""
+    filled = model_settings(config)
+    if config.lang is not None:
+        filled |= {"lang": config.language, "alphabet": None}
+    if config.epochs is None and config.steps is None:
+        filled["epochs"] = usual_value("epochs")
+    return dataclasses.replace(config, **filled)
+
+
+def _experiment(config: Config) -> Experiment:
+    """Builds the parts, and writes what they decided back into the flat settings."""
+    task = _task(config)
+    # Where the two versions of the recipe train alike, a run counts as one of the current version.
+    version = migrations.CURRENT_RECIPE
+    if config.recipe_version == 1 and migrations.corrections_to(vars(config) | task.settings):
+        version = 1
     data, recipe = _data(config, task, version), _recipe(config, version)
-    bind, width = functools.partial(_model, config, task), config.d_model
+    model_of_width, width = functools.partial(_model, config, task), config.d_model
     if config.params:
-        width = nearest_width(config.params, _shape(task, data), bind)
-    model = bind(width)
-    filled = {
+        width = nearest_width(config.params, _shape(task, data), model_of_width)
+    assert width is not None
+    model = model_of_width(width)
+    filled = dataclasses.replace(
+        config,
         **task.settings,
         **model.sizes,
-        "model": model.spec,
         **_sizes_of(data),
-        "params": None,
-        "recipe_version": version,
-        "repeats": data.repeats,
-        "weight_decay": recipe.weight_decay,
-        "warmup": recipe.warmup or None,
-        "reshuffle": recipe.shuffle_seed is not None,
-        "eval_every": recipe.eval_every or None,
-    }
+        model=model.spec,
+        params=None,
+        recipe_version=version,
+        repeats=data.repeats,
+        weight_decay=recipe.weight_decay,
+        warmup=recipe.warmup or None,
+        reshuffle=recipe.shuffle_seed is not None,
+        eval_every=recipe.eval_every or None,
+    )
     return Experiment(
-        task,
-        data,
-        model,
-        recipe,
-        Ensemble(config.seeds, config.lr, _length_of(config), filled["eval_every"]),
-        Execution(config.engine, config.threads, config.tensorboard, config.out),
-        dataclasses.replace(config, **filled),
+        task=task,
+        data=data,
+        model=model,
+        recipe=recipe,
+        ensemble=Ensemble(config.seeds, config.lr, _length_of(config), filled.eval_every),
+        execution=Execution(config.engine, config.threads, config.tensorboard, config.out),
+        origin=_origin(config),
+        settings=vars(filled),
         takes_stored_recipe=config.recipe_version is None,
     )
+
+
+def _origin(config: Config) -> Origin | None:
+    if config.init_from is None:
+        return None
+    return Origin(config.init_from, config.init_member or 0, config.init_weights, config.freeze)
 
 
 def _task(config: Config) -> Task:

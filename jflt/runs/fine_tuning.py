@@ -3,13 +3,11 @@
 A run's identity holds their digest and not their folder, which is read only to start a member.
 """
 
-import dataclasses
 import functools
 import hashlib
 import itertools
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -22,8 +20,7 @@ from jflt.data.sources import Source
 from jflt.data.splits import OUTSIDE, Split
 from jflt.models import transfer
 from jflt.models.parameters import initial_weights
-from jflt.runs.config import Config, left_unsaid
-from jflt.runs.experiment import Experiment
+from jflt.runs.experiment import Experiment, Origin, SourceRun
 from jflt.runs.run import Run
 from jflt.runs.storage.folder import RunFolder
 
@@ -33,40 +30,34 @@ _MOST_REDRAWN = 40_000_000
 _inherited = LruCache(2)  # The points of a sweep often have one source.
 
 
-def pinned(config: Config) -> Config:
-    """Fills in the member, the digest, and whatever was left unsaid about the model."""
-    if not config.init_from or config.init_weights:
-        return config
-    source = _open(config)
-    member = source.best_member() if config.init_member is None else config.init_member
-    old, unsaid = source.experiment, left_unsaid(config)
-    inherited: dict[str, Any] = {n: v for n, v in old.model.sizes.items() if n in unsaid}
-    if config.params:
-        inherited.pop("d_model", None)
-    if "model" in unsaid:
-        if old.model.spec.is_code:
-            raise UsageError(f"a folder never imports code; give --model={old.model.spec}.")
-        inherited["model"] = old.model.spec
-    if str(inherited.get("model", config.model)) == old.model.spec.name:
-        inherited["model_args"] = dict(old.model.args) | dict(config.model_args)
-    return dataclasses.replace(
-        config,
-        init_member=member,
-        init_weights=_digest(source.flat_params(member, "selected")[: source.layout.size]),
-        bos=config.bos or old.task.bos,
-        **inherited,
-    )
+def find_source(folder: str, member: int | None) -> SourceRun:
+    """Opens the run that `--init_from` names, for `resolve`.
+
+    Args:
+        folder: The source's folder.
+        member: Which of its members, by default the best on validation.
+    """
+    source = _open(folder)
+    if member is None:
+        member = source.best_member()
+    parameters = source.flat_params(member, "selected")[: source.layout.size]
+    return SourceRun(source.experiment, member, _digest(parameters))
 
 
 def starter(experiment: Experiment) -> Callable[[int], np.ndarray]:
-    """Gives the function from a member's seed to its first parameters."""
-    e, pretrained = experiment, functools.cache(lambda: _pretrained(experiment.config))
+    """Returns the function from a member's seed to its first weights, as one flat vector.
+
+    The source of a fine-tuned run is opened only when that function is first called, so a run
+    whose members have all started goes on without it.
+    """
+    pretrained = functools.cache(_pretrained)
 
     def start(seed: int) -> np.ndarray:
-        fresh = initial_weights(e.module(), seed)
-        if not e.config.init_from:
+        fresh = initial_weights(experiment.module(), seed)
+        if experiment.origin is None:
             return fresh
-        return transfer.transferred(pretrained(), e.model, e.shape, e.task.tokens, fresh)
+        source, tokens = pretrained(experiment.origin), experiment.task.tokens
+        return transfer.transferred(source, experiment.model, experiment.shape, tokens, fresh)
 
     return start
 
@@ -77,13 +68,13 @@ def inherited_strings(experiment: Experiment) -> list[Split]:
     These are the source's training and validation strings in all of its languages, and whatever
     the source inherited itself. They are written in the run's own alphabet.
     """
-    config, language = experiment.config, experiment.task.language
-    if not config.init_from:
+    origin, language = experiment.origin, experiment.task.language
+    if origin is None:
         return []
 
     def find() -> list[Split]:
-        source = _open(config)
-        member = source.stored_member(config.init_member or 0)
+        source = _open(origin.folder)
+        member = source.stored_member(origin.member)
         steps = member.history[member.selected_epoch - 1]["step"] if member.history else member.step
         datasets, recipe = source.experiment.datasets(source.splits), source.experiment.recipe
         found = [
@@ -99,7 +90,7 @@ def inherited_strings(experiment: Experiment) -> list[Split]:
                 found.append(leaks.translated(split, dataset.task.language, language))
         return found
 
-    key = config.init_from, config.init_member, config.init_weights, language.alphabet
+    key = origin.folder, origin.member, origin.digest, language.alphabet
     return _inherited.get(key, find)
 
 
@@ -116,23 +107,22 @@ def _strings_seen(dataset: Dataset, batches: Source, steps: int, batch_size: int
     return [Split.outside(leaks.FROM_SOURCE, itertools.chain(drawn, validation.words))]
 
 
-def _pretrained(config: Config) -> transfer.Pretrained:
-    source = _open(config)
-    params = source.flat_params(config.init_member or 0, "selected")
+def _pretrained(origin: Origin) -> transfer.Pretrained:
+    source = _open(origin.folder)
+    params = source.flat_params(origin.member, "selected")
     trained = params[: source.layout.size]  # State may hold infinities, as a mask does.
-    if _digest(trained) != config.init_weights:
+    if _digest(trained) != origin.digest:
         raise UsageError(
-            f"{config.init_from} no longer has the weights that this run began from "
-            f"({config.init_weights})."
+            f"{origin.folder} no longer has the weights that this run began from ({origin.digest})."
         )
     if not np.isfinite(trained).all():
-        raise UsageError(f"member {config.init_member} of {config.init_from} diverged.")
+        raise UsageError(f"member {origin.member} of {origin.folder} diverged.")
     return transfer.Pretrained(source.layout, params, source.experiment.task.tokens)
 
 
-def _open(config: Config) -> Run:
+def _open(folder: str) -> Run:
     try:
-        return Run(RunFolder(str(config.init_from)), "auto", None, None)
+        return Run(RunFolder(folder))
     except UsageError as error:
         raise UsageError(f"--init_from: {error}") from error
 

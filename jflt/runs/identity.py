@@ -5,14 +5,14 @@ import json
 import re
 from typing import Any
 
-from jflt.runs.config import SETTINGS, settings
+from jflt.runs.config import SETTINGS, usual_value
 from jflt.runs.experiment import Experiment
 from jflt.runs.storage.migrations import CURRENT_RECIPE
 from jflt.tasks.catalogue import DEFAULT_TASK
 
 _SIZES = ("d_model", "heads", "layers")
 # What a setting stands for when it is missing from an identity.
-_DEFAULTS = {name: field.default for name, field in SETTINGS.items()}
+_DEFAULTS = {name: usual_value(name) for name in SETTINGS}
 _DEFAULTS |= {"loss": "mse", "recipe_version": CURRENT_RECIPE}
 
 
@@ -21,10 +21,10 @@ def identity(experiment: Experiment) -> dict[str, Any]:
 
     Values at their defaults are left out, so a setting added later changes no old identity.
     """
-    values = settings(experiment.config, "model", "recipe") | experiment.task.settings
+    values = experiment.settings_in("model", "recipe") | experiment.task.settings
     values["lang"] = experiment.task.language.fingerprint
     values["model"] = experiment.model.spec.fingerprint
-    values |= {"also": experiment.config.also, "pair": experiment.config.pair}
+    values |= {"also": experiment.settings["also"], "pair": experiment.settings["pair"]}
     if values["task"] == DEFAULT_TASK.name:
         del values["task"]
     if experiment.recipe.span:
@@ -37,7 +37,7 @@ def folder_name(experiment: Experiment) -> str:
     sizes = "".join(f"{name[0]}{heeded[name]}" for name in _SIZES if name in heeded)
     model = re.sub(r"[^A-Za-z0-9_]", "_", experiment.model.spec.name.rpartition(":")[2])[:40]
     parts = experiment.task.language.slug, model, heeded.get("pos"), sizes
-    data = settings(experiment.config, "data")
+    data = experiment.settings_in("data")
     del data["task"]  # The identity has it, unless it is the default.
     everything = _without_defaults(data) | identity(experiment)
     sha = hashlib.sha256(json.dumps(everything, sort_keys=True).encode())

@@ -14,7 +14,6 @@ from jflt.data.leaks import inherited_by
 from jflt.models.parameters import Layout, layout_of
 from jflt.models.transfer import head_spans
 from jflt.runs import tensorboard
-from jflt.runs.config import settings
 from jflt.runs.experiment import Experiment, resolve_stored
 from jflt.runs.fine_tuning import inherited_strings, starter
 from jflt.runs.identity import differences
@@ -51,7 +50,7 @@ class Job:
     def with_stored_recipe(self) -> "Job":
         """Gives the job that goes on with its folder's run, if that has an earlier recipe."""
         asked = self.experiment
-        corrections = migrations.corrections_to(vars(asked.config))
+        corrections = migrations.corrections_to(asked.settings)
         if not corrections or not asked.takes_stored_recipe:
             return self
         try:
@@ -60,7 +59,7 @@ class Job:
             return self
         if stored.get("recipe_version") != 1:
             return self
-        earlier = resolve_stored(dataclasses.replace(asked.config, recipe_version=1))
+        earlier = resolve_stored({**asked.settings, "recipe_version": 1})
         if not differences(stored, identity_for(self.folder, stored, earlier)):
             _log.warning(
                 "%s was begun with version 1 of the recipe, and keeps it: %s. For today's "
@@ -137,7 +136,9 @@ class Job:
 
     def _start(self) -> Start:
         e = self.experiment
-        return Start(starter(e), head_spans(e.model, e.shape) if e.config.freeze else None)
+        return Start(
+            starter(e), head_spans(e.model, e.shape) if e.origin and e.origin.freeze else None
+        )
 
     def _enrolled(self, stored: list[Member]) -> tuple[dict[MemberKey, Member], bool]:
         """Applies the plan, and says whether that alone changed a stored member's status."""
@@ -162,7 +163,7 @@ class Job:
     def _matching_header(self) -> Header:
         header, asked = self.folder.header(), self.experiment
         found = differences(header.identity, identity_for(self.folder, header.identity, asked))
-        in_data = differences(*(settings(e.config, "data") for e in (header.experiment, asked)))
+        in_data = differences(header.experiment.settings_in("data"), asked.settings_in("data"))
         # Other settings may draw the same strings; the same settings keep the stored strings.
         if (in_data or asked.data.path) and not found:
             inherited = inherited_by(self.folder.splits(header))

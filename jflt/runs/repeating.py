@@ -1,4 +1,10 @@
-"""Takes a stored run's settings as the start of another run."""
+"""`--config=FOLDER`: takes a stored run's settings as the start of another run.
+
+A folder stores every setting, also those that were worked out from the others. If they were all
+repeated, a flag beside `--config` would often have no effect or be refused: `--d_model=64` would
+keep the old FFN width, and `--steps` would clash with the stored `epochs`. So this module keeps
+only the settings that the run's author must have chosen, and that the new flags leave meaningful.
+"""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -7,18 +13,17 @@ from typing import Any
 from jflt._base.errors import UsageError
 from jflt.data.leaks import inherited_by
 from jflt.data.splits import Splits
-from jflt.runs.config import SETTINGS, Config, names_in
+from jflt.runs.config import Config, names_in, usual_value
 from jflt.runs.experiment import SIZES, resolve
 from jflt.runs.storage.folder import RunFolder
-from jflt.runs.storage.header import stored_settings
+from jflt.runs.storage.header import STORED_GROUPS, stored_settings
 
-_FINE_TUNING = ("init_from", "init_member", "init_weights", "freeze")
+_Flags = Mapping[str, Sequence[str]]
+_log = logging.getLogger("jflt")
 
 
-def settings_of(path: str, overridden: Mapping[str, Sequence[str]]) -> dict[str, Any]:
-    """Gives the settings that repeat the run, without those that follow from the others.
-
-    So a width that is overridden takes the FFN's along, unless the run had chosen that itself.
+def settings_of(path: str, overridden: _Flags) -> dict[str, Any]:
+    """Returns the settings that repeat a run, without those that follow from the others.
 
     Args:
         path: The run's folder.
@@ -30,62 +35,65 @@ def settings_of(path: str, overridden: Mapping[str, Sequence[str]]) -> dict[str,
     """
     folder = RunFolder(path)
     header = folder.header()
-    config, experiment = header.config_of(folder.members()), header.experiment
-    names = names_in("data", "model", "origin", "recipe", "ensemble")
-    chosen = {name: getattr(config, name) for name in names}
-    for name in experiment.model.spec.fixed:
-        del chosen[name]
-    for name in _fine_tuning_to_drop(config, overridden):
-        del chosen[name]
-    if config.data and "data" in overridden:  # The other files decide these anew.
-        dropped = [*SIZES, "task", *["lang"] * (not experiment.task.language.is_known)]
+    stored, experiment = header.settings_for(folder.members()), header.experiment
+    meaningless = {*experiment.model.spec.fixed, *_fine_tuning_to_drop(stored, overridden)}
+    chosen = {name: stored[name] for name in names_in(*STORED_GROUPS) if name not in meaningless}
+
+    dropped: list[str] = []
+    if stored["data"] and "data" in overridden:  # The other files decide these anew.
+        dropped += [*SIZES, "task"]
+        if not experiment.task.language.is_known:
+            dropped.append("lang")
     else:
-        chosen, dropped = _without_implied(chosen, config), []
-    dropped += ["d_model"] * ("params" in overridden)
-    if ("epochs" if config.steps else "steps") in overridden:
+        chosen = _without_implied(chosen, stored)
+    if "params" in overridden:
+        dropped.append("d_model")
+    other_unit = "epochs" if stored["steps"] else "steps"
+    if other_unit in overridden:
         dropped += ["epochs", "steps", "eval_every", "curriculum"]
-        dropped += ["train_size"] * experiment.data.is_fresh
+        if experiment.data.is_fresh:
+            dropped.append("train_size")
     elif set(overridden).isdisjoint([*names_in("data"), "alphabet"]):
         _warn_of_other_strings(chosen, folder.splits(header), path)
     return {name: value for name, value in chosen.items() if name not in dropped}
 
 
-def _fine_tuning_to_drop(config: Config, overridden: Mapping[str, Sequence[str]]) -> Sequence[str]:
+def _fine_tuning_to_drop(stored: Mapping[str, Any], overridden: _Flags) -> Sequence[str]:
     """Names the settings of a fine-tuned run that the other flags have made meaningless."""
 
-    def changes(name: str) -> bool:
-        stored = str(getattr(config, name)).lower()
-        return any(text.lower() != stored for text in overridden.get(name, ()))
+    def is_changed(name: str) -> bool:
+        return any(text.lower() != str(stored[name]).lower() for text in overridden.get(name, ()))
 
-    if changes("init_from"):
-        return "init_member", "init_weights"
-    if config.init_from and changes("model") and "init_from" not in overridden:
-        logging.getLogger("jflt").warning(
+    if is_changed("init_from"):
+        return ["init_member", "init_weights"]
+    if stored["init_from"] and is_changed("model") and "init_from" not in overridden:
+        _log.warning(
             "Another model cannot take the weights of %s, so it starts from fresh ones.",
-            config.init_from,
+            stored["init_from"],
         )
-        return _FINE_TUNING
-    return ("init_weights",) if changes("init_member") else ()
+        return ["init_from", "init_member", "init_weights", "freeze"]
+    return ["init_weights"] if is_changed("init_member") else []
 
 
-def _without_implied(chosen: dict[str, Any], config: Config) -> dict[str, Any]:
-    wanted = stored_settings(config)
-    for name in [name for name in chosen if SETTINGS[name].default in (None, False)]:
+def _without_implied(chosen: dict[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Tries leaving out each optional setting in turn, and does so if the run stays the same."""
+    wanted = stored_settings(stored)
+    optional = [name for name in chosen if usual_value(name) in (None, False)]
+    for name in optional:
         without = {other: value for other, value in chosen.items() if other != name}
-        if chosen[name] is SETTINGS[name].default or _resolves_to(without, wanted):
+        if chosen[name] is usual_value(name) or _resolves_to(without, wanted):
             chosen = without
     return chosen
 
 
 def _resolves_to(settings: dict[str, Any], wanted: dict[str, Any]) -> bool:
     try:
-        return stored_settings(resolve(Config(**settings)).config) == wanted
+        return stored_settings(resolve(Config(**settings)).settings) == wanted
     except UsageError:
         return False
 
 
 def _warn_of_other_strings(settings: dict[str, Any], stored: Splits, path: str) -> None:
+    """The files of a dataset, or a language's sampler, may have changed since the run began."""
     if resolve(Config(**settings)).splits(inherited_by(stored)).digest != stored.digest:
-        logging.getLogger("jflt").warning(
-            "These settings no longer give the strings that %s was trained on.", path
-        )
+        _log.warning("These settings no longer give the strings that %s was trained on.", path)

@@ -75,14 +75,13 @@ class Run:
         self.layout = dataclasses.replace(layout, state=folder.state_layout())
         self.splits = folder.splits(header)
         self.result: Record = results.summarize(header, self.members)
-        config = dataclasses.replace(
-            header.config_of(self.members),
-            lang=lang or stored.config.lang,
-            model=stored.model.spec.reopened(None if model is None else find_model(model)),
-            engine=engine,
-            out=str(folder.path),
-        )
-        self.experiment = resolve_stored(config)
+        settings = header.settings_for(self.members) | {
+            "lang": lang or stored.settings["lang"],
+            "model": stored.model.spec.reopened(None if model is None else find_model(model)),
+            "engine": engine,
+            "out": str(folder.path),
+        }
+        self.experiment = resolve_stored(settings)
         self.config: Config = self.experiment.config
         self.language: Language = self.config.language
         self.columns: tuple[str, ...] = self.experiment.task.columns

@@ -7,7 +7,6 @@ import jax
 import numpy as np
 
 from jflt._base.containers import grouped_by
-from jflt.runs.config import settings
 from jflt.runs.identity import identity
 from jflt.runs.job import Job
 from jflt.training.devices import Placement
@@ -31,7 +30,7 @@ def compatible(jobs: Sequence[Job]) -> list[list[Job]]:
     """Parts the points of one shape that would not get the results that they get alone."""
     if len(jobs) == 1 or not jobs[0].costs().engine.vmapped:
         return [[job] for job in jobs]
-    by_strings = grouped_by(jobs, lambda job: job.experiment.config.data_seed)
+    by_strings = grouped_by(jobs, lambda job: job.experiment.settings["data_seed"])
     # What a model draws depends on how its batch is padded, and so would on the others' strings.
     # The same goes for state that a model gathers from its batches.
     stays_apart = len(by_strings) == 1 or jobs[0].costs().engine.model.state_shapes()
@@ -40,7 +39,7 @@ def compatible(jobs: Sequence[Job]) -> list[list[Job]]:
 
 def _shape(job: Job) -> Hashable:
     experiment = job.experiment
-    values = identity(experiment) | settings(experiment.config, "data")
+    values = identity(experiment) | experiment.settings_in("data")
     kept = {name: value for name, value in values.items() if name not in _TRACED}
     return experiment.execution.engine, json.dumps(kept, sort_keys=True, default=str)
 

@@ -13,12 +13,11 @@ from jflt._base.errors import ImpossibleConfigError, UsageError, choose
 from jflt._base.files import parse_json_line, read_lines
 from jflt.languages.definitions import takes_alphabet
 from jflt.models.catalogue import all_options, find_model
-from jflt.models.custom.spec import is_instance
 from jflt.models.options import ModelArgs, split_outside_brackets
 from jflt.models.positions.catalogue import POSITIONS
 from jflt.models.spec import ModelSpec
-from jflt.runs.config import SETTINGS, Config, parse_setting
-from jflt.runs.experiment import Experiment, resolve
+from jflt.runs.config import SETTINGS, Config, parse_setting, usual_value
+from jflt.runs.experiment import Experiment
 from jflt.runs.identity import folder_name
 from jflt.training.ensemble import Plan
 from jflt.training.recipe import OPTIMIZERS
@@ -76,7 +75,7 @@ def _require_few(points: int) -> None:
 def _experiments(
     axes: dict[str, list[Any]], skipped: collections.Counter[str], optional_args: bool
 ) -> Iterator[Experiment]:
-    from jflt.runs.fine_tuning import pinned  # It needs JAX, and `--help` loads this module.
+    from jflt.runs.api import prepare  # It needs JAX, and `--help` loads this module.
 
     decaying = [
         n for n in OPTIMIZERS if OPTIMIZERS[n].weight_decay and n in axes.get("optimizer", ())
@@ -92,12 +91,12 @@ def _experiments(
         if len(axes.get("model", ())) > 1 and "model_args" in chosen:
             chosen["model_args"] = _args_meant_for(chosen["model"], chosen["model_args"], axes)
         if optional_args and "model_args" in chosen:
-            spec = find_model(chosen.get("model", SETTINGS["model"].default))
+            spec = find_model(chosen.get("model", usual_value("model")))
             chosen["model_args"] = heeded_args(
                 spec, chosen.get("pos", "none"), chosen["model_args"]
             )
         try:
-            yield resolve(pinned(Config(**chosen)))
+            yield prepare(Config(**chosen))
         except ImpossibleConfigError as error:
             skipped[str(error)] += 1
 
@@ -143,8 +142,7 @@ def _axis_values(name: str, given: Any) -> list[Any]:
         raise UsageError(f"{name} is empty; give at least one value.")
     if len(alternatives) > 1 and SETTINGS[name].metadata["group"] == "execution":
         raise UsageError(f"{name} is not part of a run's identity; give each its own --out.")
-    # Config reads an instance of a module, as its fields are options.
-    return [value if is_instance(value) else parse_setting(name, value) for value in alternatives]
+    return [parse_setting(name, value) for value in alternatives]
 
 
 def _split_text(name: str, value: Any) -> list[Any]:
@@ -158,8 +156,7 @@ def _split_text(name: str, value: Any) -> list[Any]:
     parts = parsing.items(name, value)
     # An optional setting can be compared with its absence, as in --clip=none,1.
     return [
-        None if part.lower() == "none" and SETTINGS[name].default is None else part
-        for part in parts
+        None if part.lower() == "none" and usual_value(name) is None else part for part in parts
     ]
 
 

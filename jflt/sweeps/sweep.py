@@ -12,7 +12,7 @@ from jflt._base.containers import grouped_by
 from jflt._base.errors import UsageError
 from jflt.models.spec import BoundModel
 from jflt.runs import tensorboard
-from jflt.runs.config import parse_setting, settings
+from jflt.runs.config import parse_setting
 from jflt.runs.job import Job
 from jflt.runs.storage.earlier_fingerprints import folder_name_in
 from jflt.runs.storage.folder import RunFolder
@@ -101,7 +101,7 @@ def run_grid(
         "points": [
             {
                 "name": job.name,
-                "config": stored_settings(job.experiment.config),
+                "config": stored_settings(job.experiment.settings),
                 "members": len(job.plan),
             }
             | outcome
@@ -124,7 +124,7 @@ def _parse_shard(shard: str) -> tuple[int, int]:
 
 def _in_running_order(points: list[Point]) -> list[Point]:
     """Points that share data are neighbours, the largest first, which also balances shards."""
-    by_data = grouped_by(points, lambda p: tuple(settings(p.experiment.config, "data").values()))
+    by_data = grouped_by(points, lambda p: tuple(p.experiment.settings_in("data").values()))
     return [
         point
         for group in by_data

@@ -14,7 +14,7 @@ import jflt
 from jflt._base import compilation
 from jflt._base.containers import LruCache
 from jflt.engines.fused import build
-from jflt.runs.api import train_observed
+from jflt.runs.api import prepare, train_observed
 from tests.conftest import TINY
 
 ONES = np.ones(3, np.float32)
@@ -134,7 +134,9 @@ def test_reports_do_not_multiply_with_the_members(tmp_path, monkeypatch):
     monkeypatch.setattr("jflt.training.ensemble._LONGEST_SILENCE_SECONDS", float("inf"))
     done = []
     config = jflt.Config(**TINY | {"epochs": 1}, seeds="0-99", out=tmp_path)
-    train_observed(config, lambda members: done.append(sum(len(m.history) for m in members)))
+    train_observed(
+        prepare(config), lambda members: done.append(sum(len(m.history) for m in members))
+    )
     assert (done[0], done[-1]) == (0, 100) and 3 <= len(done) <= 10
 
 

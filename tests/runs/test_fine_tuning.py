@@ -10,8 +10,9 @@ from flax.traverse_util import flatten_dict
 
 import jflt
 from jflt.models.parameters import initial_parameters, layout_of
+from jflt.runs.api import prepare
 from jflt.runs.experiment import resolve
-from jflt.runs.fine_tuning import pinned, starter
+from jflt.runs.fine_tuning import starter
 from jflt.runs.identity import folder_name
 from tests.building import experiment, noise
 
@@ -31,7 +32,7 @@ def tuning(source, **more):
 
 
 def test_the_body_is_carried_over_by_token_and_position_and_the_head_is_new(source):
-    own = resolve(pinned(tuning(source.folder, bins="2-20", init_member=1)))
+    own = prepare(tuning(source.folder, bins="2-20", init_member=1))
     assert (own.config.d_model, own.config.layers, own.config.pos) == (6, 2, "learned")
     as_tree = layout_of(own.module()).to_tree
     new, fresh = as_tree(starter(own)(5)), as_tree(initial_parameters(own.module(), 5))
@@ -47,14 +48,14 @@ def test_the_body_is_carried_over_by_token_and_position_and_the_head_is_new(sour
 def test_a_frozen_run_changes_its_head_alone_and_outlives_its_source(source, tmp_path):
     copy = shutil.copytree(source.folder, tmp_path / "copy")
     config = tuning(copy, freeze=True, optimizer="adamw", out=tmp_path / "tuned")
-    own = resolve(pinned(config))
+    own = prepare(config)
     assert folder_name(own) == folder_name(
-        resolve(pinned(tuning(source.folder, freeze=True, optimizer="adamw")))
+        prepare(tuning(source.folder, freeze=True, optimizer="adamw"))
     )
-    other = pinned(
+    other = prepare(
         tuning(copy, freeze=True, optimizer="adamw", init_member=1 - own.config.init_member)
     )
-    assert folder_name(own) != folder_name(resolve(other))
+    assert folder_name(own) != folder_name(other)
     first = flatten_dict(layout_of(own.module()).to_tree(starter(own)(0)))
     jflt.train(config)
     shutil.rmtree(copy)

@@ -10,7 +10,7 @@ import pytest
 import jflt
 from jflt import main
 from jflt._base import interrupts
-from jflt.runs.api import train_observed
+from jflt.runs.api import prepare, train_observed
 from jflt.runs.storage import checkpoints, files
 from jflt.sweeps import schedule
 from tests.conftest import TINY, finish, start_python
@@ -88,7 +88,7 @@ def test_a_handler_that_does_not_raise_does_not_end_the_run(tmp_path, handlers):
     seen = []
     signal.signal(signal.SIGTERM, lambda number, _: seen.append(number))
     config = jflt.Config(**TINY, out=tmp_path)
-    train_observed(config, lambda members: members[0].history and signal.raise_signal(15))
+    train_observed(prepare(config), lambda members: members[0].history and signal.raise_signal(15))
     signal.signal(signal.SIGTERM, handlers[signal.SIGTERM])
     assert seen == [15] * 3 and epochs_in(tmp_path) == [3]
 
@@ -103,7 +103,7 @@ def test_training_needs_no_main_thread(tmp_path):
 def test_sigterm_ends_a_script_without_a_handler_after_the_save(tmp_path):
     code = f"""if True:
         import signal, jflt
-        from jflt.runs import checkpoints
+        from jflt.runs.storage import checkpoints
         save = checkpoints.save
         checkpoints.save = lambda *given: signal.raise_signal(signal.SIGTERM) or save(*given)
         jflt.train(jflt.Config(**{TINY}, out={str(tmp_path)!r}))"""

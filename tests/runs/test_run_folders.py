@@ -203,7 +203,7 @@ def test_an_interrupted_wish_for_many_epochs_can_be_taken_back(tmp_path):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        train_observed(jflt.Config(**TINY | {"epochs": 100_000}, out=tmp_path), interrupt)
+        train_observed(resolve(jflt.Config(**TINY | {"epochs": 100_000}, out=tmp_path)), interrupt)
     (member,) = train(tmp_path, epochs=2).result["members"]
     assert (member["epochs"], member["status"]) == (5, "done")
 

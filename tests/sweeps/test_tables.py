@@ -35,7 +35,7 @@ def write_point(folder, members, **settings):
         | {"scores": {"selected": {"validation": {"accuracy": validation, "loss": 0.1}}}}
         for seed, (lr, validation, selected, best) in enumerate(members)
     ]
-    config = stored_settings(experiment("parity", bins="51-100", **settings).config)
+    config = stored_settings(experiment("parity", bins="51-100", **settings).settings)
     sizes = {"constant": 0.25, "strings": 200, "shared": 0}
     splits = [{"name": n, "role": r} | sizes for n, r in (("validation",) * 2, ("bin0", "test"))]
     (folder / "result.json").write_text(

@@ -77,7 +77,7 @@ def _found(group: list[Record], lang: str, model: str, results: Results, suite: 
     experiment = RunFolder(folder).header().experiment if (folder / files.CONFIG).exists() else None
     kind = suite.get("classes", {}).get(best["lang"])
     if not kind and (experiment or best["lang"] in CATALOGUE):
-        kind = class_of(experiment.config.lang if experiment else best["lang"])
+        kind = class_of(experiment.settings["lang"] if experiment else best["lang"])
     bins = []
     for number, lengths in bins_of(chosen):
         own: Record = {"lengths": list(parsing.window("bins", lengths, shortest=0))}

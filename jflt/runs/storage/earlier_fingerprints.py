@@ -53,7 +53,7 @@ def _as_in_format_1(experiment: Experiment) -> Experiment:
 def _was_trained_by(folder: RunFolder, asked: Experiment) -> bool:
     try:
         # Opening a run with its code compares the losses.
-        run = Run(folder, asked.execution.engine, asked.config.language, asked.model.spec)
+        run = Run(folder, asked.execution.engine, asked.task.language, asked.model.spec)
         if not asked.task.language.is_code or asked.data.path:
             return True
         return run.experiment.splits().digest == folder.header().strings_digest

@@ -13,14 +13,14 @@ from jflt._base.user_code.importing import is_reference
 from jflt.data.dataset import Dataset
 from jflt.languages.definitions import from_stored
 from jflt.models.custom.spec import CustomModel
-from jflt.runs.config import SETTINGS, Config, names_in, settings
+from jflt.runs.config import names_in, parse_setting, settings_in, usual_value
 from jflt.runs.experiment import Experiment, resolve_stored
 from jflt.runs.identity import identity
 from jflt.runs.storage import migrations
 from jflt.training.member import Member
 from jflt.version import __version__
 
-_STORED_GROUPS = ("data", "model", "origin", "recipe", "ensemble")
+STORED_GROUPS = ("data", "model", "origin", "recipe", "ensemble")
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
 
@@ -69,10 +69,10 @@ class Header:
         for name in {"lang", "model"} - own.keys():
             if is_reference(str(document["config"][name]).strip()):  # A folder never runs code.
                 raise ValueError(f"its {name} has no definition")
-        config = Config(**migrations.current_settings(document["config"]) | own)
-        version = {"recipe_version": 1} if config.recipe_version == 1 else {}
+        settings = migrations.current_settings(document["config"]) | own
+        version = {"recipe_version": 1} if settings["recipe_version"] == 1 else {}
         return cls(
-            experiment=resolve_stored(config),
+            experiment=resolve_stored(settings),
             identity=document["identity"] | version,
             strings_digest=document["strings_digest"],
             files_digest=document.get("files_digest"),
@@ -85,7 +85,7 @@ class Header:
     def to_document(self) -> Record:
         model = self.experiment.model.spec.stored
         return {
-            "config": stored_settings(self.experiment.config),
+            "config": stored_settings(self.experiment.settings),
             "identity": self.identity,
             "strings_digest": self.strings_digest,
             "files_digest": self.files_digest,
@@ -96,27 +96,26 @@ class Header:
             "language": self.experiment.task.language.stored,
         } | ({"model": model} if model else {})
 
-    def config_of(self, members: list[Member]) -> Config:
-        """Gives the configuration that asks for all of these members."""
-        if not members:
-            return self.experiment.config
-        return dataclasses.replace(
-            self.experiment.config,
-            lr=tuple(member.lr for member in members),
-            seeds=tuple(member.seed for member in members),
-            **{members[0].unit: max(member.wanted for member in members)},  # type: ignore[arg-type]
-        )
+    def settings_for(self, members: list[Member]) -> dict[str, Any]:
+        """Returns the run's settings, changed so that they ask for all of these members."""
+        settings = dict(self.experiment.settings)
+        if members:
+            settings["lr"] = parse_setting("lr", [member.lr for member in members])
+            settings["seeds"] = parse_setting("seeds", [member.seed for member in members])
+            settings[members[0].unit] = max(member.wanted for member in members)
+        return settings
 
 
-def stored_settings(config: Config) -> Record:
-    return _as_read_back(settings(config, *_STORED_GROUPS))
+def stored_settings(settings: Mapping[str, Any]) -> Record:
+    """Returns an experiment's settings as `config.json` and `result.json` hold them."""
+    return _as_read_back(settings_in(settings, *STORED_GROUPS))
 
 
 def with_later_settings(stored: Record) -> Record:
     """Adds the settings that came after these were stored, with the values that fit them."""
     stored = migrations.current_settings(stored)
-    later = (name for name in names_in(*_STORED_GROUPS) if name not in stored)
-    return stored | _as_read_back({name: SETTINGS[name].default for name in later})
+    later = (name for name in names_in(*STORED_GROUPS) if name not in stored)
+    return stored | _as_read_back({name: usual_value(name) for name in later})
 
 
 def _as_read_back(values: Record) -> Record:

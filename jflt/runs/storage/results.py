@@ -14,7 +14,7 @@ def summarize(header: Header, members: list[Member]) -> Record:
     engines = sorted({member.engine for member in members if member.engine})
     return {
         "format": files.FORMAT,
-        "config": stored_settings(header.config_of(members)),
+        "config": stored_settings(header.settings_for(members)),
         "language": header.experiment.task.language.fingerprint,
         "model": header.experiment.model.spec.fingerprint,
         "engine": "+".join(engines),
