@@ -14,7 +14,7 @@ import jflt
 from jflt._base import drawing
 from jflt._base.tables import markdown
 from jflt._base.text import percent
-from jflt.analysis import findings
+from jflt.analysis.probes.api import word_for_figures
 from jflt.analysis.probes.linear_probes import pearson
 from jflt.analysis.reports import run_figures
 
@@ -69,7 +69,7 @@ class Model:
         self.member = self.run.best_member()
         self.network = self.run.network(self.member)
         self.probes = jflt.probe(self.run)
-        self.word = findings.shown_word(self.run)
+        self.word = word_for_figures(self.run)
         self.symbols = self.network.task.language.decode(self.word)
 
     def row(self) -> list[str]:

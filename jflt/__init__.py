@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from jflt.analysis.constructions import Construction, construct
     from jflt.analysis.external_models import score
     from jflt.analysis.extraction.api import extract
-    from jflt.analysis.findings import probe
+    from jflt.analysis.probes.api import probe
     from jflt.analysis.proofs.api import prove
     from jflt.analysis.reports.api import analyze
     from jflt.runs.api import restore, train
@@ -74,7 +74,7 @@ _LAZY = {
     "sweep": "jflt.sweeps.sweep",
     "table": "jflt.sweeps.table",
     "analyze": "jflt.analysis.reports.api",
-    "probe": "jflt.analysis.findings",
+    "probe": "jflt.analysis.probes.api",
     "prove": "jflt.analysis.proofs.api",
     "extract": "jflt.analysis.extraction.api",
     "score": "jflt.analysis.external_models",

@@ -1,4 +1,9 @@
-"""`score`: judges a model that was trained elsewhere, and can store the result."""
+"""`score`: judges a model that was trained outside jflt, and is given as a Python function.
+
+The function gets the length curve and the search for a counterexample that `analyze` gives a run.
+Its scores on test bins can also be stored as a result.json, which `compare` and `table` then read
+as they read a run's.
+"""
 
 import os
 from collections.abc import Callable
@@ -10,8 +15,9 @@ import numpy as np
 from jflt._base import parsing
 from jflt._base.errors import UsageError
 from jflt._base.parsing import Record
-from jflt.analysis.counterexamples.failures import find_breaks, reach
-from jflt.analysis.counterexamples.judge import Judge, judge_function
+from jflt.analysis.counterexamples.error_rates import find_failures, not_finite_field
+from jflt.analysis.counterexamples.examiners import Examiner, examiner_of_function
+from jflt.analysis.counterexamples.search import default_max_length
 from jflt.data.dataset import Dataset
 from jflt.languages.definitions import language
 from jflt.languages.language import Language
@@ -21,6 +27,9 @@ from jflt.runs.experiment import Experiment, resolve
 from jflt.runs.storage import files
 from jflt.runs.storage.header import stored_settings
 from jflt.training.selection import bin_accuracies
+
+# The `engine` of a result that `score` stored. Its spelling is part of the stored format.
+_EXTERNAL_ENGINE = "elsewhere"
 
 
 def score(
@@ -50,8 +59,8 @@ def score(
         seed: Fixes the strings.
         bins: Windows of lengths to score too, on the strings that a run with these settings has.
         out: A folder in which to store those scores, for `compare` and `table`.
-        name: What they call the model.
-        parameters: How many it has, for them to show.
+        name: The model's name in `compare` and `table`.
+        parameters: The model's number of parameters, which they show.
 
     Returns:
         The length curve, the errors by state and a counterexample; see docs/analysis.md. With
@@ -60,42 +69,51 @@ def score(
     Raises:
         UsageError: `predict_fn` gives another shape or values outside [0, 1], no member has
             such a length, or `out` holds a run.
+
+    Example:
+        def always_even(strings):
+            return [np.ones((len(string), 1)) for string in strings]
+
+        assert jflt.score(always_even, "parity")["counterexample"]["prefix"] == "1"
     """
-    spec = language(lang)
-    spec.machine.is_member(())  # A transduction refuses this, before the user's model runs.
-    window = parsing.window("train_lengths", train_lengths or spec.defaults.train_lengths)
-    longest = parsing.integer(
-        "max_length", max_length or reach(window), window[0], parsing.MAX_LENGTH
+    lang = language(lang)
+    lang.machine.is_member(())  # A transduction raises here, before the function is called.
+    window = parsing.window("train_lengths", train_lengths or lang.defaults.train_lengths)
+    max_length = parsing.integer(
+        "max_length", max_length or default_max_length(window), window[0], parsing.MAX_LENGTH
     )
-    judge = judge_function(predict_fn, spec, parse_setting("targets", targets))
-    span = window[0], longest
-    found = find_breaks(judge, span, parse_setting("sampler", sampler), parsing.seed("seed", seed))
+    examiner = examiner_of_function(
+        predict_fn, lang, parse_setting("targets", targets), parse_setting("sampler", sampler)
+    )
+    found = find_failures(examiner, (window[0], max_length), parsing.seed("seed", seed))
     if bins is None and out is None:
         return found
+
+    # Draw the splits that a run with these settings would have, and score the function on them.
     data = {"train_lengths": window, "bins": bins, "sampler": sampler, "data_seed": seed}
-    experiment = resolve(Config(language(lang), targets=judge.task.settings["targets"], **data))
+    experiment = resolve(Config(lang, targets=examiner.task.settings["targets"], **data))
     dataset = experiment.dataset()
-    scores = {split.name: _scores(judge, split.words) for split in dataset.splits.scored}
+    scores = {split.name: _scores(examiner, split.words) for split in dataset.splits.scored}
     if out is not None:
-        result = _result(experiment, dataset, scores, str(name), parameters)
+        result = _as_result(experiment, dataset, scores, str(name), parameters)
         _store(parsing.path(out), result | {"counterexample": found["counterexample"]})
     tests = (split for split in dataset.records if split["role"] == "test")
     return found | {"bins": [split | scores[split["name"]] for split in tests]}
 
 
-def _scores(judge: Judge, words: list[Word]) -> Record:
-    wrong = judge.wrong_positions(words)
+def _scores(examiner: Examiner, words: list[Word]) -> Record:
+    wrong = examiner.wrong_positions(words)
     return {
-        "accuracy": 1 - float(np.mean([own.any() for own in wrong])),
+        "accuracy": 1 - float(np.mean([flags.any() for flags in wrong])),
         "token_accuracy": 1 - float(np.concatenate(wrong).mean()),
         "loss": None,
-    } | judge.not_finite(words, wrong)
+    } | not_finite_field(examiner, words, wrong)
 
 
-def _result(
+def _as_result(
     experiment: Experiment, dataset: Dataset, scores: Record, name: str, parameters: int | None
 ) -> Record:
-    """It has the form of a run's result, with one member of one epoch and no recipe."""
+    """Returns the content of a result.json that has one member, one epoch and no recipe."""
     accuracies = bin_accuracies(scores)
     member = {"seed": 0, "lr": None, "epochs": 1, "max_epochs": 1, "selected_epoch": 1}
     member |= {"params": parameters and parsing.integer("parameters", parameters, most=10**15)}
@@ -106,7 +124,7 @@ def _result(
         | {"model": name, "pos": "none", "model_args": {}},
         "language": experiment.task.language.fingerprint,
         "model": name,
-        "engine": "elsewhere",
+        "engine": _EXTERNAL_ENGINE,
         "strings_digest": dataset.splits.digest,
         "files_digest": None,
         "splits": dataset.records,

@@ -26,7 +26,7 @@ def _prove(flags: Flags) -> None:
 
 
 def _print_verdict(found: Record) -> None:
-    from jflt.analysis.verdicts import of_proof
+    from jflt.analysis.sentences import of_proof
 
     print(of_proof(found))
     print(f"\nMember {found['member']} (seed {found['seed']}, lr {found['lr']}).")
@@ -68,7 +68,7 @@ def _extract(flags: Flags) -> None:
     if as_json:
         output.print_json(found)
         return
-    from jflt.analysis.verdicts import of_extraction
+    from jflt.analysis.sentences import of_extraction
 
     print(of_extraction(found))
     if found["differences"]:

@@ -122,7 +122,7 @@ def _explain_not_finite(scores: list[Record]) -> None:
 
 
 def _eval(flags: Flags) -> None:
-    from jflt.analysis.subjects import is_run
+    from jflt.analysis.loading import is_run
     from jflt.runs.storage.evaluations import with_distinct_counts
 
     as_json = flags.switch("json")

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import jflt
-from jflt.analysis.counterexamples.judge import Judge
-from jflt.analysis.counterexamples.prefix_search import stress_words
+from jflt.analysis.counterexamples.examiners import examiner_of
+from jflt.analysis.counterexamples.stress import pumped_prefixes
 from jflt.models.parameters import layout_of
 from jflt.tasks.next_symbols import NextSymbols
 from jflt.training.network import Network
@@ -47,9 +47,9 @@ def test_constructions_hold_at_length_10000(name, engine):
     assert all(len(s) == LONG and lang.accepts(s) for s in WORST_CASES[name])
     words = network.encode(WORST_CASES[name])
     if engine == "fused":
-        words += stress_words(spec(lang).machine, LONG, Random(0))
+        words += pumped_prefixes(spec(lang).machine, LONG, Random(0))
         words += network.encode(lang.sample(1, (LONG - 200, LONG)))
-    assert Judge(network.task, network.predict).shortest_mistake(words) is None
+    assert examiner_of(network, "uniform").shortest_mistake(words) is None
 
 
 def test_beyond_its_stated_length_a_construction_would_fail_and_is_refused():

@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 
 import jflt
-from jflt.analysis.counterexamples.examiners import examiner_of
 from jflt.analysis.proofs import counting
-from jflt.analysis.proofs.deciding import Case
 from jflt.analysis.proofs.one_layer import OneLayer
+from jflt.analysis.proofs.prover import Prover
 from jflt.analysis.specification import specification_of
 from tests.building import network
 
@@ -49,7 +48,7 @@ def test_counting_gives_what_brute_force_does(settings, longest, tmp_path):
     config = jflt.Config(**small | settings, out=tmp_path)
     own = jflt.train(config).network(0)
     shortest, shares = brute_force(own, longest)
-    record, _ = Case(examiner_of(own, "uniform"), (1, longest), longest, longest).decide()
+    record, _ = Prover(own, "uniform", (1, longest), longest, longest).decide()
     assert (record["verdict"], record["method"]) == ("refuted", "counting")
     example = record["counterexample"]
     assert (example["length"], example["shortest"]) == (shortest, True)
@@ -67,7 +66,7 @@ def test_an_output_within_rounding_of_the_threshold_is_undecided():
     counted = counting.count(OneLayer.of(own), specification_of(own.task), 5, 1e9)
     assert counted.right_to == 0
     assert {(p["low"], p["accuracy"], p["high"]) for p in counted.accuracy} == {(0, 1, 1)}
-    assert Case(examiner_of(own, "uniform"), (1, 5), 5, 5).decide().record["verdict"] == "unknown"
+    assert Prover(own, "uniform", (1, 5), 5, 5).decide().record["verdict"] == "unknown"
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import pytest
 import jflt
 from jflt.analysis.counterexamples.examiners import examiner_of
 from jflt.analysis.proofs import certificates, checker
-from jflt.analysis.proofs.deciding import Case, as_recurrence
+from jflt.analysis.proofs.prover import Prover, as_recurrence
 from tests.building import network
 
 SMALL = {"d_model": 6, "train_size": 600, "test_size": 30, "epochs": 12, "lr": 0.02}
@@ -27,7 +27,7 @@ LEARNED = {
 
 
 def decide(own, **limits):
-    return Case(examiner_of(own, "uniform"), (1, 200), 100, **limits).decide()
+    return Prover(own, "uniform", (1, 200), 100, **limits).decide()
 
 
 def is_wrong(own, string):
@@ -65,7 +65,7 @@ def test_a_proved_network_is_right_on_long_random_and_pumped_strings(proved):
     assert max(map(len, words)) > 1_000
     for engine in ("auto", "xla"):
         examiner = examiner_of(dataclasses.replace(own, engine_name=engine), "uniform")
-        assert examiner.mistakes(words) == []
+        assert examiner.shortest_mistake(words) is None
 
 
 def test_a_network_with_a_planted_fault_passes_neither_checker_nor_search(proved):
@@ -78,7 +78,7 @@ def test_a_network_with_a_planted_fault_passes_neither_checker_nor_search(proved
         params = own.params.copy()
         params[rng.integers(len(params), size=2)] += rng.normal(0, 3, 2)
         changed = dataclasses.replace(own, params=params)
-        if examiner_of(changed, "uniform").mistakes(short):
+        if examiner_of(changed, "uniform").shortest_mistake(short) is not None:
             faulty += 1
             recurrence, automaton = as_recurrence(changed)
             forged = dataclasses.replace(certificate, digest=recurrence.digest)

@@ -9,7 +9,7 @@ import pytest
 
 import jflt
 from jflt._base import drawing
-from jflt.analysis.reports import api, run_figures, sweep_figures
+from jflt.analysis.reports import api, run_figures, sweep_summary
 from jflt.sweeps.heat_map import heat_map
 from jflt.training.selection import Selection
 from tests.conftest import TINY, snapshot
@@ -119,7 +119,7 @@ def figures_with_long_labels():
     effects = [{"setting": "model", "value": m, "first_bin": 1, "last_bin": 0} for m in models]
     tokens = [f"PUSH{n}" for n in range(28)]
     yield heat_map(rows)
-    yield sweep_figures.effects(effects)
+    yield sweep_summary.effects_figure(effects)
     yield run_figures.errors_by_state([{"state": f"{LONG}{n}", "error_rate": 1} for n in range(9)])
     yield run_figures.attention_maps({"a/attention_weights": np.ones((2, 28, 28))}, tokens)
 

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from jflt.analysis.proofs import one_layer
-from jflt.analysis.proofs.cells import Recurrence
 from jflt.analysis.proofs.coarse_intervals import Balls
 from jflt.analysis.proofs.points import Points
 from jflt.analysis.proofs.ranges import APPROXIMATION, DECISIVE, Ranges
+from jflt.analysis.proofs.recurrence import Recurrence
 from tests.building import network
 
 RECURRENT = [

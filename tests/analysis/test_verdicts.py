@@ -11,7 +11,7 @@ import pytest
 import jflt
 from jflt.analysis.counterexamples import narrow_margins
 from jflt.analysis.counterexamples.examiners import examiner_of
-from jflt.analysis.proofs.deciding import Case
+from jflt.analysis.proofs.prover import Prover
 from tests.building import network
 from tests.conftest import ROOT, TINY
 
@@ -85,7 +85,7 @@ def test_a_search_never_proves():
         tree["readout"]["bias"][:] = -5, 5
 
     own = network("tomita-1", weights, layers=2, d_model=2, model_args="readout_bias=true")
-    record, _ = Case(examiner_of(own, "uniform"), (1, 20), 20, effort=0.1).decide()
+    record, _ = Prover(own, "uniform", (1, 20), 20, effort=0.1).decide()
     assert (record["verdict"], record["right_to"]) == ("unknown", 20)
 
 
@@ -100,6 +100,8 @@ def test_the_margin_leads_to_a_mistake_that_random_strings_miss():
 
     own = network("regex:[01]*", weights, model="lstm", d_model=1, targets="symbols")
     examiner, rng = examiner_of(own, "uniform"), Random(0)
-    assert not examiner.mistakes([tuple(rng.choices((0, 1), k=60)) for _ in range(2_000)])
-    word = narrow_margins.bred_mistake(examiner, (1, 60), 20, rng)
+    assert (
+        examiner.shortest_mistake([tuple(rng.choices((0, 1), k=60)) for _ in range(2_000)]) is None
+    )
+    word = narrow_margins.evolve_mistake(examiner, (1, 60), 20, rng)
     assert 2 * sum(word) - len(word) == 50

@@ -48,7 +48,7 @@ def test_the_paper_is_not_quoted_for_another_question(cli, flag):
     "flag", ["--model_args=pre_norm=true", "--task=classify", "--lang=my_language:ends_in_a"]
 )
 def test_the_suggested_commands_work(cli, flag, monkeypatch):
-    monkeypatch.setattr("jflt.analysis.proofs.deciding.COUNTED_TO", 50)
+    monkeypatch.setattr("jflt.analysis.proofs.prover.COUNTED_TO", 50)
     ends_in_a = jflt.machine("ab", "", lambda _, symbol: symbol, lambda last: last == "a")
     monkeypatch.setitem(sys.modules, "my_language", types.SimpleNamespace(ends_in_a=ends_in_a))
     out = cli(*TINY_FLAGS, "--lang=regex:(a|b)*a", flag, "--out=it's $mine")[1]

@@ -11,7 +11,7 @@ from scipy import stats
 
 import jflt
 from jflt._base import tables
-from jflt.analysis.reports.effects import summarize_sweep
+from jflt.analysis.reports.sweep_summary import summarize_sweep
 from jflt.runs.storage.header import stored_settings
 from jflt.sweeps.records import read_results
 from tests.building import experiment

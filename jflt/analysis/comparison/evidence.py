@@ -7,12 +7,11 @@ from pathlib import Path
 from jflt._base.errors import UsageError
 from jflt._base.parsing import Record
 from jflt.analysis.comparison.entries import Found
-from jflt.analysis.proofs.api import case_of, failed_test_string, stored
+from jflt.analysis.proofs.api import QUICK_EFFORT, failed_test_string, prover_for, store_verdict
 from jflt.runs.api import restore_if_code
 from jflt.runs.storage import files, verdicts
 from jflt.sweeps.records import failed_bin
 
-_EFFORT = 0.1  # A verdict that needs more is left to `prove`.
 _KEPT = ("verdict", "right_to", "counterexample", "certificate", "failed_bin")
 
 
@@ -51,7 +50,7 @@ def _evidence(found: Found, folder: Path, code: Record) -> Record:
         return {"verdict": "refuted", "counterexample": example}
     if proof and verdicts.proves(proof, run.experiment.data.longest):
         return proof
-    return stored(run, index, case_of(run, index, _EFFORT).decide(), folder)
+    return store_verdict(run, index, prover_for(run, index, QUICK_EFFORT).decide(), folder)
 
 
 def _outranked_by_tests(evidence: Record, member: Record) -> Record:

@@ -1,116 +1,250 @@
-"""Holds a network to its task: which strings may be asked, and where is each answered wrongly?"""
+"""`Examiner`: which strings may a model be asked about, and where are its answers wrong?
+
+A *word* is a string as a tuple of symbol numbers. A *question* is a word for which the task defines
+a right answer, and a *mistake* is a question that the model answers wrongly. Tasks differ in what
+their questions are, and the subclasses of `Examiner` hide that difference from the search:
+
+    PrefixExaminer          `next` and `state`    every live prefix (one that starts some member)
+    ClassifierExaminer      `classify`            every string
+    TransductionExaminer    `transduce`           every well-formed input
+
+`examiner_of` chooses the subclass for a network, and `examiner_of_function` wraps a model that is
+given as a Python function.
+"""
 
 import abc
 import dataclasses
-from collections.abc import Sequence, Set
+import itertools
+from collections.abc import Callable, Iterator, Sequence, Set
 from random import Random
+from typing import Any, ClassVar
 
 import numpy as np
 
+from jflt._base import parsing
 from jflt._base.errors import UsageError
 from jflt._base.parsing import Record, Window
-from jflt.analysis.counterexamples.judge import Judge
-from jflt.languages.machine import Word
+from jflt.analysis.counterexamples import stress
+from jflt.languages.language import Language
+from jflt.languages.machine import Machine, State, Word
 from jflt.languages.transduction import NoAnswerError
+from jflt.tasks.next_symbols import TARGETS, NextSymbols
+from jflt.tasks.task import Task
 from jflt.tasks.transduce import Transduce
 from jflt.training.network import Network
 
+# A model is given about this many positions in one call. A function gets fewer, because another
+# framework's attention may need memory for the square of this number.
+_BATCH_POSITIONS = 100_000
+_FUNCTION_BATCH_POSITIONS = 8_192
 
-@dataclasses.dataclass(frozen=True)
+# The listing of all questions ends before a length that exceeds one of these limits.
+_MAX_LISTED_PREFIXES = 50_000
+_MAX_LISTED_POSITIONS = 1_000_000  # in those prefixes
+_MAX_LISTED_STRINGS = 40_000
+_MAX_LISTED_LENGTH = 200  # for an alphabet of one symbol, which has one string at every length
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Examiner(abc.ABC):
-    network: Network
-    sampler: str
+    """A model together with the task that it is held to.
+
+    The defaults of the methods serve a task that judges each string as a whole.
+
+    Attributes:
+        task: Defines the right answers.
+        predict: Runs the model on words, and returns a [time, columns] array of probabilities for
+            each of them.
+        sampler: How random questions are drawn, as one of the choices of `--sampler`.
+        max_length: The most symbols that the model can read.
+        batch_positions: About how many positions `predict` is given in one call.
+        checks_prefixes: Whether asking a word also asks all of its prefixes.
+    """
+
+    checks_prefixes: ClassVar[bool] = False
+
+    task: Task
+    predict: Callable[[Sequence[Word]], Sequence[np.ndarray]]
+    sampler: str = "uniform"
+    max_length: int = parsing.MAX_LENGTH
+    batch_positions: int = _BATCH_POSITIONS
+
+    # What may be asked.
+
+    @property
+    def knows_questions(self) -> bool:
+        """Whether `is_question` recognises the questions. If not, only drawn words are asked."""
+        return True
+
+    @abc.abstractmethod
+    def is_question(self, word: Word) -> bool:
+        """Says whether the task defines a right answer for this word."""
+
+    def question_near(self, word: Word) -> Word | None:
+        """Returns the word if it is a question, or else a similar one if that is easy to find."""
+        return word if self.is_question(word) else None
+
+    def all_questions(self, lengths: Window) -> Iterator[tuple[int, list[Word]]]:
+        """Lists every question, shortest first, for as long as they are few enough to run.
+
+        Args:
+            lengths: The listing ends at `lengths[1]` at the latest. It starts with the empty
+                string if `lengths[0]` is 0, and otherwise at length 1.
+
+        Yields:
+            A length and some words. A model that is right on these words, and on those yielded
+            before, is right on every question of up to that length.
+        """
+        if not self.knows_questions:
+            return
+        symbols = range(len(self.task.language.alphabet))
+        for length in range(min(lengths[0], 1), min(lengths[1], _MAX_LISTED_LENGTH) + 1):
+            if len(symbols) ** length > _MAX_LISTED_STRINGS:
+                return
+            yield length, list(filter(self.is_question, itertools.product(symbols, repeat=length)))
+
+    def random_questions(
+        self, lengths: Window, count: int, rng: Random, avoid: Set[Word] = frozenset()
+    ) -> list[Word]:
+        """Draws up to `count` words as for a test split, outside `avoid` if there are enough."""
+        sampler = self.task.sampler(lengths, self.sampler)
+        return self.task.draw(sampler, count, rng, avoid, False).words
+
+    def stress_questions(self, max_length: int, rng: Random) -> list[Word]:
+        """Returns long, repetitive questions that a sampler is unlikely to draw."""
+        words = stress.pumped_strings(len(self.task.language.alphabet), max_length, rng)
+        return list(filter(self.is_question, words))
+
+    # Where the model is wrong.
 
     @abc.abstractmethod
     def wrong_positions(self, words: Sequence[Word]) -> list[np.ndarray]:
-        """Flags the wrong positions among those of each word that count."""
+        """Returns for each word a bool [scored positions] array, true where the model is wrong."""
 
-    @property
-    def judge(self) -> Judge:
-        return Judge(self.network.task, self.network.predict, longest=self.network.longest)
+    def shortest_mistake(self, words: Sequence[Word]) -> Word | None:
+        """Returns the shortest mistake among the words, the first in alphabetical order, or None.
+
+        If `checks_prefixes` is true, the result may be a prefix of one of the words.
+        """
+        mistakes = self.mistakes_in(words, self.wrong_positions(words))
+        return min(mistakes, key=lambda word: (len(word), word), default=None)
+
+    def mistakes_in(self, words: Sequence[Word], wrong: Sequence[np.ndarray]) -> list[Word]:
+        """Returns a mistake for each word that has a wrong position, given `wrong_positions`."""
+        return [
+            word[: flags.argmax() + 1] if self.checks_prefixes else word
+            for word, flags in zip(words, wrong, strict=True)
+            if flags.any()
+        ]
 
     def outcome(self, word: Word) -> Record:
-        """Gives what is `expected` and what is `predicted`, as the command `predict` does."""
-        return self.judge.outcome(word)
+        """Returns the `expected` and `predicted` answers to a question, as lists of names."""
+        expected, predicted = self.task.targets_of([word])[-1], self.predict([word])[0][-1]
+        return {"expected": self.task.named(expected), "predicted": self.task.named(predicted)}
 
-    def described(self, mistake: Word, right_to: int) -> Record:
-        """Gives a counterexample's record, where everything up to `right_to` symbols is right."""
-        text = (task := self.network.task).language.text(mistake)
-        about = {"prefix": text, "length": len(mistake), "shortest": len(mistake) == right_to + 1}
-        return ({} if task.labels_each_symbol else {"string": text}) | about | self.outcome(mistake)
+    def outputs(self, words: Sequence[Word]) -> Iterator[np.ndarray]:
+        """Yields what `predict` returns for each word, and runs the words in batches."""
+        for batch in self._batches(words):
+            yield from self.predict(batch)
 
-    @property
-    def knows_questions(self) -> bool:
-        """Says whether `is_question` can be trusted. If not, only drawn strings are asked."""
-        return True
-
-    def is_question(self, word: Word) -> bool:
-        return True
-
-    def question_near(self, word: Word) -> Word | None:
-        """Mends a word that may not be asked, if that is easy."""
-        return word if self.is_question(word) else None
-
-    def draw(self, window: Window, count: int, rng: Random, seen: Set[Word]) -> list[Word]:
-        task = self.network.task
-        return task.draw(task.sampler(window, self.sampler), count, rng, seen, False).words
-
-    def mistakes(self, words: Sequence[Word]) -> list[Word]:
-        """The shortest come first."""
-        judged = zip(words, self.wrong_positions(words), strict=True)
-        return sorted((word for word, wrong in judged if wrong.any()), key=lambda w: (len(w), w))
+    def _batches(self, words: Sequence[Word]) -> Iterator[Sequence[Word]]:
+        size = max(1, self.batch_positions // max([1, *map(len, words)]))
+        return (words[first : first + size] for first in range(0, len(words), size))
 
 
-class OfPrefixes(Examiner):
-    """Serves a task with a target after each symbol."""
+class PrefixExaminer(Examiner):
+    """Examines a task that has a target after each symbol. Its questions are the live prefixes."""
 
-    def wrong_positions(self, words: Sequence[Word]) -> list[np.ndarray]:
-        return self.judge.wrong_positions(words)
+    checks_prefixes = True
 
     def is_question(self, word: Word) -> bool:
-        return bool(word) and self.network.task.language.machine.run(word) is not None
+        return bool(word) and self.task.language.machine.run(word) is not None
 
     def question_near(self, word: Word) -> Word | None:
-        """Leaves out each symbol that would kill the prefix."""
-        machine, kept = self.network.task.language.machine, []
-        state = machine.start
+        """Leaves out each symbol after which the prefix would not be live."""
+        machine = self.task.language.machine
+        state, kept = machine.start, []
         for symbol in word:
-            if (after := machine.step(state, symbol)) is not None:
+            if (next_state := machine.step(state, symbol)) is not None:
                 kept.append(symbol)
-                state = after
+                state = next_state
         return tuple(kept) or None
 
-    def mistakes(self, words: Sequence[Word]) -> list[Word]:
-        """Gives only the shortest wrong prefix."""
-        return [word] if (word := self.judge.shortest_mistake(words)) else []
+    def all_questions(self, lengths: Window) -> Iterator[tuple[int, list[Word]]]:
+        # The prefixes of one length cover all shorter ones, so most lengths can be skipped. Each
+        # round has four times the positions of the one before, so that all rounds together cost
+        # little more than the last.
+        yielded_positions, skipped = 0, None
+        for length, leaves in _prefix_tree_leaves(self.task.language.machine, lengths[1]):
+            if length * len(leaves) > 4 * yielded_positions:
+                yielded_positions, skipped = length * len(leaves), None
+                yield length, leaves
+            else:
+                skipped = length, leaves
+        if skipped:
+            yield skipped
 
+    def stress_questions(self, max_length: int, rng: Random) -> list[Word]:
+        return stress.pumped_prefixes(self.task.language.machine, max_length, rng)
 
-class OfClassifier(Examiner):
     def wrong_positions(self, words: Sequence[Word]) -> list[np.ndarray]:
-        task = self.network.task
-        outputs = np.array([own[-1] for own in self.network.predict(words)]).reshape(-1, 1)
-        return list(~task.objective.is_right(outputs, task.targets_of(words))[:, None])
+        wrong = []
+        for batch in self._batches(words):
+            targets, outputs = self.task.targets_of(batch), np.concatenate(self.predict(batch))
+            is_right = self.task.objective.is_right(outputs, targets)
+            wrong += np.split(~is_right, np.cumsum([len(word) for word in batch[:-1]], dtype=int))
+        return wrong
 
 
-@dataclasses.dataclass(frozen=True)
-class OfTransducer(Examiner):
+def _prefix_tree_leaves(machine: Machine, max_length: int) -> Iterator[tuple[int, list[Word]]]:
+    """Yields each length with its live prefixes, and the shorter ones that no symbol extends."""
+    frontier: list[tuple[Word, State]] = [((), machine.start)]
+    dead_ends: list[Word] = []
+    for length in range(1, max_length + 1):
+        limit = min(_MAX_LISTED_PREFIXES, _MAX_LISTED_POSITIONS // length)
+        extended = []
+        for word, state in frontier:
+            children = [
+                ((*word, symbol), next_state)
+                for symbol in range(len(machine.alphabet))
+                if (next_state := machine.step(state, symbol)) is not None
+            ]
+            extended += children
+            if word and not children:
+                dead_ends.append(word)
+            if len(extended) + len(dead_ends) > limit:
+                return
+        frontier = extended
+        yield length, dead_ends + [word for word, _ in frontier]
+
+
+class ClassifierExaminer(Examiner):
+    """Examines a task that labels whole strings. Every string is a question."""
+
+    def is_question(self, word: Word) -> bool:
+        return True
+
+    def wrong_positions(self, words: Sequence[Word]) -> list[np.ndarray]:
+        last_outputs = np.array([outputs[-1] for outputs in self.predict(words)]).reshape(-1, 1)
+        is_right = self.task.objective.is_right(last_outputs, self.task.targets_of(words))
+        return list(~is_right[:, None])
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TransductionExaminer(Examiner):
+    """Examines a task that maps an input to an answer. Its questions are the well-formed inputs.
+
+    Attributes:
+        network: Writes the answers, by greedy decoding.
+    """
+
     task: Transduce
-
-    def wrong_positions(self, words: Sequence[Word]) -> list[np.ndarray]:
-        written = self.network.written(self.task, words)
-        return list(map(self.task.wrong_positions, written, self.task.language.answers(words)))
-
-    def outcome(self, word: Word) -> Record:
-        lang = self.task.language
-        (expected,), (got,) = lang.answers([word]), self.network.answers([word])
-        return {
-            "expected": list(lang.answer_symbols(expected)),
-            "predicted": list(lang.answer_symbols(got)),
-        }
+    network: Network
 
     @property
     def knows_questions(self) -> bool:
-        return bool(self.task.language.rule and self.task.language.rule.knows_inputs)
+        rule = self.task.language.rule
+        return bool(rule and rule.knows_inputs)
 
     def is_question(self, word: Word) -> bool:
         try:
@@ -118,13 +252,105 @@ class OfTransducer(Examiner):
         except NoAnswerError:
             return False
 
+    def wrong_positions(self, words: Sequence[Word]) -> list[np.ndarray]:
+        written = self.network.written(self.task, words)
+        return list(map(self.task.wrong_positions, written, self.task.language.answers(words)))
+
+    def outcome(self, word: Word) -> Record:
+        lang = self.task.language
+        (expected,), (predicted,) = lang.answers([word]), self.network.answers([word])
+        return {
+            "expected": list(lang.answer_symbols(expected)),
+            "predicted": list(lang.answer_symbols(predicted)),
+        }
+
 
 def examiner_of(network: Network, sampler: str) -> Examiner:
-    if not network.task.has_right_answers:
+    """Returns the examiner that suits a network's task.
+
+    Args:
+        network: A model with its weights and its task.
+        sampler: How random questions are drawn, as one of the choices of `--sampler`.
+
+    Raises:
+        UsageError: The task has no answers that are always right, as in language modelling.
+    """
+    task = network.task
+    if not task.has_right_answers:
         raise UsageError(
-            f"--task={network.task.name} asks for symbols that no model can always know, so there "
+            f"--task={task.name} asks for symbols that no model can always know, so there "
             "is nothing to prove or refute. Fine-tune the run with --init_from first."
         )
-    if isinstance(network.task, Transduce):
-        return OfTransducer(network, sampler, network.task)
-    return (OfPrefixes if network.task.labels_each_symbol else OfClassifier)(network, sampler)
+    fields: Record = {"predict": network.predict, "sampler": sampler, "max_length": network.longest}
+    if isinstance(task, Transduce):
+        return TransductionExaminer(task=task, network=network, **fields)
+    if task.labels_each_symbol:
+        return PrefixExaminer(task=task, **fields)
+    return ClassifierExaminer(task=task, **fields)
+
+
+def examiner_of_function(
+    function: Callable[[list[str]], Any],
+    lang: Language,
+    targets: str | None,
+    sampler: str = "uniform",
+) -> PrefixExaminer:
+    """Returns an examiner for a next-symbol model that is given as a Python function.
+
+    Args:
+        function: Takes a list of strings, and returns a [time, columns] array of probabilities
+            for each of them.
+        lang: The language that the function is held to.
+        targets: What the columns mean, as for `--targets`. If it is None, the function is called
+            once, and the number of its columns decides.
+        sampler: How random questions are drawn, as one of the choices of `--sampler`.
+
+    Raises:
+        UsageError: The function's columns fit none of the language's kinds of targets.
+    """
+    names = [targets] if targets else [lang.defaults.targets, *TARGETS]
+    tasks = [NextSymbols(lang, targets=name) for name in names]
+    columns = _call_function(function, lang, [(0,)], None)[0].shape[1]
+    for task in tasks:
+        if len(task.columns) == columns:
+            return PrefixExaminer(
+                task=task,
+                predict=lambda words: _call_function(function, lang, words, columns),
+                sampler=sampler,
+                batch_positions=_FUNCTION_BATCH_POSITIONS,
+            )
+    choices = ", ".join(dict.fromkeys(f"{len(task.columns)} for {task.targets}" for task in tasks))
+    raise UsageError(
+        f"predict_fn gives {columns} columns, which fits no targets of {lang.name}. Give it the "
+        f"number of columns that its targets have: {choices}."
+    )
+
+
+def _call_function(
+    function: Callable[[list[str]], Any],
+    lang: Language,
+    words: Sequence[Word],
+    columns: int | None,
+) -> list[np.ndarray]:
+    """Runs the function on words, checks its outputs, and removes any padding from them."""
+    outputs = [np.asarray(output, float) for output in function(list(map(lang.decode, words)))]
+    if len(outputs) != len(words):
+        raise UsageError(
+            "predict_fn takes a list of strings and must give an array for each; it gave "
+            f"{len(outputs)} for {len(words)}."
+        )
+    padded_length = max(map(len, words))
+    for word, output in zip(words, outputs, strict=True):
+        if (
+            output.ndim != 2
+            or len(output) not in (len(word), padded_length)
+            or columns not in (None, output.shape[1])
+        ):
+            raise UsageError(
+                f"predict_fn gave shape {output.shape} for a string of {len(word)} symbols; "
+                f"it must be [{len(word)}, {columns or 'columns'}], one row after each symbol."
+            )
+    outputs = [output[: len(word)] for word, output in zip(words, outputs, strict=True)]
+    if any(((output < 0) | (output > 1)).any() for output in outputs):
+        raise UsageError("predict_fn gave values outside [0, 1]; apply a sigmoid to logits.")
+    return outputs

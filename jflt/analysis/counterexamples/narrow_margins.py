@@ -1,4 +1,10 @@
-"""Breeds strings on which a network is ever less sure, in the hope of one that it gets wrong."""
+"""Proposes a counterexample by evolving strings on which a model is ever less sure.
+
+A model can be right on every string that the search tries and still come close to a mistake. The
+*doubt* of an output is its distance from the nearer of 0 and 1, so a large doubt is a narrow
+margin. Each round here mutates the strings with the most doubt, in the hope of pushing one over the
+threshold. `prove` runs this when `search.py` has found nothing, and hands the result back to it.
+"""
 
 from random import Random
 
@@ -6,51 +12,70 @@ import numpy as np
 
 from jflt._base.parsing import Window
 from jflt._base.progress import reported
-from jflt.analysis.counterexamples.examiners import Examiner
+from jflt.analysis.counterexamples.examiners import ClassifierExaminer, Examiner
+from jflt.analysis.counterexamples.stress import log_uniform
 from jflt.languages.machine import Word
 
-_PARENTS, _CHILDREN = 12, 96
+_PARENTS = 12
+_CHILDREN = 96
 
 
-def bred_mistake(examiner: Examiner, span: Window, rounds: int, rng: Random) -> Word | None:
+def evolve_mistake(examiner: Examiner, lengths: Window, rounds: int, rng: Random) -> Word | None:
+    """Returns a question that the model answers wrongly, or None if no round met one.
+
+    Args:
+        examiner: The model and its task.
+        lengths: The first generation is drawn at these lengths, and no later word is longer.
+        rounds: The number of generations.
+        rng: Makes the random choices.
+    """
     if not examiner.knows_questions:
         return None
-    symbols = len(examiner.network.task.language.alphabet)
-    pool, doubts = examiner.draw(span, _CHILDREN, rng, frozenset()), {}
+    alphabet_size, max_length = len(examiner.task.language.alphabet), lengths[1]
+    generation = examiner.random_questions(lengths, _CHILDREN, rng)
+    doubts: dict[Word, float] = {}
     for _ in reported(range(rounds), "Following the narrowest margins"):
-        if found := examiner.mistakes(pool):
-            return found[0]
-        doubts.update(_doubts(examiner, pool))
+        if (mistake := examiner.shortest_mistake(generation)) is not None:
+            return mistake
+        doubts.update(_doubts(examiner, generation))
         parents = sorted(doubts, key=lambda word: (-doubts[word], len(word)))[:_PARENTS]
-        bred = (_mutated(rng.choice(parents), symbols, span[1], rng) for _ in range(_CHILDREN))
-        near = (examiner.question_near(word[: span[1]]) for word in bred if word)
-        pool = sorted({word for word in near if word} - doubts.keys())
-    return next(iter(examiner.mistakes(pool)), None)
+        children = set()
+        for _ in range(_CHILDREN):
+            mutant = _mutate(rng.choice(parents), alphabet_size, max_length, rng)
+            if mutant and (child := examiner.question_near(mutant[:max_length])):
+                children.add(child)
+        generation = sorted(children - doubts.keys())
+    return examiner.shortest_mistake(generation)
 
 
 def _doubts(examiner: Examiner, words: list[Word]) -> dict[Word, float]:
-    """Doubt is how far a probability lies from 0 or 1. A prefix is cut where it is greatest."""
-    task, found = examiner.network.task, {}
-    for word, outputs in zip(words, examiner.network.predict(words), strict=True):
-        doubts = np.minimum(outputs, 1 - outputs).max(axis=1)
-        if task.labels_each_symbol:
-            found[word[: doubts.argmax() + 1]] = doubts.max()
+    """Returns each word's greatest doubt. Where prefixes are asked, the word is cut there."""
+    doubts = {}
+    for word, outputs in zip(words, examiner.predict(words), strict=True):
+        by_position = np.minimum(outputs, 1 - outputs).max(axis=1)
+        if examiner.checks_prefixes:
+            doubts[word[: by_position.argmax() + 1]] = by_position.max()
+        elif isinstance(examiner, ClassifierExaminer):  # Only its last output is scored.
+            doubts[word] = by_position[-1]
         else:
-            found[word] = doubts.max() if task.answering else doubts[-1]
-    return found
+            doubts[word] = by_position.max()
+    return doubts
 
 
-def _mutated(word: Word, symbols: int, longest: int, rng: Random) -> Word:
-    """Pumps, replaces or drops a piece, twice over as brackets need, and adds a short ending."""
+def _mutate(word: Word, alphabet_size: int, max_length: int, rng: Random) -> Word:
+    """Pumps, replaces or drops one or two pieces of the word, and adds a short random ending.
 
-    def noise(most: int) -> Word:
-        return tuple(rng.choices(range(symbols), k=rng.randint(0, most)))
+    Two pieces are pumped equally often, so that brackets can stay balanced.
+    """
 
-    repeats = round(longest ** rng.random())
+    def noise(most_symbols: int) -> Word:
+        return tuple(rng.choices(range(alphabet_size), k=rng.randint(0, most_symbols)))
+
+    repeats = log_uniform(max_length, rng)
     for _ in range(rng.randint(1, 2)):
-        start = len(word) + 1 - round((len(word) + 1) ** rng.random())
-        start = rng.choice((start, rng.randint(0, len(word))))
+        near_the_end = len(word) + 1 - log_uniform(len(word) + 1, rng)
+        start = rng.choice((near_the_end, rng.randint(0, len(word))))
         piece = word[start : start + rng.choice((1, 1, 2, 2, 3, 4, 6))]
-        instead = rng.choice((piece * repeats, piece * repeats, noise(3) * repeats, noise(4)))
-        word = word[:start] + instead + word[start + len(piece) :]
+        replacement = rng.choice((piece * repeats, piece * repeats, noise(3) * repeats, noise(4)))
+        word = word[:start] + replacement + word[start + len(piece) :]
     return word + noise(3)

@@ -1,24 +1,24 @@
-"""`extract`: learns the automaton that a run or a function behaves as."""
+"""`extract`: learns the automaton that a run or a function behaves as.
+
+This file checks the arguments and writes the results. `teacher.py` does the extraction.
+"""
 
 import itertools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
-
-from matplotlib.figure import Figure
 
 from jflt._base import drawing, parsing
 from jflt._base.errors import UsageError
 from jflt._base.parsing import Record
-from jflt.analysis.counterexamples import prefix_search
-from jflt.analysis.counterexamples.examiners import examiner_of
-from jflt.analysis.counterexamples.failures import reach
-from jflt.analysis.counterexamples.judge import Judge, judge_function
+from jflt.analysis.counterexamples.examiners import Examiner, examiner_of, examiner_of_function
+from jflt.analysis.counterexamples.search import default_max_length, find_counterexample
 from jflt.analysis.extraction import figure
-from jflt.analysis.extraction.comparison import Extracted, extracted_from
 from jflt.analysis.extraction.learning import Label, Moore
-from jflt.analysis.specification import UNASKED, Specification, specification_of
-from jflt.analysis.subjects import finite_network, opened
+from jflt.analysis.extraction.teacher import Extraction, extract_automaton
+from jflt.analysis.loading import finite_network, open_run
+from jflt.analysis.specification import Specification, specification_of
 from jflt.languages.definitions import language
 from jflt.languages.language import Language
 from jflt.languages.machine import Word
@@ -26,8 +26,8 @@ from jflt.runs.config import parse_setting
 from jflt.runs.run import Run
 from jflt.runs.storage import files
 
-MAX_STATES = 50
-_MOST_STATES = 2_000
+MAX_STATES = 50  # the default of `max_states`
+_MAX_STATES_LIMIT = 2_000  # the most that it may be
 
 
 def extract(
@@ -42,7 +42,7 @@ def extract(
     engine: str = "auto",
     model: Any = None,
 ) -> Record:
-    """Learns an automaton from a network's answers, and compares it with the language's own.
+    """Learns an automaton from a network's answers, and compares it with the language's machine.
 
     It writes extraction.json, the automaton in DOT, and a drawing of both.
 
@@ -50,7 +50,7 @@ def extract(
         run: A run, its folder, or a function as `jflt.score` takes it.
         lang: A function's language. For a run, it is as for `jflt.restore`.
         member: Which member of a run, by default the best on validation.
-        max_states: Learning stops at so many states, as a network need not be regular.
+        max_states: Learning stops at this many states, as a network need not be regular.
         max_length: The longest string to test, by default ten times the training length.
         targets: For a function, as for `jflt.score`.
         out: Where the files go, by default `extraction/` in a run's folder. A function has none.
@@ -64,97 +64,106 @@ def extract(
     Raises:
         UsageError: The run is a transduction or has no known language, a function gives another
             shape, or `out` cannot be written.
+
+    Example:
+        run = jflt.train(jflt.Config("tomita-4", model="gru", d_model=8, epochs=20, lr=0.01))
+        found = jflt.extract(run)
+        print(found["states"], found["equivalent"])
     """
-    most = parsing.integer("max_states", max_states, 2, _MOST_STATES)
-    folder, about = None if out is None else parsing.path(out), {}
+    max_states = parsing.integer("max_states", max_states, 2, _MAX_STATES_LIMIT)
+    folder = None if out is None else parsing.path(out)
+    examiner: Examiner
     if callable(run):
         if lang is None or member is not None:
             raise UsageError("a function needs its language, and has no member: extract(f, lang).")
-        own = language(lang)
-        own.machine.is_member(())  # A transduction refuses this, before the user's model runs.
-        judge = judge_function(run, own, parse_setting("targets", targets))
-        window, seed = own.defaults.train_lengths, 0
+        function_lang = language(lang)
+        function_lang.machine.is_member(())  # A transduction raises here, before any call.
+        examiner = examiner_of_function(run, function_lang, parse_setting("targets", targets))
+        train_lengths, seed, member_fields = function_lang.defaults.train_lengths, 0, {}
     else:
         if targets is not None:
-            raise UsageError("targets applies to a function; a run knows its own.")
-        trained = opened(run, engine=engine, lang=lang, model=model)
-        index = trained.best_member() if member is None else parsing.integer("member", member, 0)
-        data, folder = trained.experiment.data, folder or trained.folder / "extraction"
-        judge = examiner_of(finite_network(trained, index), data.sampler).judge
-        window, seed, about = data.train_lengths, data.seed, trained.labels(index)
-    if not (spec := specification_of(judge.task)):
+            raise UsageError("targets applies to a function. A run knows its own, so leave it out.")
+        run = open_run(run, engine=engine, lang=lang, model=model)
+        index = run.best_member() if member is None else parsing.integer("member", member, 0)
+        data, folder = run.experiment.data, folder or run.folder / "extraction"
+        examiner = examiner_of(finite_network(run, index), data.sampler)
+        train_lengths, seed, member_fields = data.train_lengths, data.seed, run.labels(index)
+
+    task = examiner.task
+    spec = specification_of(task)
+    if not spec:
         raise UsageError(
             "an automaton is extracted for --task=next, state or classify on a known language, "
-            f"and this is --task={judge.task.name} on {judge.task.language}."
+            f"and this is --task={task.name} on {task.language}."
         )
-    longest = min(reach(window), judge.longest) if max_length is None else max_length
-    longest = parsing.integer("max_length", longest, 1, judge.longest)
+    if max_length is None:
+        max_length = min(default_max_length(train_lengths), examiner.max_length)
+    max_length = parsing.integer("max_length", max_length, 1, examiner.max_length)
     if folder:
         files.require_writable(folder)
-    suspects = []
-    if judge.task.labels_each_symbol:
-        example = prefix_search.search(judge, longest, [], seed)["counterexample"]
-        suspects = [judge.task.language.encode(example["prefix"])] if example else []
-    extracted = extracted_from(judge, spec, longest, most, seed, suspects)
-    found: Record = described(extracted, judge) | about | {"files": []}
+
+    # The learner's own tests might miss a rare mistake, so it is given one that the search found.
+    known_mistakes = []
+    if examiner.checks_prefixes:
+        example = find_counterexample(examiner, (1, max_length), seed)["counterexample"]
+        known_mistakes = [task.language.encode(example["prefix"])] if example else []
+    extraction = extract_automaton(examiner, spec, max_length, max_states, seed, known_mistakes)
+    found: Record = extraction_record(extraction, examiner) | member_fields | {"files": []}
     if folder:
-        with drawing.style():
-            both = drawn(extracted.machine, spec)
-            contents = {f"automata.{kind}": drawing.rendered(both, kind) for kind in ("png", "pdf")}
-        contents["extracted.dot"] = figure.dot(extracted.machine, judge.task).encode()
-        with files.writing(folder):
-            folder.mkdir(parents=True, exist_ok=True)
-        for name, content in contents.items():
-            files.write_bytes(folder / name, content)
-        found["files"] = [str(folder / name) for name in (*contents, "extraction.json")]
-        files.write_document(folder / "extraction.json", found)
+        _write_files(folder, found, extraction.machine, spec)
     return found
 
 
-def described(extracted: Extracted, judge: Judge) -> Record:
-    task, machine = judge.task, extracted.machine
+def _write_files(folder: Path, found: Record, machine: Moore, spec: Specification) -> None:
+    """Writes the drawing, the DOT file and extraction.json, and lists them in `found["files"]`."""
+    with drawing.style():
+        drawn = figure.beside_the_language(machine, spec)
+        contents = {f"automata.{kind}": drawing.rendered(drawn, kind) for kind in ("png", "pdf")}
+    contents["extracted.dot"] = figure.dot(machine, spec.task).encode()
+    with files.writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    for name, content in contents.items():
+        files.write_bytes(folder / name, content)
+    found["files"] = [str(folder / name) for name in (*contents, "extraction.json")]
+    files.write_document(folder / "extraction.json", found)
 
-    def on(label: Label) -> list[str]:
+
+def extraction_record(extraction: Extraction, examiner: Examiner) -> Record:
+    """Describes an extraction with the fields that docs/proofs.md defines."""
+    task, machine = examiner.task, extraction.machine
+
+    def columns_on(label: Label) -> list[str]:
         return list(itertools.compress(task.columns, label))
 
-    def about(word: Word) -> Record:
+    def word_fields(word: Word) -> Record:
         return {"prefix": task.language.text(word), "length": len(word)}
 
-    def confirmed(word: Word) -> Record | None:
-        outcome = judge.outcome(word)
-        return about(word) | outcome if outcome["expected"] != outcome["predicted"] else None
-
+    counterexample = None
+    if extraction.mistake is not None:
+        # It was met in a batch, so it counts only if the model is also wrong on it alone.
+        outcome = examiner.outcome(extraction.mistake)
+        if outcome["expected"] != outcome["predicted"]:
+            counterexample = word_fields(extraction.mistake) | outcome
     return {
         "lang": task.language.name,
         "states": len(machine.live),
-        "equivalent": extracted.equivalent,
-        "converged": extracted.converged,
-        "queries": extracted.queries,
+        "equivalent": extraction.equivalent,
+        "converged": extraction.converged,
+        "queries": extraction.queries,
         "differences": [
-            about(own.word)
-            | {name: on(getattr(own, name)) for name in ("expected", "extracted", "predicted")}
-            | {"confirmed": own.predicted != own.expected}
-            for own in extracted.differences
+            {
+                **word_fields(difference.word),
+                "expected": columns_on(difference.expected),
+                "extracted": columns_on(difference.extracted),
+                "predicted": columns_on(difference.predicted),
+                "confirmed": difference.predicted != difference.expected,
+            }
+            for difference in extraction.differences
         ],
-        "counterexample": None if extracted.mistake is None else confirmed(extracted.mistake),
+        "counterexample": counterexample,
         "automaton": {
             "alphabet": list(task.language.alphabet),
             "arcs": machine.arcs,
-            "labels": list(map(on, machine.labels)),
+            "labels": list(map(columns_on, machine.labels)),
         },
     }
-
-
-def drawn(machine: Moore, spec: Specification) -> Figure:
-    """The language's automaton stands beside it, if it has one."""
-    machines = {"Extracted": machine}
-    if automaton := spec.automaton():
-        symbols, columns = automaton.arcs.shape[1], automaton.targets.shape[1]
-
-        def successors(state: int) -> Sequence[int]:
-            return [UNASKED] * symbols if state == UNASKED else spec.successors(state)
-
-        machines["The language"] = Moore.walked(
-            0, successors, lambda q: (False,) * columns if q == UNASKED else spec.target(q)
-        )
-    return figure.automata(machines, spec.task)

@@ -1,4 +1,8 @@
-"""`prove`: decides a member of a run, every member of a sweep, or a construction."""
+"""`prove`: decides a member of a run, every member of a sweep, or a construction.
+
+This file checks the arguments, opens the run and stores the verdict. `prover.py` does the deciding.
+`analyze` and `compare` use the functions after `prove` for their own quick attempts at a proof.
+"""
 
 import os
 from pathlib import Path
@@ -10,10 +14,10 @@ from jflt._base.parsing import Record
 from jflt._base.progress import reported
 from jflt.analysis.constructions import Construction, network_of
 from jflt.analysis.counterexamples.examiners import examiner_of
-from jflt.analysis.counterexamples.failures import reach
+from jflt.analysis.counterexamples.search import counterexample_record, default_max_length
+from jflt.analysis.loading import finite_network, is_run, open_run
 from jflt.analysis.proofs import certificates, checker
-from jflt.analysis.proofs.deciding import COUNTED_TO, Case, Decision, as_recurrence, proved_by
-from jflt.analysis.subjects import finite_network, is_run, opened
+from jflt.analysis.proofs.prover import COUNTED_TO, Decision, Prover, as_recurrence, proved_by
 from jflt.data.splits import in_order_of_length
 from jflt.languages.language import Language
 from jflt.runs.run import Run
@@ -21,6 +25,9 @@ from jflt.runs.storage import files, verdicts
 from jflt.runs.storage.results import read_result
 from jflt.sweeps.records import failed_bin, members_of_run, read_results
 from jflt.training.network import Network
+
+# The effort of `analyze` and `compare`. A verdict that needs more is left to `prove`.
+QUICK_EFFORT = 0.1
 
 _Path = str | os.PathLike[str]
 
@@ -61,82 +68,104 @@ def prove(
     Raises:
         UsageError: The folder holds nothing finished, the run's language is unknown, `out` cannot
             be written, or the certificate does not prove this network right.
+
+    Example:
+        run = jflt.train(jflt.Config("tomita-4", model="gru", d_model=8, epochs=20, lr=0.01))
+        found = jflt.prove(run)
+        print(found["verdict"], found["right_to"], found["counterexample"])
     """
-    limits: dict[str, Any] = {"effort": parsing.number("effort", effort), "max_length": None}
+    effort = parsing.number("effort", effort)
     if max_length is not None:
-        limits["max_length"] = parsing.integer("max_length", max_length, 1, parsing.MAX_LENGTH)
+        max_length = parsing.integer("max_length", max_length, 1, parsing.MAX_LENGTH)
+    restore_options = {"engine": engine, "lang": lang, "model": model}
+
     if not isinstance(run, Run) and (isinstance(run, Construction) or not is_run(run)):
         for name, value in {"member": member, "certificate": certificate, "out": out}.items():
             if value is not None:
                 raise UsageError(f"{name} applies to one run, and {run} is not one.")
         if isinstance(run, Construction):
-            return _of_construction(run, limits)
-        return _of_sweep(parsing.path(run), limits, engine=engine, lang=lang, model=model)
-    trained = opened(run, engine=engine, lang=lang, model=model)
-    index = trained.best_member() if member is None else parsing.integer("member", member, least=0)
+            return _prove_construction(run, effort, max_length)
+        return _prove_sweep(parsing.path(run), effort, max_length, restore_options)
+
+    run = open_run(run, **restore_options)
+    index = run.best_member() if member is None else parsing.integer("member", member, least=0)
     if certificate is not None:
-        record = _verified(finite_network(trained, index), parsing.path(certificate))
-        return _labelled(trained, index, record) | {"certificate": os.fspath(certificate)}
-    folder = trained.folder / verdicts.FOLDER if out is None else parsing.path(out)
+        record = _verify(finite_network(run, index), parsing.path(certificate))
+        return _with_member(run, index, record) | {"certificate": os.fspath(certificate)}
+    folder = run.folder / verdicts.FOLDER if out is None else parsing.path(out)
     files.require_writable(folder)
-    record = stored(trained, index, case_of(trained, index, **limits).decide(), folder)
-    return record | {
-        "failed_bin": failed_bin(members_of_run(trained.folder, trained.result)[index])
-    }
+    decision = prover_for(run, index, effort, max_length).decide()
+    record = store_verdict(run, index, decision, folder)
+    return record | {"failed_bin": failed_bin(members_of_run(run.folder, run.result)[index])}
 
 
-def case_of(run: Run, index: int, effort: float, max_length: int | None = None) -> Case:
+def prover_for(run: Run, index: int, effort: float, max_length: int | None = None) -> Prover:
+    """Returns a prover for one member, with the run's sampler, seed and lengths.
+
+    Raises:
+        UsageError: The run has no language, or the member cannot read `max_length` symbols.
+    """
     network, data = finite_network(run, index), run.experiment.data
     if not network.task.language.is_known:
         raise UsageError(
-            f"nothing says what is right beyond this run's files; {run.folder} has no language."
+            f"{run.folder} has no language, so nothing says what is right beyond the strings in "
+            "its files. Train with --lang to have a run that can be proved."
         )
     network.require_length(max_length or 0)
-    longest = min(reach(data.train_lengths), network.longest)
-    span = min(data.train_lengths[0], max_length or longest), longest
-    return Case(
-        examiner_of(network, data.sampler), span, data.longest, max_length, effort, data.seed
-    )
+    longest = min(default_max_length(data.train_lengths), network.longest)
+    lengths = min(data.train_lengths[0], max_length or longest), longest
+    return Prover(network, data.sampler, lengths, data.longest, max_length, effort, data.seed)
 
 
-def stored(run: Run, index: int, decision: Decision, folder: Path) -> Record:
-    """Stores and returns the strongest of this decision and earlier ones on the same weights."""
-    record, member = _labelled(run, index, decision.record), run.result["members"][index]
-    path = verdicts.path_in(folder, record)
-    beside = path.with_suffix(".npz")
+def store_verdict(run: Run, index: int, decision: Decision, folder: Path) -> Record:
+    """Stores and returns the strongest of this decision and earlier ones on the same weights.
+
+    Earlier verdicts are looked for in `folder` and in the run's `proofs/`. The verdict is written
+    to `folder`, with its certificate beside it if it has one.
+    """
+    record, member = _with_member(run, index, decision.record), run.result["members"][index]
+    verdict_path = verdicts.path_in(folder, record)
+    certificate_path = verdict_path.with_suffix(".npz")
     with files.writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
     if decision.certificate:
-        certificates.write(beside, decision.certificate)
-        record["certificate"] = str(beside)
+        certificates.write(certificate_path, decision.certificate)
+        record["certificate"] = str(certificate_path)
     for place in dict.fromkeys([folder, run.folder / verdicts.FOLDER]):
         if earlier := verdicts.read(run.folder, member, place):
             record = verdicts.strongest(record, earlier)
-    if record["certificate"] not in (None, str(beside)):  # The run's own proof was the stronger.
-        with files.reading(source := Path(record["certificate"])):
-            files.write_bytes(beside, source.read_bytes())
-        record["certificate"] = str(beside)
-    verdicts.write(path, record, member)
+    if record["certificate"] not in (None, str(certificate_path)):
+        # The proof in the run's folder was the stronger, so its certificate is copied here.
+        source = Path(record["certificate"])
+        with files.reading(source):
+            files.write_bytes(certificate_path, source.read_bytes())
+        record["certificate"] = str(certificate_path)
+    verdicts.write(verdict_path, record, member)
     return record
 
 
 def failed_test_string(run: Run, index: int) -> Record | None:
-    """Gives the shortest mistake in the member's shortest failed test bin, as a counterexample."""
+    """Returns the shortest mistake in a member's shortest failed test bin, as a counterexample."""
     examiner = examiner_of(finite_network(run, index), run.experiment.data.sampler)
-    tests, scores = run.splits.tests, run.result["members"][index]["selected"]
+    tests, accuracies = run.splits.tests, run.result["members"][index]["selected"]
     for number in in_order_of_length([split.window for split in tests]):
-        if scores[number] < 1 and (mistakes := examiner.mistakes(tests[number].words)):
-            return examiner.described(mistakes[0], -1)
+        if accuracies[number] < 1:
+            mistake = examiner.shortest_mistake(tests[number].words)
+            if mistake is not None:
+                return counterexample_record(examiner, mistake, right_to=-1)
     return None
 
 
-def _labelled(run: Run, index: int, record: Record) -> Record:
+def _with_member(run: Run, index: int, record: Record) -> Record:
+    """Adds the fields that say whose verdict this is."""
     about = {"lang": run.experiment.task.language.name, **run.labels(index), "certificate": None}
     return record | about | {"selected_epoch": run.result["members"][index]["selected_epoch"]}
 
 
-def _verified(network: Network, path: Path) -> Record:
-    if not (recurrent := as_recurrence(network)):
+def _verify(network: Network, path: Path) -> Record:
+    """Checks a stored certificate against a network, and returns the verdict if it holds."""
+    recurrent = as_recurrence(network)
+    if not recurrent:
         raise UsageError("only rnn, gru, lstm and ssm on a regular language have certificates.")
     certificate = certificates.read(path)
     if flaw := checker.flaw(certificate, *recurrent):
@@ -144,37 +173,45 @@ def _verified(network: Network, path: Path) -> Record:
     return proved_by(certificate)
 
 
-def _of_construction(construction: Construction, limits: dict[str, Any]) -> Record:
+def _prove_construction(
+    construction: Construction, effort: float, max_length: int | None
+) -> Record:
     network = network_of(construction)
-    parsing.integer("max_length", limits["max_length"] or 1, 1, construction.holds_to)
+    parsing.integer("max_length", max_length or 1, 1, construction.holds_to)
     lang = network.task.language
     window = lang.defaults.train_lengths
-    case = Case(examiner_of(network, "uniform"), (1, reach(window)), window[1], **limits)
-    return case.decide().record | {"lang": lang.name}
+    lengths = 1, default_max_length(window)
+    prover = Prover(network, "uniform", lengths, window[1], max_length, effort)
+    return prover.decide().record | {"lang": lang.name}
 
 
-def _of_sweep(folder: Path, limits: dict[str, Any], **restoring: Any) -> Record:
-    """A member keeps a verdict that already settles it, so the command goes on where it ended."""
+def _prove_sweep(
+    folder: Path, effort: float, max_length: int | None, restore_options: Record
+) -> Record:
+    """Proves each finished member of a sweep.
+
+    A member keeps a stored verdict that settles it, so an interrupted call goes on where it ended.
+    """
     results = read_results(folder)
     members = list(filter(_has_weights_to_prove, results.members))
     if not members:
         raise UsageError(f"no member in {folder} has finished yet.")
     found = []
     for member in reported(members, "Proving members"):
-        path = results.folders[member["point"]]
+        path, index = results.folders[member["point"]], member["member"]
         result = read_result(path / files.RESULT)
-        record = verdicts.read(path, result["members"][member["member"]])
-        longest = max(split["lengths"][1] for split in result["splits"])
-        if not record or not verdicts.settles(
-            record, limits["max_length"] or max(COUNTED_TO, longest)
-        ):
-            record = prove(path, member=member["member"], **limits, **restoring)
+        record = verdicts.read(path, result["members"][index])
+        tested_to = max(split["lengths"][1] for split in result["splits"])
+        if not record or not verdicts.settles(record, max_length or max(COUNTED_TO, tested_to)):
+            record = prove(
+                path, member=index, effort=effort, max_length=max_length, **restore_options
+            )
         found.append({"point": member["point"]} | record | {"failed_bin": failed_bin(member)})
     return {"members": found}
 
 
 def _has_weights_to_prove(member: Record) -> bool:
-    """A member that diverged still has the weights that it had selected before, if it had any."""
+    # A member that diverged still has the weights that it had selected before, if it had any.
     if member["status"] == "diverged":
         return member["selected_epoch"] < member["epochs"]
     return member["status"] != "unfinished"

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from jflt.analysis.proofs.cells import Recurrence
 from jflt.analysis.proofs.certificates import LEAF, Certificate
 from jflt.analysis.proofs.ranges import DECISIVE, Ranges, lead
+from jflt.analysis.proofs.recurrence import Recurrence
 from jflt.analysis.specification import UNASKED, Automaton
 
 MAX_DEPTH = 8

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jflt.analysis.proofs.cells import LARGEST_CELL, Recurrence
 from jflt.analysis.proofs.certificates import Certificate
 from jflt.analysis.proofs.checker import is_right
 from jflt.analysis.proofs.ranges import Ranges
+from jflt.analysis.proofs.recurrence import LARGEST_CELL, Recurrence
 from jflt.analysis.specification import UNASKED, Automaton
 from jflt.languages.machine import Word
 

@@ -26,7 +26,7 @@ _ENOUGH = np.array([RIGHT, PROBABLY_RIGHT, PROBABLY_WRONG])[:, None]
 class Counted:
     right_to: int  # Up to this length, every output is right by more than its rounding.
     reached: int
-    suspects: list[Word]  # The shortest come first.
+    candidates: list[Word]  # The shortest come first.
     accuracy: list[Record]  # on the members of each length
 
 
@@ -82,7 +82,7 @@ class _Search:
             if task.takes_empty_string:
                 grades = self._grade(nodes, np.array([start]))
         found.right_to += int(grades[0] == RIGHT)
-        found.suspects += [()] * int(grades[0] < PROBABLY_RIGHT)
+        found.candidates += [()] * int(grades[0] < PROBABLY_RIGHT)
         everything: np.ndarray = np.ones(1)  # the paths to each state, right or wrong
         for length in reported(range(1, longest + 1), "Counting to each length"):
             self._budget -= _LENGTH + _STATE * self._machine.expand()
@@ -121,7 +121,7 @@ class _Search:
             found.right_to = length
         if self._origins is not None and grades.min(initial=RIGHT) < PROBABLY_RIGHT:
             worst = grades.argmin()
-            found.suspects.append((*self._word(sources[worst]), int(symbols[worst])))
+            found.candidates.append((*self._word(sources[worst]), int(symbols[worst])))
             self._origins = None if grades[worst] == WRONG else self._origins
 
         right = edges.paths * (grades >= _ENOUGH)

@@ -6,9 +6,9 @@ effort goes to what is new. Each walk repeats a short pattern, which is how a sl
 
 import numpy as np
 
-from jflt.analysis.proofs.cells import Recurrence
 from jflt.analysis.proofs.points import Points
 from jflt.analysis.proofs.ranges import lead
+from jflt.analysis.proofs.recurrence import Recurrence
 from jflt.analysis.specification import UNASKED, Automaton
 from jflt.languages.machine import Word
 

@@ -9,11 +9,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from jflt.analysis.proofs import checker
-from jflt.analysis.proofs.cells import Recurrence
 from jflt.analysis.proofs.certificates import Certificate
 from jflt.analysis.proofs.closure import Closure
 from jflt.analysis.proofs.exploration import Explorer
 from jflt.analysis.proofs.partition import Partition
+from jflt.analysis.proofs.recurrence import Recurrence
 from jflt.analysis.specification import Automaton
 from jflt.languages.machine import Word
 

@@ -4,10 +4,10 @@ import dataclasses
 
 import numpy as np
 
-from jflt.analysis.proofs.cells import Recurrence
 from jflt.analysis.proofs.certificates import LEAF, Certificate
 from jflt.analysis.proofs.exploration import squashed, unsquashed
 from jflt.analysis.proofs.points import Points
+from jflt.analysis.proofs.recurrence import Recurrence
 from jflt.analysis.specification import UNASKED, Automaton
 
 _TRIALS, _STEPS = 2, 6  # A box's effect is measured along so many random words, of this length.

@@ -1,6 +1,9 @@
-"""`analyze`: writes the findings, the figures and one self-contained page."""
+"""`analyze`: measures a run or summarises a sweep, and writes the report.
 
-import base64
+The numbers come from `member_analysis.py` for a run, and from `sweep_summary.py` for a sweep. This
+file chooses the figures, and writes them with analysis.json and one self-contained page.
+"""
+
 import os
 from pathlib import Path
 from typing import Any
@@ -10,12 +13,13 @@ from matplotlib.figure import Figure
 from jflt._base import drawing, parsing
 from jflt._base.errors import UsageError
 from jflt._base.parsing import Record
-from jflt.analysis import findings
-from jflt.analysis.extraction.api import drawn
-from jflt.analysis.reports import pages, run_figures, sweep_figures
-from jflt.analysis.reports.effects import summarize_sweep
+from jflt.analysis.extraction.figure import beside_the_language
+from jflt.analysis.loading import is_run, open_run
+from jflt.analysis.member_analysis import analyze_member
+from jflt.analysis.probes.api import word_for_figures
+from jflt.analysis.reports import pages, run_figures
+from jflt.analysis.reports.sweep_summary import effects_figure, summarize_sweep
 from jflt.analysis.specification import specification_of
-from jflt.analysis.subjects import is_run, opened
 from jflt.languages.language import Language
 from jflt.runs.config import parse_setting
 from jflt.runs.learning_curves import learning_curves
@@ -24,6 +28,7 @@ from jflt.runs.storage import files
 from jflt.sweeps.heat_map import heat_map
 from jflt.sweeps.records import read_results
 
+# Figures by the names of their files. One that does not apply to this run is None.
 _Figures = dict[str, Figure | None]
 
 
@@ -52,46 +57,49 @@ def analyze(
             test bins. The returned rows always have it.
 
     Returns:
-        The findings, which docs/analysis.md defines, with the report's path.
+        What was found, which docs/analysis.md defines, with the report's path.
 
     Raises:
         UsageError: The folder holds nothing finished, the run's language is unknown, or `out`
             cannot be written.
+
+    Example:
+        found = jflt.analyze(jflt.train(jflt.Config("dyck-1")))
+        print(found["verdict"], found["counterexample"], found["report"])
     """
     source = run.folder if isinstance(run, Run) else parsing.path(run)
     index = None if member is None else parsing.integer("member", member, least=0)
     folder = parsing.path(parse_setting("out", out) or source / "analysis")
     with drawing.style():
         if is_run(run):
-            run = opened(run, engine=engine, lang=lang, model=model)
-            files.require_writable(folder)
-            found, extracted = findings.examine(run, index, folder)
-            figures = _run_figures(run, found)
-            if extracted and (spec := specification_of(run.experiment.task)):
-                figures["automata"] = drawn(extracted.machine, spec)
-            return _write(
-                folder,
-                "run.html",
-                found,
-                figures,
-                model=run.experiment.model,
-                task=run.experiment.task,
-            )
+            return _report_run(open_run(run, engine=engine, lang=lang, model=model), index, folder)
         if index is not None:
             raise UsageError(f"member applies to one run, and {source} is not a run folder.")
-        found = summarize_sweep(read_results(source))
-        if not found["rows"]:
-            raise UsageError(f"no member in {source} has finished yet.")
-        figures = {
-            "heat_map": heat_map(found["rows"]),
-            "effects": sweep_figures.effects(found["effects"]),
-        }
-        name = source.resolve().name
-        return _write(folder, "sweep.html", found, figures, name=name, all_scores=all_scores)
+        return _report_sweep(source, folder, all_scores)
+
+
+def _report_run(run: Run, member: int | None, folder: Path) -> Record:
+    files.require_writable(folder)
+    experiment = run.experiment
+    found, extraction = analyze_member(run, member, folder)
+    figures = _run_figures(run, found)
+    if extraction and (spec := specification_of(experiment.task)):
+        figures["automata"] = beside_the_language(extraction.machine, spec)
+    return _write(folder, "run.html", found, figures, model=experiment.model, task=experiment.task)
+
+
+def _report_sweep(source: Path, folder: Path, all_scores: bool) -> Record:
+    found = summarize_sweep(read_results(source))
+    if not found["rows"]:
+        raise UsageError(f"no member in {source} has finished yet.")
+    figures = {"heat_map": heat_map(found["rows"]), "effects": effects_figure(found["effects"])}
+    name = source.resolve().name
+    return _write(folder, "sweep.html", found, figures, name=name, all_scores=all_scores)
 
 
 def _run_figures(run: Run, found: Record) -> _Figures:
-    network, word = run.network(found["member"]), findings.shown_word(run)
+    """Draws the figures that apply to the member which `found` describes."""
+    network, word = run.network(found["member"]), word_for_figures(run)
     task, (row,), (activations,) = network.task, network.rows([word]), network.activations([word])
     symbols = [task.tokens[token] for token in task.inputs([row])[0][0]]
     history = [record for record in run.history() if record["member"] == found["member"]]
@@ -107,12 +115,15 @@ def _run_figures(run: Run, found: Record) -> _Figures:
     if "errors_by_edits" in found:
         figures["errors_by_edits"] = run_figures.errors_by_edits(found["errors_by_edits"])
     if task.answering:
-        written = [" ".join(task.named(own)) for own in network.predict([word])[0]]
+        written = [" ".join(task.named(output)) for output in network.predict([word])[0]]
         figures["cross_attention"] = run_figures.cross_attention_maps(activations, symbols, written)
     return figures
 
 
-def _write(folder: Path, template: str, found: Record, figures: _Figures, **more: Any) -> Record:
+def _write(
+    folder: Path, template: str, found: Record, figures: _Figures, **page_values: Any
+) -> Record:
+    """Writes the figures, report.html and analysis.json, and returns what `analyze` returns."""
     images = {}
     with files.writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
@@ -121,11 +132,8 @@ def _write(folder: Path, template: str, found: Record, figures: _Figures, **more
             png = drawing.rendered(figure, "png")
             files.write_bytes(folder / f"{name}.png", png)
             files.write_bytes(folder / f"{name}.pdf", drawing.rendered(figure, "pdf"))
-            images[name] = {
-                "data": base64.b64encode(png).decode(),
-                "width": round(110 * figure.get_figwidth()),
-            }
-    page = pages.rendered(template, **found | more, images=images)
+            images[name] = pages.embedded_image(figure, png)
+    page = pages.rendered(template, **found | page_values, images=images)
     files.write_bytes(folder / "report.html", page.encode())
     files.write_document(folder / "analysis.json", found)
     return {"format": files.FORMAT} | found | {"report": str(folder / "report.html")}

@@ -1,0 +1,122 @@
+"""Says in words what `analyze`, `prove` and `extract` found about one member.
+
+Each function takes records with the fields of docs/analysis.md or docs/proofs.md, and returns
+sentences for the terminal and for the report.
+"""
+
+from jflt._base.parsing import Record
+from jflt._base.text import percent, window
+from jflt.data.spec import DataSpec
+
+# If more than this share of the validation strings are training strings, no verdict says "learned".
+_MAX_SHARED = 0.5
+
+
+def verdict(found: Record, data: DataSpec) -> list[str]:
+    """Returns the sentences that open a member's analysis: its proof, its fit and its lengths.
+
+    Args:
+        found: The analysis so far.
+        data: How the run's strings were drawn.
+    """
+    lines = [of_proof(found["proof"]), *_of_validation(found, data)]
+    if "trivial" in found:
+        score = percent(found["trivial"])
+        lines.append(f"A trivial rule gets {score}% there: {found['trivial_rule']}.")
+    lines.append(_of_length_curve(found))
+    first = next((point for point in found["length_curve"] if point.get("not_finite")), None)
+    if first:
+        lines.append(
+            f"Its outputs are first not finite at lengths {window(first['lengths'])}, on "
+            f"{percent(first['not_finite'])}% of the strings. Those count as wrong."
+        )
+    return lines
+
+
+def _of_validation(found: Record, data: DataSpec) -> list[str]:
+    """Says whether it learned. Being right on its training strings may only be memorisation."""
+    accuracy, shared = found["validation"], found["validation_shared"]
+    if accuracy < 0.99:
+        outcome = "did not learn"
+    elif shared > _MAX_SHARED:
+        outcome = "fits its training strings of"
+    else:
+        outcome = "learned"
+    lines = [
+        f"It {outcome} {found['lang']} at lengths {window(data.validation_window)}: "
+        f"{percent(accuracy)}% of the validation strings are right."
+    ]
+    if shared:
+        how_many = "All" if shared == 1 else f"{percent(shared)}%"
+        are = "may be" if data.is_fresh else "are"
+        lines.append(f"{how_many} of those {are} training strings too, so they test nothing new.")
+    return lines
+
+
+def _of_length_curve(found: Record) -> str:
+    under_99, under_50 = found["falls_under_99"], found["falls_under_50"]
+    longest = found["length_curve"][-1]["lengths"][1]
+    if not under_99:
+        return f"Accuracy stays at 99% or more up to length {longest}."
+    later = f"under 50% at {window(under_50)}" if under_50 else f"never under 50% up to {longest}"
+    return f"Accuracy is first under 99% at lengths {window(under_99)}, and {later}."
+
+
+def of_outputs_not_finite(splits: list[Record], scores: Record) -> list[str]:
+    """Returns a sentence for each split on which some of a member's outputs were not finite."""
+    return [
+        f"On {split['name']} (lengths {window(split['lengths'])}), {percent(share)}% of the "
+        "strings have an output that is not finite."
+        for split in splits
+        if (share := scores.get(split["name"], {}).get("not_finite"))
+    ]
+
+
+def of_proof(proof: Record) -> str:
+    """Says what `prove` found, in a sentence or two."""
+    example, right_to = proof["counterexample"], proof["right_to"]
+    if right_to is None:
+        return "Proved: it is right on every string, of any length."
+    right_so_far = f"it is right on every string of up to {right_to:,} symbols"
+
+    def ending(joint: str) -> str:
+        return f"{joint} {right_so_far}." if right_to > 0 else "."
+
+    if not example and proof.get("failed_bin"):
+        return (
+            f"Refuted by a test: it fails strings of the bin {window(proof['failed_bin'])}. The "
+            f"search found no counterexample of its own{ending(', and')}"
+        )
+    if proof["verdict"] == "proved":
+        return f"Proved up to length {right_to:,}: {right_so_far}. Longer strings are not covered."
+    if not example:
+        return f"Unknown: no proof and no counterexample was found{ending(';')}"
+    if example["shortest"]:
+        return f"Refuted: the shortest string that it gets wrong has length {example['length']:,}."
+    return (
+        f"Refuted: it gets a string of length {example['length']:,} wrong. A shorter one may "
+        f"exist{ending(', but')}"
+    )
+
+
+def of_extraction(found: Record) -> str:
+    """Says what `extract` found, in two sentences."""
+    states = "1 state" if found["states"] == 1 else f"{found['states']} states"
+    if found["converged"]:
+        fit = "agrees with the network on every test"
+    else:
+        fit = "is where learning stopped; the network needs more, or is not regular"
+    equivalence = {
+        True: "It is equivalent to the language's.",
+        False: "It differs from the language.",
+        None: "No difference from the language was found, but the comparison did not end.",
+    }
+    return f"The extracted automaton has {states}, and {fit}. {equivalence[found['equivalent']]}"
+
+
+def of_loss(split: Record, scores: Record) -> str:
+    """Sets a pretraining loss beside its *floor*, the least loss that any model could reach."""
+    loss, floor = scores[split["name"]]["loss"], split["floor"]
+    beside = "no floor is known" if floor is None else f"the floor is {floor:.4f}"
+    shown = "not finite" if loss is None else f"{loss:.4f}"
+    return f"On {split['name']} (lengths {window(split['lengths'])}) the loss is {shown}; {beside}."
