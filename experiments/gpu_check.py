@@ -18,7 +18,7 @@ from jflt.models.catalogue import MODELS
 from jflt.models.parameters import initial_parameters
 from jflt.runs.experiment import resolve
 from jflt.runs.storage import files
-from jflt.tasks.task import Needs
+from jflt.tasks.rows import Visibility
 
 _TOLERANCE = 1e-3  # of the largest entry of the gradient
 _SMALL: dict[str, Any] = {"train_lengths": "2-12", "bins": "2-12", "train_size": 64, "test_size": 8}
@@ -27,11 +27,13 @@ _KILLED = "import jflt.main, jflt.runs.job; jflt.runs.job.SAVE_SECONDS = 0; jflt
 
 def disagreement(model: str, device: Any) -> float:
     """Gives the largest relative difference from the CPU, in the loss or the gradient."""
-    is_causal = Needs.CAUSAL in MODELS[model].offers
+    is_causal = Visibility.CAUSAL in MODELS[model].offers
     task: dict[str, Any] = {} if is_causal else {"answer": "slots", "pos": "sin"}
     lang = "dyck-1" if is_causal else "chomsky-reverse-string"
     experiment = resolve(jflt.Config(lang, model=model, d_model=8, layers=2, **_SMALL | task))
-    step = jax.jit(XlaEngine(experiment.module(), experiment.task.objective).loss_and_gradient)
+    step = jax.jit(
+        XlaEngine(experiment.module(), experiment.task.outputs.objective).loss_and_gradient
+    )
     inputs = initial_parameters(experiment.module(), 0), [experiment.dataset().training.batch]
     there, here = (
         jax.device_get(step(*jax.device_put(inputs, own)))

@@ -8,8 +8,7 @@ from jflt.models.catalogue import MODELS
 from jflt.models.parameters import layout_of
 from jflt.models.spec import Lengths, Shape
 from jflt.runs.experiment import resolve
-from jflt.tasks.answering import Answering
-from jflt.tasks.task import Needs
+from jflt.tasks.rows import Answering, Visibility
 from jflt.training.network import Network
 
 # Tokens 0 and 1 are the symbols, and an answer is as long as its input.
@@ -36,7 +35,7 @@ def build(
         "d_ffn": 5,
     } | given
     lengths = Lengths(max_length, train_length)
-    needs = sizes.pop("needs", Needs.CAUSAL)
+    needs = sizes.pop("needs", Visibility.CAUSAL)
     shape = Shape(sizes.pop("vocabulary"), sizes.pop("columns"), lengths, answering, needs)
     return MODELS[kind].bind(tuple(dict(model_args).items()), pos=pos, **sizes).build(shape)
 

@@ -14,21 +14,30 @@ from jflt.models.options import length
 from jflt.models.positions.base import Scheme
 from jflt.models.positions.catalogue import POSITIONS, SchemeSpec
 from jflt.tasks.catalogue import TASKS
+from jflt.tasks.objectives import DEFAULT_LOSS, Outputs, Sigmoids
+from jflt.tasks.rows import Vocabulary
 from jflt.tasks.task import Task
 
 
 class Echo(Task):
-    """After each symbol, name the one before it."""
+    """After each symbol, name the one before it. After the first, no column is on."""
 
     name = "echo"
 
-    @property
-    def columns(self):
-        return self.language.alphabet
+    @classmethod
+    def create(cls, language, settings):
+        vocabulary = Vocabulary.of(language.alphabet, settings.bos)
+        outputs = Outputs(language.alphabet, Sigmoids(settings.loss or DEFAULT_LOSS))
+        return cls(language, vocabulary, outputs)
 
     def targets_of(self, words):
-        before = [symbol for word in words for symbol in (-1, *word)[: len(word)]]
-        return np.eye(len(self.columns) + 1, len(self.columns), dtype=np.uint8)[before]
+        targets = []
+        for word in words:
+            rows = np.zeros((len(word), len(self.outputs.names)), np.uint8)
+            for position in range(1, len(word)):
+                rows[position, word[position - 1]] = 1
+            targets.append(rows)
+        return np.concatenate(targets)
 
 
 class Window(Model):

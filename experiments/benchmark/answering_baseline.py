@@ -21,9 +21,9 @@ class _Embedding(nn.Embedding):
     positions: torch.Tensor
 
     def __init__(self, config: Config, task: Task) -> None:
-        super().__init__(task.vocabulary, config.d_model)
+        super().__init__(task.vocabulary.size, config.d_model)
         assert config.pos in ("none", "sin") and config.train_lengths and config.d_model
-        table = Sinusoids.table(task.width(config.train_lengths[1]), config.d_model)
+        table = Sinusoids.table(task.layout.width(config.train_lengths[1]), config.d_model)
         self.register_buffer("positions", torch.tensor(table * (config.pos == "sin")), False)
 
     def forward(self, tokens: torch.Tensor) -> torch.Tensor:
@@ -46,7 +46,7 @@ class Stack(nn.Module):
         self.layers = nn.ModuleList(
             nn.TransformerEncoderLayer(*sizes, 0.0, batch_first=True) for _ in range(config.layers)
         )
-        self.readout = nn.Linear(config.d_model, len(task.columns), bias=False)
+        self.readout = nn.Linear(config.d_model, len(task.outputs.names), bias=False)
 
     def forward(self, tokens: torch.Tensor, answer: int) -> torch.Tensor:
         x = self.embed(tokens)
@@ -79,7 +79,7 @@ class EncoderDecoder(nn.Module):
         sizes = config.d_model, config.heads, config.layers, config.layers, config.d_ffn
         self.both = nn.Transformer(*sizes, 0.0, batch_first=True)
         self.both.encoder.norm = self.both.decoder.norm = None  # Vaswani et al. have neither.
-        self.readout = nn.Linear(config.d_model, len(task.columns), bias=False)
+        self.readout = nn.Linear(config.d_model, len(task.outputs.names), bias=False)
 
     def forward(self, tokens: torch.Tensor, answer: int) -> torch.Tensor:
         source = self.source(tokens[:, : tokens.shape[1] - answer + 1])  # Both have the separator.

@@ -70,12 +70,12 @@ class Transformer(nn.Module):
         super().__init__()
         assert config.d_model and config.layers
         width = config.d_model
-        self.embed = nn.Embedding(task.vocabulary, width)
+        self.embed = nn.Embedding(task.vocabulary.size, width)
         self.layers = nn.ModuleList(
             nn.TransformerEncoderLayer(width, config.heads, 2 * width, 0.0, batch_first=True)
             for _ in range(config.layers)
         )
-        self.readout = nn.Linear(width, len(task.columns), bias=False)
+        self.readout = nn.Linear(width, len(task.outputs.names), bias=False)
 
     def forward(
         self, tokens: torch.Tensor, lengths: torch.Tensor, mask: torch.Tensor
@@ -96,8 +96,8 @@ class Lstm(nn.Module):
     def __init__(self, config: Config, task: Task, packed: bool) -> None:
         super().__init__()
         self.packed = packed
-        self.lstm = nn.LSTM(task.vocabulary, config.d_model, config.layers, batch_first=True)
-        self.readout = nn.Linear(config.d_model, len(task.columns))
+        self.lstm = nn.LSTM(task.vocabulary.size, config.d_model, config.layers, batch_first=True)
+        self.readout = nn.Linear(config.d_model, len(task.outputs.names))
 
     def forward(
         self, tokens: torch.Tensor, lengths: torch.Tensor, mask: torch.Tensor

@@ -48,7 +48,7 @@ def measure() -> list[Table]:
 def _row(kind: Any, d_model: int, layers: int) -> dict[str, Any]:
     subject = Subject(model=kind, d_model=d_model, layers=layers, train_size=1_600, test_size=9)
     task, block = subject.dataset.task, Epochs(subject.dataset.training, 32).block(0)
-    plain = kind(task.vocabulary, task.outputs, d_model, layers)
+    plain = kind(task.vocabulary.size, task.outputs.count, d_model, layers)
     optimizer = torch.optim.RMSprop(plain.parameters(), 0.001)
     batches = []
     for tokens, lengths, targets, weights in zip(*block, strict=True):

@@ -80,7 +80,7 @@ class Subject:
 
     def total_loss(self) -> float:
         """Sums the loss over every column and position of the scored splits."""
-        (scores,), columns = self.score(), len(self.dataset.task.columns)
+        (scores,), columns = self.score(), len(self.dataset.task.outputs.names)
         return sum(
             scores[s.name]["loss"] * len(s.symbols) * columns for s in self.dataset.splits.scored
         )

@@ -98,7 +98,7 @@ def _multiply_adds(subject: FreshSubject) -> float:
     assert config.d_model and config.layers
     d = config.d_model
     if config.model == "lstm":
-        forward = n * 4 * d * (subject.dataset.task.vocabulary + (2 * config.layers - 1) * d)
+        forward = n * 4 * d * (subject.dataset.task.vocabulary.size + (2 * config.layers - 1) * d)
         return 3 * forward.sum() / subject.steps
 
     def attention(queries: np.ndarray, keys: np.ndarray, causal: bool) -> np.ndarray:
@@ -139,12 +139,14 @@ def _decoding_rows(name: str) -> list[dict[str, Any]]:
     subject, rows = _subject(name), []
     model, task, params = subject.engine.model, subject.dataset.task, subject.params
     assert isinstance(task, Transduce)
-    engines = {subject.engine, choose_engine("xla", model, task.objective)}
+    engines = {subject.engine, choose_engine("xla", model, task.outputs.objective)}
     for n in (32, 256):
         sampler = task.language.sampler((n, n), kind=subject.config.sampler)
-        words = sampler.independent(_DECODED_POSITIONS // task.width(n), Random(0))
+        words = sampler.independent(_DECODED_POSITIONS // task.layout.width(n), Random(0))
         chunks, _ = jax.device_put(bucket_chunks([task.encode(words)], 1))
-        decode = functools.partial(decoding.decode, model, task, params, words, task.width(n))
+        decode = functools.partial(
+            decoding.decode, model, task, params, words, task.layout.width(n)
+        )
         assert {len(answer) for answer in decode()} == {n}
         passes = {e.name: functools.partial(_score, e, params, chunks) for e in engines}
         took = _race({"decoding": decode, **passes})

@@ -24,7 +24,7 @@ from jflt.models.parameters import layout_of
 from jflt.models.spec import Lengths, Shape
 from jflt.runs.config import parse_setting
 from jflt.tasks.next_symbols import NextSymbols
-from jflt.tasks.task import Task
+from jflt.tasks.task import Task, TaskSettings
 from jflt.training.network import Network
 
 # The FFN multiplies by this, so that a counter of 1 still reads as 1 or more at this length, and
@@ -48,7 +48,7 @@ class Construction:
     def __init__(self, network: Network) -> None:
         self._network = network
         self.language = network.task.language
-        self.columns = network.task.columns
+        self.columns = network.task.outputs.names
 
     def predict(self, strings: Iterable[Iterable[str]]) -> list[np.ndarray]:
         """Runs the model on some strings, as `Run.predict` does.
@@ -136,15 +136,15 @@ class _Weights:
     def __init__(
         self, task: Task, width: int, d_ffn: int, heads: int = 1, layers: int = 1, pos: str = "none"
     ) -> None:
-        self._task, columns = task, len(task.columns)
+        self._task, columns = task, len(task.outputs.names)
         bound = MODELS["bare"].bind(
             (), pos=pos, d_model=width, heads=heads, layers=layers, d_ffn=d_ffn
         )
-        self._model = bound.build(Shape(task.vocabulary, columns, Lengths(0, 0)))
+        self._model = bound.build(Shape(task.vocabulary.size, columns, Lengths(0, 0)))
         self._flat = np.zeros(layout_of(self._model).size, np.float32)
         views = layout_of(self._model).to_tree(self._flat)
         self._tensors = flatten_dict(views, sep="/")
-        self.put("embed", np.eye(task.vocabulary) / math.sqrt(width))
+        self.put("embed", np.eye(task.vocabulary.size) / math.sqrt(width))
         self.put("readout/kernel", _CONFIDENCE * np.eye(columns))
         for layer in range(layers):
             self.put(f"layer{layer}/attention/out/kernel", np.eye(width))
@@ -161,7 +161,7 @@ class _Weights:
 def _zero_tests(task: Task, updates: Any, slopes: Any, at_zero: Any, pos: str = "none") -> _Weights:
     """Sets one layer whose logits are at_zero + counters @ slopes, for counters of 0 or more."""
     counters = len(slopes)
-    weights = _Weights(task, max(task.vocabulary, len(task.columns)), counters, pos=pos)
+    weights = _Weights(task, max(task.vocabulary.size, len(task.outputs.names)), counters, pos=pos)
     weights.put("layer0/attention/value/kernel", updates)
     weights.put("layer0/ffn1/kernel", HOLDS_TO * np.eye(counters))
     weights.put("layer0/ffn2/kernel", slopes)
@@ -173,19 +173,25 @@ def _shuffle(lang: Language, types: int) -> _Weights:
     """Proposition 4.1: a type may close where its depth is positive, and END needs all at zero."""
     slopes = np.hstack([np.kron(np.eye(types), [0, 1]), -np.ones((types, 1))])
     updates = np.kron(np.eye(types), [[1], [-1]])
-    return _zero_tests(NextSymbols(lang), updates, slopes, [0.5, -0.5] * types + [0.5])
+    return _zero_tests(
+        NextSymbols.create(lang, TaskSettings()), updates, slopes, [0.5, -0.5] * types + [0.5]
+    )
 
 
 def _expression(lang: Language, arities: tuple[int, ...]) -> _Weights:
     """Lemma C.2: the counter is the operands owed, and a start symbol owes the first."""
     updates = [[arity - 1] for arity in arities] + [[1]]
     slopes = np.array([[1] * len(arities) + [-1]])
-    return _zero_tests(NextSymbols(lang, bos=True), updates, slopes, -slopes / 2)
+    return _zero_tests(
+        NextSymbols.create(lang, TaskSettings(bos=True)), updates, slopes, -slopes / 2
+    )
 
 
 def _even_length(lang: Language) -> _Weights:
     """cos(n pi) sums to 1 over an odd length and to 0 over an even one. It is feature 1."""
-    return _zero_tests(NextSymbols(lang), [[0], [1]], [[0, -1]], [0.5, 0.5], pos="cos")
+    return _zero_tests(
+        NextSymbols.create(lang, TaskSettings()), [[0], [1]], [[0, -1]], [0.5, 0.5], pos="cos"
+    )
 
 
 def _stateless(machine: StatelessMachine) -> _Weights:
@@ -201,7 +207,9 @@ def _stateless(machine: StatelessMachine) -> _Weights:
     size = symbols + 2 * counters  # of a head; and of the flags: symbol, non-zero and zero
     lang = Language("this machine", "a stateless counter machine", machine, Defaults("end"))
     hidden = max(symbols + 4 * counters, len(accepted))
-    weights = _Weights(NextSymbols(lang, targets="end"), 2 * size, hidden, heads=2, layers=2)
+    weights = _Weights(
+        NextSymbols.create(lang, TaskSettings(targets="end")), 2 * size, hidden, heads=2, layers=2
+    )
 
     def attend_to_equal(layer: str, features: int, column: int) -> None:
         for name, gain in (("query", _SHARPNESS * math.sqrt(size)), ("key", 1), ("value", 1)):

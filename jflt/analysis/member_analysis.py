@@ -25,6 +25,7 @@ from jflt.data.splits import Splits, words_in
 from jflt.runs.run import Run
 from jflt.runs.storage import verdicts
 from jflt.sweeps.records import share_seen
+from jflt.tasks.rows import ScoredAt
 from jflt.training.network import Network
 from jflt.training.selection import validation_of
 
@@ -58,15 +59,17 @@ def analyze_member(run: Run, member: int | None, folder: Path) -> tuple[Record, 
     task = network.task
 
     found = _validation_fields(run, index, network)
-    found["probes"] = _NO_PROBES if task.answering else probe_member(run, index)
+    found["probes"] = _NO_PROBES if task.layout.answering else probe_member(run, index)
     if tree := induced_tree(network, word_for_figures(run)):
         found["tree"] = tree
 
     splits, scores = run.result["splits"], run.result["members"][index]["scores"]["selected"]
     notes = [sentences.of_loss(split, scores) for split in splits if "floor" in split]
     notes += sentences.of_outputs_not_finite(splits, scores)
-    if not task.has_right_answers:  # A pretraining task has a loss, but no mistakes to look for.
-        about = {"lang": task.language.name, "columns": list(task.columns), "verdict": notes}
+    if (
+        task.layout.scored_at is ScoredAt.HIDDEN_SYMBOLS
+    ):  # A pretraining task has a loss, but no mistakes to look for.
+        about = {"lang": task.language.name, "columns": list(task.outputs.names), "verdict": notes}
         return about | found | _NOT_SEARCHED, None
 
     examiner = examiner_of(network, data.sampler)

@@ -56,4 +56,4 @@ def published_for(experiment: Experiment) -> list[Published]:
 
 def _question(experiment: Experiment) -> tuple:
     task, data = experiment.task, experiment.data
-    return task.name, task.columns, data.windows, data.sampler, data.path
+    return task.name, task.outputs.names, data.windows, data.sampler, data.path

@@ -8,6 +8,7 @@ import numpy as np
 from jflt.languages.machine import Dfa, Machine, State
 from jflt.tasks.classify import Classify
 from jflt.tasks.next_symbols import TARGETS, NextSymbols
+from jflt.tasks.rows import ScoredAt
 from jflt.tasks.state import StateTracking
 from jflt.tasks.task import Task
 
@@ -63,14 +64,18 @@ class Specification:
         while len(arcs) < self.size:
             arcs.append(self.successors(len(arcs)))
         targets = np.array([self.target(number) for number in range(self.size)], bool)
-        start_token = self.task.vocabulary - 1 if self.task.bos else None
-        is_softmax = not self.task.objective.sigmoid_loss
+        start_token = self.task.vocabulary.size - 1 if self.task.vocabulary.bos else None
+        is_softmax = not self.task.outputs.objective.sigmoid_loss
         return Automaton(
-            np.array(arcs), targets, start_token, self.task.takes_empty_string, is_softmax
+            np.array(arcs),
+            targets,
+            start_token,
+            self.task.layout.scored_at is ScoredAt.END,
+            is_softmax,
         )
 
     def _number(self, state: State) -> int:
-        if state is None and self.task.labels_each_symbol:
+        if state is None and self.task.layout.scored_at is ScoredAt.EVERY_SYMBOL:
             return UNASKED
         if state not in self._numbers:
             self._numbers[state] = len(self._states)

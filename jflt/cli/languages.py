@@ -17,6 +17,7 @@ from jflt.languages.transduction import Transduction
 from jflt.runs.config import Config
 from jflt.runs.experiment import resolve
 from jflt.tasks.next_symbols import NextSymbols
+from jflt.tasks.task import TaskSettings
 
 
 def _languages(flags: Flags) -> None:
@@ -131,8 +132,11 @@ def _print_answers(flags: Flags, spec: Transduction, strings: list[Any]) -> None
 
 
 def _print_next_symbols(flags: Flags, lang: Language, strings: list[Any]) -> None:
-    task = NextSymbols(lang)
-    legal = [list(map(task.named, task.targets_of([task.language.encode(s)]))) for s in strings]
+    task = NextSymbols.create(lang, TaskSettings())
+    legal = [
+        list(map(task.outputs.names_on, task.targets_of([task.language.encode(s)])))
+        for s in strings
+    ]
     samples = [{"string": s, "next": sets} for s, sets in zip(strings, legal, strict=True)]
     if flags.switch("json"):
         output.print_json({"lang": lang.name, "samples": samples})

@@ -1,8 +1,7 @@
 """The command `predict`: what a run says about some strings, beside what is right."""
 
-import contextlib
 import sys
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,8 +11,8 @@ from jflt._base.parsing import Record
 from jflt.cli import output
 from jflt.cli.flags import Command, Flags, Option
 from jflt.cli.runs import MEMBER_KEY, RESTORING, chosen_member, restore
-from jflt.languages.transduction import NoAnswerError
-from jflt.tasks.task import Task
+from jflt.tasks.rows import ScoredAt
+from jflt.tasks.task import Prediction, Task
 from jflt.tasks.transduce import Transduce
 
 _VERDICTS = {True: "right", False: "wrong", None: ""}
@@ -28,23 +27,22 @@ def _predict(flags: Flags) -> None:
     if not strings:
         raise UsageError("give strings as arguments, or on standard input, one a line.")
     which, task = flags.among("weights") | chosen_member(flags, run), run.experiment.task
-    outputs = run.predict(strings, **which)
-    if isinstance(task, Transduce):
-        found = zip(strings, outputs, run.generate(strings, **which), strict=True)
-        records = [_answer(task, *own) for own in found]
-    else:
-        records = [_prediction(task, *own) for own in zip(strings, outputs, strict=True)]
+    network = run.network(which.pop("member", 0), **which)
+    words = network.encode(strings)
+    predictions = task.describe(words, network.calls(words))
+    records = list(map(_record, strings, predictions))
     if as_json:
         output.print_json({"columns": run.columns, "predictions": records})
     elif isinstance(task, Transduce):
         _print_answers(records, task)
     else:
-        for record in records:
-            _print_prediction(record, task)
+        for record, prediction in zip(records, predictions, strict=True):
+            _print_prediction(record, prediction.positions, task)
 
 
-def _record(string: str, probabilities: np.ndarray, predicted: Any, expected: Any) -> Record:
+def _record(string: str, prediction: Prediction) -> Record:
     """`expected` and `correct` are None where the run cannot know."""
+    _, probabilities, predicted, expected = prediction
     return {
         "string": string,
         "probabilities": [[None if np.isnan(p) else p for p in r] for r in probabilities.tolist()],
@@ -52,22 +50,6 @@ def _record(string: str, probabilities: np.ndarray, predicted: Any, expected: An
         "expected": expected,
         "correct": None if expected is None else predicted == expected,
     }
-
-
-def _prediction(task: Task, string: str, probabilities: np.ndarray) -> Record:
-    word, expected = task.language.encode(string), None
-    probabilities = probabilities[len(probabilities) - len(task.places(word)) :]
-    if task.language.is_known:
-        expected = list(map(task.named, task.targets_of([word])))
-    return _record(string, probabilities, list(map(task.named, probabilities)), expected)
-
-
-def _answer(task: Transduce, string: str, probabilities: np.ndarray, got: tuple) -> Record:
-    lang, expected = task.language, None
-    with contextlib.suppress(NoAnswerError):
-        if lang.is_known:
-            expected = lang.answer_symbols(*lang.answers([lang.encode(string)]))
-    return _record(string, probabilities, got, expected)
 
 
 def _print_answers(records: list[Record], task: Transduce) -> None:
@@ -82,21 +64,21 @@ def _print_answers(records: list[Record], task: Transduce) -> None:
     output.print_table(("input", "expected", "got", ""), rows, left=4)
 
 
-def _print_prediction(record: Record, task: Task) -> None:
+def _print_prediction(record: Record, positions: Sequence[str], task: Task) -> None:
     print(": ".join([record["string"], *filter(None, [_VERDICTS[record["correct"]]])]))
     rows = []
-    for t, symbol in enumerate(task.places(task.language.encode(record["string"]))):
+    for t, symbol in enumerate(positions):
         predicted, expected = record["predicted"][t], (record["expected"] or {t: "?"})[t]
         mark = "wrong" * (record["expected"] is not None and predicted != expected)
         shown = ["nan" if p is None else f"{p:.3f}" for p in record["probabilities"][t]]
         rows.append([symbol, " ".join(predicted), " ".join(expected), mark, *shown])
     output.print_table(
         (
-            "after" if task.has_right_answers else "hidden",
+            "after" if task.layout.scored_at is not ScoredAt.HIDDEN_SYMBOLS else "hidden",
             "predicted",
             "expected",
             "",
-            *task.columns,
+            *task.outputs.names,
         ),
         rows,
         left=4,

@@ -58,7 +58,7 @@ def print_result(
     def shown(fractions: list[float]) -> list[str]:
         return [percent(fractions[i]) for i in order] if fractions else []
 
-    rows, unit, answers = [], experiment.ensemble.unit, experiment.task.answering
+    rows, unit, answers = [], experiment.ensemble.unit, experiment.task.layout.answering
     for index, member in enumerate(members):
         about = [index, member["seed"], member["lr"], member[unit], member["status"]]
         lines: dict[str, list[str]] = {"selected": []}
@@ -69,7 +69,7 @@ def print_result(
                 lines["best"] = shown(member["best"])
             tokens = [selected[split["name"]]["token_accuracy"] for split in tests]
             lines["tokens" if answers else "positions"] = shown(tokens)
-            for other in experiment.task.companions:
+            for other in experiment.companions:
                 name = str(other.language)
                 lines[name] = [
                     shown_score(_of_head(selected[tests[i]["name"]], name)) for i in order

@@ -136,7 +136,7 @@ def _eval(flags: Flags) -> None:
         output.print_json({"scores": records})
         return
     scores = {"accuracy": "% strings", "token_accuracy": "% positions"}
-    if run.experiment.task.answering:
+    if run.experiment.task.layout.answering:
         scores = {"accuracy": "% exact", "token_accuracy": "% tokens"}
     if has_rules := "trivial" in records[0]:
         scores = {"accuracy": "% strings", "trivial": "% by a trivial rule"}

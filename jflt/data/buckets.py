@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,16 @@ _WIDTH_STEP = 8  # widths are rounded up, so that similar data shares one compil
 _LINEAR_WORK = 48  # a row of width n costs about n * (n + this): attention, and all else
 _BUCKET_OVERHEAD = 20_000  # in the same units, what one more bucket must save to be worth it
 CHUNK_POSITIONS = 4_096
+
+
+def map_arrays(function: Callable[..., np.ndarray], *batches: Any) -> Any:
+    """Applies a function to the matching arrays of some batches, as `jax.tree.map` would.
+
+    It also reaches the arrays inside targets that are a named tuple, such as `HeadTargets`.
+    """
+    if not isinstance(batches[0], tuple):
+        return function(*batches)
+    return type(batches[0])(*(map_arrays(function, *parts) for parts in zip(*batches, strict=True)))
 
 
 def bucket_steps(steps: Batch, most: int) -> tuple[Batch, ...]:
@@ -51,7 +62,7 @@ def joined(blocks: Sequence[Batch]) -> Batch:
             [np.pad(a, [(0, n) for n in (0, *room - a.shape[1:])]) for a in arrays]
         )
 
-    return blocks[0] if len(blocks) == 1 else Batch(*map(join, *blocks))
+    return blocks[0] if len(blocks) == 1 else map_arrays(join, *blocks)
 
 
 def even_widths(steps: Batch, most: int) -> tuple[int, ...]:
@@ -80,8 +91,10 @@ def _fold(array: np.ndarray, chunks: int, size: int) -> np.ndarray:
 
 
 def _cut(batch: Batch, start: int, stop: int, width: int) -> Batch:
-    tokens, lengths, targets, weights = (array[:, start:stop] for array in batch)
-    return Batch(tokens[:, :, :width], lengths, targets[:, :, :width], weights[:, :, :width])
+    def cut(array: np.ndarray) -> np.ndarray:
+        return array[:, start:stop, :width] if array.ndim > 2 else array[:, start:stop]
+
+    return map_arrays(cut, batch)
 
 
 def _cheapest_cuts(lengths: np.ndarray, longest: int, most: int) -> list[tuple[int, int, int]]:

@@ -9,8 +9,7 @@ import numpy as np
 from jflt._base.errors import UsageError
 from jflt._base.parsing import Window
 from jflt._base.text import window as shown
-from jflt.data.splits import Split
-from jflt.tasks.task import FileLabels
+from jflt.data.splits import FileLabels, Split
 
 
 def cut_into_bins(

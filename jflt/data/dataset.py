@@ -9,7 +9,8 @@ from jflt._base.containers import LruCache
 from jflt._base.parsing import Record
 from jflt.data import prefixes
 from jflt.data.splits import Splits
-from jflt.tasks.task import Batch, Needs, Task
+from jflt.languages.machine import Word
+from jflt.tasks.task import Batch, Task
 
 
 class Rows(NamedTuple):
@@ -35,7 +36,11 @@ class Dataset:
     @functools.cached_property
     def training(self) -> Rows:
         train = self.splits.train
-        return self._rows(self.task.encode_training(train.words, train.targets))
+        return self._rows(self.task.encode(train.words, train.targets, training=True))
+
+    @functools.cached_property
+    def scored_words(self) -> list[Word]:
+        return [word for split in self.splits.scored for word in split.words]
 
     @functools.cached_property
     def scored_rows(self) -> tuple[Batch, np.ndarray]:
@@ -71,13 +76,10 @@ class Dataset:
     def _scored(self) -> tuple[Batch, np.ndarray]:
         splits = self.splits.scored
         given = [split.targets for split in splits if split.targets is not None]
-        words = [word for split in splits for word in split.words]
-        batch = self.task.encode(words, np.concatenate(given) if given else None)
+        batch = self.task.encode(self.scored_words, np.concatenate(given) if given else None)
         return batch, np.repeat(np.arange(len(splits)), [len(split.lengths) for split in splits])
 
     def _rows(self, batch: Batch) -> Rows:
-        """Only a model that is judged after each symbol shares a prefix's work with its string."""
-        task = self.task
-        if task.labels_each_symbol and task.shares_prefixes and task.needs is Needs.CAUSAL:
+        if self.task.layout.shares_prefixes:
             return Rows(batch, prefixes.find_carriers(batch))
         return Rows(batch, np.arange(len(batch.lengths)))

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from jflt._base import resources
 from jflt._base.parsing import Window
 from jflt.data.spec import DataSpec
-from jflt.data.splits import OUTSIDE, Split, Splits, words_in
+from jflt.data.splits import OUTSIDE, FileLabels, Split, Splits, file_labels_of, words_in
 from jflt.languages.machine import Word
 from jflt.languages.sampling.samplers import Sample, Sampler
-from jflt.tasks.task import FileLabels, Task
+from jflt.tasks.task import Task
 
 _EXCHANGES, _SPARES = 10, 1_000  # So many times at most, so many spare strings are drawn.
 
@@ -41,8 +41,8 @@ def draw_bins(task: Task, data: DataSpec, seen: Sequence[Split]) -> list[Split]:
 
 def require_memory(task: Task, strings: int, longest: int) -> None:
     """They are held as Python tuples, and then as padded arrays with their working copies."""
-    targets = 4 if task.answering else max(len(task.language.alphabet), task.outputs)
-    needed = strings * task.width(longest) * (48 + 4 * targets)
+    targets = 4 if task.layout.answering else max(len(task.language.alphabet), task.outputs.count)
+    needed = strings * task.layout.width(longest) * (48 + 4 * targets)
     resources.require_memory(f"{strings:,} strings of up to {longest:,} symbols", needed)
 
 
@@ -66,10 +66,12 @@ def _draw(task: Task, data: DataSpec, plan: list[_Wanted], seen: Sequence[Split]
         rng = Random(f"{data.seed} {name}")
         is_training = role == "train"
         if is_training and (data.repeats or data.is_fresh):
-            sample = Sample(task.draw_independently(sampler, size, rng))
+            sample = Sample(sampler.independent(size, rng))
+        elif is_training:
+            sample = sampler.with_repeats_if_few(size, rng)
         else:
-            sample = task.draw(sampler, size, rng, set() if is_training else taken, is_training)
-        if has_outside and not is_training and task.file_labels is FileLabels.MEMBERSHIP:
+            sample = sampler.distinct(size, rng, taken)
+        if has_outside and not is_training and file_labels_of(task) is FileLabels.MEMBERSHIP:
             sample = _exchange_non_members(task, sampler, sample, taken, rng)
         is_fresh = is_training and data.is_fresh
         if not is_fresh:  # Fresh batches avoid the other splits, and not the other way round.
@@ -92,7 +94,7 @@ def _exchange_non_members(
         if not places:
             break
         used = {*taken, *words}
-        drawn = dict.fromkeys(task.draw(sampler, _SPARES, rng, used, False).words)
+        drawn = dict.fromkeys(sampler.distinct(_SPARES, rng, used).words)
         spare = collections.defaultdict(list)
         for word in drawn:
             if word not in used and not is_member(word):

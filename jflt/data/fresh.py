@@ -42,7 +42,7 @@ class _Drawn(Source):
     def __init__(self, dataset: Dataset, draws: Draws, steps_per_evaluation: int) -> None:
         self.steps_per_evaluation = steps_per_evaluation
         self._task, self._train, self._draws = dataset.task, dataset.splits.train, draws
-        self._width = self._task.width(self._train.window[1])
+        self._width = self._task.layout.width(self._train.window[1])
         strings = min(_BLOCK_STRINGS, _BLOCK_TOKENS // max(1, self._width))
         self.steps_per_block = max(1, strings // draws.batch_size)
         self.varies_in_width = bool(draws.curriculum_steps)
@@ -101,7 +101,7 @@ class Fresh(_Drawn):
     def _rows(self, stages: list[tuple[Window, int]], rng: Random) -> Batch:
         steps = (step for stage in stages for step in self._steps(*stage, rng))
         words = [word for step in steps for word in sorted(step, key=len, reverse=True)]
-        return self._task.encode_training(words)
+        return self._task.encode(words, training=True)
 
     @functools.cached_property
     def _shortest(self) -> int:
@@ -109,7 +109,7 @@ class Fresh(_Drawn):
         lo, hi = self._train.window
         for longest in np.unique(self._train.lengths).tolist():
             with contextlib.suppress(UsageError):
-                self._task.draw_independently(self._sampler((lo, longest)), _TRIAL, Random(0))
+                self._sampler((lo, longest)).independent(_TRIAL, Random(0))
                 return longest
         return hi
 
@@ -129,7 +129,7 @@ class Fresh(_Drawn):
         words: list[Word] = []
         for attempt in itertools.count():
             source = sampler if attempt <= _REDRAWS_AT_ONE_LENGTH else wide
-            drawn = self._task.draw_independently(source, count - len(words), rng)
+            drawn = source.independent(count - len(words), rng)
             words += itertools.filterfalse(self._kept_out.__contains__, drawn)
             if len(words) == count:
                 break

@@ -13,6 +13,7 @@ from jflt.data.spec import DataSpec
 from jflt.data.splits import Split, Splits, words_in
 from jflt.languages.language import Language
 from jflt.languages.machine import Word
+from jflt.tasks.rows import ScoredAt
 from jflt.tasks.task import Task
 
 # These name the two kinds of outside split.
@@ -20,7 +21,7 @@ FROM_SOURCE, FROM_OTHER_HEADS = "source", "also"
 
 
 def splits_of_heads(
-    task: Task, data: DataSpec, inherited: Sequence[Split], stored: Splits | None = None
+    tasks: Sequence[Task], data: DataSpec, inherited: Sequence[Split], stored: Splits | None = None
 ) -> list[Splits]:
     """Gives the splits of the run's own language, and then those of each further language.
 
@@ -30,11 +31,11 @@ def splits_of_heads(
         inherited: What the run's source was trained on, as outside splits.
         stored: The splits of the run's own language, if they have been drawn before.
     """
-    if not task.companions:
+    task, *companions = tasks
+    if not companions:
         return [stored or cache.splits_of(task, data, inherited)]
 
-    tasks = [task, *task.companions]
-    trains = [drawing.draw_splits(own, data, train_only=True).train for own in task.companions]
+    trains = [drawing.draw_splits(own, data, train_only=True).train for own in companions]
     trains.insert(0, (stored or drawing.draw_splits(task, data, train_only=True)).train)
     heads = []
     for own in tasks:
@@ -50,7 +51,7 @@ def splits_of_heads(
     return _with_fresh_batches(tasks, heads, data) if data.is_fresh else heads
 
 
-def _with_fresh_batches(tasks: list[Task], heads: list[Splits], data: DataSpec) -> list[Splits]:
+def _with_fresh_batches(tasks: Sequence[Task], heads: list[Splits], data: DataSpec) -> list[Splits]:
     """Tells each language's batches what to avoid, and notes what they cannot."""
     shortest, longest = data.train_lengths
     scored = [words_in(splits.scored) for splits in heads]
@@ -63,7 +64,10 @@ def _with_fresh_batches(tasks: list[Task], heads: list[Splits], data: DataSpec) 
             heads[number] = Splits([*heads[number].outside, *heads[number]], protected)
 
     def may_be_drawn(word: Word, task: Task, splits: Splits) -> bool:
-        is_possible = not task.labels_each_symbol or task.language.machine.run(word) is not None
+        is_possible = (
+            task.layout.scored_at is not ScoredAt.EVERY_SYMBOL
+            or task.language.machine.run(word) is not None
+        )
         return is_possible and shortest <= len(word) <= longest and word not in splits.kept_out
 
     found = []

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from jflt.data import prefixes
-from jflt.data.buckets import joined
+from jflt.data.buckets import joined, map_arrays
 from jflt.data.dataset import Rows
 from jflt.tasks.heads import for_head
 from jflt.tasks.task import Batch, Task
@@ -55,19 +55,19 @@ class Epochs(Source):
 class InTurn(Source):
     """Serves the heads of one body. A batch is of one language, and they take even turns."""
 
-    def __init__(self, sources: Sequence[Source], task: Task, eval_every: int) -> None:
+    def __init__(self, sources: Sequence[Source], tasks: Sequence[Task], eval_every: int) -> None:
         self.steps_per_block = sum(source.steps_per_block for source in sources)
         self.steps_per_evaluation = eval_every or self.steps_per_block
         self.is_periodic = sources[0].is_periodic
         self.varies_in_width = any(source.varies_in_width for source in sources)
-        self._sources, self._task = sources, task
+        self._sources, self._tasks = sources, tuple(tasks)
 
     def block(self, number: int) -> Batch:
-        blocks = [for_head(s.block(number), n, self._task) for n, s in enumerate(self._sources)]
+        blocks = [for_head(s.block(number), n) for n, s in enumerate(self._sources)]
         due = np.concatenate([np.arange(len(b.lengths)) / len(b.lengths) for b in blocks])
         order = np.argsort(due, kind="stable")
-        return Batch(*(array[order] for array in joined(blocks)))
+        return map_arrays(lambda array: array[order], joined(blocks))
 
     @property
     def key(self) -> Hashable:
-        return "in turn", self._sources[0].key
+        return "in turn", self._tasks, self._sources[0].key

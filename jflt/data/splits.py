@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import enum
 import functools
 import hashlib
 import itertools
@@ -12,12 +13,36 @@ import numpy as np
 
 from jflt._base.parsing import Record, Window
 from jflt.languages.machine import Word
+from jflt.tasks.classify import Classify
+from jflt.tasks.next_symbols import NextSymbols
+from jflt.tasks.task import Task
+from jflt.tasks.transduce import Transduce
 
 FRESH_SAMPLE = 4_000  # So many training strings stand for a run's fresh batches.
 OUTSIDE = (
     "outside"  # A split in this role trained the network, but not on this language in this run.
 )
 _MOST_KEPT_OUT = 0.25  # Of the draws at one length, no more than this share are discarded.
+
+
+class FileLabels(enum.Enum):
+    """The kinds of label that a file may have, and the form of each in `Split.targets`."""
+
+    POSITIONS = enum.auto()  # uint8 [symbols of all strings, columns]
+    MEMBERSHIP = enum.auto()  # uint8 [strings, 1]
+    ANSWERS = enum.auto()  # int32, as `pack_answers` makes them
+
+
+_FILE_LABELS = {
+    NextSymbols.name: FileLabels.POSITIONS,
+    Classify.name: FileLabels.MEMBERSHIP,
+    Transduce.name: FileLabels.ANSWERS,
+}
+
+
+def file_labels_of(task: Task | type[Task]) -> FileLabels | None:
+    """Says which of a file's labels can serve as this task's targets, if any can."""
+    return _FILE_LABELS.get(task.name)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -24,7 +24,7 @@ from jflt.models.families import (
 from jflt.models.options import Option
 from jflt.models.positions.catalogue import POSITIONS
 from jflt.models.spec import ModelSpec
-from jflt.tasks.task import Needs
+from jflt.tasks.rows import Visibility
 
 _READOUT = Option("readout_bias", None)  # None leaves a bias to the model.
 _PRE_NORM = Option("pre_norm", False)
@@ -64,7 +64,7 @@ MODELS: Registry[BuiltIn] = Registry(
         "encoder",
         "jflt.models.attention.multi_head:BidirectionalAttention",
         _TRANSFORMER,
-        offers={Needs.WHOLE_INPUT, Needs.SLOTS, Needs.BOTH_SIDES, Needs.ORDER},
+        offers={Visibility.WHOLE_INPUT, Visibility.SLOTS, Visibility.BOTH_SIDES, Visibility.ORDER},
     ),
     TransformerSpec(
         "gpt2",
@@ -96,7 +96,7 @@ MODELS: Registry[BuiltIn] = Registry(
         "tree",
         "jflt.models.architectures.tree:CausalConstituents",
         _TRANSFORMER,
-        offers=ONE_WAY | {Needs.BOTH_SIDES},
+        offers=ONE_WAY | {Visibility.BOTH_SIDES},
         body="jflt.models.architectures.tree:TreeTransformer",
         two_sided="jflt.models.architectures.tree:Constituents",
     ),
@@ -110,7 +110,7 @@ MODELS: Registry[BuiltIn] = Registry(
         "evolved",
         "jflt.models.attention.multi_head:CausalAttention",
         (_READOUT, _DROPOUT, _DEPTH_SCALED, *_ATTENTION),
-        offers=ONE_WAY | {Needs.BOTH_SIDES},
+        offers=ONE_WAY | {Visibility.BOTH_SIDES},
         preset="jflt.models.layers.presets:VASWANI",
         widening=4,
         block="jflt.models.architectures.evolved:Cell",

@@ -14,14 +14,15 @@ from jflt.models.options import ModelArgs, Option
 from jflt.models.positions.catalogue import POSITIONS, SchemeSpec
 from jflt.models.spec import BoundModel, Lengths, ModelSpec, PairWork, Shape
 from jflt.tasks.objectives import Sigmoids, Softmax
-from jflt.tasks.task import Needs, Task
+from jflt.tasks.rows import Visibility
+from jflt.tasks.task import Task
 
 if TYPE_CHECKING:
     from jflt.models.model import Model, Part
 
 NO_ATTENTION = {"pos": "none", "heads": 1, "d_ffn": None}
-ANSWERS = frozenset({Needs.GENERATION, Needs.SLOTS})
-ONE_WAY = ANSWERS | {Needs.CAUSAL, Needs.WHOLE_INPUT}  # A causal model can take these.
+ANSWERS = frozenset({Visibility.GENERATION, Visibility.SLOTS})
+ONE_WAY = ANSWERS | {Visibility.CAUSAL, Visibility.WHOLE_INPUT}  # A causal model can take these.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -30,7 +31,7 @@ class BuiltIn(ModelSpec):
     module: str
     options: tuple[Option, ...] = ()
     fixed: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    offers: Set[Needs] = ONE_WAY
+    offers: Set[Visibility] = ONE_WAY
 
     shares_options = True
 
@@ -142,11 +143,11 @@ class TransformerSpec(BuiltIn):
         return self.widening * d_model
 
     def build(self, shape: Shape, bound: BoundModel) -> "Model":
-        sees_ahead = shape.needs in (Needs.WHOLE_INPUT, Needs.BOTH_SIDES)
+        sees_ahead = shape.needs in (Visibility.WHOLE_INPUT, Visibility.BOTH_SIDES)
         mixer = (sees_ahead and self.two_sided) or self.module
         body = (
             "jflt.models.architectures.two_streams:TwoStreams"
-            if shape.needs is Needs.ORDER
+            if shape.needs is Visibility.ORDER
             else self.body
         )
         return part(body, self._stack(shape, bound, mixer))()
@@ -181,7 +182,7 @@ class TransformerSpec(BuiltIn):
 class EncoderDecoderSpec(TransformerSpec):
     """`module` is the decoder's self-attention."""
 
-    offers: Set[Needs] = ANSWERS
+    offers: Set[Visibility] = ANSWERS
 
     def build(self, shape: Shape, bound: BoundModel) -> "Model":
         assert shape.answering
@@ -204,7 +205,7 @@ class Seq2SeqSpec(WholeSpec):
     """A recurrent encoder and decoder, with or without attention between them."""
 
     fixed: Mapping[str, Any] = dataclasses.field(default_factory=lambda: NO_ATTENTION)
-    offers: Set[Needs] = ANSWERS
+    offers: Set[Visibility] = ANSWERS
 
     def pair_work(self, bound: BoundModel) -> PairWork | None:
         return PairWork() if self._options(bound)["attention"] else None
@@ -244,7 +245,7 @@ class EvolvedSpec(EncoderDecoderSpec):
 class DialogueSpec(TransformerSpec):
     def check_task(self, bound: BoundModel, task: Task) -> None:
         super().check_task(bound, task)
-        if task.objective != Softmax() and not isinstance(task.objective, Sigmoids):
+        if task.outputs.objective != Softmax() and not isinstance(task.outputs.objective, Sigmoids):
             raise ImpossibleConfigError(
                 "dialogue trains with its own similarity loss, so it takes no --task=lm, no "
                 "auxiliary loss, no label smoothing and no further languages."
@@ -267,7 +268,7 @@ class LoopedSpec(TransformerSpec):
         options = self._options(bound)
         if options["loops_per_symbol"] and options["halting"]:
             raise ImpossibleConfigError("looped takes either loops_per_symbol or halting.")
-        if options["loops_per_symbol"] and task.needs is Needs.CAUSAL:
+        if options["loops_per_symbol"] and task.layout.visibility is Visibility.CAUSAL:
             raise ImpossibleConfigError(
                 "loops_per_symbol would tell each position where the string ends; it is for "
                 "--task=classify without auxiliary losses, and for transductions."

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jflt._base.errors import ImpossibleConfigError, UsageError
 from jflt.models.options import ModelArgs, Option
-from jflt.tasks.answering import Answering
-from jflt.tasks.task import Needs, Task
+from jflt.tasks.rows import Answering, Visibility
+from jflt.tasks.task import Task
 
 if TYPE_CHECKING:
     from jflt.models.model import Model
@@ -28,7 +28,7 @@ class Shape(NamedTuple):
     columns: int
     lengths: Lengths
     answering: Answering | None = None  # Only a transduction has it.
-    needs: Needs = Needs.CAUSAL
+    needs: Visibility = Visibility.CAUSAL
     bos: bool = False
     is_softmax: bool = False  # The columns compete in one softmax, in place of a sigmoid each.
     first_symbol_is_neutral: bool = False  # Inserting token 0 never changes a string's state.
@@ -47,7 +47,7 @@ class ModelSpec(abc.ABC):
     name: str
     fingerprint: str  # It stands for the model in a run's identity.
     fixed: Mapping[str, Any]  # These settings have these values, whatever the flags say.
-    offers: Set[Needs] = frozenset(Needs) - {Needs.ORDER}
+    offers: Set[Visibility] = frozenset(Visibility) - {Visibility.ORDER}
     shares_options = False  # The built-in models do, so a sweep offers each of them all of theirs.
 
     def __str__(self) -> str:
@@ -96,19 +96,19 @@ class ModelSpec(abc.ABC):
 
     def check_task(self, bound: "BoundModel", task: Task) -> None:
         """Raises ImpossibleConfigError if this model cannot take the task."""
-        if task.needs in self.offers:
+        if task.layout.visibility in self.offers:
             return
         why = "sees the whole string, and so the answer at each position"
-        if Needs.WHOLE_INPUT not in self.offers:
+        if Visibility.WHOLE_INPUT not in self.offers:
             why = "reads an input and then gives an answer"
-        elif task.needs is Needs.ORDER:
+        elif task.layout.visibility is Visibility.ORDER:
             why = "cannot read a string in a drawn order, as encoder can"
-        elif task.needs is Needs.BOTH_SIDES:
+        elif task.layout.visibility is Visibility.BOTH_SIDES:
             why = "cannot see what follows a masked symbol, as encoder, tree and evolved can"
-        possible = ", or ".join(needs.value for needs in Needs if needs in self.offers)
+        possible = ", or ".join(needs.value for needs in Visibility if needs in self.offers)
         raise ImpossibleConfigError(f"{self} {why}; it is for {possible}.")
 
-    def verify(self, shape: Shape, bound: "BoundModel", needs: Needs) -> None:  # noqa: B027
+    def verify(self, shape: Shape, bound: "BoundModel", needs: Visibility) -> None:  # noqa: B027
         """Tries the module before it trains. The project's tests do that for the built-in ones."""
 
     def pair_work(self, bound: "BoundModel") -> PairWork | None:

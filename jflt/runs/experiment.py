@@ -27,10 +27,11 @@ from jflt.models.spec import BoundModel, Lengths, Shape
 from jflt.runs.budget import nearest_width
 from jflt.runs.config import Config, model_settings, settings_in, usual_value
 from jflt.runs.storage import migrations
-from jflt.tasks.catalogue import DEFAULT_TASK, TASKS, task_for
+from jflt.tasks.catalogue import DEFAULT_TASK, TASKS, make_task
 from jflt.tasks.heads import sharing_a_body
 from jflt.tasks.objectives import Softmax
-from jflt.tasks.task import Task
+from jflt.tasks.rows import ScoredAt
+from jflt.tasks.task import Task, TaskSettings
 from jflt.training.ensemble import Ensemble
 from jflt.training.recipe import DECAYING, DEFAULT_WARMUP, OPTIMIZERS, Recipe
 from jflt.training.selection import Selection
@@ -77,6 +78,7 @@ class Experiment:
 
     Attributes:
         task: What the model is asked, and on which language.
+        companions: The tasks of the further languages of `--also`, which share the model.
         data: How many strings there are, how long, and where they come from.
         model: The architecture, with its sizes and options.
         recipe: How each member is trained.
@@ -90,6 +92,7 @@ class Experiment:
     """
 
     task: Task
+    companions: tuple[Task, ...]
     data: DataSpec
     model: BoundModel
     recipe: Recipe
@@ -110,7 +113,7 @@ class Experiment:
 
     @property
     def shape(self) -> Shape:
-        return _shape(self.task, self.data)
+        return _shape(self.task, self.companions, self.data)
 
     def module(self) -> "Model":
         # Tracing a module makes tables as wide as it is, so an absurd width is refused first.
@@ -119,8 +122,8 @@ class Experiment:
 
     def engine(self) -> "Engine":
         """Tries the model first, if it is a user's."""
-        engine = choose_engine(self.execution.engine, self.module(), self.task.objective)
-        self.model.spec.verify(self.shape, self.model, self.task.needs)
+        engine = choose_engine(self.execution.engine, self.module(), self.task.outputs.objective)
+        self.model.spec.verify(self.shape, self.model, self.task.layout.visibility)
         return engine
 
     def splits(self, inherited: Sequence[Split] = ()) -> Splits:
@@ -129,15 +132,16 @@ class Experiment:
         Args:
             inherited: What the source of a fine-tuned run was trained on.
         """
-        return leaks.splits_of_heads(self.task, self.data, inherited)[0]
+        return leaks.splits_of_heads([self.task, *self.companions], self.data, inherited)[0]
 
     def dataset(self) -> Dataset:
         return cache.dataset_of(self.task, self.splits())
 
     def datasets(self, splits: Splits) -> list[Dataset]:
         """Gives a dataset on the run's own splits, and draws one for each further language."""
-        heads = leaks.splits_of_heads(self.task, self.data, leaks.inherited_by(splits), splits)
-        return list(map(cache.dataset_of, (self.task, *self.task.companions), heads))
+        tasks = [self.task, *self.companions]
+        heads = leaks.splits_of_heads(tasks, self.data, leaks.inherited_by(splits), splits)
+        return list(map(cache.dataset_of, tasks, heads))
 
 
 class SourceRun(NamedTuple):
@@ -213,7 +217,7 @@ def _with_model_of(source: SourceRun, config: Config) -> Config:
         config,
         init_member=source.member,
         init_weights=source.digest,
-        bos=config.bos or source.experiment.task.bos,
+        bos=config.bos or source.experiment.task.vocabulary.bos,
         **model,
     )
 
@@ -230,7 +234,7 @@ def _with_usual_values(config: Config) -> Config:
 
 def _experiment(config: Config) -> Experiment:
     """Builds the parts, and writes what they decided back into the flat settings."""
-    task = _task(config)
+    task, *companions = _tasks(config)
     # Where the two versions of the recipe train alike, a run counts as one of the current version.
     version = migrations.CURRENT_RECIPE
     if config.recipe_version == 1 and migrations.corrections_to(vars(config) | task.settings):
@@ -238,7 +242,7 @@ def _experiment(config: Config) -> Experiment:
     data, recipe = _data(config, task, version), _recipe(config, version)
     model_of_width, width = functools.partial(_model, config, task), config.d_model
     if config.params:
-        width = nearest_width(config.params, _shape(task, data), model_of_width)
+        width = nearest_width(config.params, _shape(task, companions, data), model_of_width)
     assert width is not None
     model = model_of_width(width)
     filled = dataclasses.replace(
@@ -257,6 +261,7 @@ def _experiment(config: Config) -> Experiment:
     )
     return Experiment(
         task=task,
+        companions=tuple(companions),
         data=data,
         model=model,
         recipe=recipe,
@@ -274,29 +279,28 @@ def _origin(config: Config) -> Origin | None:
     return Origin(config.init_from, config.init_member or 0, config.init_weights, config.freeze)
 
 
-def _task(config: Config) -> Task:
-    lang = config.language
-    kind = task_for(lang, _named_task(config))
-    for other in TASKS.values():
-        for name in other.own_settings:
-            if getattr(config, name) and name not in kind.own_settings:
-                raise ImpossibleConfigError(
-                    f"--{name} applies to --task={other.name}, not to {kind.name} on {lang}."
-                )
-    task = kind.of(lang, **vars(config))
-    if config.loss == "mse" and task.settings.get("loss") != "mse":
-        raise ImpossibleConfigError(
-            f"--loss=mse compares sigmoids with their targets, but --task={kind.name} has a "
-            "softmax, which is trained by cross-entropy. Leave --loss out."
-        )
+def _tasks(config: Config) -> list[Task]:
+    """Gives the task on `--lang`, followed by one for each language of `--also`."""
+    settings = TaskSettings(
+        bos=config.bos,
+        loss=config.loss,
+        targets=config.targets,
+        answer=config.answer,
+        label_smoothing=config.label_smoothing,
+        lm_weight=config.lm_weight,
+        next_weight=config.next_weight,
+        pair=config.pair,
+        sampler=None if config.data else config.sampler,
+        recipe_version=config.recipe_version,
+    )
+    task = make_task(config.language, _named_task(config), settings)
     if not config.also:
-        return task
+        return [task]
     if config.data:
         raise ImpossibleConfigError("--also draws its languages' strings, so it takes no --data.")
-    others = (language(name) for name in config.also.split("+"))
-    return sharing_a_body(
-        [task, *(task_for(o, kind.name).of(o, **vars(config) | {"targets": None}) for o in others)]
-    )
+    settings = dataclasses.replace(settings, targets=None)  # Each language has its default.
+    others = [make_task(language(name), task.name, settings) for name in config.also.split("+")]
+    return sharing_a_body([task, *others])
 
 
 def _named_task(config: Config) -> str | None:
@@ -310,7 +314,10 @@ def _length_of(config: Config) -> int:
 def _data(config: Config, task: Task, version: int) -> DataSpec:
     defaults = task.language.defaults
     shortest, longest = defaults.train_lengths
-    window = config.train_lengths or (0 if task.takes_empty_string else shortest, longest)
+    window = config.train_lengths or (
+        0 if task.layout.scored_at is ScoredAt.END else shortest,
+        longest,
+    )
     validation = config.validation_lengths
     is_fresh = bool(config.steps) and config.data is None
     data = DataSpec(
@@ -326,7 +333,7 @@ def _data(config: Config, task: Task, version: int) -> DataSpec:
         is_fresh=is_fresh,
         keeps_heads_apart=version > 1,
     )
-    task.check_windows(data.windows)
+    task.layout.check_windows(data.windows)
     task.language.proposal_of(data.sampler)  # It refuses a sampler that the language lacks.
     return data
 
@@ -335,12 +342,17 @@ def _sizes_of(data: DataSpec) -> dict[str, Any]:
     return {name: getattr(data, name) for name in SIZES}
 
 
-def _shape(task: Task, data: DataSpec) -> Shape:
-    lengths = Lengths(task.width(data.longest), task.width(data.train_lengths[1]))
+def _shape(task: Task, companions: Sequence[Task], data: DataSpec) -> Shape:
+    lengths = Lengths(task.layout.width(data.longest), task.layout.width(data.train_lengths[1]))
     return Shape(
-        *(task.vocabulary, task.outputs, lengths, task.answering, task.needs, task.bos),
-        is_softmax=isinstance(task.objective, Softmax),
-        first_symbol_is_neutral=not task.companions and task.language.machine.is_neutral(0),
+        task.vocabulary.size,
+        task.outputs.count,
+        lengths,
+        task.layout.answering,
+        task.layout.visibility,
+        task.vocabulary.bos,
+        is_softmax=isinstance(task.outputs.objective, Softmax),
+        first_symbol_is_neutral=not companions and task.language.machine.is_neutral(0),
     )
 
 

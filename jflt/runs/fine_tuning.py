@@ -56,7 +56,7 @@ def starter(experiment: Experiment) -> Callable[[int], np.ndarray]:
         fresh = initial_weights(experiment.module(), seed)
         if experiment.origin is None:
             return fresh
-        source, tokens = pretrained(experiment.origin), experiment.task.tokens
+        source, tokens = pretrained(experiment.origin), experiment.task.vocabulary.tokens
         return transfer.transferred(source, experiment.model, experiment.shape, tokens, fresh)
 
     return start
@@ -117,7 +117,7 @@ def _pretrained(origin: Origin) -> transfer.Pretrained:
         )
     if not np.isfinite(trained).all():
         raise UsageError(f"member {origin.member} of {origin.folder} diverged.")
-    return transfer.Pretrained(source.layout, params, source.experiment.task.tokens)
+    return transfer.Pretrained(source.layout, params, source.experiment.task.vocabulary.tokens)
 
 
 def _open(folder: str) -> Run:

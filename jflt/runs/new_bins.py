@@ -15,7 +15,7 @@ from jflt.data.cutting import cut_into_bins
 from jflt.data.dataset import Dataset
 from jflt.data.drawing import draw_bins
 from jflt.data.spec import DataSpec
-from jflt.data.splits import Splits
+from jflt.data.splits import Splits, file_labels_of
 from jflt.runs.config import parse_setting
 from jflt.runs.experiment import Experiment
 from jflt.training import evaluate
@@ -49,7 +49,7 @@ def requested_data(experiment: Experiment, **requested: Any) -> DataSpec | None:
         )
     seed = changes.pop("data_seed", experiment.data.seed)
     data = dataclasses.replace(experiment.data, seed=seed, **changes)
-    experiment.task.check_windows(data.bins)
+    experiment.task.layout.check_windows(data.bins)
     return data
 
 
@@ -71,7 +71,7 @@ def score_members(
     if data is None:
         tests = stored.tests
     elif data.path and not task.language.is_known:  # Nothing could label new strings.
-        tests = cut_into_bins(stored.tests, task.file_labels, data.bins, data.test_size)
+        tests = cut_into_bins(stored.tests, file_labels_of(task), data.bins, data.test_size)
     else:
         tests = draw_bins(task, data, stored.seen)
     dataset = Dataset(task, Splits(tests))

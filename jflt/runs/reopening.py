@@ -46,7 +46,7 @@ def require_same_behaviour(
     if spec.is_code:
         remedy += " config.json in the run folder has the model's source."
     # The checks before training are left out, as a stored run opens even if it would fail them.
-    engine = choose_engine(now.execution.engine, now.module(), now.task.objective)
+    engine = choose_engine(now.execution.engine, now.module(), now.task.outputs.objective)
     current = layout_of(engine.model)
     if current != layout or layout.state not in (None, current.state):
         raise UsageError(f"{changed}, and has other parameters; {remedy}")

@@ -84,7 +84,7 @@ class Run:
         self.experiment = resolve_stored(settings)
         self.config: Config = self.experiment.config
         self.language: Language = self.config.language
-        self.columns: tuple[str, ...] = self.experiment.task.columns
+        self.columns: tuple[str, ...] = self.experiment.task.outputs.names
         self._stored_experiment = stored
         self._checked_fingerprints = _fingerprints(stored)
         # A custom model that was not named is looked at only when it is first used.
@@ -402,7 +402,7 @@ class Run:
         self._check_custom_code()
         task = self.experiment.task
         if head is not None:
-            by_language = {each.language.name: each for each in (task, *task.companions)}
+            by_language = {each.language.name: each for each in (task, *self.experiment.companions)}
             task = by_language[choose("head", head, by_language)]
         return Network(task, self.experiment.module(), params, self.experiment.execution.engine)
 

@@ -24,7 +24,7 @@ def estimate(job: Job) -> dict[str, Any]:
     source, splits = job.experiment.recipe.source(dataset), list(dataset.splits)
     seconds = source.steps_per_evaluation * costs.step_seconds(dataset, source)
     seconds += costs.scoring_seconds(dataset)
-    bits = sum(len(split.symbols) for split in splits) * math.log2(dataset.task.vocabulary + 1)
+    bits = sum(len(split.symbols) for split in splits) * math.log2(dataset.task.vocabulary.size + 1)
     disk = epochs * len(splits) * _HISTORY_BYTES + (0 if stored else bits / 8 + _FOLDER_BYTES)
     if job.save_weights:
         disk += 12 * costs.engine.parameters * len(job.plan.keys() - {m.key for m in stored})

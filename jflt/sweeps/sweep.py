@@ -129,7 +129,8 @@ def _in_running_order(points: list[Point]) -> list[Point]:
         point
         for group in by_data
         for point in sorted(
-            group, key=lambda p: (p.experiment.task.bos, -_bulk(p.experiment.model), p.name)
+            group,
+            key=lambda p: (p.experiment.task.vocabulary.bos, -_bulk(p.experiment.model), p.name),
         )
     ]
 

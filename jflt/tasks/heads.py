@@ -1,21 +1,48 @@
-"""Several languages on one body, with a head each, as in MT-DNN (Liu et al. 2019).
+"""Trains one network on several languages, with a head for each, as in MT-DNN (Liu et al. 2019).
 
-A *head* is a range of the model's output columns. The run's own language has the first.
+This is `--also`. The languages share a vocabulary and the body of the network. A *head* is the
+range of the model's output columns that belongs to one language. The language of `--lang` has the
+first, and the tasks of the others are called its *companions*.
+
+Each language keeps an ordinary task, whose objective looks only at its head, so scoring and
+prediction need nothing special. A training batch holds one language, and says which in its targets.
 """
 
 import dataclasses
-import itertools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from jflt._base.errors import ImpossibleConfigError
-from jflt.tasks.objectives import Array, Objective
-from jflt.tasks.task import Batch, Needs, Task
+from jflt.tasks.objectives import Array, Objective, Outputs
+from jflt.tasks.rows import Visibility, Vocabulary
+from jflt.tasks.task import Batch, Task
+
+
+class HeadTargets(NamedTuple):
+    """The targets of a training batch for a network with several heads.
+
+    Attributes:
+        values: [rows, time, columns], the targets that the row's task made. They start at column
+            0 whichever the head is, and may be padded to the width of another head's.
+        head: int32 [rows, time], the number of the head that each position trains.
+    """
+
+    values: Array
+    head: Array
+
+
+def for_head(batch: Batch, number: int) -> Batch:
+    """Marks a batch as one that trains the head with this number."""
+    head = np.full(batch.tokens.shape, number, np.int32)
+    return batch._replace(targets=HeadTargets(batch.targets, head))
 
 
 @dataclasses.dataclass(frozen=True)
 class Head(Objective):
+    """Applies the objective `inner` to the columns from `start` up to `stop`."""
+
     inner: Objective
     start: int
     stop: int
@@ -25,13 +52,13 @@ class Head(Objective):
         return self.inner.sigmoid_loss
 
     def losses(self, logits: Array, targets: Array) -> Array:
-        return self.inner.losses(self._own(logits), targets[..., : self.stop - self.start])
+        return self.inner.losses(self._columns(logits), targets[..., : self.stop - self.start])
 
     def terms(self, columns: int) -> int:
         return self.inner.terms(self.stop - self.start)
 
     def probabilities(self, logits: Array) -> Array:
-        return self.inner.probabilities(self._own(logits))
+        return self.inner.probabilities(self._columns(logits))
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         return self.inner.decide(probabilities)
@@ -40,59 +67,65 @@ class Head(Objective):
         return self.inner.is_right(probabilities, targets)
 
     def logits_are_right(self, logits: Array, targets: Array) -> Array:
-        return self.inner.logits_are_right(self._own(logits), targets)
+        return self.inner.logits_are_right(self._columns(logits), targets)
 
     def logits_are_finite(self, logits: Array) -> Array:
-        return self.inner.logits_are_finite(self._own(logits))
+        return self.inner.logits_are_finite(self._columns(logits))
 
-    def _own(self, logits: Array) -> Array:
+    def _columns(self, logits: Array) -> Array:
         return logits[..., self.start : self.stop]
 
 
 @dataclasses.dataclass(frozen=True)
 class FirstHead(Head):
-    """It trains them all, on batches that `for_head` has marked."""
+    """The run's objective. It is scored as the first head, and it trains all the `heads`."""
 
     heads: tuple[Head, ...]
 
-    def training_losses(self, logits: Array, targets: Array) -> Array:
+    def training_losses(self, logits: Array, targets: HeadTargets) -> Array:
         import jax.numpy as jnp
 
-        def losses_of(number: int, head: Head) -> Array:
+        columns = logits.shape[-1]
+        total: Array = 0
+        for number, head in enumerate(self.heads):
             # A head may give anything on another language's strings, NaN included. Its logits are
             # masked as well as its losses, since the gradient of a masked NaN is NaN.
-            applies = targets[..., -1] == number
-            losses = head.losses(jnp.where(applies[..., None], logits, 0), targets)
-            return jnp.where(applies, losses, 0) / head.terms(0)
-
-        # The engine divides by the first head's terms, and each loss is the mean of its own.
-        return self.terms(0) * sum(itertools.starmap(losses_of, enumerate(self.heads)))
-
-
-def for_head(batch: Batch, number: int, task: Task) -> Batch:
-    """Gives the targets one width for all the task's heads, and puts the head's number last."""
-    targets = np.full((*batch.tokens.shape, task.outputs + 1), number, batch.targets.dtype)
-    targets[..., : batch.targets.shape[-1]] = batch.targets
-    return batch._replace(targets=targets)
+            applies = targets.head == number
+            losses = head.losses(jnp.where(applies[..., None], logits, 0), targets.values)
+            total += jnp.where(applies, losses, 0) / head.terms(columns)
+        # Each loss is already a mean over its terms, so the engine's division by them is undone.
+        return self.terms(columns) * total
 
 
-def sharing_a_body(tasks: Sequence[Task]) -> Task:
-    """Gives the first task, with the others as its companions. Equal symbols are one token."""
+def sharing_a_body(tasks: Sequence[Task]) -> list[Task]:
+    """Gives the same tasks, with one vocabulary and a head each. Equal symbols are one token.
+
+    Raises:
+        ImpossibleConfigError: Tasks of this kind cannot share a body, or a language occurs twice.
+    """
     first = tasks[0]
-    if first.needs not in (Needs.CAUSAL, Needs.WHOLE_INPUT) or first.outputs > len(first.columns):
+    is_plain = first.layout.visibility in (Visibility.CAUSAL, Visibility.WHOLE_INPUT)
+    if not is_plain or first.outputs.unnamed:
         raise ImpossibleConfigError(
             "--also is for --task=next, state, lm, and classify without auxiliary losses."
         )
     if len({task.language for task in tasks}) < len(tasks):
         raise ImpossibleConfigError("--lang and --also name one language twice.")
-    symbols = tuple(dict.fromkeys(s for task in tasks for s in task.language.alphabet))
-    ends = itertools.pairwise(itertools.accumulate((task.outputs for task in tasks), initial=0))
-    heads = tuple(Head(task.objective, *own) for task, own in zip(tasks, ends, strict=True))
-    _, *others = (
-        dataclasses.replace(task, shared_symbols=symbols, objective=head)
-        for task, head in zip(tasks, heads, strict=True)
-    )
-    objective = FirstHead(first.objective, 0, first.outputs, heads)
-    return dataclasses.replace(
-        first, shared_symbols=symbols, objective=objective, companions=tuple(others)
-    )
+
+    heads: list[Head] = []
+    columns = 0
+    for task in tasks:
+        heads.append(Head(task.outputs.objective, columns, columns + task.outputs.count))
+        columns += task.outputs.count
+    objectives = [FirstHead(heads[0].inner, 0, heads[0].stop, tuple(heads)), *heads[1:]]
+
+    symbols = list(dict.fromkeys(symbol for task in tasks for symbol in task.language.alphabet))
+    shared_tasks = []
+    for task, objective in zip(tasks, objectives, strict=True):
+        vocabulary = dataclasses.replace(
+            Vocabulary.of(symbols, task.vocabulary.bos),
+            symbol_tokens=tuple(map(symbols.index, task.language.alphabet)),
+        )
+        outputs = Outputs(task.outputs.names, objective, unnamed=columns - task.outputs.count)
+        shared_tasks.append(dataclasses.replace(task, vocabulary=vocabulary, outputs=outputs))
+    return shared_tasks

@@ -1,6 +1,14 @@
-"""The paper's task: after each symbol, say which symbols may follow."""
+"""Next-symbol prediction: after each symbol, say which symbols may follow.
+
+This is the task of Bhattamishra et al. (2020), and the default. There is a sigmoid for each symbol,
+and one for END, which is on where the string may end. On `dyck-1`:
+
+    after     (      (      )      )
+    target    ( )    ( )    ( )    ( END
+"""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -8,59 +16,73 @@ import numpy as np
 
 from jflt.languages.language import END, Language
 from jflt.languages.machine import Foreseeing, Machine, State, Word
-from jflt.tasks.task import FileLabels, Task
+from jflt.tasks.objectives import DEFAULT_LOSS, Outputs, Sigmoids
+from jflt.tasks.rows import RowLayout, Vocabulary
+from jflt.tasks.task import Task, TaskSettings
 
-# Each keeps some of the columns: one for each symbol, and then END.
+# The choices of `--targets`. Each keeps some of the columns: one for each symbol, and then END.
 TARGETS = {"next": slice(None), "symbols": slice(-1), "end": slice(-1, None)}
+_MOST_REMEMBERED = 3 * 10**8  # This bounds states times symbols times the length of a word.
 
 
 @dataclasses.dataclass(frozen=True)
 class NextSymbols(Task):
-    """A language that is known only by a file's labels has that file's columns."""
+    """A language that is known only by a file's labels has that file's columns instead.
+
+    Attributes:
+        targets: The key in `TARGETS` of the columns that are kept.
+    """
 
     name = "next"
-    file_labels = FileLabels.POSITIONS
 
-    targets: str = "next"
+    targets: str
 
     @classmethod
-    def of(cls, language: Language, **settings: Any) -> Self:
-        targets = settings["targets"] or language.defaults.targets
-        return dataclasses.replace(super().of(language, **settings), targets=targets)
+    def create(cls, language: Language, settings: TaskSettings) -> Self:
+        targets = settings.targets or language.defaults.targets
+        columns = language.file_columns or (*language.alphabet, END)[TARGETS[targets]]
+        outputs = Outputs(columns, Sigmoids(settings.loss or DEFAULT_LOSS))
+        return cls(language, Vocabulary.of(language.alphabet, settings.bos), outputs, targets)
+
+    @functools.cached_property
+    def layout(self) -> RowLayout:
+        return RowLayout(self.vocabulary.start_tokens, shares_prefixes=True)
 
     @property
     def settings(self) -> dict[str, Any]:
         return super().settings | {"targets": None if self.language.file_columns else self.targets}
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        return self.language.file_columns or (*self.language.alphabet, END)[TARGETS[self.targets]]
 
     def targets_of(self, words: Sequence[Word]) -> np.ndarray:
         return legal_after_each(self.language.machine, words)[:, TARGETS[self.targets]]
 
 
 def legal_after_each(machine: Machine, words: Sequence[Word]) -> np.ndarray:
-    """Gives [positions of all words, symbols + END], examining a state that recurs only once."""
+    """Says, after each symbol of some words, which symbols may follow and whether END may.
+
+    Returns:
+        uint8 [positions, symbols + 1]. The positions of all the words lie end to end.
+    """
     if isinstance(machine, Foreseeing):
         return machine.legal_after_each(words)
     symbols = range(len(machine.alphabet))
+    # A state that recurs is examined only once. `known` gives its row in `legal` and its
+    # successors. Row 0 is that of None, the dead state.
     known: dict[State, tuple[int, list[State]]] = {None: (0, [None for _ in symbols])}
     legal = [[False] * (len(symbols) + 1)]
     # A stack can be as large as its word, so only so many states are remembered.
-    room = 3 * 10**8 // (len(symbols) * max([1, *map(len, words)]))
+    most_states = _MOST_REMEMBERED // (len(symbols) * max([1, *map(len, words)]))
 
     def examine(state: State) -> tuple[int, list[State]]:
         successors = [machine.step(state, symbol) for symbol in symbols]
-        if len(known) < room:
+        if len(known) < most_states:
             known[state] = len(legal), successors
-        legal.append([*(s is not None for s in successors), machine.accepts(state)])
+        legal.append([*(after is not None for after in successors), machine.accepts(state)])
         return len(legal) - 1, successors
 
-    visited = []
+    visited_rows = []
     for word in words:
-        number, successors = known.get(machine.start) or examine(machine.start)
+        _, successors = known.get(machine.start) or examine(machine.start)
         for symbol in word:
-            number, successors = known.get(successors[symbol]) or examine(successors[symbol])
-            visited.append(number)
-    return np.array(legal, np.uint8)[visited]
+            row, successors = known.get(successors[symbol]) or examine(successors[symbol])
+            visited_rows.append(row)
+    return np.array(legal, np.uint8)[visited_rows]

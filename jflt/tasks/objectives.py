@@ -1,4 +1,9 @@
-"""How logits become a loss and a decision. No other Python knows a threshold.
+"""What a model writes, and how its logits become a loss and a decision.
+
+At each position a model gives one logit for each *column*. `Outputs` names a task's columns, and
+its `Objective` judges them. The two common objectives are `Sigmoids`, where any number of columns
+may be on, and `Softmax`, where one is. No other Python code knows the threshold at which a column
+is on. The fused kernel has a copy of these two objectives in C++.
 
 JAX is imported inside the functions that run under it, since commands such as `sample` decide
 without it.
@@ -6,6 +11,7 @@ without it.
 
 import abc
 import dataclasses
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -15,7 +21,12 @@ Array = Any  # It may be NumPy's or JAX's. The last axis is the columns.
 
 
 class Objective(abc.ABC):
-    """An objective is a hashable value, as compiled programs are cached by it."""
+    """A loss on a model's logits, and a rule that says which columns they turn on.
+
+    Logits and probabilities are [rows, time, columns], and targets are those of a `Batch`. What is
+    given "at each position" is [rows, time]. An objective is a hashable value, as compiled programs
+    are cached by it.
+    """
 
     @property
     def sigmoid_loss(self) -> str | None:
@@ -27,7 +38,7 @@ class Objective(abc.ABC):
         """Gives the loss at each position, summed over its `terms`."""
 
     def training_losses(self, logits: Array, targets: Array) -> Array:
-        """Gives what training lowers, which may be more than what is reported."""
+        """Gives what training lowers at each position, which may add to the reported loss."""
         return self.losses(logits, targets)
 
     @abc.abstractmethod
@@ -36,11 +47,11 @@ class Objective(abc.ABC):
 
     @abc.abstractmethod
     def probabilities(self, logits: Array) -> Array:
-        """Gives what `Run.predict` returns."""
+        """Gives the probability of each named column, as `Run.predict` returns it."""
 
     @abc.abstractmethod
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
-        """Says which columns are on."""
+        """Says which columns are on, in a boolean array of the same shape."""
 
     @abc.abstractmethod
     def is_right(self, probabilities: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -60,6 +71,30 @@ class Objective(abc.ABC):
         return jnp.isfinite(logits).all(axis=-1)
 
 
+@dataclasses.dataclass(frozen=True)
+class Outputs:
+    """The columns that a model writes at each position.
+
+    Attributes:
+        names: The name of each column that the task scores and predicts.
+        objective: What judges the columns.
+        unnamed: How many more columns the model has, for auxiliary losses or for other heads.
+    """
+
+    names: tuple[str, ...]
+    objective: Objective
+    unnamed: int = 0
+
+    @property
+    def count(self) -> int:
+        """Counts all the columns of the model."""
+        return len(self.names) + self.unnamed
+
+    def names_on(self, probabilities: np.ndarray) -> list[str]:
+        """Lists the columns that are on at one position. A row of `Task.targets_of` serves too."""
+        return list(itertools.compress(self.names, self.objective.decide(probabilities)))
+
+
 def _squared_error(logits: Array, targets: Array) -> Array:
     import jax
     import optax
@@ -73,17 +108,23 @@ def _cross_entropy(logits: Array, targets: Array) -> Array:
     return optax.sigmoid_binary_cross_entropy(logits, targets)
 
 
+# The choices of `--loss`. Each gives the loss of every sigmoid separately.
 LOSSES: dict[str, Callable[[Array, Array], Array]] = {
     "mse": _squared_error,
     "cross_entropy": _cross_entropy,
 }
+DEFAULT_LOSS = "mse"
 
 
 @dataclasses.dataclass(frozen=True)
 class Sigmoids(Objective):
-    """Each column is a yes or no of its own, and is on from a probability of one half."""
+    """Each column is a separate yes or no, and is on from a probability of one half.
 
-    loss: str = "mse"  # It names one of LOSSES.
+    Attributes:
+        loss: A key of `LOSSES`.
+    """
+
+    loss: str = DEFAULT_LOSS
 
     @property
     def sigmoid_loss(self) -> str:
@@ -93,7 +134,8 @@ class Sigmoids(Objective):
         import jax.numpy as jnp
 
         # Columns go first, as in the models' activations, so that XLA cancels their last transpose.
-        logits, targets = (jnp.moveaxis(a, -1, 0).astype(jnp.float32) for a in (logits, targets))
+        logits = jnp.moveaxis(logits, -1, 0).astype(jnp.float32)
+        targets = jnp.moveaxis(targets, -1, 0).astype(jnp.float32)
         return LOSSES[self.loss](logits, targets).sum(axis=0)
 
     def terms(self, columns: int) -> int:
@@ -119,9 +161,13 @@ class Sigmoids(Objective):
 
 @dataclasses.dataclass(frozen=True)
 class Softmax(Objective):
-    """One column is right at each position. A target is its number, in an axis of size one."""
+    """One column is right at each position. A target is its number, in an axis of size one.
 
-    smoothing: float = 0.0  # This share of each target is spread evenly over all the columns.
+    Attributes:
+        smoothing: The share of each target that is spread evenly over all the columns.
+    """
+
+    smoothing: float = 0.0
 
     def losses(self, logits: Array, targets: Array) -> Array:
         import jax

@@ -5,8 +5,9 @@ the product of the elements so far, so this is the word problem of Merrill et al
 """
 
 import dataclasses
+import functools
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -15,8 +16,9 @@ from jflt.languages.language import Language
 from jflt.languages.machine import Word
 from jflt.languages.sampling.live_prefixes import prefix_sampler
 from jflt.languages.sampling.samplers import Sampler
-from jflt.tasks.objectives import Softmax
-from jflt.tasks.task import Batch, Task
+from jflt.tasks.objectives import DEFAULT_LOSS, Outputs, Sigmoids, Softmax
+from jflt.tasks.rows import RowLayout, Vocabulary
+from jflt.tasks.task import Batch, Task, TaskSettings
 
 _DEAD = -1  # This stands for the state after a prefix that no member starts with.
 
@@ -35,17 +37,19 @@ class StateTracking(Task):
 
     name = "state"
 
-    is_version_1: bool = False
+    is_version_1: bool
 
     @classmethod
-    def of(cls, language: Language, **settings: Any) -> Self:
-        if settings["recipe_version"] == 1:
-            return dataclasses.replace(super().of(language, **settings), is_version_1=True)
-        return cls(language, settings["bos"], Softmax())
+    def create(cls, language: Language, settings: TaskSettings) -> Self:
+        is_version_1 = settings.recipe_version == 1
+        states = tuple(f"q{number}" for number in range(len(language.minimal.states)))
+        objective = Sigmoids(settings.loss or DEFAULT_LOSS) if is_version_1 else Softmax()
+        vocabulary = Vocabulary.of(language.alphabet, settings.bos)
+        return cls(language, vocabulary, Outputs(states, objective), is_version_1)
 
-    @property
-    def columns(self) -> tuple[str, ...]:
-        return tuple(f"q{number}" for number in range(len(self.language.minimal.states)))
+    @functools.cached_property
+    def layout(self) -> RowLayout:
+        return RowLayout(self.vocabulary.start_tokens, shares_prefixes=True)
 
     def sampler(self, window: Window, kind: str) -> Sampler:
         """A sampler that belongs to one language, such as flip-flop's, still draws its members."""
@@ -56,16 +60,15 @@ class StateTracking(Task):
     def targets_of(self, words: Sequence[Word]) -> np.ndarray:
         """In the dead state, no column is on."""
         visited = self._visited(words)
-        return (visited[:, None] == np.arange(len(self.columns))).astype(np.uint8)
+        return (visited[:, None] == np.arange(len(self.outputs.names))).astype(np.uint8)
 
-    def encode(self, words: Sequence[Word], given: np.ndarray | None = None) -> Batch:
+    def encode(
+        self, words: Sequence[Word], given: np.ndarray | None = None, training: bool = False
+    ) -> Batch:
+        """The target of the softmax is the state's number."""
         if self.is_version_1:
             return super().encode(words, given)
-        tokens, lengths = self.inputs(words)
-        counted = self.counted(lengths, tokens.shape[1])
-        targets = np.zeros((*tokens.shape, 1), np.int32)
-        targets[counted, 0] = self._visited(words)
-        return Batch(tokens, lengths, targets, counted.astype(np.float32))
+        return self._batch(words, self._visited(words)[:, None])
 
     def _visited(self, words: Sequence[Word]) -> np.ndarray:
         """Gives the number of the state after each symbol, for all the words end to end."""

@@ -1,215 +1,256 @@
-"""A task turns a language's words into padded batches, with a target wherever an output counts."""
+"""`Task`, which says what a model is asked, and `Batch`, the arrays in which it is asked.
+
+A task takes part in a run at three points:
+
+1. `sampler` draws strings. A string is held as a *word*, a tuple of indices into the alphabet.
+2. `encode` turns words into a `Batch`. Engines train and score on batches, and need nothing else
+   of the task but the loss in its `outputs`.
+3. `predict`, `describe` and `rescore` are given functions that run a trained model, and read its
+   outputs back.
+
+`tests/toys.py` has a complete task in a few lines.
+"""
 
 import abc
-import bisect
 import dataclasses
-import enum
-import itertools
-from collections.abc import Callable, Iterable, Sequence, Set
-from random import Random
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from jflt._base.errors import UsageError
 from jflt._base.parsing import Record, Window
 from jflt.languages.language import Language
 from jflt.languages.machine import Word
-from jflt.languages.sampling.samplers import Sample, Sampler
+from jflt.languages.sampling.samplers import Sampler
 from jflt.languages.transduction import Transduction
-from jflt.tasks.answering import Answering
-from jflt.tasks.objectives import Objective, Sigmoids
+from jflt.tasks.objectives import Outputs
+from jflt.tasks.rows import RowLayout, ScoredAt, Vocabulary, symbol_positions
 
 
 class Batch(NamedTuple):
-    """Padded rows, in NumPy or JAX arrays, perhaps with more axes in front."""
+    """Strings as padded rows, in NumPy or JAX arrays. There may be more axes in front.
 
-    tokens: Any  # int32 [rows, time]
-    lengths: Any  # int32 [rows]
-    targets: Any  # uint8 [rows, time, columns], or for a softmax int32 [rows, time, 1]
-    weights: Any  # float32 [rows, time]: how many strings each position stands for
+    Attributes:
+        tokens: int32 [rows, time], what the model reads. Padding is token 0.
+        lengths: int32 [rows], the number of tokens in each row before its padding.
+        targets: What the task's objective compares the logits with. For sigmoids it is uint8
+            [rows, time, columns], and for a softmax int32 [rows, time, 1]. A network with several
+            heads is trained on `heads.HeadTargets`.
+        weights: float32 [rows, time], the mask of the scored positions. A weight is 0 or 1, unless
+            strings with a common prefix share a row. It then counts the strings scored there.
+    """
 
-
-class Needs(enum.Enum):
-    """What a task needs of a model. The value names the tasks that do."""
-
-    # Each output sees only its prefix, as what follows gives the answer away.
-    CAUSAL = "--task=next, state or lm"
-    # The outputs that count see the whole input.
-    WHOLE_INPUT = "--task=classify without auxiliary losses"
-    # Each output of an answer sees the input, and no later answer token.
-    GENERATION = "a transduction with --answer=generate"
-    # The outputs at the placeholders see the whole input.
-    SLOTS = "a transduction with --answer=slots"
-    # Every output sees the whole input.
-    BOTH_SIDES = "--task=masked"
-    # Each output sees the tokens that come before its own in an order which the row gives.
-    ORDER = "--task=permuted"
+    tokens: Any
+    lengths: Any
+    targets: Any
+    weights: Any
 
 
-class FileLabels(enum.Enum):
-    """Which of a file's own labels can serve as a task's targets."""
+@dataclasses.dataclass(frozen=True)
+class TaskSettings:
+    """The settings of a run that concern its task. Each task reads those that apply to it.
 
-    POSITIONS = enum.auto()
-    MEMBERSHIP = enum.auto()
-    ANSWERS = enum.auto()
+    Attributes:
+        bos: Whether to put a start symbol before each string.
+        loss: The loss on sigmoids, which is a key of `objectives.LOSSES`. None is the default.
+        targets: For `next`, which columns to keep. None is the language's default.
+        answer: For `transduce`, "generate" or "slots". None is "generate".
+        label_smoothing: For `transduce`, the share of each target that is spread over all columns.
+        lm_weight: For `classify`, the weight of the auxiliary loss on the symbol that follows.
+        next_weight: For `classify`, the weight of that on the symbols that may follow.
+        pair: For `masked`, whether to add BERT's pair loss.
+        sampler: The sampler that draws the strings, or None if they are read from files.
+        recipe_version: 1 for a run that was begun with the first version of the recipe.
+    """
+
+    bos: bool = False
+    loss: str | None = None
+    targets: str | None = None
+    answer: str | None = None
+    label_smoothing: float | None = None
+    lm_weight: float | None = None
+    next_weight: float | None = None
+    pair: bool = False
+    sampler: str | None = "paper"
+    recipe_version: int | None = None
+
+
+Decode = Callable[[Sequence[Word]], list[Word]]
+
+
+class ModelCalls(NamedTuple):
+    """The two ways in which a task can run a trained model.
+
+    Attributes:
+        run: Takes rows of tokens without the start symbol. Returns, for each row, the
+            probabilities [time, columns] at every position, that of any start symbol included.
+        decode: Takes the inputs of a transduction. Returns, for each input, the columns that the
+            model chooses when it reads back each of its choices.
+    """
+
+    run: Callable[[Sequence[Word]], list[np.ndarray]]
+    decode: Decode
+
+
+class Prediction(NamedTuple):
+    """What a model says about one string, beside what is right, in a form for a reader.
+
+    Attributes:
+        positions: A name for each scored position, such as the symbol that is read there.
+        probabilities: [positions, columns].
+        predicted: For each position, the names of the columns that are on. For a transduction it
+            is the symbols of the answer.
+        expected: The right value of `predicted`, or None if the language cannot tell.
+    """
+
+    positions: Sequence[str]
+    probabilities: np.ndarray
+    predicted: Sequence[Any]
+    expected: Sequence[Any] | None
+
+
+class RowScore(NamedTuple):
+    """A new score for one row of a batch; see `Task.rescore`."""
+
+    row: int
+    wrong_positions: int
+    is_finite: bool
 
 
 @dataclasses.dataclass(frozen=True)
 class Task(abc.ABC):
-    """A subclass gives `name`, `columns` and `targets_of`.
+    """What a model is asked about the strings of one language.
 
-    Unless it overrides more, it trains on members and has a target after each symbol.
+    A subclass gives `name`, `create` and `targets_of`. Unless it overrides more, it draws the
+    language's members, has a target after each symbol, and needs a causal model.
+
+    A task is a hashable value, and datasets are cached by it. So a subclass keeps any further
+    setting in a dataclass field.
+
+    Attributes:
+        name: What `--task` calls it.
+        language: Where its strings come from.
+        vocabulary: The tokens that a model reads.
+        outputs: The columns that a model writes, and the objective that judges them.
     """
 
     name: ClassVar[str]
-    labels_each_symbol: ClassVar[bool] = True  # A task that overrides `counted` clears this.
-    has_right_answers: ClassVar[bool] = True  # If not, even the best model is sometimes wrong.
-    shares_prefixes: ClassVar[bool] = True  # A word's targets begin with those of its prefixes.
-    file_labels: ClassVar[FileLabels | None] = None
-    takes_empty_string: ClassVar[bool] = False  # If so, a start symbol gives it a position.
-    own_settings: ClassVar[tuple[str, ...]] = ()  # Any other task refuses these.
 
     language: Language
-    bos: bool = False  # The start symbol is one more token.
-    objective: Objective = Sigmoids()  # noqa: RUF009 (it is frozen)
-    _: dataclasses.KW_ONLY
-    shared_symbols: tuple[str, ...] = ()  # These are those of all the languages on its body.
-    companions: tuple["Task", ...] = ()  # These have the body's other heads; see `sharing`.
+    vocabulary: Vocabulary
+    outputs: Outputs
 
     @classmethod
     def suits(cls, language: Language) -> bool:
+        """Says whether the task can be set on this language."""
         return not isinstance(language, Transduction)
 
     @classmethod
-    def of(cls, language: Language, **settings: Any) -> Self:
-        """Takes what it heeds of the settings that concern tasks."""
-        bos, loss = settings["bos"] or cls.takes_empty_string, settings["loss"] or "mse"
-        return cls(language, bos, Sigmoids(loss))
+    @abc.abstractmethod
+    def create(cls, language: Language, settings: TaskSettings) -> Self:
+        """Builds the task from a run's settings. Those that belong to other tasks are ignored."""
 
-    @property
-    def needs(self) -> Needs:
-        return Needs.CAUSAL
+    @functools.cached_property
+    def layout(self) -> RowLayout:
+        """Says how wide a row is, which positions are scored, and what each of them may see."""
+        return RowLayout(self.vocabulary.start_tokens)
 
     @property
     def settings(self) -> dict[str, Any]:
-        """Gives the settings as this task took them. They enter a run's identity."""
-        loss = {"loss": self.objective.sigmoid_loss} if self.objective.sigmoid_loss else {}
-        return {"task": self.name, "bos": self.bos, "targets": None} | loss
+        """Gives the run's settings as the task filled them in. They enter the run's identity."""
+        settings = {"task": self.name, "bos": self.vocabulary.bos, "targets": None}
+        if self.outputs.objective.sigmoid_loss:
+            settings["loss"] = self.outputs.objective.sigmoid_loss
+        return settings
 
-    @property
-    @abc.abstractmethod
-    def columns(self) -> tuple[str, ...]:
-        """Gives the names of the model's outputs."""
+    def sampler(self, window: Window, kind: str) -> Sampler:
+        """Gives what draws the task's strings.
+
+        Args:
+            window: The shortest and the longest length to draw.
+            kind: One of the choices of `--sampler`.
+        """
+        return self.language.sampler(window, kind)
 
     @abc.abstractmethod
     def targets_of(self, words: Sequence[Word]) -> np.ndarray:
-        """Gives uint8 [the positions that count in all the words, columns]."""
+        """Gives the right outputs for some words.
 
-    @property
-    def outputs(self) -> int:
-        """Counts a model's outputs: the columns, and any that only training uses."""
-        return len(self.columns) + sum(other.outputs for other in self.companions)
+        Returns:
+            uint8 [positions, columns], with a 1 for each column that should be on. The scored
+            positions of all the words lie end to end.
+        """
 
-    @property
-    def tokens(self) -> tuple[str, ...]:
-        """Names what a model reads, for a reader. Any start symbol is the last."""
-        return *(self.shared_symbols or self.language.alphabet), *["^"] * self.bos
+    def encode(
+        self, words: Sequence[Word], given: np.ndarray | None = None, training: bool = False
+    ) -> Batch:
+        """Turns words into a batch with one row for each.
 
-    @property
-    def vocabulary(self) -> int:
-        return len(self.tokens)
+        Args:
+            words: The strings.
+            given: The labels that a file has for them, to use in place of `targets_of`.
+            training: Whether the batch is for training, which may ask more than scoring does.
+        """
+        targets = self.targets_of(words) if given is None else given
+        return self._batch(words, np.asarray(targets, np.uint8))
 
-    @property
-    def answering(self) -> Answering | None:
-        """Is None unless an answer follows the string."""
-        return None
+    def rescore(
+        self, words: Sequence[Word], batch: Batch, failed: np.ndarray, decode: Decode
+    ) -> list[RowScore]:
+        """Corrects the scores that an engine found by comparing logits with targets.
 
-    def width(self, symbols: int) -> int:
-        """Gives the most tokens in the row of a string with so many symbols."""
-        return symbols + self.bos
+        Those are final, unless the model has to read its earlier outputs, as in generation.
 
-    def longest_within(self, tokens: int) -> int:
-        """Gives the most symbols that a string may have, if its row is to have so many tokens."""
-        return bisect.bisect_right(range(tokens + 1), tokens, key=self.width) - 1
+        Args:
+            words: The scored strings.
+            batch: Their rows, in the same order unless the layout shares prefixes.
+            failed: bool [rows], the rows in which the engine found a wrong position.
+            decode: Runs the model, as in `ModelCalls`.
 
-    def counted(self, lengths: np.ndarray, time: int) -> np.ndarray:
-        """Marks the positions that have a target, in rows with this many tokens."""
-        return self._symbol_positions(lengths, time)
-
-    def places(self, word: Word) -> Sequence[str]:
-        """Names the word's positions that count, for a reader."""
-        return self.language.symbols(word)
-
-    def sampler(self, window: Window, kind: str) -> Sampler:
-        """Gives what draws this task's strings. `kind` is one of `--sampler`'s choices."""
-        return self.language.sampler(window, kind)
-
-    def draw(
-        self, sampler: Sampler, count: int, rng: Random, avoid: Set[Word], training: bool
-    ) -> Sample:
-        """Draws one split. Only a training split repeats its strings where there are few."""
-        return (sampler.with_repeats_if_few if training else sampler.distinct)(count, rng, avoid)
-
-    def draw_independently(self, sampler: Sampler, count: int, rng: Random) -> list[Word]:
-        """Draws training strings that may repeat."""
-        return sampler.independent(count, rng)
-
-    def check_windows(self, windows: Iterable[Window]) -> None:
-        if not self.takes_empty_string and any(lo == 0 for lo, _ in windows):
-            raise UsageError("the empty string has no position to predict at; start windows at 1.")
-
-    def inputs(self, words: Sequence[Word]) -> tuple[np.ndarray, np.ndarray]:
-        """Gives the padded tokens and their lengths."""
-        lengths = np.array([len(word) + self.bos for word in words], np.int32)
-        tokens = np.zeros((len(words), lengths.max(initial=1)), np.int32)
-        if self.bos:
-            tokens[:, 0] = self.vocabulary - 1
-        real = self._symbol_positions(lengths, tokens.shape[1])
-        tokens[real] = np.fromiter(itertools.chain.from_iterable(words), np.int32)
-        if self.shared_symbols:
-            tokens[real] = np.take([*map(self.tokens.index, self.language.alphabet)], tokens[real])
-        return tokens, lengths
-
-    def padded(self, words: Sequence[Word], rows: int, width: int) -> tuple[np.ndarray, np.ndarray]:
-        """Gives `inputs` in a fixed shape. The rows that only fill it are empty."""
-        tokens, lengths = self.inputs(words)
-        padding = (0, rows - len(words)), (0, width - tokens.shape[1])
-        return np.pad(tokens, padding), np.pad(lengths, padding[0])
-
-    def encode(self, words: Sequence[Word], given: np.ndarray | None = None) -> Batch:
-        """`given` has a row of targets for each position that counts, in place of the machine's."""
-        tokens, lengths = self.inputs(words)
-        counted = self.counted(lengths, tokens.shape[1])
-        targets = np.zeros((*tokens.shape, len(self.columns)), np.uint8)
-        targets[counted] = self.targets_of(words) if given is None else given
-        return Batch(tokens, lengths, targets, counted.astype(np.float32))
-
-    def encode_training(self, words: Sequence[Word], given: np.ndarray | None = None) -> Batch:
-        """Gives targets for all `outputs`."""
-        return self.encode(words, given)
+        Returns:
+            The scores that replace the engine's.
+        """
+        return []
 
     def baselines(self, words: Sequence[Word], batch: Batch) -> Record:
-        """Gives the accuracy of the best output that is the same at every position."""
-        first = batch.targets[np.arange(len(words)), batch.weights.argmax(axis=-1)]
-        same = (batch.targets == first[:, None]).all(axis=-1) | (batch.weights == 0)
-        _, counts = np.unique(first[same.all(axis=-1)], axis=0, return_counts=True)
+        """Gives what can be scored on these words and their batch without learning the task.
+
+        Every task has `constant`, the accuracy of the best output that is the same everywhere.
+        """
+        first_targets = batch.targets[np.arange(len(words)), batch.weights.argmax(axis=-1)]
+        is_as_first = (batch.targets == first_targets[:, None]).all(axis=-1) | (batch.weights == 0)
+        constant_targets = first_targets[is_as_first.all(axis=-1)]
+        _, counts = np.unique(constant_targets, axis=0, return_counts=True)
         return {"constant": int(counts.max(initial=0)) / len(words)}
 
-    def predict(
-        self, words: Sequence[Word], run: Callable[[Sequence[Word]], list[np.ndarray]]
-    ) -> list[np.ndarray]:
-        """Gives each word's probabilities, where `run` gives those of any rows."""
-        return run(words)
+    def predict(self, words: Sequence[Word], model: ModelCalls) -> list[np.ndarray]:
+        """Gives what `Run.predict` returns: here, [symbols, columns] probabilities for each."""
+        return [row[self.vocabulary.start_tokens :] for row in model.run(words)]
 
-    def outputs_for(self, word: Word, row: np.ndarray) -> np.ndarray:
-        """Cuts a model's padded outputs to one after each symbol, or one for the empty string."""
-        first = self.bos and (bool(word) or not self.takes_empty_string)
-        return row[first : len(word) + self.bos]
+    def describe(self, words: Sequence[Word], model: ModelCalls) -> list[Prediction]:
+        """Gives what the command `predict` shows for each word."""
+        return [
+            self._prediction(word, self.language.symbols(word), probabilities)
+            for word, probabilities in zip(words, self.predict(words, model), strict=True)
+        ]
 
-    def named(self, row: np.ndarray) -> list[str]:
-        """Lists the columns that are on in a row of probabilities, or of sigmoids' targets."""
-        return list(itertools.compress(self.columns, self.objective.decide(row)))
+    def _batch(self, words: Sequence[Word], scored_targets: np.ndarray) -> Batch:
+        """Pads the words, and puts targets [positions, columns] at their scored positions."""
+        tokens, lengths = self.vocabulary.pad(words)
+        if self.layout.scored_at is ScoredAt.END:
+            is_scored = np.arange(tokens.shape[1]) == lengths[:, None] - 1
+        else:
+            is_scored = symbol_positions(lengths, tokens.shape[1], self.vocabulary.bos)
+        targets = np.zeros((*tokens.shape, scored_targets.shape[1]), scored_targets.dtype)
+        targets[is_scored] = scored_targets
+        return Batch(tokens, lengths, targets, is_scored.astype(np.float32))
 
-    def _symbol_positions(self, lengths: np.ndarray, time: int) -> np.ndarray:
-        return (np.arange(time) >= self.bos) & (np.arange(time) < lengths[:, None])
+    def _prediction(
+        self, word: Word, positions: Sequence[str], probabilities: np.ndarray
+    ) -> Prediction:
+        predicted = [self.outputs.names_on(row) for row in probabilities]
+        expected = None
+        if self.language.is_known:
+            expected = [self.outputs.names_on(row) for row in self.targets_of([word])]
+        return Prediction(positions, probabilities, predicted, expected)

@@ -1,5 +1,16 @@
-"""Transduction: read an input, and then give its answer."""
+"""Transduction: read an input, and then give its answer.
 
+Input and answer share one row, so every model has the same signature for this task as for the
+others. A softmax names the answer's symbols, followed by END if the input's length does not fix the
+answer's. Reversing `abc` looks like this under the two choices of `--answer`:
+
+    generate    tokens   a b c → c b        slots    tokens   a b c → → →
+                targets        c b a                 targets        c b a
+
+Training feeds the true answer back. A test feeds back what the model chose.
+"""
+
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -8,123 +19,174 @@ from typing import Any, Self
 
 import numpy as np
 
-from jflt._base.parsing import Window
 from jflt.languages.language import END, Language
 from jflt.languages.machine import Word
-from jflt.languages.transduction import Transduction
-from jflt.tasks.answering import Answering
-from jflt.tasks.objectives import Softmax
-from jflt.tasks.task import Batch, FileLabels, Needs, Task
+from jflt.languages.transduction import NoAnswerError, Transduction
+from jflt.tasks.objectives import Outputs, Softmax
+from jflt.tasks.rows import Answering, RowLayout, ScoredAt, Visibility, Vocabulary
+from jflt.tasks.task import Batch, Decode, ModelCalls, Prediction, RowScore, Task, TaskSettings
 
-ANSWERS = {"generate": Needs.GENERATION, "slots": Needs.SLOTS}
+ANSWERS = {"generate": Visibility.GENERATION, "slots": Visibility.SLOTS}  # `--answer`
+_SEPARATOR = "→"
+_NO_COLUMN = -1  # This stands where a model chose nothing.
 
 
 @dataclasses.dataclass(frozen=True)
 class Transduce(Task):
-    """Its tokens are the input symbols, the other columns, the separator and any start symbol."""
+    """Its tokens are the input symbols, the other columns, the separator and any start symbol.
+
+    A symbol of both alphabets is one token, so that a model can match one with the other.
+
+    Attributes:
+        answer: A key of `ANSWERS`.
+    """
 
     name = "transduce"
-    labels_each_symbol = False
-    file_labels = FileLabels.ANSWERS
-    own_settings = ("answer", "label_smoothing")
 
     language: Transduction
-    objective: Softmax = Softmax()  # noqa: RUF009 (it is frozen)
-    answer: str = "generate"
+    answer: str
 
     @classmethod
     def suits(cls, language: Language) -> bool:
         return isinstance(language, Transduction)
 
     @classmethod
-    def of(cls, language: Any, **settings: Any) -> Self:
-        bos, smoothing = settings["bos"] or language.defaults.bos, settings["label_smoothing"]
-        return cls(language, bos, Softmax(smoothing or 0.0), settings["answer"] or cls.answer)
+    def create(cls, language: Any, settings: TaskSettings) -> Self:
+        columns = tuple(language.output_alphabet)
+        if language.answer_length.ends:
+            columns += (END,)
+        symbols = [*dict.fromkeys([*language.alphabet, *columns]), _SEPARATOR]
+        vocabulary = Vocabulary.of(symbols, settings.bos or language.defaults.bos)
+        outputs = Outputs(columns, Softmax(settings.label_smoothing or 0.0))
+        return cls(language, vocabulary, outputs, settings.answer or "generate")
 
-    @property
-    def needs(self) -> Needs:
-        return ANSWERS[self.answer]
+    @functools.cached_property
+    def layout(self) -> RowLayout:
+        return RowLayout(
+            self.vocabulary.start_tokens,
+            ScoredAt.ANSWER,
+            ANSWERS[self.answer],
+            answering=self._answering,
+        )
 
     @property
     def settings(self) -> dict[str, Any]:
         return super().settings | {"answer": self.answer, "loss": "cross_entropy"}
 
-    @property
-    def columns(self) -> tuple[str, ...]:
-        return *self.language.output_alphabet, *[END] * self.language.answer_length.ends
-
-    @functools.cached_property
-    def tokens(self) -> tuple[str, ...]:
-        """A symbol of both alphabets is one token, so that a model can match one with the other."""
-        return *dict.fromkeys([*self.language.alphabet, *self.columns]), "→", *["^"] * self.bos
-
-    @functools.cached_property
-    def answering(self) -> Answering:
-        return Answering(
-            separator=len(self.tokens) - 1 - self.bos,
-            tokens=tuple(map(self.tokens.index, self.columns)),
-            length=self.language.answer_length,
-            is_fed_back=self.needs is Needs.GENERATION,
-            bos=self.bos,
-        )
-
-    def width(self, symbols: int) -> int:
-        return self.answering.width(symbols)
-
-    def check_windows(self, windows: Iterable[Window]) -> None:
-        """The empty input has a separator to answer at."""
-
-    @staticmethod
-    def packed(answers: Iterable[Word]) -> np.ndarray:
-        """Gives a file's own answers as a split stores them, each followed by -1."""
-        return np.fromiter(itertools.chain.from_iterable((*a, -1) for a in answers), np.int32)
-
     def targets_of(self, words: Sequence[Word]) -> np.ndarray:
-        return self._columns_of(self.language.answers(words))[0][:, None]
+        columns, _ = self._columns_of(self.language.answers(words))
+        return np.eye(len(self.outputs.names), dtype=np.uint8)[columns]
 
-    def encode(self, words: Sequence[Word], given: np.ndarray | None = None) -> Batch:
-        answering = self.answering
-        answers = self.language.answers(words) if given is None else _unpacked(given)
-        columns, counts = self._columns_of(answers)
-        symbols = np.fromiter(map(len, words), np.int32, len(words))
-        starts = symbols + self.bos
-        lengths = starts + counts if answering.is_fed_back else answering.width(symbols)
-        places = np.arange(lengths.max(initial=1), dtype=np.int32)
-        is_input = places < starts[:, None]
-        counted = ~is_input & (places < (starts + counts)[:, None])
+    def encode(
+        self, words: Sequence[Word], given: np.ndarray | None = None, training: bool = False
+    ) -> Batch:
+        """A file's answers are `given` in the form that `pack_answers` makes."""
+        answering, start_tokens = self._answering, self.vocabulary.start_tokens
+        answers = self.language.answers(words) if given is None else _unpack_answers(given)
+        columns, answer_lengths = self._columns_of(answers)
+        input_lengths = np.fromiter(map(len, words), np.int32, len(words))
+        answer_starts = start_tokens + input_lengths
+        answer_ends = answer_starts + answer_lengths
+        # The number of slots must not tell how long the answer is.
+        lengths = answer_ends if answering.is_fed_back else answering.width(input_lengths)
 
-        targets = np.zeros(counted.shape, np.int32)
-        targets[counted] = columns
-        tokens = np.where(places < lengths[:, None], np.int32(answering.separator), 0)
-        if answering.is_fed_back:
-            fed = counted[:, :-1] & counted[:, 1:]
-            tokens[:, 1:][fed] = np.array(answering.tokens)[targets[:, :-1][fed]]
-        tokens[:, : self.bos] = self.vocabulary - 1
-        is_input[:, : self.bos] = False
+        positions = np.arange(lengths.max(initial=1), dtype=np.int32)
+        is_input = (start_tokens <= positions) & (positions < answer_starts[:, None])
+        is_scored = (answer_starts[:, None] <= positions) & (positions < answer_ends[:, None])
+        targets = np.zeros(is_scored.shape, np.int32)
+        targets[is_scored] = columns
+
+        tokens = np.where(positions < lengths[:, None], np.int32(answering.separator), 0)
+        tokens[:, :start_tokens] = self.vocabulary.size - 1
         tokens[is_input] = np.fromiter(itertools.chain.from_iterable(words), np.int32)
-        return Batch(tokens, lengths, targets[..., None], counted.astype(np.float32))
+        if answering.is_fed_back:  # Each target but the last is the next position's token.
+            is_fed = is_scored[:, :-1] & is_scored[:, 1:]
+            tokens[:, 1:][is_fed] = np.array(answering.tokens)[targets[:, :-1][is_fed]]
+        return Batch(tokens, lengths, targets[..., None], is_scored.astype(np.float32))
 
-    def row(self, word: Word, written: Word = ()) -> Word:
-        """Gives the tokens that a model reads while it writes these columns, without a start."""
-        answering = self.answering
-        if not answering.is_fed_back:
-            return word + (answering.separator,) * answering.positions(len(word))
-        return *word, answering.separator, *(answering.tokens[c] for c in written[:-1])
+    def rescore(
+        self, words: Sequence[Word], batch: Batch, failed: np.ndarray, decode: Decode
+    ) -> list[RowScore]:
+        """Decodes the rows that failed with the true answer fed back, and counts their errors.
 
-    def outputs_for(self, word: Word, row: np.ndarray) -> np.ndarray:
-        """`word` is a whole `row`. Only the outputs at the answer's positions are kept."""
-        return row[self.bos + word.index(self.answering.separator) : self.bos + len(word)]
+        Decoding reads the same tokens up to its first mistake, so only what follows one can differ.
+        """
+        if not self._answering.is_fed_back:
+            return []
+        rows = np.flatnonzero(failed & (np.count_nonzero(batch.weights, axis=1) > 1)).tolist()
+        scores = []
+        for row, written in zip(rows, decode([words[row] for row in rows]), strict=True):
+            answer = self.answer_in(batch.targets[row, batch.weights[row] > 0, 0].tolist())
+            is_wrong = self.wrong_positions(written, answer)
+            # Decoding stops early only after END, or at an output that is not finite.
+            broke_off = len(written) < len(is_wrong) and self.answer_in(written) == written
+            scores.append(RowScore(row, int(is_wrong.sum()), is_finite=not broke_off))
+        return scores
+
+    def predict(self, words: Sequence[Word], model: ModelCalls) -> list[np.ndarray]:
+        """Gives the probabilities at each position of the answer that the model gives."""
+        probabilities = model.run(self.rows(words, model))
+        return [
+            row[self.vocabulary.start_tokens + len(word) :]
+            for word, row in zip(words, probabilities, strict=True)
+        ]
+
+    def describe(self, words: Sequence[Word], model: ModelCalls) -> list[Prediction]:
+        """Compares whole answers, so it names no positions."""
+        outputs = zip(words, self.predict(words, model), self.written(words, model), strict=True)
+        predictions = []
+        for word, probabilities, written in outputs:
+            predicted, expected = self.language.answer_symbols(self.answer_in(written)), None
+            if self.language.is_known:
+                with contextlib.suppress(NoAnswerError):
+                    expected = self.language.answer_symbols(self.language.answers([word])[0])
+            predictions.append(Prediction((), probabilities, predicted, expected))
+        return predictions
+
+    def written(self, words: Sequence[Word], model: ModelCalls) -> list[Word]:
+        """Gives the columns that the model chooses at the positions of each input's answer."""
+        if self._answering.is_fed_back:
+            return model.decode(words)
+        written = []
+        for probabilities in self.predict(words, model):
+            is_nan = np.isnan(probabilities).any(axis=1)
+            chosen = np.where(is_nan, _NO_COLUMN, probabilities.argmax(axis=1))
+            written.append(tuple(chosen.tolist()))
+        return written
+
+    def rows(self, words: Sequence[Word], model: ModelCalls) -> list[Word]:
+        """Gives the tokens, without the start symbol, that the model reads for each input."""
+        if self._answering.is_fed_back:
+            return list(map(self._answering.row, words, model.decode(words)))
+        return list(map(self._answering.row, words))
 
     def answer_in(self, written: Iterable[int]) -> Word:
-        """Cuts the columns that a model chose at END."""
-        symbols = range(len(self.language.output_alphabet))
-        return tuple(itertools.takewhile(symbols.__contains__, written))
+        """Cuts the columns that a model chose at END, or where it chose none."""
+        symbols = len(self.language.output_alphabet)
+        return tuple(itertools.takewhile(lambda column: 0 <= column < symbols, written))
 
     def wrong_positions(self, written: Word, answer: Word) -> np.ndarray:
         """Flags each position of the answer, and of any END, at which another column was chosen."""
-        wanted = *answer, *[len(self.columns) - 1] * self.language.answer_length.ends
-        got = (*written, *[-1] * len(wanted))[: len(wanted)]
-        return np.not_equal(got, wanted)
+        wanted = list(answer)
+        if self.language.answer_length.ends:
+            wanted.append(self._end_column)
+        chosen = [*written, *[_NO_COLUMN] * len(wanted)][: len(wanted)]
+        return np.not_equal(chosen, wanted)
+
+    @functools.cached_property
+    def _answering(self) -> Answering:
+        vocabulary = self.vocabulary
+        return Answering(
+            separator=vocabulary.size - 1 - vocabulary.start_tokens,
+            tokens=tuple(map(vocabulary.tokens.index, self.outputs.names)),
+            length=self.language.answer_length,
+            is_fed_back=self.answer == "generate",
+            bos=vocabulary.bos,
+        )
+
+    @property
+    def _end_column(self) -> int:
+        return len(self.language.output_alphabet)
 
     def _columns_of(self, answers: Sequence[Word]) -> tuple[np.ndarray, np.ndarray]:
         """Gives the columns of all answers, end to end and with any END, and each one's count."""
@@ -132,9 +194,15 @@ class Transduce(Task):
         counts = np.fromiter(map(len, answers), np.int32, len(answers))
         if not self.language.answer_length.ends:
             return columns, counts
-        return np.insert(columns, counts.cumsum(), len(self.columns) - 1), counts + 1
+        return np.insert(columns, counts.cumsum(), self._end_column), counts + 1
 
 
-def _unpacked(packed: np.ndarray) -> list[Word]:
+def pack_answers(answers: Iterable[Word]) -> np.ndarray:
+    """Gives a file's answers as a split stores them: in one array, each followed by -1."""
+    ended = ((*answer, -1) for answer in answers)
+    return np.fromiter(itertools.chain.from_iterable(ended), np.int32)
+
+
+def _unpack_answers(packed: np.ndarray) -> list[Word]:
     symbols, ends = packed.tolist(), np.flatnonzero(packed < 0).tolist()
     return [tuple(symbols[start + 1 : end]) for start, end in itertools.pairwise([-1, *ends])]

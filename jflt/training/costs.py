@@ -61,10 +61,10 @@ class Costs:
 
     def _scoring_bytes(self, positions: int) -> int:
         lengths = [length for _, length in (self.data.validation_window, *self.data.bins)]
-        rows = {n: max(1, positions // max(self.task.width(n), 1)) for n in lengths}
+        rows = {n: max(1, positions // max(self.task.layout.width(n), 1)) for n in lengths}
         return max(self._working_bytes(rows[n], n, training=False) for n in lengths)
 
     def _working_bytes(self, rows: int, length: int, training: bool) -> int:
-        time = max(self.task.width(length), 1)
+        time = max(self.task.layout.width(length), 1)
         floats = self.engine.activation_floats(self.model, rows, time, training)
         return 4 * (floats + 6 * self.engine.parameters)

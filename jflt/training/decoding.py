@@ -13,24 +13,25 @@ from jflt.data.buckets import chunks_of_few_shapes
 from jflt.languages.machine import Word
 from jflt.models.model import Model, Stepper
 from jflt.models.parameters import layout_of
-from jflt.tasks.answering import Answering
-from jflt.tasks.transduce import Transduce
+from jflt.tasks.rows import Answering
+from jflt.tasks.task import Task
 
 _CHUNK_POSITIONS = 16_384  # A step has one position of each row, so it takes many rows to fill one.
 _NOTHING = -1  # This stands where no column was chosen, or where a logit was not finite.
 
 
-def decode(
-    model: Model, task: Transduce, params: Any, words: Sequence[Word], widest: int
-) -> list[Word]:
+def decode(model: Model, task: Task, params: Any, words: Sequence[Word], widest: int) -> list[Word]:
     """Gives the columns that one member writes for each input, up to its END or the length limit.
 
     An answer also stops before an output that is not finite. No row is padded beyond `widest`.
     """
-    answering, written = task.answering, dict[int, Word]()
+    answering, written = task.layout.answering, dict[int, Word]()
+    assert answering is not None
     needed = [answering.width(len(word)) for word in words]
     for chunk, rows, width in chunks_of_few_shapes(needed, widest, _CHUNK_POSITIONS):
-        tokens, starts = task.padded([task.row(words[index]) for index in chunk], rows, width)
+        tokens, starts = task.vocabulary.pad(
+            [answering.row(words[index]) for index in chunk], (rows, width)
+        )
         stops = np.pad([needed[index] for index in chunk], (0, rows - len(chunk)))
         chosen = np.asarray(_decode(model, answering, params, tokens, starts - 1, stops))
         for index, row in zip(chunk, chosen, strict=False):

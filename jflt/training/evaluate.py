@@ -14,7 +14,6 @@ from jflt.data.dataset import Dataset
 from jflt.engines.engine import Engine, ErrorColumn
 from jflt.languages.machine import Word
 from jflt.tasks.task import Batch, Task
-from jflt.tasks.transduce import Transduce
 from jflt.training import decoding
 from jflt.training.devices import Placement, map_members
 from jflt.training.member import finite_or_none
@@ -65,7 +64,7 @@ class Scorer:
         key = "scoring", engine.name, placement, others, positions
         buckets, places = first.arranged.get(key, arrange)
         owners = placement.stack([*map(np.int32, self.owners)], len(params)) if others else None
-        head = dataclasses.replace(engine, objective=first.task.objective)
+        head = dataclasses.replace(engine, objective=first.task.outputs.objective)
         return (head, params, buckets, owners), places
 
     def _score(
@@ -77,12 +76,31 @@ class Scorer:
             owner = self.owners[member]
             dataset, own = datasets[owner], errors[member, places[owner]]
             if own[:, ErrorColumn.MAYBE_SPOILED].any():
-                head = dataclasses.replace(self.engine, objective=dataset.task.objective)
+                head = dataclasses.replace(self.engine, objective=dataset.task.outputs.objective)
                 _score_the_spoiled_alone(head, dataset, self._member(params, member), own)
-            if isinstance(task := dataset.task, Transduce) and task.answering.is_fed_back:
-                _decode_the_wrong(self.engine, task, dataset, self._member(params, member), own)
+            self._let_the_task_rescore(dataset, params, member, own)
             found.append(_by_split(self.engine.model.columns, dataset, own))
         return found
+
+    def _let_the_task_rescore(
+        self, dataset: Dataset, params: Any, member: int, errors: np.ndarray
+    ) -> None:
+        """Corrects one member's `errors` where its task has to decode; see `Task.rescore`."""
+        task, words = dataset.task, dataset.scored_words
+
+        def decode(inputs: Sequence[Word]) -> list[Word]:
+            widest = task.layout.width(max(map(len, words)))
+            flat = self._member(params, member)
+            return decoding.decode(self.engine.model, task, flat, inputs, widest)
+
+        batch, _ = dataset.scored_rows
+        failed = errors[:, ErrorColumn.WRONG_STRINGS] > 0
+        for row, wrong_positions, is_finite in task.rescore(words, batch, failed, decode):
+            if not is_finite:
+                errors[row, ErrorColumn.NOT_FINITE] = 1
+            is_wrong = wrong_positions > 0 or errors[row, ErrorColumn.NOT_FINITE] > 0
+            errors[row, ErrorColumn.WRONG_POSITIONS] = wrong_positions
+            errors[row, ErrorColumn.WRONG_STRINGS] = is_wrong
 
     def _member(self, params: Any, member: int) -> jax.Array:
         """Gives one member's flat parameters, on one device."""
@@ -126,29 +144,6 @@ def _strings_in_row(batch: Batch, row: int) -> Iterator[Batch]:
         counted = level
 
 
-def _decode_the_wrong(
-    engine: Engine, task: Transduce, dataset: Dataset, params: Any, errors: np.ndarray
-) -> None:
-    """Counts again the errors that were found with the true answer fed back.
-
-    Decoding reads the same tokens up to its first mistake, so only what follows one can differ.
-    """
-    batch, _ = dataset.scored_rows
-    words = [word for split in dataset.splits.scored for word in split.words]
-    is_wrong = errors[:, ErrorColumn.WRONG_STRINGS] > 0
-    rows = np.flatnonzero(is_wrong & (np.count_nonzero(batch.weights, axis=1) > 1))
-    widest = task.width(max(map(len, words)))
-    written = decoding.decode(engine.model, task, params, [words[row] for row in rows], widest)
-    for row, own in zip(rows, written, strict=True):
-        answer = task.answer_in(batch.targets[row, batch.weights[row] > 0, 0].tolist())
-        wrong = task.wrong_positions(own, answer)
-        # Decoding stops early only after END, or at an output that is not finite.
-        if len(own) < len(wrong) and task.answer_in(own) == own:
-            errors[row, ErrorColumn.NOT_FINITE] = 1
-        errors[row, ErrorColumn.WRONG_POSITIONS] = wrong.sum()
-        errors[row, ErrorColumn.WRONG_STRINGS] = wrong.any() or errors[row, ErrorColumn.NOT_FINITE]
-
-
 def _by_split(columns: int, dataset: Dataset, errors: np.ndarray) -> Scores:
     scores: Scores = {}
     for number, split in enumerate(dataset.splits.scored):
@@ -159,7 +154,9 @@ def _by_split(columns: int, dataset: Dataset, errors: np.ndarray) -> Scores:
         scores[split.name] = {
             "accuracy": (strings - wrong_strings) / strings,
             "token_accuracy": (positions - wrong_positions) / positions,
-            "loss": finite_or_none(loss / positions / dataset.task.objective.terms(columns)),
+            "loss": finite_or_none(
+                loss / positions / dataset.task.outputs.objective.terms(columns)
+            ),
         }
         if not_finite:
             scores[split.name]["not_finite"] = not_finite / strings
@@ -176,12 +173,17 @@ def score_one(engine: Engine, dataset: Dataset, params: np.ndarray) -> Scores:
 def predict(
     engine: Engine, task: Task, params: np.ndarray, words: Sequence[Word], widest: int
 ) -> list[np.ndarray]:
-    """Gives [time, columns] probabilities for each word. No input is padded beyond `widest`."""
+    """Gives [time, columns] probabilities at each token of each row, any start symbol included.
+
+    No row is padded beyond `widest`.
+    """
     params = Placement.for_engine(engine).on_one_device().share(params)
     has_diverged = not np.isfinite(params).all()
     outputs: dict[int, np.ndarray] = {}
-    for chunk, rows, width in chunks_of_few_shapes([len(w) + task.bos for w in words], widest):
-        tokens, lengths = task.padded([words[index] for index in chunk], rows, width)
+    for chunk, rows, width in chunks_of_few_shapes(
+        [len(w) + task.vocabulary.start_tokens for w in words], widest
+    ):
+        tokens, lengths = task.vocabulary.pad([words[index] for index in chunk], (rows, width))
         found = np.asarray(probabilities(engine, params, tokens, lengths))
         for row, index in enumerate(chunk):
             own, length = found[row], lengths[row]
@@ -190,7 +192,7 @@ def predict(
             if length and not has_diverged and np.isnan(telling).any():
                 alone = tokens[row, None, : length if engine.computes_padding else None]
                 own = np.asarray(probabilities(engine, params, alone, length[None]))[0]
-            outputs[index] = task.outputs_for(words[index], own).copy()
+            outputs[index] = own[:length].copy()
     return [outputs[index] for index in range(len(words))]
 
 

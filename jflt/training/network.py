@@ -1,5 +1,6 @@
 """One set of weights in one model, trained or set by hand, that can be run and looked into."""
 
+import bisect
 import dataclasses
 import functools
 from collections.abc import Iterable, Sequence
@@ -21,7 +22,7 @@ from jflt.models.custom.checks import check_length
 from jflt.models.model import Model
 from jflt.models.parameters import layout_of
 from jflt.models.spec import Lengths, Shape
-from jflt.tasks.task import Task
+from jflt.tasks.task import ModelCalls, Task
 from jflt.tasks.transduce import Transduce
 from jflt.training import decoding, evaluate
 
@@ -37,7 +38,9 @@ class Network:
     def longest(self) -> int:
         """Gives the most symbols that a string may have."""
         rows = self.model.max_length
-        return self.task.longest_within(rows) if rows else parsing.MAX_LENGTH
+        if not rows:
+            return parsing.MAX_LENGTH
+        return bisect.bisect_right(range(rows + 1), rows, key=self.task.layout.width) - 1
 
     def require_length(self, length: int, padded_to: int = 0) -> None:
         """Raises a UsageError unless the model can be trusted with strings of this length.
@@ -53,13 +56,19 @@ class Network:
                 f"{length}; train with a longer bin, or with another --pos."
             )
         if isinstance(self.model, Adapter):
-            task, tokens = self.task, self.task.width(length)
+            task, tokens = self.task, self.task.layout.width(length)
             lengths = Lengths(tokens, tokens)
-            shape = Shape(task.vocabulary, task.outputs, lengths, task.answering, task.needs)
+            shape = Shape(
+                task.vocabulary.size,
+                task.outputs.count,
+                lengths,
+                task.layout.answering,
+                task.layout.visibility,
+            )
             check_length(self.model, shape, tokens, padded_to)
 
     def engine(self) -> Engine:
-        return choose_engine(self.engine_name, self.model, self.task.objective)
+        return choose_engine(self.engine_name, self.model, self.task.outputs.objective)
 
     def tree(self) -> dict[str, Any]:
         return layout_of(self.model).to_tree(self.params.copy())
@@ -69,41 +78,38 @@ class Network:
             raise UsageError(f"give a list of strings, such as [{strings[:20]!r}].")
         return [self.task.language.encode(string) for string in strings]
 
-    def predict(self, words: Sequence[Word]) -> list[np.ndarray]:
-        widest = self._widest(words)
-        run = functools.partial(
-            evaluate.predict, self.engine(), self.task, self.params, widest=widest
+    def calls(self, words: Sequence[Word]) -> ModelCalls:
+        """Gives the functions with which the task runs this network on these words."""
+        task, widest = self.task, self._widest(words)
+        return ModelCalls(
+            run=functools.partial(
+                evaluate.predict, self.engine(), task, self.params, widest=widest
+            ),
+            decode=functools.partial(decoding.decode, self.model, task, self.params, widest=widest),
         )
-        return self.task.predict(self.rows(words), run)
+
+    def predict(self, words: Sequence[Word]) -> list[np.ndarray]:
+        return self.task.predict(words, self.calls(words))
 
     def answers(self, words: Sequence[Word]) -> list[Word]:
         """Gives what it writes for each input, up to END or to an output that is not finite."""
         if not isinstance(self.task, Transduce):
             raise UsageError(f"--task={self.task.name} has no answer to generate; use predict.")
-        return list(map(self.task.answer_in, self.written(self.task, words)))
-
-    def written(self, task: Transduce, words: Sequence[Word]) -> list[Word]:
-        """Gives the columns that it chooses at the positions of each input's answer."""
-        if task.answering.is_fed_back:
-            return decoding.decode(self.model, task, self.params, words, self._widest(words))
-        outputs = self.predict(words)
-        chosen = (np.where(np.isnan(p).any(axis=1), -1, p.argmax(axis=1)) for p in outputs)
-        return [tuple(columns.tolist()) for columns in chosen]
+        return list(map(self.task.answer_in, self.task.written(words, self.calls(words))))
 
     def rows(self, words: Sequence[Word]) -> Sequence[Word]:
         """Gives the tokens that it reads for each word, apart from a start symbol."""
-        if not isinstance(task := self.task, Transduce):
-            return words
-        written = self.written(task, words) if task.answering.is_fed_back else [()] * len(words)
-        return list(map(task.row, words, written))
+        if isinstance(self.task, Transduce):
+            return self.task.rows(words, self.calls(words))
+        return words
 
     def activations(self, words: Sequence[Word]) -> list[dict[str, np.ndarray]]:
         """Gives, for each word, what the model's layers sow. A start symbol has position 0."""
         longest = max(map(len, words))
         self.require_length(longest)
-        maps = len(words) * self.model.attention_maps * self.task.width(longest) ** 2
+        maps = len(words) * self.model.attention_maps * self.task.layout.width(longest) ** 2
         require_memory(f"attention weights over {longest:,} symbols", 16 * maps)
-        tokens, lengths = self.task.inputs(self.rows(words))
+        tokens, lengths = self.task.vocabulary.pad(self.rows(words))
         named = jax.device_get(_sown(self.model, self.params, tokens, lengths))
 
         def cut(array: np.ndarray, row: int, length: int) -> np.ndarray:
@@ -119,8 +125,8 @@ class Network:
     def _widest(self, words: Sequence[Word]) -> int:
         """Says how far these words' rows may be padded, and raises if one is too long."""
         longest = max(map(len, words), default=0)
-        tokens = self.task.width(longest)
-        widest = self.model.padding_limit(tokens) or self.task.width(self.longest)
+        tokens = self.task.layout.width(longest)
+        widest = self.model.padding_limit(tokens) or self.task.layout.width(self.longest)
         _, _, padded_to = next(chunks_of_few_shapes([tokens], max(widest, 1)))
         self.require_length(longest, padded_to)
         return widest

@@ -86,7 +86,8 @@ class Recipe:
         """
         if companions:
             sources = [self.source(each) for each in (dataset, *companions)]
-            return InTurn(sources, dataset.task, self.eval_every)
+            tasks = [each.task for each in (dataset, *companions)]
+            return InTurn(sources, tasks, self.eval_every)
         if self.draws is None:
             return Epochs(dataset.training, self.batch_size, self.shuffle_seed)
         kind = Fresh if dataset.splits.train.is_fresh else Resampled

@@ -8,6 +8,7 @@ import jflt
 from jflt.analysis.probes import linear_probes
 from jflt.models.parameters import initial_parameters
 from jflt.tasks.next_symbols import NextSymbols
+from jflt.tasks.task import TaskSettings
 from tests.building import spec
 from tests.conftest import TINY
 from tests.oracles import can_be_completed, strings_of_length
@@ -16,7 +17,7 @@ from tests.oracles import can_be_completed, strings_of_length
 def flawed(name, is_flawed):
     """A perfect predictor of every symbol and END, except that it flips END after some prefixes."""
     lang = jflt.language(name)
-    task = NextSymbols(spec(lang))
+    task = NextSymbols.create(spec(lang), TaskSettings())
 
     def predict(strings):
         outputs = task.encode(

@@ -11,6 +11,7 @@ from jflt.analysis.counterexamples.examiners import examiner_of
 from jflt.analysis.counterexamples.stress import pumped_prefixes
 from jflt.models.parameters import layout_of
 from jflt.tasks.next_symbols import NextSymbols
+from jflt.tasks.task import TaskSettings
 from jflt.training.network import Network
 from tests.building import build, spec
 from tests.oracles import ORACLES, can_be_completed, strings_of_length
@@ -87,10 +88,15 @@ def test_other_names_are_refused():
 
 def random_outputs(name, strings, kind="transformer", layers=1, pos="none", bos=False):
     """[draws of the weights, strings, columns], at each string's last position."""
-    task = NextSymbols(spec(name), bos)
+    task = NextSymbols.create(spec(name, TaskSettings()), bos)
     sizes = {"d_model": 8, "heads": 2, "d_ffn": 16, "max_length": 0, "model_args": {}}
     model = build(
-        kind, vocabulary=task.vocabulary, columns=len(task.columns), layers=layers, pos=pos, **sizes
+        kind,
+        vocabulary=task.vocabulary.size,
+        columns=len(task.outputs.names),
+        layers=layers,
+        pos=pos,
+        **sizes,
     )
     draws = np.random.default_rng(0).normal(0, 0.4, (25, layout_of(model).size)).astype(np.float32)
     networks = (Network(task, model, params) for params in draws)

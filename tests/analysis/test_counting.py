@@ -10,6 +10,7 @@ from jflt.analysis.proofs import counting
 from jflt.analysis.proofs.one_layer import OneLayer
 from jflt.analysis.proofs.prover import Prover
 from jflt.analysis.specification import specification_of
+from jflt.tasks.rows import ScoredAt
 from tests.building import network
 
 HALF_TRAINED = [
@@ -27,12 +28,16 @@ def brute_force(own, longest):
     """Gives the length of the shortest mistake, and the share of each length's members right."""
     task, lengths, shares = own.task, [], {}
     machine, symbols = task.language.machine, range(len(task.language.alphabet))
-    for length in range(0 if task.takes_empty_string else 1, longest + 1):
+    for length in range(0 if task.layout.scored_at is ScoredAt.END else 1, longest + 1):
         words = list(itertools.product(symbols, repeat=length))
-        words = [w for w in words if machine.run(w) is not None or not task.labels_each_symbol]
-        judged = slice(None if task.labels_each_symbol else -1, None)
+        words = [
+            w
+            for w in words
+            if machine.run(w) is not None or task.layout.scored_at is not ScoredAt.EVERY_SYMBOL
+        ]
+        judged = slice(None if task.layout.scored_at is ScoredAt.EVERY_SYMBOL else -1, None)
         right = {
-            word: (task.objective.decide(outputs[judged]) == task.targets_of([word])).all()
+            word: (task.outputs.objective.decide(outputs[judged]) == task.targets_of([word])).all()
             for word, outputs in zip(words, own.predict(words), strict=True)
         }
         lengths += [length] * (not all(right.values()))

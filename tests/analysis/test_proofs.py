@@ -11,6 +11,7 @@ import jflt
 from jflt.analysis.counterexamples.examiners import examiner_of
 from jflt.analysis.proofs import certificates, checker
 from jflt.analysis.proofs.prover import Prover, as_recurrence
+from jflt.tasks.rows import ScoredAt
 from tests.building import network
 
 SMALL = {"d_model": 6, "train_size": 600, "test_size": 30, "epochs": 12, "lr": 0.02}
@@ -33,7 +34,7 @@ def decide(own, **limits):
 def is_wrong(own, string):
     word = own.task.language.encode(string)
     wanted, outputs = own.task.targets_of([word])[-1], own.predict([word])[0][-1]
-    return (own.task.objective.decide(outputs) != wanted).any()
+    return (own.task.outputs.objective.decide(outputs) != wanted).any()
 
 
 @pytest.fixture(scope="module", params=LEARNED)
@@ -52,7 +53,7 @@ def long_words(task, rng):
     for cycle in (*cycles, *(rng.choices(symbols, k=1_500) for _ in range(8))):
         word, state = [], machine.start
         for symbol in [*rng.choices(symbols, k=5), *cycle * (1_500 // len(cycle))]:
-            if not task.labels_each_symbol:
+            if task.layout.scored_at is not ScoredAt.EVERY_SYMBOL:
                 word.append(symbol)
             elif (after := machine.step(state, symbol)) is not None:
                 word, state = [*word, symbol], after

@@ -11,6 +11,7 @@ from jflt.analysis.proofs.coarse_intervals import Balls
 from jflt.analysis.proofs.points import Points
 from jflt.analysis.proofs.ranges import APPROXIMATION, DECISIVE, Ranges
 from jflt.analysis.proofs.recurrence import Recurrence
+from jflt.tasks.rows import ScoredAt
 from tests.building import network
 
 RECURRENT = [
@@ -92,7 +93,7 @@ def test_a_decisive_logit_is_decided_by_its_sign(engine):
         tree["readout"]["bias"][:] = DECISIVE, -DECISIVE
 
     own = network("tomita-4", weights, engine, model="rnn", d_model=2)
-    assert own.task.objective.decide(own.predict([(0,)])[0]).tolist() == [[True, False]]
+    assert own.task.outputs.objective.decide(own.predict([(0,)])[0]).tolist() == [[True, False]]
 
 
 ONE_LAYER = [
@@ -110,10 +111,10 @@ def test_a_one_layer_transformers_logits_lie_in_the_ranges_of_its_counts(setting
     own = network("dyck-1", d_model=4, **({"pos": "none"} | settings))
     layer, rng = one_layer.OneLayer.of(own), np.random.default_rng(0)
     words = [tuple((rng.random(300) < share).astype(int)) for share in (0, 0.1, 0.5, 0.9)]
-    tokens, _ = own.task.inputs(words)
-    tokens = tokens[:, : own.task.width(300)]
+    tokens, _ = own.task.vocabulary.pad(words)
+    tokens = tokens[:, : own.task.layout.width(300)]
     # An encoder's earlier positions see ahead, and no task reads them.
-    read = slice(None if own.task.labels_each_symbol else -1, None)
+    read = slice(None if own.task.layout.scored_at is ScoredAt.EVERY_SYMBOL else -1, None)
     found = logits_on_both_engines(own, tokens)[:, :, read]
     found = found.reshape(2, -1, found.shape[-1]).swapaxes(1, 2)
     kinds = layer.kind(tokens, np.arange(tokens.shape[1]))

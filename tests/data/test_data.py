@@ -13,7 +13,7 @@ from jflt.languages.catalogue import PAPER
 from jflt.languages.definitions import file_language
 from jflt.models.parameters import initial_parameters
 from jflt.tasks.next_symbols import NextSymbols
-from jflt.tasks.task import Batch
+from jflt.tasks.task import Batch, TaskSettings
 from tests.building import experiment, spec
 
 
@@ -53,10 +53,13 @@ def test_bins_follow_a_changed_training_window():
 @pytest.mark.parametrize("bos", [False, True])
 def test_targets_are_the_next_symbols(targets, bos):
     lang = jflt.language("anbncn")
-    task, strings = NextSymbols(spec(lang), bos, targets=targets), ["aabbcc", "abc", "aabcab"]
+    task, strings = (
+        NextSymbols.create(spec(lang, TaskSettings()), bos, targets=targets),
+        ["aabbcc", "abc", "aabcab"],
+    )
     batch = task.encode([spec(lang).encode(string) for string in strings])
     assert (
-        task.columns
+        task.outputs.names
         == {"next": (*"abc", jflt.END), "symbols": tuple("abc"), "end": (jflt.END,)}[targets]
     )
     for row, string in enumerate(strings):
@@ -65,7 +68,7 @@ def test_targets_are_the_next_symbols(targets, bos):
         )
         for t in range(len(string)):
             legal = lang.next_symbols(string[: t + 1])
-            assert batch.targets[row, t + bos].tolist() == [c in legal for c in task.columns]
+            assert batch.targets[row, t + bos].tolist() == [c in legal for c in task.outputs.names]
 
 
 @pytest.mark.parametrize(
@@ -107,7 +110,9 @@ def test_a_files_prefixes_are_shared_only_where_their_labels_agree(bos):
     rng = np.random.default_rng(0)
     words = [tuple(rng.integers(2, size=rng.integers(1, 5))) for _ in range(200)]
     given = (rng.random((sum(map(len, words)), 9)) < 0.02).astype(np.uint8)
-    task = NextSymbols(spec(file_language("file", ("a", "b"), tuple("123456789"))), bos)
+    task = NextSymbols.create(
+        spec(file_language("file", ("a", "b"), tuple("123456789"))), TaskSettings(bos)
+    )
     dataset = Dataset(task, Splits([Split.of("train", "train", (1, 4), words, targets=given)]))
     merged = Batch(*(array[0] for array in Epochs(dataset.training, len(words)).block(0)))
     assert labelled(merged) == labelled(task.encode(words, given))

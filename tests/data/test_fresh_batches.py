@@ -28,7 +28,9 @@ def words_by_step(source, task, number):
     return [
         [
             tuple(
-                itertools.takewhile(lambda token: token < symbols, row[task.bos : length].tolist())
+                itertools.takewhile(
+                    lambda token: token < symbols, row[task.vocabulary.bos : length].tolist()
+                )
             )
             for row, length in zip(*step, strict=True)
         ]

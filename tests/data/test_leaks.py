@@ -21,7 +21,7 @@ def batches_of(run):
         if not within:
             block = source.block(number)
         for row, length in zip(block.tokens[within], block.lengths[within], strict=True):
-            strings.add("".join(np.take(task.tokens, row[task.bos : length])))
+            strings.add("".join(np.take(task.vocabulary.tokens, row[task.vocabulary.bos : length])))
     return strings
 
 

@@ -213,7 +213,7 @@ def test_the_splits_decide_together_what_their_labels_are(tmp_path):
     file(tmp_path, "train.csv", "string,label\na,0\nb,1\nab,2\nba,10")
     file(tmp_path, "test.csv", "string,label\naa,0\nbb,1")
     task = resolve(jflt.Config(data=tmp_path)).task
-    assert (task.name, task.columns) == ("transduce", ("0", "1", "2", "10"))
+    assert (task.name, task.outputs.names) == ("transduce", ("0", "1", "2", "10"))
 
 
 def test_audit_of_pairs(cli):

@@ -47,9 +47,9 @@ def test_targets_at_each_position_train_as_the_machines_do(cli):
     assert jflt.train(dataclasses.replace(run.config, out="own")).result == run.result
     assert "disagree with z-7" in cli("--data=a.csv", "--lang=z-7")[2]
     kept = resolve(jflt.Config("z-7", data="a.csv", labels="file"))
-    assert (kept.task.vocabulary, kept.task.columns) == (7, tuple("01234"))
+    assert (kept.task.vocabulary.size, kept.task.outputs.names) == (7, tuple("01234"))
 
 
 def test_targets_of_membership_choose_the_column_end(tmp_path):
     running_sums(tmp_path / "a.csv", spelled=lambda total: str(int(total == 0)))
-    assert resolve(jflt.Config("z-5", data=tmp_path / "a.csv")).task.columns == ("END",)
+    assert resolve(jflt.Config("z-5", data=tmp_path / "a.csv")).task.outputs.names == ("END",)

@@ -13,7 +13,7 @@ from jflt.engines.choice import choose_engine
 from jflt.engines.engine import ErrorColumn
 from jflt.models.model import Model
 from jflt.models.parameters import layout_of
-from jflt.tasks.heads import FirstHead, Head
+from jflt.tasks.heads import FirstHead, Head, HeadTargets
 from jflt.tasks.objectives import Sigmoids, Softmax
 from jflt.tasks.task import Batch
 from jflt.training import evaluate
@@ -43,11 +43,13 @@ class Overflowing(Model):
 
 
 def overflowing(task, **fields):
-    return Overflowing(vocabulary=task.vocabulary, columns=task.outputs, max_length=0, **fields)
+    return Overflowing(
+        vocabulary=task.vocabulary.size, columns=task.outputs.count, max_length=0, **fields
+    )
 
 
 def scores_of(own, model, params, engine="xla"):
-    engine = choose_engine(engine, model, own.task.objective)
+    engine = choose_engine(engine, model, own.task.outputs.objective)
     return evaluate.score_one(engine, own.dataset(), np.asarray(params))
 
 
@@ -112,10 +114,10 @@ def test_an_answer_that_overflows_only_in_decoding_is_reported():
     own = experiment(lang, **SMALL)
     task = own.task
     model = overflowing(task, value=0.0)
-    table = np.zeros((task.vocabulary, task.outputs), np.float32)
-    table[:, task.columns.index("b")] = 1
+    table = np.zeros((task.vocabulary.size, task.outputs.count), np.float32)
+    table[:, task.outputs.names.index("b")] = 1
     assert all("not_finite" not in s for s in scores_of(own, model, table.ravel()).values())
-    table[task.tokens.index("b")] = np.inf
+    table[task.vocabulary.tokens.index("b")] = np.inf
     for scores in scores_of(own, model, table.ravel()).values():
         assert scores["not_finite"] == 1 and scores["accuracy"] == 0 and scores["loss"] > 0
 
@@ -138,7 +140,7 @@ def test_nan_in_the_padding_changes_neither_loss_nor_gradient(objective):
 def test_a_head_that_overflows_leaves_the_other_heads_alone():
     first, second = Head(Sigmoids(), 0, 1), Head(Sigmoids(), 1, 2)
     objective = FirstHead(Sigmoids(), 0, 1, (first, second))
-    logits, targets = jnp.array([[[0.0, np.nan]]]), np.uint8([[[1, 0, 0]]])
+    logits, targets = jnp.array([[[0.0, np.nan]]]), HeadTargets(np.uint8([[[1]]]), np.int32([[0]]))
     loss, slope = jax.value_and_grad(lambda z: objective.training_losses(z, targets).sum())(logits)
     assert loss == 0.25 and slope.tolist() == [[[-0.25, 0]]]
     assert first.logits_are_finite(logits).all() and not second.logits_are_finite(logits).any()

@@ -12,13 +12,14 @@ from jflt.engines.fused.descriptions import covers
 from jflt.engines.xla import XlaEngine
 from jflt.models.parameters import layout_of
 from jflt.tasks.objectives import Sigmoids, Softmax
-from jflt.tasks.task import Batch, Needs
+from jflt.tasks.rows import Visibility
+from jflt.tasks.task import Batch
 from tests import naive, naive_family
 from tests.building import build, experiment, network, noise
 from tests.models.test_variants import FAMILY, LENGTHS, TOKENS, exact, logits
 
 
-def built(kind, pos, options, needs=Needs.CAUSAL, **sizes):
+def built(kind, pos, options, needs=Visibility.CAUSAL, **sizes):
     sizes = {"d_model": 8, "d_ffn": 9, "max_length": 12} | sizes
     model = build(kind, pos, model_args=options, needs=needs, **sizes)
     # Weights of full size would make a ReLU network's state overflow.
@@ -29,10 +30,10 @@ def expected(kind, pos, options, needs, params, tokens):
     if kind == "cnn":
         return naive_family.cnn(params, tokens, **options)
     if kind.endswith("-rnn"):
-        jump = None if needs is Needs.CAUSAL else len(tokens) - 1
+        jump = None if needs is Visibility.CAUSAL else len(tokens) - 1
         return naive_family.with_memory(params, tokens, jump=jump, **options)
     if kind in ("tree", "evolved"):
-        options = options | {"two_sided": needs is not Needs.CAUSAL}
+        options = options | {"two_sided": needs is not Visibility.CAUSAL}
     return naive_family.TRANSFORMERS[kind](params, kind, pos, 2, **options)(tokens)
 
 
@@ -49,12 +50,12 @@ def test_outputs_equal_a_naive_loop_and_no_causal_model_sees_ahead(kind, pos, op
         changed = np.concatenate([TOKENS[:, :cut], (TOKENS[:, cut:] + 1) % 3], axis=1)
         other = logits(model, params, changed, np.minimum(LENGTHS, cut + 1))
         is_blind.append(np.array_equal(other[0, :cut], found[0, :cut]))
-    assert all(is_blind) == (needs is Needs.CAUSAL)
+    assert all(is_blind) == (needs is Visibility.CAUSAL)
 
 
 @pytest.mark.parametrize("pos", ["sin", "relative"])
 def test_two_streams_equal_a_naive_loop_and_never_see_a_later_rank(pos):
-    model, params = built("encoder", pos, {}, Needs.ORDER)
+    model, params = built("encoder", pos, {}, Visibility.ORDER)
     ranks = np.array([0, 0, 3, 0, 1, 0, 2, 0, 0, 4, 0], np.int32)
     found = logits(model, params, TOKENS + 3 * ranks[None], LENGTHS)
     loop = naive_family.TwoStreams(exact(params), "encoder", pos, 2)

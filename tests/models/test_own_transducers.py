@@ -9,7 +9,7 @@ import pytest
 from jflt import UsageError
 from jflt.models.catalogue import find_model
 from jflt.models.spec import Lengths, Shape
-from jflt.tasks.task import Needs
+from jflt.tasks.rows import Visibility
 from tests.building import COPYING
 
 GENERATE = Shape(3, 2, Lengths(16, 16), COPYING)
@@ -62,13 +62,13 @@ def verify(shape, needs, **args):
 
 
 def test_a_model_may_see_the_whole_input_of_a_transduction_and_of_nothing_else():
-    verify(GENERATE, Needs.GENERATION)
+    verify(GENERATE, Visibility.GENERATION)
     with pytest.raises(UsageError, match="is not causal: "):
-        verify(LANGUAGE, Needs.CAUSAL, separator=2)
+        verify(LANGUAGE, Visibility.CAUSAL, separator=2)
 
 
 def test_an_unmasked_model_may_fill_slots():
-    verify(SLOTS, Needs.SLOTS, flaw="unmasked")
+    verify(SLOTS, Visibility.SLOTS, flaw="unmasked")
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_an_unmasked_model_may_fill_slots():
 )
 def test_a_model_that_cannot_generate_is_refused(flaw, message):
     with pytest.raises(UsageError, match=message):
-        verify(GENERATE, Needs.GENERATION, flaw=flaw)
+        verify(GENERATE, Visibility.GENERATION, flaw=flaw)
 
 
 def test_only_a_transduction_fills_in_the_separator():

@@ -17,7 +17,7 @@ from jflt.models.positions.catalogue import POSITIONS
 from jflt.models.positions.randomized import Randomized, shuffled_places
 from jflt.models.spec import Lengths
 from jflt.tasks.objectives import Sigmoids
-from jflt.tasks.task import Needs
+from jflt.tasks.rows import Visibility
 from tests import naive
 from tests.building import build, noise
 from tests.conftest import TINY, TINY_FLAGS
@@ -72,29 +72,34 @@ TWO_PARTS = [
 ]
 # test_family.py tries these, and the two options of the similarity loss.
 FAMILY = [
-    ("compressed", "sin", {"block_size": 4}, Needs.CAUSAL),
-    ("compressed", "none", {"block_size": 3, "compression": 2, "pre_norm": True}, Needs.CAUSAL),
-    ("tree", "sin", {}, Needs.CAUSAL),
-    ("tree", "none", {}, Needs.BOTH_SIDES),
-    ("tensorized", "cos", {"cores": 3}, Needs.CAUSAL),
-    ("evolved", "none", {}, Needs.CAUSAL),
-    ("evolved", "sin", {}, Needs.BOTH_SIDES),
-    ("dialogue", "none", {"turn": 1}, Needs.CAUSAL),
-    ("dialogue", "none", {"turn": 3}, Needs.CAUSAL),
-    ("looped", "sin", {"loops": 3}, Needs.CAUSAL),
-    ("looped", "none", {"loops": 1, "loops_per_symbol": 1}, Needs.WHOLE_INPUT),
-    ("looped", "none", {"loops": 4, "halting": True}, Needs.CAUSAL),
-    ("deltanet", "none", {}, Needs.CAUSAL),
+    ("compressed", "sin", {"block_size": 4}, Visibility.CAUSAL),
+    (
+        "compressed",
+        "none",
+        {"block_size": 3, "compression": 2, "pre_norm": True},
+        Visibility.CAUSAL,
+    ),
+    ("tree", "sin", {}, Visibility.CAUSAL),
+    ("tree", "none", {}, Visibility.BOTH_SIDES),
+    ("tensorized", "cos", {"cores": 3}, Visibility.CAUSAL),
+    ("evolved", "none", {}, Visibility.CAUSAL),
+    ("evolved", "sin", {}, Visibility.BOTH_SIDES),
+    ("dialogue", "none", {"turn": 1}, Visibility.CAUSAL),
+    ("dialogue", "none", {"turn": 3}, Visibility.CAUSAL),
+    ("looped", "sin", {"loops": 3}, Visibility.CAUSAL),
+    ("looped", "none", {"loops": 1, "loops_per_symbol": 1}, Visibility.WHOLE_INPUT),
+    ("looped", "none", {"loops": 4, "halting": True}, Visibility.CAUSAL),
+    ("deltanet", "none", {}, Visibility.CAUSAL),
     (
         "deltanet",
         "none",
         {"negative_eigenvalues": True, "products": 2, "gated": True},
-        Needs.CAUSAL,
+        Visibility.CAUSAL,
     ),
-    ("cnn", "none", {"kernel_size": 2}, Needs.CAUSAL),
-    ("stack-rnn", "none", {"cell_size": 3}, Needs.CAUSAL),
-    ("tape-rnn", "none", {"cell_size": 2, "tape_size": 7}, Needs.CAUSAL),
-    ("tape-rnn", "none", {"cell_size": 2, "tape_size": 13}, Needs.WHOLE_INPUT),
+    ("cnn", "none", {"kernel_size": 2}, Visibility.CAUSAL),
+    ("stack-rnn", "none", {"cell_size": 3}, Visibility.CAUSAL),
+    ("tape-rnn", "none", {"cell_size": 2, "tape_size": 7}, Visibility.CAUSAL),
+    ("tape-rnn", "none", {"cell_size": 2, "tape_size": 13}, Visibility.WHOLE_INPUT),
 ]
 
 

@@ -37,7 +37,7 @@ def test_the_body_is_carried_over_by_token_and_position_and_the_head_is_new(sour
     as_tree = layout_of(own.module()).to_tree
     new, fresh = as_tree(starter(own)(5)), as_tree(initial_parameters(own.module(), 5))
     old = source.params(member=1)
-    assert own.task.tokens == ("a", "c", "d", "^")
+    assert own.task.vocabulary.tokens == ("a", "c", "d", "^")
     np.testing.assert_array_equal(new["embed"], [*old["embed"][[0, 2]], *fresh["embed"][2:]])
     tables = [tree["positions"]["table"] for tree in (new, old, fresh)]
     np.testing.assert_array_equal(tables[0], [*tables[1], *tables[2][len(tables[1]) :]])
@@ -88,8 +88,8 @@ def test_weights_that_do_not_fit_are_refused_and_leave_no_folder(
 @pytest.mark.parametrize("steps", [{}, {"steps": 9, "epochs": None}])
 def test_each_step_has_the_loss_of_one_language_on_its_own_head(steps):
     own = experiment("parity", also="dyck-1", model="rnn", d_model=3, batch_size=8, **SMALL | steps)
-    assert own.task.tokens == ("0", "1", "(", ")") and own.task.outputs == 1 + 2
-    assert resolve(own.config).task == own.task
+    assert own.task.vocabulary.tokens == ("0", "1", "(", ")") and own.task.outputs.count == 1 + 2
+    assert resolve(own.config).task == own.task and resolve(own.config).companions == own.companions
     engine, params = own.engine(), noise(own.module())
     block = own.recipe.source(*own.datasets(own.splits())).block(0)
     assert (block.tokens.max(axis=(1, 2)) > 1).tolist()[:6] == [False, True] * 3

@@ -97,4 +97,4 @@ def test_a_softmax_refuses_the_squared_error(settings):
 def test_sigmoids_take_either_loss(more):
     for given, used in (None, "mse"), ("mse", "mse"), ("cross_entropy", "cross_entropy"):
         own = resolve(jflt.Config("parity", loss=given, **more))
-        assert own.config.loss == own.task.objective.sigmoid_loss == used
+        assert own.config.loss == own.task.outputs.objective.sigmoid_loss == used

@@ -13,7 +13,7 @@ import pytest
 import jflt
 from jflt.models.parameters import layout_of
 from jflt.tasks.objectives import Softmax
-from jflt.tasks.transduce import Transduce
+from jflt.tasks.transduce import pack_answers
 from jflt.training import decoding
 from tests.building import experiment
 
@@ -35,20 +35,20 @@ def test_a_row_holds_the_input_and_then_the_answer(lang, answer):
     words = list(map(task.language.encode, strings))
     batch = task.encode(words)
     for row, string in enumerate(strings):
-        wanted = [*public.answer(string), *[jflt.END] * (jflt.END in task.columns)]
-        read = ["^"] * task.bos + [*string, "→"]
+        wanted = [*public.answer(string), *[jflt.END] * (jflt.END in task.outputs.names)]
+        read = ["^"] * task.vocabulary.bos + [*string, "→"]
         first = len(read) - 1
         if answer == "generate":
             read += wanted[:-1]
         else:  # The number of slots must not tell how long the answer is.
-            read += ["→"] * (task.width(len(string)) - len(read))
-        assert [task.tokens[t] for t in batch.tokens[row, : batch.lengths[row]]] == read
+            read += ["→"] * (task.layout.width(len(string)) - len(read))
+        assert [task.vocabulary.tokens[t] for t in batch.tokens[row, : batch.lengths[row]]] == read
         counted = np.flatnonzero(batch.weights[row])
         assert counted.tolist() == list(range(first, first + len(wanted)))
-        assert [task.columns[c] for c in batch.targets[row, counted, 0]] == wanted
-        source, target = task.answering.parts(len(read))
+        assert [task.outputs.names[c] for c in batch.targets[row, counted, 0]] == wanted
+        source, target = task.layout.answering.parts(len(read))
         assert first < source and len(read) - first <= target
-    given = Transduce.packed(task.language.answers(words))
+    given = pack_answers(task.language.answers(words))
     np.testing.assert_equal(task.encode(words, given), batch)
 
 
@@ -80,11 +80,11 @@ class RunningMean(nn.Module):
 def naive_greedy(model, task, params, word, width):
     """Runs the whole model again for each token."""
     tree, written = {"params": layout_of(model).to_tree(params)}, []
-    while len(written) < task.answering.positions(len(word)):
-        row = task.row(word, (*written, 0))
-        tokens, lengths = task.padded([row], 1, width)
+    while len(written) < task.layout.answering.positions(len(word)):
+        row = task.layout.answering.row(word, (*written, 0))
+        tokens, lengths = task.vocabulary.pad([row], (1, width))
         written.append(int(np.argmax(whole_pass(model, tree, tokens, lengths)[0, lengths[0] - 1])))
-        if task.columns[written[-1]] == jflt.END:
+        if task.outputs.names[written[-1]] == jflt.END:
             break
     return tuple(written)
 

@@ -45,9 +45,9 @@ def test_lm_is_scored_on_the_symbol_that_follows_and_on_the_legal_ones():
     own = task("dyck-1", "lm")
     batch = own.encode([own.language.encode("(())")])
     logits = np.log([[[0.5, 0.5, 1e-4], [0.2, 0.7, 0.1], [0.4, 0.6, 1e-9], [1e-3, 1e-9, 0.999]]])
-    losses = own.objective.losses(logits, batch.targets)
+    losses = own.outputs.objective.losses(logits, batch.targets)
     np.testing.assert_allclose(np.exp(-losses[0]), [0.5, 0.7, 0.6, 0.999], atol=1e-3)
-    assert own.objective.logits_are_right(logits, batch.targets).tolist() == [[1, 0, 1, 0]]
+    assert own.outputs.objective.logits_are_right(logits, batch.targets).tolist() == [[1, 0, 1, 0]]
 
 
 @pytest.mark.parametrize("pair", [False, True])
@@ -79,7 +79,7 @@ def test_the_floor_of_permuted_is_the_loss_of_counting_in_the_drawn_order():
     everything, losses = members(own, 11), []
     words = Random(0).sample(everything, 40)
     for word, tokens in zip(words, own.encode(words).tokens, strict=True):
-        ranks = tokens[1:] // own.vocabulary
+        ranks = tokens[1:] // own.vocabulary.size
         for rank in range(1, ranks.max() + 1):
             before, after = (
                 sum(all(w[t] == word[t] for t in np.flatnonzero(known)) for w in everything)
@@ -98,11 +98,11 @@ def test_no_floor_is_claimed_for_another_sampler_or_past_the_limit(monkeypatch):
 
 def test_masks_have_berts_shares():
     own, rng = task("z-7", "masked"), Random(0)
-    size = len(own.columns)
+    size = len(own.outputs.names)
     words = [tuple(rng.choices(range(size), k=n)) for n in [1, 3, 20, 200] * 300]
-    batch = own.encode_training(words)
+    batch = own.encode(words, training=True)
     assert batch.weights.sum(axis=1)[:4].tolist() == [1, 1, 3, 20]
-    chosen, plain = batch.weights > 0, own.inputs(words)[0]
+    chosen, plain = batch.weights > 0, own.vocabulary.pad(words)[0]
     assert (batch.tokens == plain)[~chosen].all() and (batch.targets[..., 0] == plain)[chosen].all()
     assert (batch.tokens[chosen] == size).mean() == pytest.approx(0.8, abs=0.02)
     assert (batch.tokens == plain)[chosen].mean() == pytest.approx(0.1 + 0.1 / size, abs=0.02)
@@ -112,15 +112,15 @@ def test_masks_have_berts_shares():
 def test_half_of_the_pairs_are_of_two_strings_and_the_start_symbol_says_which():
     own, rng = task("parity", "masked", pair=True), Random(0)
     words = [tuple(rng.choices(range(2), k=60)) for _ in range(400)]
-    batch = own.encode_training(words)
+    batch = own.encode(words, training=True)
     whole = np.where(batch.weights > 0, batch.targets[..., 0], batch.tokens)
     is_other = [tuple(row[row < 2]) != word for row, word in zip(whole, words, strict=True)]
     labels = batch.targets[:, 0, 1]
     assert (labels >= is_other).all() and 0.4 < np.mean(is_other) <= labels.mean() < 0.6
     logits = np.random.default_rng(0).normal(size=(*batch.tokens.shape, 4))
-    added = own.objective.training_losses(logits, batch.targets) - own.objective.losses(
+    added = own.outputs.objective.training_losses(
         logits, batch.targets
-    )
+    ) - own.outputs.objective.losses(logits, batch.targets)
     wanted = [-np.log(naive.softmax(row[0, 2:])[n]) for row, n in zip(logits, labels, strict=True)]
     np.testing.assert_allclose(added[:, 5], wanted, atol=1e-4)
 

@@ -12,7 +12,7 @@ from scipy.special import expit, log_softmax
 import jflt
 from jflt.models.parameters import layout_of
 from jflt.runs.experiment import resolve
-from jflt.tasks.trivial import best_rule
+from jflt.tasks.trivial_rules import best_rule
 from jflt.training.member import Member, Weights
 from jflt.training.selection import Selection
 from tests.building import experiment
@@ -25,7 +25,7 @@ def test_auxiliary_losses_equal_a_loop_over_the_prefixes_of_members(lm, sets):
     lang = jflt.language("flare-dyck-2-3")
     task = experiment(lang, loss="cross_entropy", lm_weight=lm, next_weight=sets).task
     strings = [*lang.sample(6, (0, 6)), (), ("(0",), (")1", "(1")]
-    batch = task.encode_training(list(map(task.language.encode, strings)))
+    batch = task.encode(list(map(task.language.encode, strings)), training=True)
     logits = np.random.default_rng(0).normal(size=batch.targets.shape).astype(np.float32)
     names = [*lang.alphabet, jflt.END]
 
@@ -41,7 +41,9 @@ def test_auxiliary_losses_equal_a_loop_over_the_prefixes_of_members(lm, sets):
             total += (lm * on_symbol + sets * on_sets) / (len(string) + 1)
         return total
 
-    ours = (task.objective.training_losses(logits, batch.targets) * batch.weights).sum(axis=1)
+    ours = (task.outputs.objective.training_losses(logits, batch.targets) * batch.weights).sum(
+        axis=1
+    )
     np.testing.assert_allclose(ours, list(map(loss, strings, logits)), rtol=1e-5)
 
 
@@ -178,7 +180,7 @@ def test_bins_cut_a_files_test_split_and_any_split_may_validate(files, column):
         rows = [row for row in splits["test"] if lo <= len(row[0]) <= hi]
         assert list(map(own.task.language.text, split.words)) == [row[0] for row in rows]
         expected = [[label] for _, label, _ in rows]
-        if own.task.answering:
+        if own.task.layout.answering:
             expected = [number for row in rows for number in (*map("ab".index, row[2]), -1)]
         assert split.targets.tolist() == expected
     with pytest.raises(jflt.UsageError, match="no test string has a length in 21-30"):

@@ -67,7 +67,7 @@ def find_failures(
     candidates = sorted(examiner.mistakes_in(all_words, all_wrong), key=len)[:1]
     return {
         "lang": lang.name,
-        "columns": list(examiner.task.columns),
+        "columns": list(examiner.task.outputs.names),
         "length_curve": curve,
         "falls_under_99": _first_window_under(curve, 0.99),
         "falls_under_50": _first_window_under(curve, 0.5),

@@ -29,7 +29,8 @@ from jflt.languages.language import Language
 from jflt.languages.machine import Machine, State, Word
 from jflt.languages.transduction import NoAnswerError
 from jflt.tasks.next_symbols import TARGETS, NextSymbols
-from jflt.tasks.task import Task
+from jflt.tasks.rows import ScoredAt
+from jflt.tasks.task import Task, TaskSettings
 from jflt.tasks.transduce import Transduce
 from jflt.training.network import Network
 
@@ -108,7 +109,7 @@ class Examiner(abc.ABC):
     ) -> list[Word]:
         """Draws up to `count` words as for a test split, outside `avoid` if there are enough."""
         sampler = self.task.sampler(lengths, self.sampler)
-        return self.task.draw(sampler, count, rng, avoid, False).words
+        return sampler.distinct(count, rng, avoid).words
 
     def stress_questions(self, max_length: int, rng: Random) -> list[Word]:
         """Returns long, repetitive questions that a sampler is unlikely to draw."""
@@ -140,7 +141,10 @@ class Examiner(abc.ABC):
     def outcome(self, word: Word) -> Record:
         """Returns the `expected` and `predicted` answers to a question, as lists of names."""
         expected, predicted = self.task.targets_of([word])[-1], self.predict([word])[0][-1]
-        return {"expected": self.task.named(expected), "predicted": self.task.named(predicted)}
+        return {
+            "expected": self.task.outputs.names_on(expected),
+            "predicted": self.task.outputs.names_on(predicted),
+        }
 
     def outputs(self, words: Sequence[Word]) -> Iterator[np.ndarray]:
         """Yields what `predict` returns for each word, and runs the words in batches."""
@@ -191,7 +195,7 @@ class PrefixExaminer(Examiner):
         wrong = []
         for batch in self._batches(words):
             targets, outputs = self.task.targets_of(batch), np.concatenate(self.predict(batch))
-            is_right = self.task.objective.is_right(outputs, targets)
+            is_right = self.task.outputs.objective.is_right(outputs, targets)
             wrong += np.split(~is_right, np.cumsum([len(word) for word in batch[:-1]], dtype=int))
         return wrong
 
@@ -226,7 +230,7 @@ class ClassifierExaminer(Examiner):
 
     def wrong_positions(self, words: Sequence[Word]) -> list[np.ndarray]:
         last_outputs = np.array([outputs[-1] for outputs in self.predict(words)]).reshape(-1, 1)
-        is_right = self.task.objective.is_right(last_outputs, self.task.targets_of(words))
+        is_right = self.task.outputs.objective.is_right(last_outputs, self.task.targets_of(words))
         return list(~is_right[:, None])
 
 
@@ -253,7 +257,7 @@ class TransductionExaminer(Examiner):
             return False
 
     def wrong_positions(self, words: Sequence[Word]) -> list[np.ndarray]:
-        written = self.network.written(self.task, words)
+        written = self.task.written(words, self.network.calls(words))
         return list(map(self.task.wrong_positions, written, self.task.language.answers(words)))
 
     def outcome(self, word: Word) -> Record:
@@ -276,7 +280,7 @@ def examiner_of(network: Network, sampler: str) -> Examiner:
         UsageError: The task has no answers that are always right, as in language modelling.
     """
     task = network.task
-    if not task.has_right_answers:
+    if task.layout.scored_at is ScoredAt.HIDDEN_SYMBOLS:
         raise UsageError(
             f"--task={task.name} asks for symbols that no model can always know, so there "
             "is nothing to prove or refute. Fine-tune the run with --init_from first."
@@ -284,7 +288,7 @@ def examiner_of(network: Network, sampler: str) -> Examiner:
     fields: Record = {"predict": network.predict, "sampler": sampler, "max_length": network.longest}
     if isinstance(task, Transduce):
         return TransductionExaminer(task=task, network=network, **fields)
-    if task.labels_each_symbol:
+    if task.layout.scored_at is ScoredAt.EVERY_SYMBOL:
         return PrefixExaminer(task=task, **fields)
     return ClassifierExaminer(task=task, **fields)
 
@@ -309,17 +313,19 @@ def examiner_of_function(
         UsageError: The function's columns fit none of the language's kinds of targets.
     """
     names = [targets] if targets else [lang.defaults.targets, *TARGETS]
-    tasks = [NextSymbols(lang, targets=name) for name in names]
+    tasks = [NextSymbols.create(lang, TaskSettings(targets=name)) for name in names]
     columns = _call_function(function, lang, [(0,)], None)[0].shape[1]
     for task in tasks:
-        if len(task.columns) == columns:
+        if len(task.outputs.names) == columns:
             return PrefixExaminer(
                 task=task,
                 predict=lambda words: _call_function(function, lang, words, columns),
                 sampler=sampler,
                 batch_positions=_FUNCTION_BATCH_POSITIONS,
             )
-    choices = ", ".join(dict.fromkeys(f"{len(task.columns)} for {task.targets}" for task in tasks))
+    choices = ", ".join(
+        dict.fromkeys(f"{len(task.outputs.names)} for {task.targets}" for task in tasks)
+    )
     raise UsageError(
         f"predict_fn gives {columns} columns, which fits no targets of {lang.name}. Give it the "
         f"number of columns that its targets have: {choices}."

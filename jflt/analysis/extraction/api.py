@@ -133,7 +133,7 @@ def extraction_record(extraction: Extraction, examiner: Examiner) -> Record:
     task, machine = examiner.task, extraction.machine
 
     def columns_on(label: Label) -> list[str]:
-        return list(itertools.compress(task.columns, label))
+        return list(itertools.compress(task.outputs.names, label))
 
     def word_fields(word: Word) -> Record:
         return {"prefix": task.language.text(word), "length": len(word)}

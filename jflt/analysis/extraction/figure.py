@@ -71,7 +71,7 @@ def dot(machine: Moore, task: Task) -> str:
 
 
 def _columns_on(machine: Moore, task: Task, state: int) -> str:
-    return " ".join(itertools.compress(task.columns, machine.labels[state]))
+    return " ".join(itertools.compress(task.outputs.names, machine.labels[state]))
 
 
 def _symbols_by_arc(

@@ -17,6 +17,7 @@ from jflt.analysis.extraction.learning import Label, Moore, learn
 from jflt.analysis.specification import UNASKED, Specification
 from jflt.languages.machine import Word
 from jflt.tasks.next_symbols import NextSymbols
+from jflt.tasks.rows import ScoredAt
 
 _SHORT_TESTS = 2_000  # The shortest words are tests in every round,
 _RANDOM_TESTS = 300  # and each round draws this many more from its hypothesis.
@@ -146,7 +147,9 @@ class _Teacher:
         self._symbols = range(len(task.language.alphabet))
         self._rules_out_symbols = isinstance(task, NextSymbols) and task.targets != "end"
         # A model that has no output for the empty string is given the language's label for it.
-        self.labels: dict[Word, Label] = {} if task.takes_empty_string else {(): spec.target(0)}
+        self.labels: dict[Word, Label] = (
+            {} if task.layout.scored_at is ScoredAt.END else {(): spec.target(0)}
+        )
         self.mistake: Word | None = None
         self.has_agreed = False
 
@@ -198,7 +201,7 @@ class _Teacher:
 
     def _ask(self, words: Iterable[Word]) -> None:
         """Runs the model on those words that have no label yet, and stores their labels."""
-        task, all_off = self._task, (False,) * len(self._task.columns)
+        task, all_off = self._task, (False,) * len(self._task.outputs.names)
         asked = []
         for word in words:
             if word in self.labels:
@@ -212,7 +215,7 @@ class _Teacher:
 
         inputs = [word[: self._examiner.max_length] for word in asked]
         for word, read, outputs in zip(asked, inputs, self._examiner.outputs(inputs), strict=True):
-            is_on = task.objective.decide(outputs)  # [time, columns]
+            is_on = task.outputs.objective.decide(outputs)  # [time, columns]
             # The output at each position must have allowed the symbol that came next.
             is_dead = (
                 self._rules_out_symbols

@@ -43,7 +43,7 @@ def probe(run: Run, member: int | None = None) -> dict[str, list[Record]]:
 def probe_member(run: Run, index: int) -> dict[str, list[Record]]:
     """Probes a member's selected weights, with its initial weights as the baseline."""
     network = finite_network(run, index)
-    if network.task.answering:
+    if network.task.layout.answering:
         raise UsageError("probes look for a language's machine, and a transduction has none.")
     initial = initial_weights(network.model, run.stored_member(index).seed)
     return probe_network(network, dataclasses.replace(network, params=initial), _probed_words(run))
@@ -52,9 +52,11 @@ def probe_member(run: Run, index: int) -> dict[str, list[Record]]:
 def word_for_figures(run: Run) -> Word:
     """Picks a word that is short enough to label and has many different symbols."""
     task = run.experiment.task
-    if task.answering:  # The start of an input need not be an input, so none is cut.
+    if task.layout.answering:  # The start of an input need not be an input, so none is cut.
         inputs = sorted(_shortest_bin(run), key=len)
-        words = [word for word in inputs if task.width(len(word)) <= _FIGURE_LENGTH] or inputs[:1]
+        words = [
+            word for word in inputs if task.layout.width(len(word)) <= _FIGURE_LENGTH
+        ] or inputs[:1]
     else:
         words = [word[:_FIGURE_LENGTH] for word in _probed_words(run)]
     return max(words, key=lambda word: (len(set(word)), len(word)))

@@ -23,7 +23,10 @@ def probe_network(
     trained, baseline = _Observed.of(network, words), _Observed.of(untrained, words)
     machine = network.task.language.machine
     states = [state for word in words for state in machine.trace(word)]
-    positions = np.concatenate([np.arange(1, len(word) + 1) for word in words]) + network.task.bos
+    positions = (
+        np.concatenate([np.arange(1, len(word) + 1) for word in words])
+        + network.task.vocabulary.bos
+    )
     held_out = np.repeat(np.arange(len(words)) % 2 == 1, [len(word) for word in words])
     counters = np.array([machine.counters(state) for state in states], float).T
     targets: list[tuple[Record, np.ndarray]] = [
@@ -87,10 +90,10 @@ class _Observed:
                 for name, array in named.items():
                     if array.ndim == 3:
                         distances.setdefault(name, []).append(
-                            distance_from_uniform(array)[:, network.task.bos :].T
+                            distance_from_uniform(array)[:, network.task.vocabulary.bos :].T
                         )
                     elif not name.endswith("/values"):
-                        features.setdefault(name, []).append(array[network.task.bos :])
+                        features.setdefault(name, []).append(array[network.task.vocabulary.bos :])
         return cls(
             {name: np.concatenate(parts).astype(float) for name, parts in features.items()},
             {name: np.concatenate(parts).mean(axis=0) for name, parts in distances.items()},

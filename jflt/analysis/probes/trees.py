@@ -37,9 +37,9 @@ def induced_tree(network: Network, word: Word) -> Record | None:
     """Gives None for a model without links."""
     (named,) = network.activations([word])
     layers = sorted((n for n in named if n.endswith("/links")), key=lambda n: (len(n), n))
-    if not layers or not word or network.task.answering:
+    if not layers or not word or network.task.layout.answering:
         return None
-    first = network.task.bos + 1  # A position holds its link with the one before it.
+    first = network.task.vocabulary.bos + 1  # A position holds its link with the one before it.
     spans = constituents([named[name][first:, 0] for name in layers])
     text = " ".join(
         "⟨" * sum(start == t for start, _ in spans) + s + "⟩" * sum(e == t + 1 for _, e in spans)

@@ -14,6 +14,7 @@ from jflt._base.progress import reported
 from jflt.analysis.proofs.one_layer import PROBABLY_RIGHT, PROBABLY_WRONG, RIGHT, WRONG, OneLayer
 from jflt.analysis.specification import UNASKED, Specification
 from jflt.languages.machine import Word
+from jflt.tasks.rows import ScoredAt
 
 # Work is counted in edges of a model of width 8, so that where it ends does not depend on a clock.
 _FINE_EDGE, _STATE, _LENGTH = 60, 30, 3_000
@@ -44,7 +45,7 @@ class _States:
     def __init__(self, spec: Specification) -> None:
         self._spec = spec
         self.arcs = np.zeros((0, len(spec.task.language.alphabet)), int)
-        self.targets = np.zeros((len(spec.task.columns), 0), bool)
+        self.targets = np.zeros((len(spec.task.outputs.names), 0), bool)
         self.accepting = np.zeros(0, bool)
         self._label_the_new()
 
@@ -77,9 +78,9 @@ class _Search:
         layer, task, found = self._layer, self._task, self._found
         nodes = _Level(np.zeros((layer.kinds, 1), np.float32), np.zeros(1, int), np.ones((3, 1)))
         grades = np.array([RIGHT])
-        if task.bos:
-            nodes.counts[start := layer.kind(task.vocabulary - 1, 0)] = 1
-            if task.takes_empty_string:
+        if task.vocabulary.bos:
+            nodes.counts[start := layer.kind(task.vocabulary.size - 1, 0)] = 1
+            if task.layout.scored_at is ScoredAt.END:
                 grades = self._grade(nodes, np.array([start]))
         found.right_to += int(grades[0] == RIGHT)
         found.candidates += [()] * int(grades[0] < PROBABLY_RIGHT)
@@ -112,7 +113,7 @@ class _Search:
         found, arcs = self._found, self._machine.arcs[nodes.states].T
         origins = np.flatnonzero(arcs != UNASKED)  # Each is a symbol and a node, in one number.
         symbols, sources = np.divmod(origins, max(1, len(nodes.states)))
-        last = self._layer.kind(0, length - 1 + self._task.bos) + symbols
+        last = self._layer.kind(0, length - 1 + self._task.vocabulary.bos) + symbols
         counts = nodes.counts.take(sources, axis=1)
         counts[last, np.arange(len(last))] += 1
         edges = _Level(counts, arcs.ravel()[origins], nodes.paths.take(sources, axis=1))
@@ -127,7 +128,9 @@ class _Search:
         right = edges.paths * (grades >= _ENOUGH)
         members = right @ self._machine.accepting[edges.states]
         kept = np.arange(len(grades))
-        if self._task.labels_each_symbol:  # One wrong position spoils all that follows it.
+        if (
+            self._task.layout.scored_at is ScoredAt.EVERY_SYMBOL
+        ):  # One wrong position spoils all that follows it.
             edges, kept = edges._replace(paths=right), np.flatnonzero(grades != WRONG)
         nodes, firsts = self._merge(edges, kept, length)
         if self._origins is not None:

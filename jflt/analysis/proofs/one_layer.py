@@ -75,7 +75,7 @@ class OneLayer:
         if not 0 < period * model.vocabulary <= _MOST_KINDS or preset.embed_projection:
             return None
         log_length = dict(model.mixer.fields)["log_length"]
-        is_softmax = not network.task.objective.sigmoid_loss
+        is_softmax = not network.task.outputs.objective.sigmoid_loss
         wiring = _Wiring(preset.residual, model.pre_norm, preset.activation, log_length, is_softmax)
         weights = weights_of(network)
         with np.errstate(all="ignore"):

@@ -25,6 +25,7 @@ from jflt.analysis.proofs.one_layer import OneLayer
 from jflt.analysis.proofs.recurrence import Recurrence
 from jflt.analysis.specification import Automaton, Specification, specification_of
 from jflt.languages.machine import Word
+from jflt.tasks.rows import ScoredAt
 from jflt.training.network import Network
 
 PUMPED_TO = 20_000  # By default, a recurrent network's counterexample may be this long.
@@ -132,7 +133,7 @@ class Prover:
 
     def _search(self, max_length: int, known_mistake: Word | None) -> Record:
         candidates = [] if known_mistake is None else [known_mistake]
-        min_length = 0 if self.network.task.takes_empty_string else 1
+        min_length = 0 if self.network.task.layout.scored_at is ScoredAt.END else 1
         lengths = min_length, max([max_length, *map(len, candidates)])
         return find_counterexample(self._examiner, lengths, self.seed, candidates)
 

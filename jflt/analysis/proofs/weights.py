@@ -13,7 +13,7 @@ Weights = dict[str, Any]
 
 def weights_of(network: Network) -> Weights:
     """Gives them in float64, without any outputs that serve training alone."""
-    tree, columns = network.tree(), len(network.task.columns)
+    tree, columns = network.tree(), len(network.task.outputs.names)
     tree["readout"] = {name: own[..., :columns] for name, own in tree["readout"].items()}
     return jax.tree.map(lambda array: np.asarray(array, float), tree)
 

@@ -101,7 +101,7 @@ def _run_figures(run: Run, found: Record) -> _Figures:
     """Draws the figures that apply to the member which `found` describes."""
     network, word = run.network(found["member"]), word_for_figures(run)
     task, (row,), (activations,) = network.task, network.rows([word]), network.activations([word])
-    symbols = [task.tokens[token] for token in task.inputs([row])[0][0]]
+    symbols = [task.vocabulary.tokens[token] for token in task.vocabulary.pad([row])[0][0]]
     history = [record for record in run.history() if record["member"] == found["member"]]
     figures: _Figures = {
         "learning_curves": learning_curves(history, run.result["splits"], found["selected_epoch"]),
@@ -114,8 +114,8 @@ def _run_figures(run: Run, found: Record) -> _Figures:
         figures["errors_by_state"] = run_figures.errors_by_state(found["errors_by_state"])
     if "errors_by_edits" in found:
         figures["errors_by_edits"] = run_figures.errors_by_edits(found["errors_by_edits"])
-    if task.answering:
-        written = [" ".join(task.named(output)) for output in network.predict([word])[0]]
+    if task.layout.answering:
+        written = [" ".join(task.outputs.names_on(output)) for output in network.predict([word])[0]]
         figures["cross_attention"] = run_figures.cross_attention_maps(activations, symbols, written)
     return figures
 

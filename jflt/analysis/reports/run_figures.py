@@ -161,7 +161,7 @@ def track_counters(
     candidates = grouped_by(fitting, lambda record: record["activation"])
     found = max(candidates, key=lambda records: sum(abs(r["r"]) for r in records), default=[])
     if found:
-        lang, bos = network.task.language, network.task.bos
+        lang, bos = network.task.language, network.task.vocabulary.bos
         targets = np.array(
             [lang.machine.counters(state) for state in lang.machine.trace(word)], float
         )

@@ -14,13 +14,13 @@ from jflt._base.progress import reported
 from jflt._base.tables import comma_separated
 from jflt.data.drawing import draw_splits
 from jflt.data.spec import DataSpec
-from jflt.data.splits import Split, Splits
+from jflt.data.splits import FileLabels, Split, Splits, file_labels_of
 from jflt.languages.language import END, Language
 from jflt.languages.machine import Word
 from jflt.languages.transduction import Transduction
 from jflt.tasks.classify import Classify
 from jflt.tasks.next_symbols import NextSymbols
-from jflt.tasks.task import FileLabels, Task
+from jflt.tasks.task import Task
 
 _Files = dict[str, Iterable[str]]  # Lines go by their path under the output; "" is the output.
 _Pairs = list[tuple[Word, Word]]
@@ -102,7 +102,7 @@ def _labelled(lang: Language, split: Split) -> list[tuple[str, int]]:
 
 def _text(task: Task, splits: Splits) -> _Files:
     rows = _labelled(task.language, splits.train)
-    with_labels = task.file_labels is FileLabels.MEMBERSHIP
+    with_labels = file_labels_of(task) is FileLabels.MEMBERSHIP
     return {"": [f"{s}\t{member}" if with_labels else s for s, member in rows]}
 
 
@@ -145,7 +145,7 @@ def _jsonl_pairs(lang: Transduction, pairs: _Pairs) -> list[str]:
 
 def _authors(task: Task, splits: Splits) -> _Files:
     lang = task.language
-    if lang.is_spaced or task.file_labels is not FileLabels.POSITIONS:
+    if lang.is_spaced or file_labels_of(task) is not FileLabels.POSITIONS:
         raise UsageError(
             "the authors' layout holds next-symbol targets for symbols of one character."
         )

@@ -17,7 +17,7 @@ from jflt.data.files.corpus import Corpus, FileSplit
 from jflt.data.files.layouts import read_corpus
 from jflt.data.files.reading import Reading
 from jflt.data.spec import DataSpec
-from jflt.data.splits import Split, Splits
+from jflt.data.splits import FileLabels, Split, Splits, file_labels_of
 from jflt.languages.definitions import file_language
 from jflt.languages.language import Language
 from jflt.languages.machine import Word, checked_alphabet
@@ -25,8 +25,8 @@ from jflt.languages.transduction import Transduction
 from jflt.tasks.classify import Classify
 from jflt.tasks.next_symbols import NextSymbols
 from jflt.tasks.state import StateTracking
-from jflt.tasks.task import FileLabels, Task
-from jflt.tasks.transduce import Transduce
+from jflt.tasks.task import Task
+from jflt.tasks.transduce import Transduce, pack_answers
 
 LABELS = ("file", "machine")
 _HELD_OUT = 10  # One string in this many goes to a split that the files lack.
@@ -113,12 +113,12 @@ def _task_of_targets(corpus: Corpus, lang: Language) -> tuple[type[Task], str | 
 
 
 def _language_of_labels(corpus: Corpus, request: Request, task: type[Task]) -> Language:
-    if request.labels == "machine" or task.file_labels is None:
+    if request.labels == "machine" or file_labels_of(task) is None:
         raise UsageError(
             "these targets come from a machine; give a --lang that the labels agree with, or "
             "leave out --task and --labels to train on the files' own."
         )
-    kind, name = task.file_labels, Path(request.path).absolute().name
+    kind, name = file_labels_of(task), Path(request.path).absolute().name
     if kind is FileLabels.MEMBERSHIP and any(split.members is None for split in corpus.splits):
         raise UsageError(f"{request.path} has no labels of membership; give --lang.")
     if kind is FileLabels.ANSWERS and not corpus.has_answers:
@@ -172,7 +172,10 @@ def _splits(corpus: Corpus, lang: Language, task: type[Task], wanted: Request | 
         return own
     tests = _files_splits(corpus, lang, task, wanted, None).tests
     return Splits(
-        [*own.seen, *cut_into_bins(tests, task.file_labels, wanted.bins or (), wanted.test_size)]
+        [
+            *own.seen,
+            *cut_into_bins(tests, file_labels_of(task), wanted.bins or (), wanted.test_size),
+        ]
     )
 
 
@@ -183,7 +186,7 @@ def _files_splits(
     wanted: Request | DataSpec,
     test_size: int | None,
 ) -> Splits:
-    by_membership = task.file_labels is FileLabels.MEMBERSHIP
+    by_membership = file_labels_of(task) is FileLabels.MEMBERSHIP
     keeps_all = by_membership or task is Transduce
     found = [split if keeps_all else _members_only(split, lang) for split in corpus.splits]
     found = _validated_on(wanted.validation_split, found)
@@ -210,7 +213,7 @@ def _files_splits(
 
 def _packed_answers(split: FileSplit, words: list[Word], lang: Transduction) -> np.ndarray | None:
     if not lang.is_known:
-        return Transduce.packed(answers.own_answers(split, lang))
+        return pack_answers(answers.own_answers(split, lang))
     inputs = dataclasses.replace(split, answers=None)
     for index, cause in answers.find_wrong_answers(inputs, words, lang).items():
         raise UsageError(f"{split.where(index)}: {cause}.")

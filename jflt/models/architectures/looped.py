@@ -16,8 +16,8 @@ from jflt.models.architectures.transformer import Block, Transformer
 from jflt.models.layers.dense import Features, dense_function
 from jflt.models.layers.initializers import DenseInit, constant, glorot, normal
 from jflt.models.model import FOR_LOSS, Part, Stepper
-from jflt.tasks.answering import Answering
 from jflt.tasks.objectives import Objective
+from jflt.tasks.rows import Answering
 from jflt.tasks.task import Batch
 
 _Carry = TypeVar("_Carry")

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int
 
 from jflt.models import caching
 from jflt.models.model import Model, Stepper
-from jflt.tasks.answering import Answering
+from jflt.tasks.rows import Answering
 
 
 class Side(NamedTuple):

@@ -18,7 +18,7 @@ from jflt.models.custom import conventions
 from jflt.models.custom.adapter import Adapter
 from jflt.models.parameters import initial_parameters, layout_of, random_streams
 from jflt.models.spec import Shape
-from jflt.tasks.task import Needs
+from jflt.tasks.rows import Visibility
 
 _WIDEST = 512  # The first checks go up to this many tokens, and `check_length` goes further.
 _DRAWS = 4  # The conventions are tried on so many sets of random weights.
@@ -28,13 +28,13 @@ _UNOPTIMISED = {"xla_backend_optimization_level": 0}
 
 # These say what is wrong with logits that depend on later tokens, and on where the row ends.
 _LOOKING_AHEAD = {
-    Needs.CAUSAL: (
+    Visibility.CAUSAL: (
         "is not causal: {} when the tokens after position {} do, so it would see the answer. Mask "
         "later positions, or use --task=classify.",
         "is not causal: {} when the string ends after position {}, so it would know where END is. "
         "Mask later positions, and use `lengths` for nothing but padding.",
     ),
-    Needs.GENERATION: (
+    Visibility.GENERATION: (
         "is not causal from the separator on: {} when the answer's tokens after position {} do, so "
         "it would see the answer. Let no position see a later one of the answer, or use "
         "--answer=slots.",
@@ -76,7 +76,7 @@ def trial_rows(shape: Shape, time: int) -> TrialRows:
 
 
 @functools.lru_cache(maxsize=256)
-def check_model(model: Adapter, shape: Shape, needs: Needs) -> None:
+def check_model(model: Adapter, shape: Shape, needs: Visibility) -> None:
     """Raises a UsageError that says what is wrong."""
     _check_variables(model)
     modes = {True: shape.lengths.training, False: shape.lengths.longest}
@@ -134,12 +134,14 @@ def check_length(model: Adapter, shape: Shape, tokens: int, padded_to: int = 0) 
 
 
 @functools.lru_cache(maxsize=256)
-def _longest_passed(model: Adapter, needs: Needs) -> set[int]:
+def _longest_passed(model: Adapter, needs: Visibility) -> set[int]:
     """Holds the widths at which this model has passed outside training. Callers add to it."""
     return {min(model.longest_bin, _WIDEST)}
 
 
-def _check_at_length(model: Adapter, shape: Shape, needs: Needs, train: bool, time: int) -> None:
+def _check_at_length(
+    model: Adapter, shape: Shape, needs: Visibility, train: bool, time: int
+) -> None:
     """Logits that overflow on long strings pass here: that is a result, which the scores report."""
     rows = trial_rows(shape, time)
     gentle, rough = (_Trial(model, weights, rows, train) for weights in _trial_weights(model))
@@ -300,7 +302,7 @@ class _Trial:
                 "a batch; they hold zeros, and their length is 1."
             )
 
-    def check_independence(self, needs: Needs) -> None:
+    def check_independence(self, needs: Visibility) -> None:
         whole, cut = self._run(self._tokens, self._full), self._run(self._tokens, self._cuts)
         is_last = np.arange(ROWS) == ROWS - 1
         other_rows = np.where(is_last[:, None], self._tokens, self._others)

@@ -16,7 +16,7 @@ from jflt._base.errors import UsageError, choose
 from jflt._base.user_code.fingerprint import Code, CodeInFormat1
 from jflt.models.options import ModelArgs, Option
 from jflt.models.spec import BoundModel, ModelSpec, Shape
-from jflt.tasks.task import Needs
+from jflt.tasks.rows import Visibility
 
 if TYPE_CHECKING:
     from jflt.models.custom.adapter import Adapter
@@ -164,7 +164,7 @@ class CustomModel(ModelSpec):
     def _lacks(self, name: str) -> UsageError:
         return UsageError(f"{self.name} needs a value for {name}: --model_args={name}=...")
 
-    def verify(self, shape: Shape, bound: BoundModel, needs: Needs) -> None:
+    def verify(self, shape: Shape, bound: BoundModel, needs: Visibility) -> None:
         from jflt.models.custom.checks import check_model
 
         check_model(self.build(shape, bound), shape, needs)

@@ -15,8 +15,7 @@ from jflt.models.layers.dense import Dense, Features, dense_function
 from jflt.models.layers.initializers import DenseInit, fan_in_uniform
 from jflt.models.model import Stepper
 from jflt.models.recurrent.base import Layer, Recurrent, unroll
-from jflt.tasks.answering import Answering
-from jflt.tasks.task import Needs
+from jflt.tasks.rows import Answering, Visibility
 
 Memory = Float[Array, "cells size batch"]  # The controller reads cell 0.
 # From the controller's output and the memory, it gives what each action would leave.
@@ -115,7 +114,7 @@ class MemoryRnn(Recurrent):
 class TapeRnn(MemoryRnn):
     """In a causal task the tape has no jumps, as their size would tell where the string ends."""
 
-    needs: Needs
+    needs: Visibility
     answering: Answering | None
 
     def layer_fields(self, number: int, tokens: Array, lengths: Array) -> dict[str, Any]:
@@ -124,7 +123,7 @@ class TapeRnn(MemoryRnn):
         told = super().layer_fields(number, tokens, lengths)
         if self.answering:
             return told | {"jumps": self.answering.input_lengths(tokens)}
-        return told | {"jumps": None if self.needs is Needs.CAUSAL else lengths - 1}
+        return told | {"jumps": None if self.needs is Visibility.CAUSAL else lengths - 1}
 
     @nn.nowrap
     def stepper(self, variables: Any, tokens: Array) -> Stepper | None:

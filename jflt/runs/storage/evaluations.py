@@ -5,6 +5,7 @@ from pathlib import Path
 
 from jflt._base.parsing import Record
 from jflt.data.cutting import cut_into_bins
+from jflt.data.splits import file_labels_of
 from jflt.runs.storage import files
 from jflt.training.selection import validation_of
 
@@ -58,7 +59,7 @@ def with_distinct_counts(run: Path, scores: list[Record]) -> list[Record]:
         return scores
     tests, counts = folder.splits(header).tests, {}
     for lengths, strings in uncounted:
-        (split,) = cut_into_bins(tests, task.file_labels, [lengths], strings)
+        (split,) = cut_into_bins(tests, file_labels_of(task), [lengths], strings)
         counts[lengths, strings] = {"distinct": len(set(split.words))}
     return [counts.get(_bin_of(own), {}) | own for own in scores]
 
