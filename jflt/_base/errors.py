@@ -1,11 +1,15 @@
-"""The errors that a user's mistake raises, and the check of names that many of them share."""
+"""The errors that a user's mistake raises, and the check of names that many of them share.
+
+Any other exception that leaves jflt is a bug. The command line prints a `UsageError` without a
+traceback, so its message must give the cause and then the remedy.
+"""
 
 import difflib
 from collections.abc import Collection
 
 
 class UsageError(ValueError):
-    """A mistake in what was asked for. The message names the cause; commands exit with 2."""
+    """A mistake in what was asked for. Commands print its message and exit with status 2."""
 
 
 class ImpossibleConfigError(UsageError):
@@ -17,8 +21,18 @@ def normalize_name(name: str) -> str:
 
 
 def choose(kind: str, name: str, choices: Collection[str]) -> str:
-    """Gives the choice that `name` means, forgiving letter case and `_` for `-`."""
-    for choice in sorted(choices, key=lambda choice: choice != name):  # an exact match first
+    """Returns the choice that `name` means, forgiving letter case and `_` for `-`.
+
+    Args:
+        kind: What is being chosen, such as "model", for the message.
+        name: What the user wrote.
+        choices: The valid names.
+
+    Raises:
+        UsageError: No choice matches. The message lists them all, and suggests the nearest.
+    """
+    exact_match_first = sorted(choices, key=lambda choice: choice != name)
+    for choice in exact_match_first:
         if normalize_name(choice) == normalize_name(name):
             return choice
     hint = suggestion(name, choices)
@@ -26,6 +40,7 @@ def choose(kind: str, name: str, choices: Collection[str]) -> str:
 
 
 def suggestion(name: str, choices: Collection[str]) -> str:
+    """Returns " Did you mean 'x'?" to append to a message, or "" if no choice is near."""
     spellings = {normalize_name(choice): choice for choice in choices}
     nearest = difflib.get_close_matches(normalize_name(name), spellings, n=1)
     return f" Did you mean {spellings[nearest[0]]!r}?" if nearest else ""

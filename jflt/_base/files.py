@@ -26,7 +26,7 @@ _MAX_LINE = 10_000_000
 _BOM = "\ufeff"
 _LFS_POINTER = "version https://git-lfs.github.com/spec/"
 
-# These only word the refusal of a file that is not text.
+# The first bytes of some binary formats. They only serve to explain why a file was refused.
 _NOT_TEXT = {
     "a workbook or a zip archive; save it as CSV, or unpack it": (b"PK\x03\x04",),
     "a workbook; save it as CSV": (b"\xd0\xcf\x11\xe0",),
@@ -37,17 +37,25 @@ _NOT_TEXT = {
 
 
 def read_lines(path: str | Path) -> list[tuple[int, str]]:
-    """Gives the lines that are not blank, stripped, each with its number."""
+    """Returns the lines that are not blank, stripped, each with its line number from 1."""
     return numbered(read_all_lines(path))
 
 
 def numbered(lines: list[str]) -> list[tuple[int, str]]:
-    return [(number, line) for number, line in enumerate(map(str.strip, lines), start=1) if line]
+    """Strips the lines, drops the blank ones, and pairs the rest with their line numbers."""
+    stripped = [line.strip() for line in lines]
+    return [(number, line) for number, line in enumerate(stripped, start=1) if line]
 
 
 def read_all_lines(path: str | Path) -> list[str]:
+    """Returns every line of a text file, without its line end.
+
+    Raises:
+        UsageError: The file cannot be read, is too large, or is not text.
+    """
     try:
-        if (file := parsing.path(path)).stat().st_size > _MAX_FILE_BYTES:
+        file = parsing.path(path)
+        if file.stat().st_size > _MAX_FILE_BYTES:
             raise UsageError(f"{path} is larger than {_MAX_FILE_BYTES // 10**6} MB, the limit.")
         return decode_lines(file.read_bytes(), str(path))
     except OSError as error:
@@ -55,7 +63,15 @@ def read_all_lines(path: str | Path) -> list[str]:
 
 
 def decode_lines(content: bytes, source: str) -> list[str]:
-    """Reads UTF-8, or UTF-16 that starts with its byte-order mark."""
+    """Decodes UTF-8, or UTF-16 that starts with its byte-order mark, and splits it into lines.
+
+    Args:
+        content: The bytes. Lines may end as on Unix, on Windows or on an old Mac.
+        source: Names the file or stream in messages.
+
+    Raises:
+        UsageError: The bytes are not such text, or a line is too long.
+    """
     is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         text = content.decode("utf-16" if is_utf16 else "utf-8")
@@ -65,8 +81,9 @@ def decode_lines(content: bytes, source: str) -> list[str]:
         raise _not_text(content, source, text.count("\n", 0, text.index("\0")))
     if text.startswith(_LFS_POINTER):
         raise UsageError(f"{source} is a Git LFS pointer; fetch the file with `git lfs pull`.")
-    # Files that were joined each bring their own byte-order mark.
-    lines = [s.lstrip(_BOM) for s in text.replace("\r\n", "\n").replace("\r", "\n").split("\n")]
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    # Where files were joined, each has brought a byte-order mark to the start of its first line.
+    lines = [line.lstrip(_BOM) for line in text.split("\n")]
     for number, line in enumerate(lines, start=1):
         if len(line) > _MAX_LINE:
             raise UsageError(f"{source}, line {number}: over {_MAX_LINE:,} characters, the limit.")
@@ -88,6 +105,7 @@ def _not_text(content: bytes, source: str, lines_before: int) -> UsageError:
 
 
 def parse_json_line(line: str, where: str) -> Any:
+    """Parses one line of a JSON Lines file. `where` names the file and line in the message."""
     try:
         return json.loads(line)
     except (ValueError, RecursionError) as error:
@@ -172,7 +190,11 @@ def _remove(path: Path) -> None:
 
 @functools.cache
 def cache_folder() -> Path:
-    """Gives the user's cache or, if that cannot be written, a folder for this process."""
+    """Returns the folder where built kernels and compiled programs are kept between runs.
+
+    That is `JFLT_CACHE`, or else `jflt` in the user's cache folder. If it cannot be written, a
+    temporary folder stands in until the process ends.
+    """
     try:
         base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jflt"
         folder = Path(os.environ.get("JFLT_CACHE") or base).absolute()

@@ -1,4 +1,13 @@
-"""Holds back the first Ctrl-C or SIGTERM until work that must not be cut short is done."""
+"""Delays Ctrl-C and SIGTERM until work that must not be cut short, such as a save, is done.
+
+    with interrupts.held() as interrupt:
+        while has_work() and not interrupt.is_pending:
+            take_a_step()
+        save()
+    # A signal that arrived in the block takes effect here.
+
+Only the first signal is delayed, so pressing Ctrl-C again stops at once.
+"""
 
 import contextlib
 import logging
@@ -9,25 +18,35 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
-ECHO_SECONDS = 0.5  # `timeout` and some launchers pass one signal on twice.
+# `timeout` and some launchers pass one signal on twice. Within this time, that counts as once.
+ECHO_SECONDS = 0.5
 
 _log = logging.getLogger("jflt")
 
 
 class Interrupt:
-    """Stands in for the handlers. It takes no lock, as it may run between any two instructions."""
+    """Receives signals in place of their usual handlers, and remembers the first.
+
+    It takes no lock, because a signal handler may run between any two instructions.
+    """
 
     def __init__(self, handlers: dict[signal.Signals, Any]) -> None:
         self._handlers = handlers
+        # This is what the usual handler raised, or the signal itself if it has no handler.
         self._held: BaseException | signal.Signals | None = None
         self._first_at: float | None = None
 
     @property
     def is_pending(self) -> bool:
+        """Says whether a signal is waiting, so that the work should be wound up."""
         return self._held is not None
 
     def receive(self, number: int, frame: FrameType | None) -> None:
-        """A caller's handler may not want an end, so it runs at once and what it raises waits."""
+        """Handles a signal.
+
+        A handler that the caller installed may not mean to end the program. So it runs at once,
+        and only an exception that it raises is delayed.
+        """
         if self._first_at is not None and time.monotonic() - self._first_at < ECHO_SECONDS:
             return
         name = signal.Signals(number)
@@ -45,6 +64,7 @@ class Interrupt:
             self.deliver()
 
     def deliver(self, failure: Exception | None = None) -> None:
+        """Lets the waiting signal take effect. `failure` is an error that happened meanwhile."""
         held, self._held = self._held, None
         if isinstance(held, BaseException):
             raise held from failure
@@ -58,14 +78,17 @@ class Interrupt:
 
 @contextlib.contextmanager
 def held() -> Iterator[Interrupt]:
-    """The first signal has its usual effect when the block ends, and a second has it at once.
+    """Delays the first signal until the block ends. A second has its usual effect at once.
 
-    If the block fails meanwhile, that error is the cause of the interrupt. Only the main thread
-    receives signals, so in any other this does nothing.
+    If the block fails while a signal is waiting, that error becomes the interrupt's `__cause__`.
+    Only the main thread receives signals, so in any other thread this does nothing.
     """
-    is_main = threading.current_thread() is threading.main_thread()
-    found = {n: signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM) if is_main}
-    handlers = {n: handler for n, handler in found.items() if handler not in (None, signal.SIG_IGN)}
+    handlers = {}
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGINT, signal.SIGTERM):
+            handler = signal.getsignal(number)
+            if handler not in (None, signal.SIG_IGN):  # None is a handler from outside Python.
+                handlers[number] = handler
     interrupt, failure = Interrupt(handlers), None
     try:
         for number in handlers:

@@ -1,4 +1,8 @@
-"""Writes tables as Markdown, LaTeX and HTML, in which every name stays plain text."""
+"""Writes tables as Markdown, LaTeX, HTML and CSV.
+
+Each writer takes the headings and the rows, and returns text. Cells hold the names and symbols of
+languages, such as `$`, `|` or `<`, so each is escaped and can never be read as markup.
+"""
 
 import csv
 import io
@@ -16,13 +20,14 @@ _LATEX = {symbol: f"\\{symbol}" for symbol in "&%$#_{}"} | {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
-    "[": "{[}",  # after a line break, LaTeX reads these two as options
+    "[": "{[}",  # After a line break, LaTeX would read this and the next as options.
     "*": "{*}",
     "\n": " ",
 }
 
 
 def markdown_text(text: Any) -> str:
+    """Escapes text for Markdown."""
     return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", str(text)).replace("\n", " ")
 
 
@@ -34,7 +39,7 @@ def markdown(headings: Sequence[str], rows: Rows) -> str:
 
 
 def latex_text(text: Any) -> str:
-    """LaTeX has no glyph for most of Unicode, so such a character is written as its number."""
+    """Escapes text for LaTeX. A character for which LaTeX has no glyph is written as U+XXXX."""
     escaped = str(text).translate(str.maketrans(_LATEX))
     return re.sub(r"[^ -~\xd7†]", lambda found: f"U+{ord(found[0]):04X}", escaped)
 
@@ -51,7 +56,7 @@ def html_paragraphs(texts: Sequence[str]) -> str:
 
 
 def _html_text(text: Any) -> str:
-    """A notebook would read what stands between two dollar signs as mathematics."""
+    """Escapes text for HTML, and keeps a notebook from reading `$...$` as mathematics."""
     return escape(str(text)).replace("$", "<span>$</span>")
 
 
@@ -67,9 +72,11 @@ def latex(headings: Sequence[str], rows: Rows) -> str:
 
 
 def comma_separated(headings: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
+    """Writes CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
     def as_text(cell: Any) -> Any:
-        """A spreadsheet would run a cell that starts like a formula."""
-        return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+        looks_like_formula = isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r"))
+        return f"'{cell}" if looks_like_formula else cell
 
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")

@@ -6,13 +6,17 @@ from jflt._base import parsing
 
 
 def percent(fraction: float | None) -> str:
-    """It never rounds up to 100.0, which would claim that no string is wrong."""
+    """Words a fraction as a percentage with one decimal, or None as "-".
+
+    It never rounds up to 100.0, which would claim that no string is wrong.
+    """
     if fraction is None:
         return "-"
-    return f"{min(100 * fraction, 99.9) if fraction < 1 else 100:.1f}"
+    return f"{min(100 * fraction, 99.9):.1f}" if fraction < 1 else "100.0"
 
 
 def window(lengths: Sequence[int]) -> str:
+    """Words a range of lengths, as in "2-50"."""
     return f"{lengths[0]}-{lengths[1]}"
 
 
@@ -22,7 +26,7 @@ def with_remarks(score: str, remarks: Sequence[str]) -> str:
 
 
 def not_finite_remark(share: float | None) -> list[str]:
-    """Gives the remark on a score whose outputs were not finite on this share of the strings."""
+    """Returns the remark for outputs that were NaN or infinite on this share of strings, if any."""
     if not share:
         return []
     return [f"{percent(max(share, 0.001))}% not finite"]  # It must never round to none.

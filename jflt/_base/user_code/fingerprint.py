@@ -1,15 +1,20 @@
-"""Fingerprints a user's code, so that editing it makes a new run.
+"""Fingerprints a user's code, so that editing a custom model or language makes a new run.
 
-The rule has two parts, and errs towards training again.
+Without this, a changed model would silently resume from the old model's checkpoint. The rule has
+two halves, and errs towards training again.
 
 1. The files. Every file of the user's that the code comes from counts as a whole, by its parsed
-   source, and so does every file of the user's that such a file imports. See `source_files`.
+   source, and so does every file of the user's that such a file imports. See source_files.py.
 2. The objects. The classes and functions that the code names count as they are loaded, with the
-   values that they read from globals, closures and defaults. Source cannot show a value that came
-   from the command line, a notebook has no file, and a script cannot count as a whole because it
-   also says how long to train.
+   values that they read from globals, closures and defaults. Files alone are not enough: source
+   cannot show a value that came from the command line, a notebook has no file, and a script cannot
+   count as a whole because it also says how long to train.
 
 Libraries count by name alone.
+
+`Code` walks the graph of objects from its roots. `_components` says what one object consists of,
+and `_describe` applies that recursively until only plain values are left. The digest is a hash of
+that description.
 """
 
 import argparse
@@ -37,12 +42,15 @@ from jflt._base.user_code.source_files import (
 )
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes)
-_DEEPEST = 300  # What is nested deeper is described later, to stay within Python's stack.
-_IMPORTS_BY_TEXT = {"import_module", "__import__", "spec_from_file_location", "run_path"}
+_MAX_DEPTH = 300  # What is nested deeper is described later, to stay within Python's stack.
+_DYNAMIC_IMPORTS = {"import_module", "__import__", "spec_from_file_location", "run_path"}
 
 
 class Code:
     """The code behind a model's class, or behind the functions that define a language.
+
+    Args:
+        *roots: The class, or the functions, from which to start.
 
     Attributes:
         digest: Changes whenever the files or the objects do.
@@ -53,7 +61,7 @@ class Code:
 
     def __init__(self, *roots: Any) -> None:
         # The packages that define the roots are the user's, even if they are installed.
-        homes = [home for root in roots if (home := _home_of(root))]
+        homes = [home for home in map(_home_of, roots) if home is not None]
         self._packages = {_package_of(home.module) for home in homes}
         self._projects = {editable_project(home.path or str(Path.cwd() / "_")) for home in homes}
         self._walk(roots)
@@ -63,29 +71,34 @@ class Code:
 
     def _walk(self, roots: tuple[Any, ...]) -> None:
         self._has_imported = False
-        self._seen: dict[int, tuple[int, Any]] = {}  # holds each object, so that ids stay distinct
+        # Each object's number, by its id. The object is kept too, so that its id is never reused.
+        self._seen: dict[int, tuple[int, Any]] = {}
         self._files: set[SourceFile] = set()
-        self._indirect: list[Any] = []  # The code reaches these without naming them as globals.
+        self._deferred: list[Any] = []  # The code reaches these without naming them as globals.
         self.definitions: list[Any] = []
         self.unread: set[str] = set()
         self.objects_digest = _digest(self._describe(roots[0] if len(roots) == 1 else roots))
-        self.digest = self._with_the_rest()
+        self.digest = self._full_digest()
 
-    def _with_the_rest(self) -> str:
+    def _full_digest(self) -> str:
+        """Adds the deferred objects and the source files to `objects_digest`."""
         rest = []
-        while self._indirect:
-            value = self._indirect.pop(0)
-            rest.append(self._describe(self._imported(value) if type(value) is _Import else value))
-        rest += source_digests(sorted(self._files), self._is_own_file)
+        while self._deferred:
+            value = self._deferred.pop(0)
+            if type(value) is _LateImport:
+                value = self._import_early(value)
+            rest.append(self._describe(value))
+        rest += source_digests(sorted(self._files), self._is_user_file)
         if not rest:
             return self.objects_digest
         return f"{_digest((self.objects_digest, rest))}-{self.objects_digest}"
 
     def _describe(self, value: Any, depth: int = 0) -> Any:
+        """Turns any object into nested lists of plain values, whose `repr` can be hashed."""
         if type(value) in _PLAIN:
             return value
-        if depth > _DEEPEST:
-            self._indirect.append(value)
+        if depth > _MAX_DEPTH:
+            self._deferred.append(value)
             return "later"
         if type(value) is tuple:
             return [self._describe(item, depth + 1) for item in value]
@@ -94,15 +107,15 @@ class Code:
         if id(value) in self._seen:
             return "again", self._seen[id(value)][0]
         self._seen[id(value)] = len(self._seen), value
-        return self._describe(self._parts(value), depth + 1)
+        return self._describe(self._components(value), depth + 1)
 
-    def _parts(self, value: Any) -> tuple:
-        """Gives what decides how `value` behaves."""
+    def _components(self, value: Any) -> tuple:
+        """Returns the objects that decide how `value` behaves."""
         match value:
             case type():
-                return self._class_parts(value)
+                return self._class_components(value)
             case types.FunctionType():
-                return self._function_parts(value)
+                return self._function_components(value)
             case types.CodeType():
                 return value.co_code, value.co_names, value.co_varnames, value.co_consts
             case types.ModuleType():
@@ -123,23 +136,28 @@ class Code:
             case flags.FlagHolder():
                 return (flags.FLAGS[value.name].value if value.name in flags.FLAGS else None,)
             case flags.FlagValues():
-                return ("flags",)  # `_named` adds those that the code reads
+                return ("flags",)  # `_values_named` adds those that the code reads.
         # A library's wrapper may keep the user's function, as that of `torch.jit.script` does.
-        if callable(value) and not self._is_own(type(value).__module__):
+        if callable(value) and not self._is_user_module(type(value).__module__):
             held = getattr(value, "__dict__", {}).values()
-            self._indirect += [own for own in held if self._is_new_own_function(own, value)]
+            self._deferred += [
+                inner for inner in held if self._is_unseen_user_function(inner, value)
+            ]
         return type(value), self._content(value)
 
-    def _is_new_own_function(self, value: Any, wrapper: Any) -> bool:
+    def _is_unseen_user_function(self, value: Any, wrapper: Any) -> bool:
+        """Says whether `value` is a function of the user's that would otherwise be missed."""
         if not isinstance(value, types.FunctionType) or id(value) in self._seen:
             return False
         is_described = hasattr(wrapper, "__wrapped__") or isinstance(wrapper, _flax_module())
-        return not is_described and self._is_own_namespace(value.__globals__)
+        return not is_described and self._is_user_namespace(value.__globals__)
 
-    def _class_parts(self, cls: type) -> tuple:
+    def _class_components(self, cls: type) -> tuple:
+        """A library's class counts by its name, and the user's by its bases and members."""
         is_module = issubclass(cls, _flax_module())
+        # Flax's transforms, such as `nn.scan`, make a class that wraps the user's.
         is_made_by_a_call = getattr(sys.modules.get(cls.__module__), cls.__name__, None) is not cls
-        if self._is_own(cls.__module__):
+        if self._is_user_module(cls.__module__):
             self.definitions.append(cls)
             self._add_file(getattr(sys.modules.get(cls.__module__), "__dict__", {}))
         elif not (is_module and is_made_by_a_call):
@@ -154,93 +172,115 @@ class Code:
         factories = tuple((field.name, field.default_factory) for field in fields)
         return cls.__name__, cls.__bases__, members, factories
 
-    def _function_parts(self, function: types.FunctionType) -> tuple:
-        cells = tuple(_contents(cell) for cell in function.__closure__ or ())
+    def _function_components(self, function: types.FunctionType) -> tuple:
+        """A function counts by its bytecode, defaults, closure and the globals that it reads."""
+        cells = tuple(_cell_value(cell) for cell in function.__closure__ or ())
         module, code = function.__globals__.get("__name__", "__main__"), function.__code__
-        if not self._is_own_namespace(function.__globals__):
+        if not self._is_user_namespace(function.__globals__):
             # Its closure holds what the user passed, for example to an initialiser.
             return _package_of(module), code.co_name, cells
         self.definitions.append(function)
         global_names, attributes = _names_in(code)
-        self._add_what_is_unnamed(function, attributes)
-        named = tuple(self._named(function.__globals__, global_names, attributes, ()))
+        self._add_indirect_dependencies(function, attributes)
+        named = tuple(self._values_named(function.__globals__, global_names, attributes, ()))
         defaults = function.__defaults__, function.__kwdefaults__
         return code, defaults, vars(function), cells, named
 
-    def _add_what_is_unnamed(self, function: types.FunctionType, names: set[str]) -> None:
+    def _add_indirect_dependencies(self, function: types.FunctionType, names: set[str]) -> None:
         """Notes the function's file, and what it imports or looks up only while it runs."""
-        space = function.__globals__
-        self._add_file(space)
+        namespace = function.__globals__
+        self._add_file(namespace)
         for module in _imports_in(function.__code__):
-            files = files_imported_by(module, space.get("__package__"))
-            self._indirect += [_Import(file, names) for file in files if self._is_own_file(file)]
-        if names & _IMPORTS_BY_TEXT:  # Which module it is cannot be known, so all of them count.
-            self._files.update(files_beside(space.get("__file__")))
-        if names & {"globals", "eval"}:
-            functions = (own for own in space.values() if isinstance(own, types.FunctionType))
-            self._indirect += [own for own in functions if own.__globals__ is space]
+            files = files_imported_by(module, namespace.get("__package__"))
+            self._deferred += [
+                _LateImport(file, names) for file in files if self._is_user_file(file)
+            ]
+        if names & _DYNAMIC_IMPORTS:  # Which module it is cannot be known, so all of them count.
+            self._files.update(files_beside(namespace.get("__file__")))
+        if names & {"globals", "eval"}:  # It may call any function of its module.
+            functions = (v for v in namespace.values() if isinstance(v, types.FunctionType))
+            self._deferred += [other for other in functions if other.__globals__ is namespace]
 
-    def _imported(self, late: "_Import") -> tuple:
+    def _import_early(self, late: "_LateImport") -> tuple:
         """Imports now what the function will import anyway, to see the values that it reads."""
         self._files.add(late.file)
         with contextlib.suppress(Exception):  # If the import is needed, it fails again there.
             is_new = late.file.module not in sys.modules
-            space = vars(importlib.import_module(late.file.module))
+            namespace = vars(importlib.import_module(late.file.module))
             self._has_imported |= is_new
-            return tuple(self._named(space, late.names, late.names, ()))
+            return tuple(self._values_named(namespace, late.names, late.names, ()))
         return ()
 
-    def _add_file(self, space: Mapping[str, Any]) -> None:
-        if isinstance(path := space.get("__file__"), str):
-            self._files.add(SourceFile(path, space.get("__name__", "__main__")))
+    def _add_file(self, namespace: Mapping[str, Any]) -> None:
+        path = namespace.get("__file__")
+        if isinstance(path, str):
+            self._files.add(SourceFile(path, namespace.get("__name__", "__main__")))
 
-    def _named(
-        self, space: Mapping[str, Any], names: set[str], attributes: set[str], within: tuple
+    def _values_named(
+        self, namespace: Mapping[str, Any], names: set[str], attributes: set[str], within: tuple
     ) -> Iterator[tuple]:
-        """Yields the values with these names and, of a user's module or flags, these attributes."""
-        for name in sorted(names & space.keys() - {"__name__", "__file__"}):
-            yield name, (value := space[name])
+        """Yields the name and value of each global that some code reads.
+
+        Args:
+            namespace: The globals of the code's module.
+            names: The globals that the code reads.
+            attributes: Every name in the code. Where a global is a module of the user's or absl's
+                flags, the code may read any of these from it, so they are yielded too.
+            within: The modules on the way here, which ends the recursion if imports form a cycle.
+        """
+        for name in sorted(names & namespace.keys() - {"__name__", "__file__"}):
+            value = namespace[name]
+            yield name, value
             if value is flags or isinstance(value, flags.FlagValues):
                 known: Any = flags.FLAGS if value is flags else value
                 yield from ((flag, known[flag].value) for flag in sorted(attributes & set(known)))
             elif isinstance(value, types.ModuleType):
-                if value not in within and self._is_own(value.__name__):
-                    yield from self._named(vars(value), attributes, attributes, (*within, value))
-            elif self._parts_are_hidden(value):
+                if value not in within and self._is_user_module(value.__name__):
+                    yield from self._values_named(
+                        vars(value), attributes, attributes, (*within, value)
+                    )
+            elif self._is_opaque(value):
                 self.unread.add(name)
 
-    def _parts_are_hidden(self, value: Any) -> bool:
+    def _is_opaque(self, value: Any) -> bool:
+        """Says whether `value` is data whose content cannot be read, and so cannot count."""
         is_data = not callable(value) and not isinstance(value, list | tuple | set | Mapping)
         return is_data and not isinstance(value, flags.FlagHolder) and self._content(value) is None
 
     def _content(self, value: Any) -> Any:
-        """Gives what an instance holds, or None if that cannot be read."""
+        """Returns what an instance holds, or None if that cannot be read."""
         if hasattr(type(value), "__array__"):
             return _array_content(value)
         if isinstance(value, _flax_module()):
             return {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.repr}
         is_namespace = isinstance(value, argparse.Namespace | types.SimpleNamespace)
-        if is_namespace or dataclasses.is_dataclass(value) or self._is_own(type(value).__module__):
+        if (
+            is_namespace
+            or dataclasses.is_dataclass(value)
+            or self._is_user_module(type(value).__module__)
+        ):
             return _attributes(value)
         attributes = getattr(value, "__dict__", {})
-        if wrapped := attributes.get("__wrapped__", getattr(value, "__func__", None)):
-            # Beside it may be rules for its derivative.
+        wrapped = attributes.get("__wrapped__", getattr(value, "__func__", None))
+        if wrapped:
+            # Beside the wrapped function may be rules for its derivative, as in `jax.custom_vjp`.
             return wrapped, [v for v in attributes.values() if isinstance(v, types.FunctionType)]
-        return None if " at 0x" in (text := repr(value)) else text
+        text = repr(value)
+        return None if " at 0x" in text else text  # An address differs from process to process.
 
-    def _is_own(self, module: str) -> bool:
-        space = getattr(sys.modules.get(module), "__dict__", {})
-        return self._is_own_namespace(space, module)
+    def _is_user_module(self, module: str) -> bool:
+        namespace = getattr(sys.modules.get(module), "__dict__", {})
+        return self._is_user_namespace(namespace, module)
 
-    def _is_own_namespace(self, space: Mapping[str, Any], module: str | None = None) -> bool:
-        module = module or space.get("__name__", "__main__")
+    def _is_user_namespace(self, namespace: Mapping[str, Any], module: str | None = None) -> bool:
+        module = module or namespace.get("__name__", "__main__")
         if module == "__main__" or _package_of(module) in self._packages:
             return True
         # A package without an `__init__.py` has only folders.
-        path = space.get("__file__") or next(iter(space.get("__path__") or ()), None)
-        return isinstance(path, str) and self._is_own_file(SourceFile(path, module))
+        path = namespace.get("__file__") or next(iter(namespace.get("__path__") or ()), None)
+        return isinstance(path, str) and self._is_user_file(SourceFile(path, module))
 
-    def _is_own_file(self, file: SourceFile) -> bool:
+    def _is_user_file(self, file: SourceFile) -> bool:
         """An editable install is a library, unless the roots lie in that same project."""
         if _package_of(file.module) in self._packages:
             return True
@@ -250,16 +290,16 @@ class Code:
 
 
 class CodeInFormat1(Code):
-    """Its `digest` is the one that the folders of format 1 hold.
+    """Computes the `digest` that run folders of format 1 hold, so that they can still be resumed.
 
-    That covered only the objects, and took a library outside the standard folders for the user's.
+    It covers only the objects, and takes a library outside the standard folders for the user's.
     """
 
-    def _with_the_rest(self) -> str:
+    def _full_digest(self) -> str:
         return self.objects_digest
 
-    def _is_own_namespace(self, space: Mapping[str, Any], module: str | None = None) -> bool:
-        module = module or space.get("__name__", "__main__")
+    def _is_user_namespace(self, namespace: Mapping[str, Any], module: str | None = None) -> bool:
+        module = module or namespace.get("__name__", "__main__")
         if _package_of(module) in self._packages:
             return True
         path = getattr(sys.modules.get(module), "__file__", None)
@@ -267,8 +307,8 @@ class CodeInFormat1(Code):
 
 
 @dataclasses.dataclass(frozen=True)
-class _Import:
-    """A module of the user's that a function imports, and every name in that function."""
+class _LateImport:
+    """A module of the user's that is imported inside a function, and the names in that function."""
 
     file: SourceFile
     names: set[str]
@@ -283,13 +323,15 @@ def _home_of(root: Any) -> SourceFile | None:
     while isinstance(root, functools.partial | types.MethodType):
         root = root.func if isinstance(root, functools.partial) else root.__func__
     if isinstance(root, types.FunctionType):
-        space = root.__globals__
+        namespace = root.__globals__
     elif isinstance(root, type):  # Flax's transforms derive their classes from the user's.
-        module = next(c.__module__ for c in root.__mro__ if _package_of(c.__module__) != "flax")
-        space = {**getattr(sys.modules.get(module), "__dict__", {}), "__name__": module}
+        module = next(
+            cls.__module__ for cls in root.__mro__ if _package_of(cls.__module__) != "flax"
+        )
+        namespace = {**getattr(sys.modules.get(module), "__dict__", {}), "__name__": module}
     else:
         return None
-    home = SourceFile(space.get("__file__") or "", space.get("__name__", "__main__"))
+    home = SourceFile(namespace.get("__file__") or "", namespace.get("__name__", "__main__"))
     is_library = _package_of(home.module) in {*sys.stdlib_module_names, "jflt"} - {"__main__"}
     return None if is_library and (not home.path or is_library_file(home.path)) else home
 
@@ -297,9 +339,11 @@ def _home_of(root: Any) -> SourceFile | None:
 def _imports_in(code: types.CodeType) -> Iterator[str]:
     """Names what a function's import statements may load. A relative name begins with dots."""
     steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    # An import statement loads its level and its list of names, and then runs IMPORT_NAME.
     for level, names, step in zip(steps, steps[1:], steps[2:], strict=False):
         if step.opname == "IMPORT_NAME":
-            yield (module := "." * level.argval + step.argval)
+            module = "." * level.argval + step.argval
+            yield module
             parent = f"{module}." if step.argval else module
             yield from (parent + name for name in names.argval or ())
     for constant in code.co_consts:
@@ -312,7 +356,7 @@ def _package_of(module: str | None) -> str:
 
 
 def _names_in(code: types.CodeType) -> tuple[set[str], set[str]]:
-    """Gives the globals that it reads, and every name in it."""
+    """Returns the globals that the code reads, and every name in it, attributes included."""
     loads = ("LOAD_GLOBAL", "LOAD_NAME")
     global_names = {step.argval for step in dis.get_instructions(code) if step.opname in loads}
     names = set(code.co_names)
@@ -323,15 +367,15 @@ def _names_in(code: types.CodeType) -> tuple[set[str], set[str]]:
     return global_names, names
 
 
-def _contents(cell: types.CellType) -> Any:
+def _cell_value(cell: types.CellType) -> Any:
     try:
         return cell.cell_contents
-    except ValueError:  # not assigned yet
+    except ValueError:  # The variable has not been assigned yet.
         return None
 
 
 def _attributes(instance: Any) -> dict[str, Any]:
-    """Gives an instance's attributes, but not those that a cached property fills in."""
+    """Returns an instance's attributes, but not those that a cached property fills in."""
     kind = type(instance)
     slots = [n for n in dir(kind) if isinstance(getattr(kind, n, None), types.MemberDescriptorType)]
     return {
@@ -347,7 +391,7 @@ def _array_content(value: Any) -> tuple:
     if is_jax and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
         value = jax.random.key_data(value)
     array = np.asarray(value)
-    if array.dtype == object:  # its bytes are addresses
+    if array.dtype == object:  # Its bytes are addresses.
         return array.shape, array.tolist()
     return str(array.dtype), array.shape, hashlib.sha256(array.tobytes()).digest()
 
@@ -357,10 +401,11 @@ def _is_flax(value: Any) -> bool:
 
 
 def _flax_module() -> Any:
-    """Gives Linen's base class or, before Flax is loaded, an empty tuple, which matches nothing."""
+    """Returns Linen's base class. Before Flax is loaded it returns (), which matches nothing."""
     return getattr(sys.modules.get("flax.linen"), "Module", ())
 
 
 @functools.cache
 def _names_in_every_module() -> set[str]:
+    """Returns the members that Flax adds to every module class, which the user did not write."""
     return set(vars(type("Blank", (_flax_module(),), {})))

@@ -1,4 +1,8 @@
-"""Imports what a user names as `module:name`, and tells the user's files from libraries."""
+"""Imports what a user names as `module:name`, and tells the user's files from libraries.
+
+That distinction serves twice. A fingerprint covers the user's code but not libraries, and an error
+message points to the last line of the user's code and not into a library.
+"""
 
 import contextlib
 import contextvars
@@ -26,17 +30,31 @@ _IMPORTING = contextvars.ContextVar("importing", default=False)
 
 
 def is_importing() -> bool:
-    """Says whether a module is being run for one of its names, so that the rest may go unused."""
+    """Says whether `imported` is running a module at this moment.
+
+    That module is run for one of its names, so whatever else it defines may never be used.
+    """
     return _IMPORTING.get()
 
 
 def is_reference(text: str) -> bool:
+    """Says whether the text has the form `module:name`. Either side may have dots."""
     return bool(re.fullmatch(r"\w+(\.\w+)*:\w+(\.\w+)*", text))
 
 
 def imported(kind: str, reference: str) -> Any:
+    """Returns the object that a reference names.
+
+    Args:
+        kind: What is expected, such as "model", for the message.
+        reference: Text such as "my_package.models:MyModel".
+
+    Raises:
+        UsageError: The module or the name is missing, or the module raised an error.
+    """
     module, name = reference.split(":")
-    if "" not in sys.path:  # the working folder: `python -m` looks there, the script `jflt` not
+    # `python -m` looks in the working folder by itself, but the script `jflt` does not.
+    if "" not in sys.path:
         sys.path.append("")
     before = _IMPORTING.set(True)
     try:
@@ -55,10 +73,11 @@ def is_in_standard_folders(path: str) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def is_library_file(path: str) -> bool:
-    """Says whether an installer put a file there, wherever that is, as `pip --target` does."""
+    """Says whether an installer put a file in place, even outside the standard folders."""
     if is_in_standard_folders(path):
         return True
     file = Path(path).resolve()
+    # `pip --target` installs into any folder, and leaves its records there.
     return is_in_standard_folders(str(file)) or any(
         folder.name == "dist-packages" or file.relative_to(folder).parts[0] in _installed_in(folder)
         for folder in file.parents
@@ -78,7 +97,7 @@ def _installed_in(folder: Path) -> set[str]:
 
 
 def editable_project(path: str) -> Path | None:
-    """Gives the folder of the project that holds this file, if `pip install -e` installed it."""
+    """Returns the folder of the project that holds this file, if `pip install -e` installed it."""
     parents = Path(path).resolve().parents
     projects = _editable_projects(tuple(map(str, sys.path)))
     return next((folder for folder in parents if folder in projects), None)
@@ -97,8 +116,10 @@ def _editable_projects(search_path: tuple[str, ...]) -> set[Path]:
 
 
 def failure(error: Exception) -> str:
-    """Gives the error in one line, with the last place in the user's own code that it passed."""
-    text = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:300]}"
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if not is_library_file(frame.filename)]
-    return f"{Path(own[-1].filename).name}, line {own[-1].lineno}: {text}" if own else text
+    """Words an error in one line, with the last place in the user's code that it passed."""
+    first_line = str(error).strip().partition("\n")[0]
+    text = f"{type(error).__name__}: {first_line[:300]}"
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if not is_library_file(frame.filename):
+            return f"{Path(frame.filename).name}, line {frame.lineno}: {text}"
+    return text

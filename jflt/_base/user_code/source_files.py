@@ -1,7 +1,9 @@
 """Digests the user's source files, together with every file of the user's that they import.
 
-Imports are read from the source and not from `sys.modules`, so the result does not depend on what
-else the process has loaded, or on whether a method that imports something has run yet.
+This is the first half of the rule in fingerprint.py. A file is digested by its syntax tree, so
+comments and layout do not count. Imports are read from the source and not from `sys.modules`, so
+the result does not depend on what else the process has loaded, or on whether a method that imports
+something has run yet.
 """
 
 import ast
@@ -19,6 +21,8 @@ _LAUNCHERS = {"Config", "train", "sweep", "bench"}
 
 
 class SourceFile(NamedTuple):
+    """A file, and the dotted name under which it is imported."""
+
     path: str
     module: str
 
@@ -28,24 +32,27 @@ class _Parsed(NamedTuple):
     imports: tuple[str, ...]  # A relative one begins with dots.
 
 
-def source_digests(files: Iterable[SourceFile], is_own: Callable[[SourceFile], bool]) -> list[str]:
+def source_digests(
+    files: Iterable[SourceFile], is_user_file: Callable[[SourceFile], bool]
+) -> list[str]:
     """Digests the parsed source of these files and of those that they import, directly or not.
 
     Args:
         files: Where to start.
-        is_own: Tells the user's files from those of libraries, which are left out.
+        is_user_file: Tells the user's files from those of libraries, which are left out.
 
     Returns:
         The digests in sorted order, so that neither the files' names nor their order counts.
         Scripts that start training have none.
     """
-    waiting, digests = list(files), dict[str, str | None]()
+    waiting = list(files)
+    digests: dict[str, str | None] = {}
     while waiting:
         file = waiting.pop()
-        if file.path in digests or file.module == "__main__" or not is_own(file):
+        if file.path in digests or file.module == "__main__" or not is_user_file(file):
             continue
         parsed = _read(Path(file.path))
-        digests[file.path] = parsed and parsed.digest
+        digests[file.path] = parsed.digest if parsed else None
         if parsed:
             is_package = Path(file.path).stem == "__init__"
             package = file.module if is_package else file.module.rpartition(".")[0]
@@ -63,26 +70,31 @@ def files_imported_by(name: str, package: str | None) -> Iterator[SourceFile]:
     folders = None
     for count in range(1, len(parts) + 1):
         module = ".".join(parts[:count])
-        if (loaded := sys.modules.get(module)) is not None:
+        loaded = sys.modules.get(module)
+        if loaded is not None:
             path, folders = vars(loaded).get("__file__"), vars(loaded).get("__path__")
         elif count == 1 and (spec := importlib.util.find_spec(module)):
             path = spec.origin if spec.has_location else None
             folders = spec.submodule_search_locations
         else:
-            path, folders = _inside(folders or (), parts[count - 1])
+            path, folders = _find_submodule(folders or (), parts[count - 1])
         if path:
             yield SourceFile(path, module)
 
 
-def _inside(folders: Iterable[str], name: str) -> tuple[str | None, list[str] | None]:
-    """Gives the file of a package's submodule, and its folders if it is a package itself."""
+def _find_submodule(folders: Iterable[str], name: str) -> tuple[str | None, list[str] | None]:
+    """Returns the file of a package's submodule, and its folders if it is a package itself."""
     for folder in folders:
-        if (first := Path(folder, name, "__init__.py")).is_file():
-            return str(first), [str(first.parent)]
+        init_file = Path(folder, name, "__init__.py")
+        if init_file.is_file():
+            return str(init_file), [str(init_file.parent)]
         for suffix in importlib.machinery.all_suffixes():
-            if (path := Path(folder, name + suffix)).is_file():
-                return str(path), None
-    return None, [str(path) for folder in folders if (path := Path(folder, name)).is_dir()]
+            module_file = Path(folder, name + suffix)
+            if module_file.is_file():
+                return str(module_file), None
+    # A namespace package has folders, but no file.
+    candidates = [Path(folder, name) for folder in folders]
+    return None, [str(candidate) for candidate in candidates if candidate.is_dir()]
 
 
 def files_beside(path: str | None) -> Iterator[SourceFile]:
@@ -90,8 +102,10 @@ def files_beside(path: str | None) -> Iterator[SourceFile]:
     folder = Path(path).parent if path else Path.cwd()
     while (folder / "__init__.py").is_file() and folder != folder.parent:
         folder = folder.parent
-    packages = (first.parent for first in folder.glob("*/__init__.py"))
-    for file in (*folder.glob("*.py"), *(own for p in packages for own in p.rglob("*.py"))):
+    files = list(folder.glob("*.py"))
+    for init_file in folder.glob("*/__init__.py"):
+        files += init_file.parent.rglob("*.py")
+    for file in files:
         module = ".".join(file.relative_to(folder).with_suffix("").parts)
         yield SourceFile(str(file), module.removesuffix(".__init__"))
 
@@ -105,7 +119,7 @@ def _read(path: Path) -> _Parsed | None:
 
 @functools.lru_cache(maxsize=1024)
 def _parse(content: bytes) -> _Parsed | None:
-    """Gives None for a script that starts training."""
+    """Returns a file's digest and imports, or None for a script that starts training."""
     try:
         tree = ast.parse(content)
     except (SyntaxError, ValueError):  # It is a compiled extension, or is being edited.
@@ -123,6 +137,7 @@ def _parse(content: bytes) -> _Parsed | None:
 
 
 def _starts_training(tree: ast.Module) -> bool:
+    """Says whether a file uses one of `_LAUNCHERS`, as `jflt.train` or by `from jflt import`."""
     nodes = list(ast.walk(tree))
     imported = (alias for node in nodes if isinstance(node, ast.Import) for alias in node.names)
     names_of_jflt = {alias.asname or alias.name for alias in imported if alias.name == "jflt"}

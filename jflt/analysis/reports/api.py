@@ -22,7 +22,7 @@ from jflt.analysis.reports.sweep_summary import effects_figure, summarize_sweep
 from jflt.analysis.specification import specification_of
 from jflt.languages.language import Language
 from jflt.runs.config import parse_setting
-from jflt.runs.learning_curves import learning_curves
+from jflt.runs.display import learning_curves
 from jflt.runs.run import Run
 from jflt.runs.storage import files
 from jflt.sweeps.heat_map import heat_map
