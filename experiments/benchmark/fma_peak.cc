@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <ctime>
 
-#include "simd.h"
+#include "core/simd.h"
 
 int main() {
   using namespace jflt;

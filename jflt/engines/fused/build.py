@@ -1,4 +1,9 @@
-"""Compiles the kernel on first use, for this CPU and this jaxlib, into the user's cache."""
+"""Compiles the C++ kernel on first use, and keeps the shared library in the user's cache.
+
+The kernel is built for this very CPU and against the installed jaxlib's headers, so it cannot be
+shipped compiled. The library's name holds a digest of everything that went into it, so machines
+of different kinds can share one cache, and a change to the sources leads to a new build.
+"""
 
 import concurrent.futures
 import hashlib
@@ -27,11 +32,15 @@ _COMMON_FLAGS = (
 )
 # This is as fast as -O3, which takes longer to build.
 _OPTIMIZED = ("-O2", "-ftree-vectorize")
-# The slowest to compile come first, so that the cores finish together.
+# The files to compile, with their flags. The slowest come first, so that the cores finish together.
 _UNITS = {
-    "transformer.cc": _OPTIMIZED,
+    "attention/transformer.cc": _OPTIMIZED,
     "bindings.cc": ("-O1",),  # XLA's header is slow to optimise.
-    **dict.fromkeys(("recurrent.cc", "products.cc", "kernel.cc", "pack.cc", "team.cc"), _OPTIMIZED),
+    "recurrent/recurrent.cc": _OPTIMIZED,
+    "core/products.cc": _OPTIMIZED,
+    "kernel.cc": _OPTIMIZED,
+    "core/pack.cc": _OPTIMIZED,
+    "core/team.cc": _OPTIMIZED,
 }
 
 _log = logging.getLogger("jflt")
@@ -42,16 +51,21 @@ class BuildError(RuntimeError):
 
 
 def library() -> Path:
-    """Gives the shared library, built now unless the cache has it whole. Processes may race."""
+    """Gives the path of the shared library, and builds it first unless the cache has it intact.
+
+    If several processes ask at once, one builds it and the others wait.
+
+    Raises:
+        BuildError: If there is no compiler, if it fails, or if the cache cannot be written.
+    """
     compiler = _compiler()
     try:
         path = cache_folder() / f"kernel-{_fingerprint(compiler)}.so"
-        if not _is_whole(path):
+        if not _is_intact(path):
             with filelock.FileLock(path.with_suffix(".lock")):
-                if not _is_whole(path):
-                    why = (
-                        "the stored one is damaged" if _seal(path).exists() else "this happens once"
-                    )
+                if not _is_intact(path):
+                    was_built = _checksum_file(path).exists()
+                    why = "the stored one is damaged" if was_built else "this happens once"
                     _log.info("Building the fused kernel; %s.", why)
                     _build(compiler, path)
     except OSError as error:
@@ -59,15 +73,15 @@ def library() -> Path:
     return path
 
 
-def _is_whole(path: Path) -> bool:
+def _is_intact(path: Path) -> bool:
     """Loading a library that was cut short kills the process, so its digest is checked first."""
     try:
-        return _seal(path).read_bytes() == _digest(path)
+        return _checksum_file(path).read_bytes() == _digest(path)
     except FileNotFoundError:
         return False
 
 
-def _seal(path: Path) -> Path:
+def _checksum_file(path: Path) -> Path:
     return path.with_suffix(".sha256")
 
 
@@ -76,15 +90,16 @@ def _digest(path: Path) -> bytes:
 
 
 def _compiler() -> list[str]:
-    """Gives the command, with its flags for this CPU or those in JFLT_CXXFLAGS."""
+    """Gives the compiler's command, with flags for this CPU or with those in JFLT_CXXFLAGS."""
     chosen = shlex.split(os.environ.get("CXX", ""))
     candidates = [chosen] if chosen else [["c++"], ["g++"], ["clang++"]]
-    command = next((c for c in candidates if shutil.which(c[0])), None)
+    command = next((words for words in candidates if shutil.which(words[0])), None)
     if command is None:
-        raise BuildError(f"no C++ compiler found (tried {', '.join(c[0] for c in candidates)})")
+        tried = ", ".join(words[0] for words in candidates)
+        raise BuildError(f"no C++ compiler found (tried {tried})")
     if "JFLT_CXXFLAGS" in os.environ:
         return [*command, *shlex.split(os.environ["JFLT_CXXFLAGS"])]
-    for native in ("-march=native", "-mcpu=native"):
+    for native in ("-march=native", "-mcpu=native"):  # Compilers for ARM may take only the second.
         try:
             _predefined_macros([*command, native])
         except BuildError:
@@ -94,27 +109,30 @@ def _compiler() -> list[str]:
 
 
 def _predefined_macros(compiler: list[str]) -> str:
-    """They name the compiler's version and every instruction set that it will use."""
+    """Gives the macros that name the compiler's version and the instruction sets it will use."""
     return _run([*compiler, "-dM", "-E", "-x", "c++", os.devnull])
 
 
 def _fingerprint(compiler: list[str]) -> str:
+    """Gives a digest of the compiler, its flags, the CPU, jaxlib and all the sources."""
     macros = sorted(_predefined_macros(compiler).splitlines())
     sha = hashlib.sha256(
         repr((compiler, macros, _COMMON_FLAGS, _UNITS, jaxlib.__version__)).encode()
     )
-    for source in sorted(SOURCES.iterdir()):
-        sha.update(source.read_bytes())
+    for source in sorted(SOURCES.rglob("*")):
+        if source.is_file():
+            sha.update(source.read_bytes())
     return sha.hexdigest()[:16]
 
 
 def _build(compiler: list[str], path: Path) -> None:
+    """Compiles the units in parallel, links them, and moves the library to `path`."""
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
 
         def compile_unit(name: str) -> str:
-            output = f"{folder}/{name}.o"
-            flags = [*_COMMON_FLAGS, "-isystem", jax.ffi.include_dir()]
-            if not any(flag.startswith("-O") for flag in compiler):
+            output = f"{folder}/{Path(name).name}.o"
+            flags = [*_COMMON_FLAGS, "-I", str(SOURCES), "-isystem", jax.ffi.include_dir()]
+            if not any(flag.startswith("-O") for flag in compiler):  # JFLT_CXXFLAGS may set one.
                 flags += _UNITS[name]
             _run([*compiler, *flags, "-c", str(SOURCES / name), "-o", output])
             return output
@@ -123,12 +141,14 @@ def _build(compiler: list[str], path: Path) -> None:
             objects = list(pool.map(compile_unit, _UNITS))
         built = Path(folder) / path.name
         _run([*compiler, "-shared", *objects, "-o", str(built)])
-        _seal(built).write_bytes(_digest(built))
-        built.replace(path)  # atomic, so that a process which has loaded the old one keeps it
-        _seal(built).replace(_seal(path))
+        _checksum_file(built).write_bytes(_digest(built))
+        # A rename is atomic, and a process that has loaded an older library keeps it.
+        built.replace(path)
+        _checksum_file(built).replace(_checksum_file(path))
 
 
 def _run(command: list[str]) -> str:
+    """Gives a command's output, or raises a BuildError with the first error that it printed."""
     done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
     if done.returncode:
         lines = done.stderr.strip().splitlines() or [f"exit status {done.returncode}"]

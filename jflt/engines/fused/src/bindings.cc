@@ -1,4 +1,8 @@
-// Offers the kernel to XLA, after checking that every buffer has the shape it is read with.
+// Offers the functions of kernel.h to XLA, through its foreign function interface (FFI).
+//
+// `FusedEngine._call` in engine.py is the other side. Arrays arrive as buffers, and everything that
+// is fixed at compile time arrives as named attributes. This file reads them into the structs of
+// kernel.h, after checking that every buffer has the shape that it will be read with.
 #include <algorithm>
 #include <exception>
 #include <initializer_list>
@@ -22,6 +26,7 @@ using Numbers = ffi::Span<const int64_t>;
 
 constexpr int64_t kAny = -1;
 
+// Throws unless the buffer has this shape, in which kAny matches any size.
 template <class Buffer>
 void require_shape(const char* name, const Buffer& buffer, std::initializer_list<int64_t> shape) {
   const auto given = buffer.dimensions();
@@ -31,6 +36,7 @@ void require_shape(const char* name, const Buffer& buffer, std::initializer_list
   }
 }
 
+// Gives the attribute with this name, and throws if it is missing or has another type.
 template <class Value>
 Value read_field(const ffi::Dictionary& fields, const char* name) {
   const auto value = fields.get<Value>(name);
@@ -38,6 +44,7 @@ Value read_field(const ffi::Dictionary& fields, const char* name) {
   return *value;
 }
 
+// Gives the value that is listed under this name, and throws if there is none.
 template <class Enum>
 Enum named(std::string_view name, std::initializer_list<std::pair<std::string_view, Enum>> values) {
   for (const auto& [known, value] : values) {
@@ -103,12 +110,14 @@ Architecture read_architecture(const ffi::Dictionary& attributes) {
   return shape;
 }
 
+// The helpers are threads of XLA's pool. The calling thread counts as one of the "cores".
 Helpers read_helpers(ffi::ThreadPool pool, const ffi::Dictionary& attributes) {
   const int64_t cores = std::min(read_field<int64_t>(attributes, "cores"), pool.num_threads());
   return {static_cast<int>(cores - 1),
           [pool](std::function<void()> task) mutable { pool.Schedule(std::move(task)); }};
 }
 
+// An empty `drawn` or `keys` means that no positions were drawn, or that there is no dropout.
 Model read_model(ffi::ThreadPool pool, Floats parameters, Floats table, Ints drawn, Keys keys,
                  ffi::Dictionary attributes, Ints tokens) {
   const Architecture shape = read_architecture(attributes);
@@ -129,6 +138,7 @@ Model read_model(ffi::ThreadPool pool, Floats parameters, Floats table, Ints dra
           read_helpers(pool, attributes)};
 }
 
+// Gives a batch without targets and weights, which is enough for logits.
 Batch read_inputs(Ints tokens, Ints lengths) {
   require_shape("tokens", tokens, {kAny, kAny});
   const int strings = static_cast<int>(tokens.dimensions()[0]);
@@ -137,6 +147,7 @@ Batch read_inputs(Ints tokens, Ints lengths) {
   return {strings, time, tokens.typed_data(), lengths.typed_data()};
 }
 
+// Gives a whole batch. A softmax's target is a column's number, and sigmoids have a byte each.
 Batch read_batch(const Model& model, Loss loss, Ints tokens, Ints lengths, Targets targets,
                  Floats weights) {
   Batch batch = read_inputs(tokens, lengths);
@@ -156,6 +167,7 @@ Batch read_batch(const Model& model, Loss loss, Ints tokens, Ints lengths, Targe
   return batch;
 }
 
+// Calls `work`, and turns what it throws into an error that JAX raises in Python.
 template <class Work>
 ffi::Error guarded(Work&& work) {
   try {
@@ -168,6 +180,7 @@ ffi::Error guarded(Work&& work) {
   }
 }
 
+// The three handlers follow. Their arguments are in the order that `bind_inputs` declares.
 ffi::Error logits(ffi::ThreadPool pool, Floats parameters, Floats table, Ints drawn, Keys keys,
                   ffi::Dictionary attributes, Ints tokens, Ints lengths, ffi::Result<Floats> out) {
   return guarded([&] {
@@ -205,6 +218,8 @@ ffi::Error loss_and_gradient(ffi::ThreadPool pool, Floats parameters, Floats tab
   });
 }
 
+// Declares the arguments that all handlers take: XLA's threads, the parameters, the table of
+// positions, the drawn positions, dropout's keys, the attributes, the tokens and the lengths.
 auto bind_inputs() {
   return ffi::Ffi::Bind()
       .Ctx<ffi::ThreadPool>()
@@ -217,11 +232,13 @@ auto bind_inputs() {
       .Arg<Ints>();
 }
 
+// Adds the targets and the weights.
 auto bind_batch() { return bind_inputs().Arg<Targets>().Arg<Floats>(); }
 
 }  // namespace
 }  // namespace jflt
 
+// These are the only symbols that the library exports. engine.py looks them up by name.
 #pragma GCC visibility push(default)
 XLA_FFI_DEFINE_HANDLER_SYMBOL(jflt_logits, jflt::logits, jflt::bind_inputs().Ret<jflt::Floats>());
 XLA_FFI_DEFINE_HANDLER_SYMBOL(jflt_errors, jflt::errors, jflt::bind_batch().Ret<jflt::Floats>());

@@ -1,15 +1,18 @@
-// Checks a batch, and turns a network's logits into what was asked for.
+// The three entry points of kernel.h. Each checks the batch and runs the network over it. They
+// differ only in the function that receives each pack's logits, which copies them out, counts
+// errors, or turns them into the gradient of the loss.
 #include "kernel.h"
 
 #include <numeric>
 
+#include "core/sigmoids.h"
+#include "core/softmax.h"
 #include "network.h"
-#include "sigmoids.h"
-#include "softmax.h"
 
 namespace jflt {
 namespace {
 
+// Throws unless the lengths and the tokens are in range, since the layers index memory with them.
 void check(const Architecture& shape, const Batch& batch) {
   require(std::min({shape.vocabulary, shape.columns, shape.width, shape.layers}) > 0,
           "sizes must be positive");
@@ -25,6 +28,7 @@ void check(const Architecture& shape, const Batch& batch) {
   }
 }
 
+// Runs the network of the model's family. See `run_network` for the arguments.
 double run(const Model& model, const Batch& batch, float* gradient, const OnLogits& on_logits) {
   const bool attends = model.architecture.family == Family::kTransformer;
   return (attends ? run_transformer : run_recurrent)(model, batch, gradient, on_logits);
