@@ -3,8 +3,8 @@
 A new task is added to `TASKS`. The order matters, as a language's default is the first that suits.
 """
 
-from jflt._base.errors import ImpossibleConfigError
 from jflt._base.containers import Registry
+from jflt._base.errors import ImpossibleConfigError
 from jflt.languages.language import Language
 from jflt.tasks.classify import Classify
 from jflt.tasks.language_model import LanguageModel
