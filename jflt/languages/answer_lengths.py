@@ -1,4 +1,8 @@
-"""How long an answer may be, given only the length of its input."""
+"""How long the answer of a transduction may be, given only the length of its input.
+
+This bound says how much room a batch leaves for the answer, and where decoding stops. A built-in
+transduction states it. For pairs from a file, and for a custom function, it is fitted to examples.
+"""
 
 import dataclasses
 import math
@@ -12,7 +16,15 @@ from jflt._base.errors import UsageError
 
 @dataclasses.dataclass(frozen=True)
 class AnswerLength:
-    """An input of n symbols has an answer of at most ceil(`per_symbol` * n) + `extra`."""
+    """The bound ceil(`per_symbol` * n) + `extra` on the answer to an input of n symbols.
+
+    Attributes:
+        per_symbol: The symbols of the answer for each symbol of the input.
+        extra: The symbols that are added to those. It may be negative.
+        is_exact: Whether every answer is exactly as long as the bound.
+        ends: Whether a model must write END after its answer. If not, the model is told the length,
+            which is then exact.
+    """
 
     per_symbol: Fraction | int = 0
     extra: int = 0
@@ -21,11 +33,12 @@ class AnswerLength:
 
     @classmethod
     def told(cls, per_symbol: Fraction | int = 0, extra: int = 0) -> "AnswerLength":
+        """Makes an exact length that the model is told, so that it writes no END."""
         return cls(per_symbol, extra, is_exact=True, ends=False)
 
     @classmethod
     def given(cls, longest: Any) -> "AnswerLength":
-        """Reads `longest_answer`: a number of symbols, or (symbols for each of the input, more)."""
+        """Reads the `longest_answer` of `jflt.transduction`: a number, or (per_symbol, extra)."""
         pair = longest if isinstance(longest, tuple | list) else (0, longest)
         if len(pair) != 2:
             raise UsageError(f"longest_answer is a number or a pair of them, not {longest!r}.")
@@ -34,14 +47,20 @@ class AnswerLength:
 
     @classmethod
     def covering(cls, lengths: Iterable[tuple[int, int]]) -> "AnswerLength":
-        """Fits the bound that is lowest, on average, to the lengths of all inputs and answers."""
+        """Fits the bound that holds for all of a file's pairs, and is the lowest on average.
+
+        Args:
+            lengths: For each pair, the length of its input and that of its answer.
+        """
         pairs = list(lengths)
         if {answer for _, answer in pairs} == {1}:
             return LABEL
-        longest, total = dict(sorted(set(pairs))), sum(n for n, _ in pairs)
+        longest = dict(sorted(set(pairs)))  # The last answer at each length is the longest.
+        total = sum(n for n, _ in pairs)
         best = cls._at_rate(0, longest)
         while best.extra and total:
             steeper = cls._at_rate(best.per_symbol + 1, longest)
+            # Summed over the pairs, the steeper bound adds `total` and saves on `extra`.
             if (best.extra - steeper.extra) * len(pairs) < total:
                 break
             best = steeper
@@ -53,13 +72,19 @@ class AnswerLength:
 
         Short inputs show the worst case, which long random ones never reach. So the bound grows
         as fast as any answer does from the shortest input on, unless the answers level off.
+
+        Args:
+            lengths: For each trial, the length of its input and that of its answer.
         """
         pairs = sorted(lengths)
         if {answer for _, answer in pairs} == {1}:
             return LABEL
-        longest, middle = dict(pairs), pairs[len(pairs) // 2][0]
-        most, first = max(longest.values()), pairs[0][0]
-        if 10 * sum(answer == most and n <= middle for n, answer in pairs) >= len(pairs):
+        longest = dict(pairs)  # The last answer at each length is the longest.
+        first, middle = pairs[0][0], pairs[len(pairs) // 2][0]
+        most = max(longest.values())
+        # The answers level off if a tenth of all trials reach the maximum in the shorter half.
+        early_maxima = [n for n, answer in pairs if answer == most and n <= middle]
+        if 10 * len(early_maxima) >= len(pairs):
             return cls(0, most)
         rates = (
             math.ceil(min(answer / n, (answer - longest[first]) / (n - first)))
@@ -70,6 +95,7 @@ class AnswerLength:
 
     @classmethod
     def _at_rate(cls, rate: Fraction | int, longest: dict[int, int]) -> "AnswerLength":
+        """Returns the lowest bound of this slope. `longest[n]` is the longest answer at n."""
         return cls(rate, max(0, *(int(answer - rate * n) for n, answer in longest.items())))
 
     @classmethod
@@ -77,25 +103,36 @@ class AnswerLength:
         return cls(**stored)
 
     def __str__(self) -> str:
-        rate, bound = self.per_symbol, str(self.extra)
-        if rate:
-            times = f"{rate.numerator}n".removeprefix("1" * (rate.numerator == 1))
-            bound = times if rate.denominator == 1 else f"ceil({times}/{rate.denominator})"
-            bound += f" {'+-'[self.extra < 0]} {abs(self.extra)}" * bool(self.extra)
-        return "at most " * (not self.is_exact) + bound + ", then END" * self.ends
+        """Writes the bound as in "at most ceil(n/2) + 1, then END"."""
+        rate = self.per_symbol
+        if not rate:
+            text = str(self.extra)
+        else:
+            text = "n" if rate.numerator == 1 else f"{rate.numerator}n"
+            if rate.denominator != 1:
+                text = f"ceil({text}/{rate.denominator})"
+            if self.extra:
+                sign = "-" if self.extra < 0 else "+"
+                text += f" {sign} {abs(self.extra)}"
+        if not self.is_exact:
+            text = f"at most {text}"
+        return f"{text}, then END" if self.ends else text
 
     @property
     def stored(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
 
     def most(self, symbols: Any) -> Any:
-        """Takes a length, or an array of them."""
+        """Returns the bound for an input of so many symbols, or for each in an array of lengths."""
         rate = self.per_symbol
-        bound = -(-rate.numerator * symbols // rate.denominator) + self.extra
-        return bound * (bound > 0)
+        rounded_up = (rate.numerator * symbols + rate.denominator - 1) // rate.denominator
+        bound = rounded_up + self.extra
+        return bound * (bound > 0)  # This is max(bound, 0) for an int, NumPy and JAX alike.
 
     def allows(self, symbols: int, answer: int) -> bool:
+        """Says whether an input of length `symbols` may have an answer of length `answer`."""
         return answer == self.most(symbols) if self.is_exact else answer <= self.most(symbols)
 
 
+# A label is an answer of exactly one symbol.
 LABEL = AnswerLength.told(extra=1)

@@ -1,5 +1,14 @@
-"""The paper's 28 languages, others from later work, and the families that some belong to."""
+"""The built-in languages and transductions, by name.
 
+`PAPER` has the 28 languages of Bhattamishra et al. (2020), with the paper's windows, sizes and
+samplers. `CATALOGUE` has those and the languages of later work, and `TRANSDUCTIONS` has the
+transductions. A family such as `shuffle-n` has a language for each n, which is built on demand.
+
+To add a language, write its machine in `benchmarks/` and add a `Language` to `_LATER`. Stored runs
+refer to a built-in language by its name alone, so a name must keep its meaning and its draws.
+"""
+
+import dataclasses
 import functools
 import re
 from collections.abc import Callable
@@ -15,19 +24,28 @@ from jflt.languages.machine import Machine
 from jflt.languages.sampling import proposals
 from jflt.languages.sampling.brackets import sample_brackets
 
-_DRAWS = 1_000  # training strings, with repeats, where a window holds few members
-_SYMBOLS = Defaults("symbols", (2, 50), ((51, 100),))
-_END = Defaults("end", (2, 50), ((51, 100),))
-_FEW_SYMBOLS = Defaults("symbols", (2, 50), ((51, 100),), _DRAWS)
+# Where a window holds few members, the paper trains on so many draws, with repeats.
+_DRAWS = 1_000
+
+# The paper's usual settings. They differ in what a model predicts at each position: the symbols
+# that may follow, or only whether the string may end.
+_SYMBOLS = Defaults(targets="symbols", train_lengths=(2, 50), further_bins=((51, 100),))
+_END = dataclasses.replace(_SYMBOLS, targets="end")
+_SYMBOLS_FEW_MEMBERS = dataclasses.replace(_SYMBOLS, train_size=_DRAWS)
 
 
 def _shuffle(types: int) -> Language:
-    hi = 50 if types <= 3 else 100
+    """Makes `shuffle-n`, which with one type of bracket is `dyck-1`."""
+    longest = 50 if types <= 3 else 100
     return Language(
         "dyck-1" if types == 1 else f"shuffle-{types}",
         "balanced brackets" if types == 1 else f"{types} bracket types, each balanced by itself",
         counter_languages.ShuffleDyck(types),
-        Defaults("symbols", (2, hi), ((hi + 1, hi + 50), (hi + 51, hi + 100))),
+        Defaults(
+            targets="symbols",
+            train_lengths=(2, longest),
+            further_bins=((longest + 1, longest + 50), (longest + 51, longest + 100)),
+        ),
         partial(sample_brackets, types),
     )
 
@@ -37,41 +55,60 @@ def _boolexp(max_arity: int) -> Language:
         f"boolexp-{max_arity}",
         f"a prefix expression with arities up to {max_arity}",
         counter_languages.BooleanExpression(max_arity),
-        Defaults("end", (2, 50)),
+        Defaults(targets="end", train_lengths=(2, 50)),
         partial(proposals.operators, max_arity),
     )
 
 
 def _bounded_dyck(depth: int) -> Language:
-    sizes = (5_000, 1_000) if depth <= 8 else (10_000, 2_000)
+    train_size, test_size = (5_000, 1_000) if depth <= 8 else (10_000, 2_000)
     return Language(
         f"d-{depth}",
         f"balanced a and b, at most {depth} deep",
         regular_languages.BoundedDyck(depth),
-        Defaults("symbols", (2, 100), ((101, 200),), *sizes),
+        Defaults(
+            targets="symbols",
+            train_lengths=(2, 100),
+            further_bins=((101, 200),),
+            train_size=train_size,
+            test_size=test_size,
+        ),
         partial(proposals.budget, depth),
     )
 
 
 def _equal_runs(letters: str) -> Language:
-    hi = 50 * len(letters)
+    """Makes `anbn` of the letters "ab", and likewise for more letters."""
+    longest = 50 * len(letters)
     return Language(
         "".join(f"{letter}n" for letter in letters),
         " ".join(f"{letter}^n" for letter in letters),
         counter_languages.EqualRuns(letters),
-        Defaults("next", (len(letters), hi), ((hi + 1, 2 * hi), (2 * hi + 1, 3 * hi)), _DRAWS),
+        Defaults(
+            train_lengths=(len(letters), longest),
+            further_bins=((longest + 1, 2 * longest), (2 * longest + 1, 3 * longest)),
+            train_size=_DRAWS,
+        ),
     )
 
 
 def _star(unit: str) -> Language:
+    """Makes the language that repeats `unit`, such as `abab-star`."""
     return Language(
         f"{unit}-star",
         f"({unit})*",
         regular_languages.repetition("".join(sorted(set(unit))), unit),
-        Defaults("end", (len(unit), 500), ((501, 600),), _DRAWS),
+        Defaults(
+            targets="end",
+            train_lengths=(len(unit), 500),
+            further_bins=((501, 600),),
+            train_size=_DRAWS,
+        ),
     )
 
 
+# The arguments of `Language` are the name, the description, the machine, the defaults of a run and
+# the proposal with which the paper draws strings. Without a proposal, members are drawn uniformly.
 _PAPER = (
     *map(_shuffle, (1, 2, 4, 6)),
     *map(_boolexp, (3, 5)),
@@ -83,8 +120,8 @@ _PAPER = (
         _END,
         proposals.reset,
     ),
-    Language("tomita-1", "1*", regular_languages.repetition("01", "1"), _FEW_SYMBOLS),
-    Language("tomita-2", "(10)*", regular_languages.repetition("01", "10"), _FEW_SYMBOLS),
+    Language("tomita-1", "1*", regular_languages.repetition("01", "1"), _SYMBOLS_FEW_MEMBERS),
+    Language("tomita-2", "(10)*", regular_languages.repetition("01", "10"), _SYMBOLS_FEW_MEMBERS),
     Language(
         "tomita-3",
         "no odd run of 1s directly before an odd run of 0s",
@@ -119,7 +156,7 @@ _PAPER = (
         "abcde",
         "a+b+c+d+e+",
         regular_languages.ABCDE,
-        Defaults("next", (5, 200), ((201, 300),), test_size=1_000),
+        Defaults(train_lengths=(5, 200), further_bins=((201, 300),), test_size=1_000),
         proposals.five_blocks,
     ),
     Language(
@@ -159,24 +196,23 @@ def _bounded_dyck_k(types: int, depth: int) -> Language:
 
 
 def _group(name: str, group: str, machine: Machine) -> Language:
-    return Language(name, f"the product in {group} is the identity", machine, Defaults("end"))
+    """Makes a word problem: the strings of a group's elements whose product is the identity."""
+    return Language(
+        name, f"the product in {group} is the identity", machine, Defaults(targets="end")
+    )
 
 
 def _cyclic(order: int) -> Language:
     return _group(f"z-{order}", f"Z{order}", regular_languages.cyclic_group(order))
 
 
+# The languages of later work.
 _LATER = (
     _dyck(2),
     _bounded_dyck_k(2, 3),
-    *(
-        Language(name, description, machine, Defaults())
-        for name, description, machine in (
-            ("majority", "more 1s than 0s", counter_languages.Majority()),
-            ("marked-reversal", "w # w reversed", stack_languages.Marked(reverse=True)),
-            ("marked-copy", "w # w", stack_languages.Marked(reverse=False)),
-        )
-    ),
+    Language("majority", "more 1s than 0s", counter_languages.Majority(), Defaults()),
+    Language("marked-reversal", "w # w reversed", stack_languages.Marked(reverse=True), Defaults()),
+    Language("marked-copy", "w # w", stack_languages.Marked(reverse=False), Defaults()),
     Language(
         "flip-flop",
         "each read gives the bit last written",
@@ -184,22 +220,24 @@ _LATER = (
         Defaults(),
         further_samplers=proposals.FLIP_FLOP_SAMPLERS,
     ),
-    *(
-        Language(name, description, machine, Defaults())
-        for name, description, machine in (
-            ("even-pairs", "an even number of 01 and 10 together", regular_languages.even_pairs()),
-            ("first", "starts with 1", regular_languages.first()),
-            (
-                "cycle-navigation",
-                "moves on a cycle of 5, then the place",
-                regular_languages.cycle_navigation(),
-            ),
-            (
-                "modular-arithmetic",
-                "true modulo 5, from left to right",
-                regular_languages.modular_arithmetic(),
-            ),
-        )
+    Language(
+        "even-pairs",
+        "an even number of 01 and 10 together",
+        regular_languages.even_pairs(),
+        Defaults(),
+    ),
+    Language("first", "starts with 1", regular_languages.first(), Defaults()),
+    Language(
+        "cycle-navigation",
+        "moves on a cycle of 5, then the place",
+        regular_languages.cycle_navigation(),
+        Defaults(),
+    ),
+    Language(
+        "modular-arithmetic",
+        "true modulo 5, from left to right",
+        regular_languages.modular_arithmetic(),
+        Defaults(),
     ),
     _cyclic(5),
     _group("s-3", "S3", regular_languages.permutation_group(3, even_only=False)),
@@ -209,7 +247,8 @@ _LATER = (
 CATALOGUE = Registry(*_PAPER, *_LATER, *FLARE)
 TRANSDUCTIONS = Registry(*chomsky.TASKS, *huang.TASKS)
 
-# By the stem of the name and how many numbers follow it: the builder, and each number's range.
+# The key is the stem of a name and how many numbers follow it, so `dyck-2-3` has ("dyck", 2). The
+# value is the function that builds the language, and the range that each number must lie in.
 FAMILIES: dict[tuple[str, int], tuple[Callable[..., Language], range]] = {
     ("shuffle", 1): (_shuffle, range(1, counter_languages.MAX_BRACKET_TYPES + 1)),
     ("boolexp", 1): (_boolexp, range(2, counter_languages.MAX_ARITY + 1)),
@@ -221,12 +260,19 @@ FAMILIES: dict[tuple[str, int], tuple[Callable[..., Language], range]] = {
 
 
 def from_catalogue(name: str) -> Language:
-    spelled = re.sub(r"^([zsa])([0-9]+)$", r"\1-\2", normalize_name(name))  # S5 is s-5
+    """Finds a built-in language or transduction, or builds the named language of a family.
+
+    Raises:
+        UsageError: The name is unknown, or its number is outside the family's range.
+    """
+    spelled = re.sub(r"^([zsa])([0-9]+)$", r"\1-\2", normalize_name(name))  # S5 means s-5.
     stem, *numbers = spelled.split("-")
     if (stem, len(numbers)) in FAMILIES and all(re.fullmatch("[0-9]{1,9}", n) for n in numbers):
         return _family_member(stem, *map(int, numbers))
     named: dict[str, Language] = {**CATALOGUE, **TRANSDUCTIONS}
-    return named.get(spelled) or named[choose("language", name, named)]
+    if spelled in named:
+        return named[spelled]
+    return named[choose("language", name, named)]
 
 
 @functools.cache

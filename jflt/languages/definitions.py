@@ -1,4 +1,9 @@
-"""Every way to name or define a language, and the form in which a run stores one."""
+"""`jflt.language`, which turns whatever names or defines a language into a `Language`.
+
+`--lang` may be a name from the catalogue, a regex, the file of an automaton or a grammar, or
+`module:name` for a language made in Python (see `custom/`). A run that is opened again has only the
+definition that it stored, and `from_stored` rebuilds the language from that.
+"""
 
 import functools
 import os
@@ -26,11 +31,13 @@ from jflt.languages.language import Defaults, Language, regular_language
 from jflt.languages.machine import Machine, UnknownMachine, checked_alphabet
 from jflt.languages.transduction import stored_transduction
 
-_Alphabet = str | Sequence[str]
+_GRAMMAR_MEGABYTES = 1
+# The path may be followed by an option, as in machine.att:start=2.
+_FILE = re.compile(r"(?is)(?P<path>.*\.(?P<format>att|dot|gv|p?cfg))(:(?P<option>\w*=.*))?")
 
 
 def language(
-    name: str | os.PathLike[str] | Language, alphabet: _Alphabet | None = None
+    name: str | os.PathLike[str] | Language, alphabet: str | Sequence[str] | None = None
 ) -> Language:
     """Finds a language by its name, or reads it from its definition.
 
@@ -44,31 +51,37 @@ def language(
 
     Raises:
         UsageError: The name is unknown, or the definition is malformed or too large.
+
+    Example:
+        >>> jflt.language("tomita-4").accepts("0010")
+        True
+        >>> jflt.language("regex:(ab|ba)*").alphabet
+        ('a', 'b')
     """
     symbols = None if alphabet is None else checked_alphabet(alphabet)
     if isinstance(name, Language):
         found = name
-    elif is_written(text := str(name)):
-        found = written_language(text, symbols)
-    elif is_reference(text):
-        found = _imported(text)
+    elif is_regex_or_file(str(name)):
+        found = _regex_or_file(str(name), symbols)
+    elif is_reference(str(name)):
+        found = _imported(str(name))
     else:
-        found = _named(text)
+        found = _built_in(str(name))
     if symbols and set(symbols) != set(found.alphabet):
         raise UsageError(
             f"{found} has an alphabet of its own; --alphabet is for a regex, or the file of an "
             "automaton or a grammar."
         )
-    machines.voice_doubt(found.machine)
+    machines.log_pending_warning(found.machine)
     return found
 
 
 def takes_alphabet(name: object) -> bool:
-    """Only a regex and a file do, as every other language has its own symbols."""
-    return not isinstance(name, Language) and is_written(str(name))
+    """Says whether --alphabet applies to a value of --lang, as it does to a regex and a file."""
+    return not isinstance(name, Language) and is_regex_or_file(str(name))
 
 
-def _named(name: str) -> Language:
+def _built_in(name: str) -> Language:
     try:
         return from_catalogue(name)
     except UsageError as error:
@@ -91,22 +104,83 @@ def _imported(reference: str) -> Language:
     return found
 
 
-def without_code(spec: Language) -> Language:
-    """Identifies a language in code by its behaviour in the trial alone, as format 1 did."""
-    if not spec.definition or "code" not in spec.definition:
-        return spec
-    kept = {key: value for key, value in spec.definition.items() if key != "code"}
-    return spec.with_definition(kept)
+def is_regex_or_file(text: str) -> bool:
+    """Says whether a value of --lang is a regex, or the path of an automaton or a grammar."""
+    return text.startswith("regex:") or bool(_FILE.fullmatch(text))
+
+
+def _regex_or_file(text: str, alphabet: tuple[str, ...] | None) -> Language:
+    """Compiles a regex or reads a file. Results are cached, so a sweep logs each notice once."""
+    file = _FILE.fullmatch(text)
+    if text.startswith("regex:") or not file:
+        return _from_regex(text, alphabet)
+    path = parsing.path(file["path"])
+    status = path.stat() if os.path.isfile(path) else None  # noqa: PTH113 (it never raises)
+    version = (status.st_mtime_ns, status.st_size) if status else None
+    return _from_file(*file.group("path", "format", "option"), alphabet, path.absolute(), version)
+
+
+def grammar_language(name: str, grammar: Grammar) -> Language:
+    """Makes the language of a grammar. A run stores the grammar's rules."""
+    kind = "probabilistic context-free" if grammar.is_probabilistic else "context-free"
+    about = f"a {kind} grammar"
+    return Language(name, about, GrammarMachine(grammar), Defaults(), definition=grammar.definition)
+
+
+@functools.lru_cache(maxsize=64)
+def _from_regex(text: str, alphabet: tuple[str, ...] | None) -> Language:
+    table = compile_regex(text.removeprefix("regex:"), alphabet)
+    if not alphabet:
+        written = [symbol for symbol in table.alphabet if symbol in text]
+        notice_letters_like_epsilon(text, written, "nothing, as in (a|)b, or use a?b")
+    return regular_language(text, table)
+
+
+@functools.lru_cache(maxsize=64)
+def _from_file(
+    path: str, format: str, option: str | None, alphabet: tuple[str, ...] | None, *_version: object
+) -> Language:
+    """Reads an automaton or a grammar. `_version` only tells the cache that the file changed."""
+    name, is_att = Path(path).name, format.lower() == "att"
+    if option is None and format.lower().endswith("cfg"):
+        lines = automaton_lines(path, _GRAMMAR_MEGABYTES)
+        return grammar_language(name, read_grammar(lines, path, alphabet))
+    if option is None:
+        table = read_att(path, alphabet) if is_att else read_dot(path, alphabet)
+        return regular_language(name, table)
+    start = re.fullmatch("start=([0-9]{1,19})", option)
+    if not is_att or not start:
+        raise UsageError(
+            f"{path} cannot take {option!r}; only an .att file has an option, as in m.att:start=0."
+        )
+    return regular_language(f"{name}:{option}", read_att(path, alphabet, int(start[1])))
+
+
+def without_code(lang: Language) -> Language:
+    """Returns the language with the fingerprint that run folders of format 1 give it.
+
+    They identify custom code by its behaviour on some trial strings alone, without the digest of
+    the code. Any other language is returned as it is.
+    """
+    if not lang.definition or "code" not in lang.definition:
+        return lang
+    kept = {key: value for key, value in lang.definition.items() if key != "code"}
+    return lang.with_definition(kept)
 
 
 def file_language(name: str, alphabet: Sequence[str], columns: Sequence[str]) -> Language:
+    """Makes a language that is known only from a dataset, whose labels have these columns."""
     return from_stored(
         {"name": name, "alphabet": alphabet, "kind": "file", "columns": list(columns)}
     )
 
 
 def from_stored(stored: Mapping[str, Any]) -> Language:
-    """Undoes `Language.stored`, without running any code of the user's."""
+    """Rebuilds a language from `Language.stored`, without running any custom code.
+
+    Automata, grammars and counter machines are stored whole. Custom code and a dataset's labels are
+    not, so such a language gets an `UnknownMachine`, which says why it cannot label new strings.
+    """
     name, alphabet, kind = stored["name"], tuple(stored["alphabet"]), stored["kind"]
     if kind == "dfa":
         return regular_language(
@@ -117,9 +191,9 @@ def from_stored(stored: Mapping[str, Any]) -> Language:
     definition = {key: value for key, value in stored.items() if key not in ("name", "alphabet")}
     if "output_alphabet" in stored:
         return stored_transduction(name, alphabet, definition)
-    found: Machine
+    machine: Machine
     if kind == "counters":
-        found = machines.CounterMachine(
+        machine = machines.CounterMachine(
             alphabet, stored["counters"], stored["rules"], stored["accepting"]
         )
     elif kind == "code":
@@ -127,57 +201,8 @@ def from_stored(stored: Mapping[str, Any]) -> Language:
             f"the language {name} is code, which a run does not store; name it with "
             "--lang=module:name, or jflt.restore(lang=...)."
         )
-        found = UnknownMachine(alphabet, why)
+        machine = UnknownMachine(alphabet, why)
     else:
         why = f"{name} was labelled by its files, so there is no machine to label other strings."
-        found = UnknownMachine(alphabet, why, stored["columns"])
-    return Language(name, kind, found, Defaults(), definition=definition)
-
-
-_GRAMMAR_MEGABYTES = 1
-_FILE = re.compile(r"(?is)(?P<path>.*\.(?P<format>att|dot|gv|p?cfg))(:(?P<option>\w*=.*))?")
-
-
-def is_written(text: str) -> bool:
-    return text.startswith("regex:") or bool(_FILE.fullmatch(text))
-
-
-def written_language(text: str, alphabet: tuple[str, ...] | None) -> Language:
-    """Reads a text that `is_written`. Results are kept, so a sweep gives each notice once."""
-    if text.startswith("regex:") or not (file := _FILE.fullmatch(text)):
-        return _regex(text, alphabet)
-    path = parsing.path(file["path"])
-    status = path.stat() if os.path.isfile(path) else None  # noqa: PTH113 (it never raises)
-    version = status and (status.st_mtime_ns, status.st_size)
-    return _file(*file.group("path", "format", "option"), alphabet, path.absolute(), version)
-
-
-def grammar_language(name: str, grammar: Grammar) -> Language:
-    about = f"a {'probabilistic ' * grammar.is_probabilistic}context-free grammar"
-    return Language(name, about, GrammarMachine(grammar), Defaults(), definition=grammar.definition)
-
-
-@functools.lru_cache(maxsize=64)
-def _regex(text: str, alphabet: tuple[str, ...] | None) -> Language:
-    table = compile_regex(text.removeprefix("regex:"), alphabet)
-    if not alphabet:
-        written = [symbol for symbol in table.alphabet if symbol in text]
-        notice_letters_like_epsilon(text, written, "nothing, as in (a|)b, or use a?b")
-    return regular_language(text, table)
-
-
-@functools.lru_cache(maxsize=64)
-def _file(
-    path: str, format: str, option: str | None, alphabet: tuple[str, ...] | None, *_version: object
-) -> Language:
-    name, is_att = Path(path).name, format.lower() == "att"
-    if option is None and format.lower().endswith("cfg"):
-        lines = automaton_lines(path, _GRAMMAR_MEGABYTES)
-        return grammar_language(name, read_grammar(lines, path, alphabet))
-    if option is None:
-        return regular_language(name, (read_att if is_att else read_dot)(path, alphabet))
-    if not (is_att and (start := re.fullmatch("start=([0-9]{1,19})", option))):
-        raise UsageError(
-            f"{path} cannot take {option!r}; only an .att file has an option, as in m.att:start=0."
-        )
-    return regular_language(f"{name}:{option}", read_att(path, alphabet, int(start[1])))
+        machine = UnknownMachine(alphabet, why, stored["columns"])
+    return Language(name, kind, machine, Defaults(), definition=definition)

@@ -1,4 +1,8 @@
-"""The deterministic machine, from which membership, targets and counts are derived."""
+"""`Machine`, the deterministic machine that defines a language, and the finite automaton `Dfa`.
+
+A language needs only a start state, a step and a test for acceptance. Membership, the targets of
+the tasks, the number of members and a uniform sampler are all derived from these three.
+"""
 
 import abc
 import itertools
@@ -9,35 +13,55 @@ import numpy as np
 
 from jflt._base.errors import UsageError
 
-Word = tuple[int, ...]  # symbols, as indices into the alphabet
-State = Any  # anything hashable; None is the dead state
+Word = tuple[int, ...]  # A string, as indices into the alphabet.
+State = Any  # Anything hashable. None is the dead state.
 
 MAX_SYMBOLS = 1_024
 
 
 def checked_alphabet(given: str | Iterable[str]) -> tuple[str, ...]:
-    """Text is one symbol a character, or, if it has spaces, tokens between them."""
-    symbols = tuple(given.split() if isinstance(given, str) and " " in given.strip() else given)
+    """Reads and checks an alphabet that a user gave.
+
+    Args:
+        given: The symbols, or text. Text is split at its spaces if it has any, as in "PUSH POP".
+            Otherwise each character is a symbol.
+
+    Raises:
+        UsageError: There are too few or too many symbols, or one is repeated or not allowed.
+    """
+    if isinstance(given, str) and " " in given.strip():
+        given = given.split()
+    symbols = tuple(given)
     if not 1 <= len(symbols) <= MAX_SYMBOLS:
         raise UsageError(f"an alphabet has 1 to {MAX_SYMBOLS:,} symbols, not {len(symbols):,}.")
     if not all(isinstance(symbol, str) and symbol for symbol in symbols):
         raise UsageError("the symbols of an alphabet must be non-empty strings.")
     if len(set(symbols)) < len(symbols) or "END" in symbols:
         raise UsageError("an alphabet must not repeat a symbol, nor hold END.")
-    if any(len(s) > 1 for s in symbols) and any(s.split() != [s] for s in symbols):
+    is_spaced = any(len(symbol) > 1 for symbol in symbols)
+    if is_spaced and any(symbol.split() != [symbol] for symbol in symbols):
         raise UsageError("tokens are written with spaces between them, so they cannot hold any.")
     return symbols
 
 
 class Machine(abc.ABC):
-    """Reads a word symbol by symbol, and dies exactly when no member extends what it has read."""
+    """Reads a word symbol by symbol. It may have infinitely many states, as with a stack.
+
+    A subclass sets `alphabet` and `start`, and implements `step` and `accepts`. It must keep one
+    rule: the machine dies, which means that `step` returns None, exactly when no member starts with
+    what it has read. The legal next symbols are then those that do not kill it.
+
+    Attributes:
+        alphabet: The symbols. `step` receives an index into them.
+        start: The state before any symbol. States are hashable, and None is the dead state.
+    """
 
     alphabet: tuple[str, ...]
     start: State
 
     @abc.abstractmethod
     def step(self, state: State, symbol: int) -> State | None:
-        """Gives the state after `symbol`, or None if no member continues that way."""
+        """Returns the state after `symbol`, or None if no member continues that way."""
 
     @abc.abstractmethod
     def accepts(self, state: State) -> bool:
@@ -52,25 +76,28 @@ class Machine(abc.ABC):
         return False
 
     def counters(self, state: State) -> tuple[int, ...]:
-        """Gives what a probe may look for in a model, if the machine counts anything."""
+        """Returns the machine's counters, if it has any, which a probe may look for in a model."""
         return ()
 
     def trace(self, live_word: Word) -> list[State]:
-        """Gives the state after each symbol."""
+        """Returns the state after each symbol of a live prefix."""
         return list(itertools.accumulate(live_word, self.step, initial=self.start))[1:]
 
     def live_prefix(self, word: Word) -> Word:
         """Cuts the word before the first symbol after which no member can follow."""
         state = self.start
         for length, symbol in enumerate(word):
-            if (state := self.step(state, symbol)) is None:
+            state = self.step(state, symbol)
+            if state is None:
                 return word[:length]
         return word
 
     def is_member(self, word: Word) -> bool:
-        return (state := self.run(word)) is not None and self.accepts(state)
+        state = self.run(word)
+        return state is not None and self.accepts(state)
 
     def run(self, word: Word) -> State | None:
+        """Returns the state after the whole word, or None if the machine dies on the way."""
         state = self.start
         for symbol in word:
             if state is None:
@@ -80,15 +107,35 @@ class Machine(abc.ABC):
 
 
 class Foreseeing(Machine):
-    """A machine whose steps are dear, and which knows the legal symbols without trying each."""
+    """A machine whose steps are costly, and which knows the legal symbols without trying each."""
 
     @abc.abstractmethod
     def legal_after_each(self, words: Sequence[Word]) -> np.ndarray:
-        """Gives uint8 [positions of all words, symbols + END]."""
+        """Says what may follow each position of each word.
+
+        Returns:
+            uint8 [positions of all words, symbols + 1], with 1 where a symbol is legal. The last
+            column is END.
+        """
 
 
 class Dfa(Machine):
-    """A finite automaton, trimmed so that states that cannot reach acceptance are dead."""
+    """A deterministic finite automaton. States from which no member can be finished are dropped.
+
+    Args:
+        alphabet: The symbols.
+        arcs: `arcs[state][symbol]` is the next state, and a missing arc rejects. The first state
+            listed is the start.
+        accepting: The states in which a member may end.
+
+    Attributes:
+        states: The live states, in the order in which they were listed.
+
+    Example:
+        >>> no_bb = Dfa("ab", {0: {"a": 0, "b": 1}, 1: {"a": 0}}, accepting={0, 1})
+        >>> no_bb.is_member((1, 0, 1))  # bab
+        True
+    """
 
     def __init__(
         self,
@@ -96,17 +143,9 @@ class Dfa(Machine):
         arcs: Mapping[Any, Mapping[str, Hashable]],
         accepting: Collection[Hashable],
     ) -> None:
-        """`arcs[state][symbol]` is the next state; the first state listed is the start."""
         self.alphabet = tuple(alphabet)
         self._accepting = frozenset(accepting)
-        sources: dict[Hashable, set[Hashable]] = {}
-        for state, row in arcs.items():
-            for target in row.values():
-                sources.setdefault(target, set()).add(state)
-        live, frontier = set(accepting), set(accepting)
-        while frontier:
-            frontier = {source for state in frontier for source in sources.get(state, ())} - live
-            live |= frontier
+        live = _live_states(arcs, accepting)
         index = {symbol: number for number, symbol in enumerate(self.alphabet)}
         self._arcs = {
             (state, index[symbol]): target
@@ -128,14 +167,37 @@ class Dfa(Machine):
         return all(self.step(state, symbol) == state for state in self.states)
 
 
+def _live_states(
+    arcs: Mapping[Any, Mapping[str, Hashable]], accepting: Collection[Hashable]
+) -> set[Hashable]:
+    """Finds the states that can reach an accepting one, by following the arcs backwards."""
+    sources: dict[Hashable, set[Hashable]] = {}
+    for state, row in arcs.items():
+        for target in row.values():
+            sources.setdefault(target, set()).add(state)
+    live, frontier = set(accepting), set(accepting)
+    while frontier:
+        frontier = {source for state in frontier for source in sources.get(state, ())} - live
+        live |= frontier
+    return live
+
+
 class UnknownMachine(Machine):
-    """Stands for a language whose members are not known here: that of a file, or one in code."""
+    """Stands in where the members are not known, and refuses every question about them.
+
+    That is so for a language that only its files label, for custom code in a run that was restored
+    without that code, and for a transduction.
+
+    Attributes:
+        why: The message of the refusal.
+        columns: The names of the label columns, if files label the language.
+    """
 
     start = 0
 
     def __init__(self, alphabet: Sequence[str], why: str, columns: Sequence[str] = ()) -> None:
         self.alphabet, self.why = tuple(alphabet), why
-        self.columns = tuple(columns)  # of a file's own labels
+        self.columns = tuple(columns)
 
     def step(self, state: State, symbol: int) -> State | None:
         raise UsageError(self.why)

@@ -52,7 +52,7 @@ def test_the_wildcard_is_each_symbol_that_the_file_does_not_name():
     ("name", "cause"),
     [
         ("flags.att", "line 1: @P.F.ON@ is a flag diacritic"),
-        ("two-machines.att", "line 3: `--` parts several automata"),
+        ("two-machines.att", "line 3: `--` separates several automata"),
         ("wildcard.att", "line 1: .*--alphabet"),
         ("infinity.att:start=7", "no state 7"),
         ("infinity.att:first=0", "start=0"),

@@ -1,0 +1,15 @@
+"""Finite automata: building and minimising them, reading them, and their algebra.
+
+Every way to write a regular language ends in a minimal `Table`:
+
+    tables.py       `Table`, an automaton as two arrays, and how to build, minimise and combine them
+    regex.py        from a regular expression to a table
+    nfa.py          from a nondeterministic automaton to a table; the two readers below fill one in
+    att.py          reads AT&T's text form, as OpenFst, foma and HFST write it
+    dot.py          reads and writes Graphviz drawings
+    dot_syntax.py   the parser for Graphviz's language, which knows nothing of automata
+    monoids.py      the syntactic monoid of a table, which decides whether a language is star-free
+
+A short regex or file can stand for a vast automaton, so each step has a limit on its size or its
+work, and raises `UsageError` past it.
+"""

@@ -1,4 +1,15 @@
-"""Reads an automaton in AT&T's text form, as OpenFst, foma and HFST write it."""
+"""Reads an automaton in AT&T's text form, as OpenFst, foma and HFST write it.
+
+Each line is an arc, `source target symbol [symbol] [weight]`, or an accepting state,
+`state [weight]`. This file accepts `(ab)*`:
+
+    0 1 a
+    1 0 b
+    0
+
+The form also serves for transducers and weighted automata, which are refused. The tools disagree
+on details, such as which state starts; docs/languages.md says how each is read.
+"""
 
 import logging
 import math
@@ -20,7 +31,7 @@ _NUMBER = re.compile(r"[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|inf|infinity)", re.
 
 
 def read_att(path: str, alphabet: Sequence[str] | None, start: int | None = None) -> tables.Table:
-    """Arcs are `source target symbol [symbol] [weight]`, and `state [weight]` accepts.
+    """Reads the automaton in an AT&T file.
 
     Args:
         path: The file.
@@ -39,7 +50,7 @@ def read_att(path: str, alphabet: Sequence[str] | None, start: int | None = None
     weight_at = _place_of_weights(fields for _, fields in _rows(lines))
     nfa = Nfa(path, alphabet)
     labels: dict[str, Label] = {}
-    first = None
+    first = None  # The state of the first line.
     for number, fields in _rows(lines):
         where = f"{path}, line {number}"
         _check_shape(fields, where)
@@ -47,8 +58,10 @@ def read_att(path: str, alphabet: Sequence[str] | None, start: int | None = None
         first = source if first is None else first
         nfa.add_state(source)
         if len(fields) <= 2:
-            is_final = _is_present(fields[1:], where)
-            (nfa.accepting.add if is_final else nfa.accepting.discard)(source)
+            if _is_present(fields[1:], where):
+                nfa.accepting.add(source)
+            else:
+                nfa.accepting.discard(source)
             continue
         for text in fields[2:weight_at]:
             if text not in labels:
@@ -61,8 +74,8 @@ def read_att(path: str, alphabet: Sequence[str] | None, start: int | None = None
         if _is_present(fields[weight_at:], where):
             nfa.add_arc(source, labels[fields[2]], int(fields[1]))
     if start is None and first is not None:
-        is_fomas = any(name in labels for name in _ONLY_IN_FOMA_AND_HFST)
-        start = _implied_start(nfa, first, is_fomas, path)
+        has_foma_labels = any(name in labels for name in _ONLY_IN_FOMA_AND_HFST)
+        start = _implied_start(nfa, first, has_foma_labels, path)
     if start is not None and start not in nfa:
         raise UsageError(f"{path} has no state {start} to start from.")
     return nfa.table([] if start is None else [start])
@@ -79,7 +92,10 @@ def _rows(lines: list[str]) -> Iterator[tuple[int, list[str]]]:
 
 
 def _place_of_weights(rows: Iterable[list[str]]) -> int:
-    """An acceptor has its weight where a transducer has its output, so the whole file decides."""
+    """Returns the index of the field that holds an arc's weight.
+
+    An acceptor has its weight where a transducer has its output, so the whole file decides.
+    """
     endings = {tuple(fields[2:]) for fields in rows if len(fields) > 3}
     repeats_symbols = all(ending[0] == ending[1] for ending in endings)
     is_acceptor = all(len(ending) == 2 and _NUMBER.fullmatch(ending[1]) for ending in endings)
@@ -88,7 +104,7 @@ def _place_of_weights(rows: Iterable[list[str]]) -> int:
 
 def _check_shape(fields: list[str], where: str) -> None:
     if fields == ["--"]:
-        raise UsageError(f"{where}: `--` parts several automata; keep one of them in a file.")
+        raise UsageError(f"{where}: `--` separates several automata; keep one of them in a file.")
     states = fields[:2] if len(fields) > 2 else fields[:1]
     if len(fields) > 5 or not all(state.isdecimal() and len(state) < 20 for state in states):
         raise UsageError(
@@ -98,7 +114,10 @@ def _check_shape(fields: list[str], where: str) -> None:
 
 
 def _is_present(weights: list[str], where: str) -> bool:
-    """Weights are costs: 0 is a plain arc or accepting state, and Infinity is none at all."""
+    """Says whether an arc or an accepting state exists, given its weight if it has one.
+
+    Weights are costs: 0 is a plain arc or accepting state, and Infinity is none at all.
+    """
     if not weights:
         return True
     cost = float(weights[0]) if _NUMBER.fullmatch(weights[0]) else math.nan
@@ -111,6 +130,7 @@ def _is_present(weights: list[str], where: str) -> bool:
 
 
 def _label(nfa: Nfa, text: str, alphabet: Sequence[str] | None, where: str, line: int) -> Label:
+    """Reads an arc's label, with the special names of foma and HFST."""
     if _FLAG.fullmatch(text):
         raise UsageError(
             f"{where}: {text} is a flag diacritic. Compile the flags away first, as foma's "
@@ -133,11 +153,11 @@ def _label(nfa: Nfa, text: str, alphabet: Sequence[str] | None, where: str, line
     return nfa.label(text, line)
 
 
-def _implied_start(nfa: Nfa, first: int, is_fomas: bool, path: str) -> int:
-    """OpenFst starts at the first line, and foma and HFST at state 0.
+def _implied_start(nfa: Nfa, first: int, has_foma_labels: bool, path: str) -> int:
+    """Chooses the start: that of the first line, as in OpenFst, or 0, as in foma and HFST.
 
-    Those two write state 0 first, so another order speaks for OpenFst. It is overruled by their
-    own labels, and by a state 0 that leads to the first line's state and would be cut off.
+    Those two write state 0 first, so another order speaks for OpenFst. That is overruled by labels
+    that only they use, and by a state 0 that leads to the first line's state and would be cut off.
     """
     if first == 0 or 0 not in nfa:
         return first
@@ -146,7 +166,7 @@ def _implied_start(nfa: Nfa, first: int, is_fomas: bool, path: str) -> int:
         0: "state 0, as in foma and HFST",
     }
     is_cut_off = nfa.reaches(0, first) and not nfa.reaches(first, 0)
-    taken, other = (0, first) if is_fomas or is_cut_off else (first, 0)
+    taken, other = (0, first) if has_foma_labels or is_cut_off else (first, 0)
     logging.getLogger("jflt").warning(
         "%s is taken to start at %s. For %s, write --lang=%s:start=%d.",
         *(path, readings[taken], readings[other], path, other),

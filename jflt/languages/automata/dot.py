@@ -1,4 +1,11 @@
-"""Automata as Graphviz drawings: reading those of AALpy, LearnLib and jflt, and writing jflt's."""
+"""Automata as Graphviz drawings: reading those of AALpy, LearnLib and jflt, and writing jflt's.
+
+`dot_syntax.py` parses the text into nodes and edges, and this module gives them their meaning. A
+double circle accepts, an edge's label lists its symbols, and an arrow from a start marker, which is
+an invisible node, points at a start state:
+
+    digraph { __start0 -> s0; s0 [shape=doublecircle]; s0 -> s1 [label=a]; s1 -> s0 [label=b] }
+"""
 
 import collections
 import html
@@ -19,7 +26,7 @@ _ATTRIBUTES = frozenset(("alphabet", "dir", "label", "peripheries", "shape", "st
 _UNSEEN_SHAPES = ("none", "plain", "plaintext", "point")
 _ACCEPTING_SHAPES = ("doublecircle", "doubleoctagon")
 _ESCAPE = re.compile(r"&#([0-9]{1,7});|&\w{1,32};|\\\\")
-# It may be a list, one token, an input with its output, or text with markup.
+# Such a label could be a list, one token, an input with its output, or text with markup.
 _UNCLEAR_LABEL = re.compile(r"\S\s*+,\s*+\S|\S\s++/\s++\S|</\w+>|<\w+/>")
 
 
@@ -41,21 +48,26 @@ def write_dot(
     for source, symbol, target in arcs:
         labels[source, target].append(symbol)
     lines = ["rankdir=LR", f"alphabet={_quoted(alphabet)}", "node [shape=circle]"]
-    lines += [] if is_empty else ["start [shape=point]", "start -> q0"]
+    if not is_empty:
+        lines += ["start [shape=point]", "start -> q0"]
     lines += [f"q{state} [shape=doublecircle]" for state in accepting]
-    lines += [f"q{a} -> q{b} [label={_quoted(symbols)}]" for (a, b), symbols in labels.items()]
+    for (source, target), symbols in labels.items():
+        lines.append(f"q{source} -> q{target} [label={_quoted(symbols)}]")
     return "digraph {\n" + "".join(f"  {line};\n" for line in lines) + "}"
 
 
 def _quoted(symbols: Iterable[str]) -> str:
-    """Spaces part the symbols, so a symbol that is itself blank is written by its number."""
+    """Writes symbols as one label. Spaces separate them, so a blank is written by its code."""
     escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
-    texts = (f"&#{ord(s)};" if s.isspace() or s == "\0" else s.translate(escapes) for s in symbols)
+    texts = (
+        f"&#{ord(symbol)};" if symbol.isspace() or symbol == "\0" else symbol.translate(escapes)
+        for symbol in symbols
+    )
     return f'"{" ".join(texts)}"'
 
 
 def read_dot(path: str, alphabet: Sequence[str] | None) -> tables.Table:
-    """An arrow from an unseen node marks a start, and a double circle accepts.
+    """Reads the automaton in a DOT file.
 
     Args:
         path: The file.
@@ -88,6 +100,8 @@ def _accepts(node: Attributes) -> bool:
 
 
 def _start_markers(graph: Graph) -> set[str]:
+    """Returns the nodes that only point at a start: unseen, and with only unlabelled edges out."""
+
     def is_unseen(name: str) -> bool:
         node = graph.nodes[name]
         is_hidden = node.get("shape") in _UNSEEN_SHAPES or "invis" in node.get("style", "")
@@ -101,6 +115,7 @@ def _start_markers(graph: Graph) -> set[str]:
 def _check_is_one_acceptor(
     graph: Graph, markers: set[str], accepting: Collection[object], path: str
 ) -> None:
+    """Refuses a drawing that is not one automaton with a start and an accepting state."""
     if not graph.nodes:
         return  # This is how `describe` draws the empty language.
     if not markers:
@@ -133,21 +148,24 @@ def _add_arcs(nfa: Nfa, edges: list[Edge], alphabet: Sequence[str] | None, path:
     labels: dict[str, list[Label]] = {}
     arcs = 0
     for tail, head, attributes, line in edges:
-        if (text := attributes.get("label", "")) not in labels:
+        text = attributes.get("label", "")
+        if text not in labels:
             symbols = _symbols(text, listed, f"{path}, line {line}")
             labels[text] = [nfa.label(symbol, line) for symbol in symbols]
-        if (arcs := arcs + len(labels[text])) > _MAX_ARCS:
+        arcs += len(labels[text])
+        if arcs > _MAX_ARCS:
             raise UsageError(f"{path} has more than {_MAX_ARCS:,} arcs, the limit.")
         for label in labels[text]:
             nfa.add_arc(tail, label, head)
-    if not listed and (several := [text for text in labels if len(labels[text]) > 1]):
+    several = [text for text in labels if len(labels[text]) > 1]
+    if several and not listed:
         logging.getLogger("jflt").warning(
             "In %s, a label such as %r is read as a choice of symbols.", path, several[0][:40]
         )
 
 
 def _symbols(label: str, alphabet: Collection[str], where: str) -> list[str]:
-    """Spaces part a label's symbols. Commas do so only where the alphabet shows it."""
+    """Splits a label into symbols, at spaces. Commas split it only where the alphabet shows so."""
     words = _words(label)
     if not words:
         raise UsageError(
@@ -155,7 +173,9 @@ def _symbols(label: str, alphabet: Collection[str], where: str) -> list[str]:
         )
     if alphabet and any(word not in alphabet for word in words):
         parts = [part for word in words for part in word.split(",") if part]
-        if parts and all(p in alphabet or label_of(p, alphabet) is Special.EMPTY for p in parts):
+        if parts and all(
+            part in alphabet or label_of(part, alphabet) is Special.EMPTY for part in parts
+        ):
             return parts
     if not alphabet and _UNCLEAR_LABEL.search(label):
         raise UsageError(
@@ -166,8 +186,8 @@ def _symbols(label: str, alphabet: Collection[str], where: str) -> list[str]:
 
 
 def _words(text: str) -> list[str]:
-    """Graphviz's escapes for a new line part symbols as spaces do."""
-    lines = re.sub(r"\\(.)", lambda m: " " if m[1] in "nlr" else m[0], text)
+    """Splits text at spaces and at Graphviz's escapes for a new line, and undoes other escapes."""
+    lines = re.sub(r"\\(.)", lambda escape: " " if escape[1] in "nlr" else escape[0], text)
     return [_ESCAPE.sub(_unescaped, word) for word in lines.split()]
 
 

@@ -1,4 +1,7 @@
-"""Parses Graphviz's DOT into nodes and edges with their attributes.
+"""Parses Graphviz's language, DOT, into nodes and edges with their attributes.
+
+It knows nothing of automata; `dot.py` gives the graph its meaning. `_tokens` cuts the text into
+tokens, and `_Parser` reads them by recursive descent.
 
 pydot is not used: it takes milliseconds for each edge, and time exponential in the nesting.
 """
@@ -33,6 +36,8 @@ Attributes = dict[str, str]
 
 
 class Edge(NamedTuple):
+    """An arrow from the node `tail` to the node `head`, and the line on which it was written."""
+
     tail: str
     head: str
     attributes: Attributes
@@ -41,6 +46,15 @@ class Edge(NamedTuple):
 
 @dataclasses.dataclass
 class Graph:
+    """A parsed graph.
+
+    Attributes:
+        attributes: Those of the graph as a whole.
+        nodes: The attributes of each node, by its name.
+        edges: The edges, in the order in which they were written.
+        is_strict: Whether it is declared `strict`, so that Graphviz merges parallel edges.
+    """
+
     attributes: Attributes = dataclasses.field(default_factory=dict)
     nodes: dict[str, Attributes] = dataclasses.field(default_factory=dict)
     edges: list[Edge] = dataclasses.field(default_factory=list)
@@ -54,7 +68,15 @@ class _Token(NamedTuple):
 
 
 class _Scope:
-    """A graph or subgraph. Its defaults reach only what is first named after they are set."""
+    """A graph or subgraph that is being read.
+
+    Attributes:
+        depth: How many graphs lie around it.
+        defaults: The attributes set for "graph", "node" and "edge". They apply only to what is
+            first named after they are set.
+        nodes: The nodes named in it, as an ordered set.
+        named: Its subgraphs that have a name, since a later statement may open one again.
+    """
 
     def __init__(self, parent: "_Scope | None") -> None:
         self.depth: int = parent.depth + 1 if parent else 0
@@ -84,7 +106,9 @@ def parse_dot(text: str, source: str, wanted: frozenset[str]) -> Graph:
 
 
 def _tokens(text: str, source: str) -> Iterator[_Token]:
-    place = counted = 0
+    """Yields the tokens without spaces and comments, and then "end" for as long as it is asked."""
+    place = 0
+    counted = 0  # Line breaks have been counted up to this index.
     line = 1
     while match := _TOKEN.match(text, place):
         kind = str(match.lastgroup)
@@ -113,6 +137,7 @@ def _unquoted(text: str) -> str:
 
 
 def _end_of_html(text: str, start: int) -> int | None:
+    """Returns the index after the `>` that closes the `<` at `start`, or None if none does."""
     depth = 0
     for angle in _ANGLE.finditer(text, start):
         depth += 1 if angle[0] == "<" else -1
@@ -122,6 +147,8 @@ def _end_of_html(text: str, start: int) -> int | None:
 
 
 class _Parser:
+    """Reads one graph, looking one token ahead. Each method reads the construct it is named for."""
+
     def __init__(self, text: str, source: str, wanted: frozenset[str]) -> None:
         self._source, self._wanted = source, wanted
         self._tokens = _tokens(text, source)
@@ -134,7 +161,8 @@ class _Parser:
         self._take("digraph", "`digraph`")
         if self._next.kind == "name":
             self._name()
-        self._block(scope := _Scope(None))
+        scope = _Scope(None)
+        self._block(scope)
         self._take("end", "the end of the file, which holds one graph")
         self._graph.attributes = dict(scope.defaults["graph"])
         return self._graph
@@ -143,11 +171,14 @@ class _Parser:
         return UsageError(f"{self._source}, line {self._next.line}: {message}.")
 
     def _skip(self, kind: str) -> bool:
-        if found := self._next.kind == kind:
+        """Consumes the next token if it is of this kind, and says whether it was."""
+        found = self._next.kind == kind
+        if found:
             self._next = next(self._tokens)
         return found
 
     def _take(self, kind: str, expected: str) -> str:
+        """Consumes a token of this kind and returns its text. `expected` names it in the error."""
         token = self._next
         if not self._skip(kind):
             found = "the file ends" if token.kind == "end" else f"found {token.text[:40]!r}"
@@ -167,6 +198,7 @@ class _Parser:
             self._skip(";")
 
     def _statement(self, scope: _Scope) -> None:
+        """Reads defaults such as `node [...]`, a setting `name=value`, nodes, or edges."""
         kind, line = self._next.kind, self._next.line
         if kind in scope.defaults:
             self._skip(kind)
@@ -175,23 +207,30 @@ class _Parser:
         first = None if kind in ("{", "subgraph") else self._name("a node, an edge or `}`")
         if first is not None and self._skip("="):
             value = self._name("a value")
-            scope.defaults["graph"].update({first: value} if first in self._wanted else {})
+            if first in self._wanted:
+                scope.defaults["graph"][first] = value
             return
-        ends = [self._end(scope, first)]
+        ends = [self._endpoint(scope, first)]
         while self._skip("->"):
-            ends.append(self._end(scope, None))
+            ends.append(self._endpoint(scope, None))
         attributes = self._attributes()
         if len(ends) == 1:
-            for node in ends[0] if first is not None else ():
-                self._graph.nodes[node].update(attributes)
+            if first is not None:  # Attributes after a lone subgraph do not reach its nodes.
+                for node in ends[0]:
+                    self._graph.nodes[node].update(attributes)
             return
         attributes = dict(scope.defaults["edge"]) | attributes
         for tails, heads in itertools.pairwise(ends):
             self._spend(len(tails) * len(heads))
-            self._graph.edges += (Edge(t, h, attributes, line) for t in tails for h in heads)
+            self._graph.edges += (
+                Edge(tail, head, attributes, line) for tail in tails for head in heads
+            )
 
-    def _end(self, scope: _Scope, first: str | None) -> Collection[str]:
-        """Reads what may stand beside an arrow: a subgraph, or nodes with commas between them."""
+    def _endpoint(self, scope: _Scope, first: str | None) -> Collection[str]:
+        """Reads what may stand beside an arrow: a subgraph, or nodes with commas between them.
+
+        `first` is the name of the first node, if the caller has already read it.
+        """
         if first is None and self._next.kind in ("{", "subgraph"):
             return self._subgraph(scope)
         nodes = [self._node(scope, self._name("a node") if first is None else first)]
@@ -208,7 +247,7 @@ class _Parser:
         return name
 
     def _subgraph(self, scope: _Scope) -> Collection[str]:
-        """Gives a view of its nodes, as the same statement may open it again and add more."""
+        """Returns a live view of its nodes, as the same statement may reopen it and add more."""
         if scope.depth == _MAX_NESTING:
             raise self._error(f"subgraphs are nested more than {_MAX_NESTING} deep, the limit")
         inner = _Scope(scope)
@@ -235,4 +274,6 @@ class _Parser:
     def _spend(self, count: int) -> None:
         self._work += count
         if self._work > _MAX_EDGES:
-            raise self._error(f"over {_MAX_EDGES:,} edges and members of subgraphs, the limit")
+            raise self._error(
+                f"the graph has over {_MAX_EDGES:,} edges and members of subgraphs, the limit"
+            )

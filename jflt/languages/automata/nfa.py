@@ -1,4 +1,8 @@
-"""An automaton as a file gives it, with empty moves and choices, and how it becomes a table."""
+"""A nondeterministic automaton as a file gives it, and how it becomes a minimal table.
+
+The readers in `att.py` and `dot.py` add a file's states and arcs to an `Nfa`, and then call
+`Nfa.table`. What else they share is here too: the names of the empty string, and a limit on size.
+"""
 
 import collections
 import enum
@@ -12,12 +16,14 @@ from jflt.languages.automata import tables
 from jflt.languages.machine import checked_alphabet
 
 MAX_FILE_STATES = 100_000
-_MAX_WORK = 5_000_000  # arcs followed while the sets of states are found
+_MAX_WORK = 5_000_000  # So many arcs may be followed during the subset construction.
 _EPSILONS = ("<eps>", "<epsilon>", "@0@", "@_epsilon_symbol_@", "ε")
 _LIKE_EPSILON = ("ε", "ϵ", "λ", "eps", "epsilon")
 
 
 class Special(enum.Enum):
+    """The labels of an arc that are not symbols."""
+
     EMPTY = enum.auto()  # The arc reads nothing.
     OTHER = enum.auto()  # The arc reads any symbol that the file does not name.
 
@@ -26,7 +32,7 @@ Label = str | Special
 
 
 def automaton_lines(path: str, most_megabytes: int) -> list[str]:
-    """Refuses a file that is far past the limits before the time to parse it is spent."""
+    """Reads a file's lines. One that is far past the limits is refused before it is parsed."""
     try:
         size = parsing.path(path).stat().st_size
     except OSError:
@@ -37,13 +43,23 @@ def automaton_lines(path: str, most_megabytes: int) -> list[str]:
 
 
 def label_of(text: str, alphabet: Collection[str] | None) -> Label:
-    """An alphabet that lists a name of the empty string makes an ordinary symbol of it."""
+    """Reads the label of an arc: a symbol, or `Special.EMPTY` for a name of the empty string.
+
+    If the alphabet lists such a name, it is an ordinary symbol.
+    """
+    # Case is ignored, but a capital epsilon is a letter.
     is_empty = text.lower() in _EPSILONS and text != "ε".upper()
     return Special.EMPTY if is_empty and text not in (alphabet or ()) else text
 
 
 def notice_letters_like_epsilon(source: str, inferred: Collection[str], empty: str) -> None:
-    """Textbooks write the empty string with these, so a user may not have meant a symbol."""
+    """Warns of symbols that textbooks use for the empty string, as a user may have meant that.
+
+    Args:
+        source: The regex or the file, for the message.
+        inferred: The symbols that were found in it.
+        empty: How the empty string is written there.
+    """
     for letter in _LIKE_EPSILON:
         if letter in inferred:
             logging.getLogger("jflt").warning(
@@ -55,7 +71,15 @@ def notice_letters_like_epsilon(source: str, inferred: Collection[str], empty: s
 
 
 class Nfa:
-    """Collects the arcs of the file at `path`, over `alphabet` if the user gave one."""
+    """Collects the states and arcs of a file, which may have empty moves and choices.
+
+    Args:
+        path: The file, for messages.
+        alphabet: The symbols if the user gave them. Otherwise they are those that the file names.
+
+    Attributes:
+        accepting: The accepting states, which the reader adds to.
+    """
 
     def __init__(self, path: str, alphabet: Sequence[str] | None) -> None:
         self.accepting: set[Hashable] = set()
@@ -87,6 +111,7 @@ class Nfa:
         self._arcs[source].setdefault(label, []).append(target)
 
     def reaches(self, source: Hashable, target: Hashable) -> bool:
+        """Says whether some path leads from `source` to `target`."""
         seen, frontier = {source}, {source}
         while frontier and target not in seen:
             rows = (self._arcs[state].values() for state in frontier)
@@ -95,7 +120,13 @@ class Nfa:
         return target in seen
 
     def table(self, starts: Iterable[Hashable]) -> tables.Table:
-        """Uses the subset construction, so a deterministic file gains no states on the way."""
+        """Returns the minimal automaton that starts in these states.
+
+        It uses the subset construction, so a deterministic file gains no states on the way.
+
+        Raises:
+            UsageError: The file names no symbols, or the construction passes a limit.
+        """
         named = {label for label in self._labels.values() if isinstance(label, str)}
         symbols = self._alphabet or self._inferred_alphabet(named)
         labels = [symbol if symbol in named else Special.OTHER for symbol in symbols]
@@ -129,9 +160,10 @@ class Nfa:
         return checked_alphabet(sorted(named))
 
     def _closure(self, states: Iterable[Hashable]) -> frozenset[Hashable]:
+        """Returns these states and all that empty moves lead to."""
         found = set(states)
         waiting = list(found)
-        for state in waiting:
+        for state in waiting:  # The list grows as new states are found.
             targets = self._arcs[state].get(Special.EMPTY, ())
             self._work += 1 + len(targets)
             for target in targets:
@@ -142,6 +174,7 @@ class Nfa:
         return frozenset(found)
 
     def _spend(self, work: int) -> None:
+        """Counts work, and raises if the total is past the limit."""
         self._work += work
         if self._work > _MAX_WORK:
             raise UsageError(

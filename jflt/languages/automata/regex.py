@@ -1,7 +1,9 @@
 """Turns a pattern of Python's `re`, matched against whole strings, into an automaton.
 
-Python's own parser reads the pattern, and Glushkov's construction does the rest. A set of
-positions is an integer with a bit for each.
+Python's own parser reads the pattern, and Glushkov's construction does the rest. An atom is a piece
+of the pattern that matches one character, such as `a`, `.` or `[a-c]`, and each occurrence of an
+atom is a position. The construction finds which positions may come first, which may come last, and
+which may follow each other. A set of positions is an integer with a bit for each.
 """
 
 import re
@@ -14,11 +16,12 @@ from jflt._base.errors import UsageError
 from jflt.languages.automata import tables
 from jflt.languages.machine import MAX_SYMBOLS, checked_alphabet
 
-_MAX_POSITIONS = 2_000  # symbols in the pattern, once counted repeats are written out
+_MAX_POSITIONS = 2_000  # This counts the pattern with its counted repeats written out.
 _MAX_NODES = 50_000
-_MAX_WORK = 5_000_000  # positions visited while the states are found
+_MAX_WORK = 5_000_000  # So many positions may be visited while the states are found.
 _ATOMS = ("LITERAL", "NOT_LITERAL", "ANY", "IN")
 _CATEGORIES = {"DIGIT": r"\d", "SPACE": r"\s", "WORD": r"\w"}
+# What a message calls each kind of node that cannot become an automaton.
 _REFUSED = {
     "GROUPREF": "a back-reference",
     "GROUPREF_EXISTS": "a conditional group",
@@ -33,12 +36,30 @@ _REFUSED = {
 
 
 class _Fragment(NamedTuple):
+    """What the construction knows of a piece of the pattern. The default is the empty piece.
+
+    Attributes:
+        may_be_empty: Whether the piece matches the empty string.
+        first: The positions at which a match may start.
+        last: The positions at which a match may end.
+    """
+
     may_be_empty: bool = True
     first: int = 0
     last: int = 0
 
 
 def compile_regex(pattern: str, alphabet: Sequence[str] | None) -> tables.Table:
+    """Returns the minimal automaton of a pattern.
+
+    Args:
+        pattern: The regular expression.
+        alphabet: The symbols, by default the characters that the pattern names.
+
+    Raises:
+        UsageError: The pattern is malformed or too large, uses a feature such as a back-reference,
+            or does not fit the alphabet.
+    """
     builder = _Builder()
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -49,19 +70,32 @@ def compile_regex(pattern: str, alphabet: Sequence[str] | None) -> tables.Table:
     except (re.error, OverflowError, RecursionError) as error:
         raise UsageError(f"the regex cannot be read: {error}.") from error
     symbols = _alphabet(builder.atoms, alphabet)
-    distinct = {repr(atom): atom for atom in builder.atoms}
-    matched = {key: [_matches(*atom, s) for s in symbols] for key, atom in distinct.items()}
-    rows = [matched[repr(atom)] for atom in builder.atoms]
-    masks = [sum(row[s] << place for place, row in enumerate(rows)) for s in range(len(symbols))]
+    masks = _positions_matching(builder.atoms, symbols)
 
     # A state is the positions that may come next, and whether the string may end.
     def successors(state: tuple[int, bool]) -> list[tuple[int, bool]]:
-        taken = {mask: state[0] & mask for mask in masks}
-        after = {m: (builder.following(t), bool(t & whole.last)) for m, t in taken.items()}
+        after = {}
+        for mask in dict.fromkeys(masks):  # Symbols that match the same positions share the work.
+            taken = state[0] & mask
+            after[mask] = builder.following(taken), bool(taken & whole.last)
         return [after[mask] for mask in masks]
 
     start = whole.first, whole.may_be_empty
     return tables.minimize(tables.explore(symbols, start, successors, lambda state: state[1]))
+
+
+def _positions_matching(atoms: list[tuple[str, Any]], symbols: Sequence[str]) -> list[int]:
+    """Returns, for each symbol, the set of positions whose atom matches it."""
+    # Counted repeats copy an atom many times, so each distinct atom is tested only once.
+    distinct = {repr(atom): atom for atom in atoms}
+    matched = {
+        key: [_matches(*atom, symbol) for symbol in symbols] for key, atom in distinct.items()
+    }
+    rows = [matched[repr(atom)] for atom in atoms]
+    return [
+        sum(1 << place for place, row in enumerate(rows) if row[index])
+        for index in range(len(symbols))
+    ]
 
 
 def _unsupported(what: str) -> UsageError:
@@ -69,18 +103,30 @@ def _unsupported(what: str) -> UsageError:
 
 
 def _bits(mask: int) -> Iterator[int]:
+    """Yields the positions in a set."""
     while mask:
-        yield (place := mask.bit_length() - 1)
+        place = mask.bit_length() - 1
+        yield place
         mask ^= 1 << place
 
 
 class _Builder:
+    """Walks the tree from Python's parser, numbering the positions and noting what follows each.
+
+    `at_start` and `at_end` say that a piece is at an edge of the pattern, where `^` or `$` is
+    harmless.
+
+    Attributes:
+        atoms: For each position, the kind and the value that the parser gave its atom.
+    """
+
     def __init__(self) -> None:
         self.atoms: list[tuple[str, Any]] = []
         self._follow: list[int] = []
         self._nodes = self._work = 0
 
     def following(self, positions: int) -> int:
+        """Returns the positions that may follow any of these."""
         self._work += positions.bit_count()
         if self._work > _MAX_WORK:
             raise UsageError("this regex is too ambiguous to turn into an automaton; simplify it.")
@@ -90,6 +136,7 @@ class _Builder:
         return found
 
     def sequence(self, nodes: Any, at_start: bool = False, at_end: bool = False) -> _Fragment:
+        """Adds nodes that are matched one after the other."""
         self._nodes += 1
         if self._nodes > _MAX_NODES or len(self.atoms) + len(nodes) > _MAX_POSITIONS:
             raise UsageError(
@@ -109,12 +156,14 @@ class _Builder:
             self._follow.append(0)
             return _Fragment(False, position, position)
         if kind == "BRANCH":
-            empties, firsts, lasts = zip(
-                *(self.sequence(b, at_start, at_end) for b in value[1]), strict=True
-            )
+            branches = [self.sequence(branch, at_start, at_end) for branch in value[1]]
+            empties, firsts, lasts = zip(*branches, strict=True)
+            # The branches have no position in common, so the sums are unions.
             return _Fragment(any(empties), sum(firsts), sum(lasts))
-        if kind == "SUBPATTERN" and not (value[1] or value[2]):
-            return self.sequence(value[3], at_start, at_end)
+        if kind == "SUBPATTERN":
+            _group, added_flags, removed_flags, nodes = value
+            if not added_flags and not removed_flags:
+                return self.sequence(nodes, at_start, at_end)
         if kind in ("MAX_REPEAT", "MIN_REPEAT"):
             return self._repeat(*value)
         if kind == "AT" and (
@@ -124,40 +173,49 @@ class _Builder:
         raise _unsupported(_REFUSED.get(kind, kind))
 
     def _repeat(self, least: int, most: int, nodes: Any) -> _Fragment:
+        """Adds `nodes{least,most}`, with new positions for each copy."""
         whole = optional = _Fragment()
         for _ in range(least):
             whole = self._then(whole, self.sequence(nodes))
         if most == _parser.MAXREPEAT:
             optional = self.sequence(nodes)._replace(may_be_empty=True)
-            self._then(optional, optional)
+            self._then(optional, optional)  # The piece may follow itself.
         else:
-            for _ in range(most - least):  # nested, as in (x(x)?)?, which keeps the sets small
+            for _ in range(most - least):  # Nesting them, as in (x(x)?)?, keeps the sets small.
                 optional = self._then(self.sequence(nodes), optional)._replace(may_be_empty=True)
         return self._then(whole, optional)
 
-    def _then(self, a: _Fragment, b: _Fragment) -> _Fragment:
-        for place in _bits(a.last):
-            self._follow[place] |= b.first
-        first, last = a.first | b.first * a.may_be_empty, b.last | a.last * b.may_be_empty
-        return _Fragment(a.may_be_empty and b.may_be_empty, first, last)
+    def _then(self, left: _Fragment, right: _Fragment) -> _Fragment:
+        """Concatenates two pieces: the first positions of `right` follow the last of `left`."""
+        for place in _bits(left.last):
+            self._follow[place] |= right.first
+        first = left.first | right.first if left.may_be_empty else left.first
+        last = right.last | left.last if right.may_be_empty else right.last
+        return _Fragment(left.may_be_empty and right.may_be_empty, first, last)
 
 
 def _matches(kind: str, value: Any, symbol: str) -> bool:
+    r"""Says whether an atom, or one item of a set such as `[a-c\d]`, matches a character."""
     if kind == "IN":
-        negated = value[0][0].name == "NEGATE"
-        return negated != any(_matches(k.name, v, symbol) for k, v in value[negated:])
-    if kind == "CATEGORY":
-        return bool(re.match(_CATEGORIES[value.name.split("_")[-1]], symbol)) != (
-            "NOT" in value.name
-        )
+        is_negated = value[0][0].name == "NEGATE"
+        items = value[1:] if is_negated else value
+        is_listed = any(_matches(item_kind.name, item, symbol) for item_kind, item in items)
+        return not is_listed if is_negated else is_listed
+    if kind == "CATEGORY":  # Its name is like CATEGORY_DIGIT or CATEGORY_NOT_DIGIT.
+        is_in_category = bool(re.match(_CATEGORIES[value.name.split("_")[-1]], symbol))
+        return not is_in_category if "NOT" in value.name else is_in_category
     if kind == "RANGE":
         return value[0] <= ord(symbol) <= value[1]
-    return symbol != "\n" if kind == "ANY" else (ord(symbol) == value) == (kind == "LITERAL")
+    if kind == "ANY":
+        return symbol != "\n"
+    return ord(symbol) == value if kind == "LITERAL" else ord(symbol) != value
 
 
 def _alphabet(atoms: list[tuple[str, Any]], given: Sequence[str] | None) -> tuple[str, ...]:
-    """Unless it is given, the characters that the pattern names."""
-    parts = {(k.name, v) for kind, value in atoms if kind == "IN" for k, v in value}
+    """Checks the given alphabet against the pattern, or else infers it from the pattern's atoms."""
+    parts = {
+        (item_kind.name, item) for kind, items in atoms if kind == "IN" for item_kind, item in items
+    }
     parts |= {atom for atom in atoms if atom[0] != "IN"}
     named = {chr(value) for kind, value in parts if kind.endswith("LITERAL")}
     if given:
@@ -172,7 +230,7 @@ def _alphabet(atoms: list[tuple[str, Any]], given: Sequence[str] | None) -> tupl
         elif kind == "CATEGORY" and value.name == "CATEGORY_DIGIT":
             named |= set("0123456789")
         elif kind in ("CATEGORY", "NEGATE", "NOT_LITERAL"):
-            named = set()
+            named = set()  # Such an atom matches characters that the pattern does not name.
             break
     if not named:
         raise UsageError("the regex does not show what its symbols are; give --alphabet.")

@@ -1,4 +1,8 @@
-"""Finite automata as tables: building, minimising and combining them within a size limit."""
+"""Finite automata as tables: building, minimising and combining them within a size limit.
+
+A `Dfa` (see `machine.py`) is for reading words. A `Table` is the same automaton as arrays, with
+numbered states and a dead state, which is the form that algorithms need and that a run stores.
+"""
 
 import dataclasses
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -15,11 +19,17 @@ _MAX_ARCS = 1_000_000
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Table:
-    """A complete automaton that starts in state 0. It has a dead state if it needs one."""
+    """A complete automaton that starts in state 0. It has a dead state if it needs one.
+
+    Attributes:
+        alphabet: The symbols.
+        arcs: int [states, symbols]. The next state.
+        accepting: bool [states]. Whether a member may end there.
+    """
 
     alphabet: tuple[str, ...]
-    arcs: np.ndarray  # [states, symbols]
-    accepting: np.ndarray  # [states]
+    arcs: np.ndarray
+    accepting: np.ndarray
 
     def complement(self) -> "Table":
         return dataclasses.replace(self, accepting=~self.accepting)
@@ -31,7 +41,7 @@ class Table:
 
 
 def most_states(symbols: int) -> int:
-    """Gives the limit for a table over so many symbols, not counting its dead state."""
+    """Returns the most states that a table over so many symbols may have, besides a dead one."""
     return min(MAX_STATES, _MAX_ARCS // symbols)
 
 
@@ -41,10 +51,20 @@ def explore(
     successors: Callable[[Any], Iterable[Hashable]],
     accepts: Callable[[Any], bool],
 ) -> Table:
-    """Numbers the reachable states breadth first. `successors` gives one for each symbol."""
+    """Tabulates the states that can be reached from `start`, numbering them breadth first.
+
+    Args:
+        alphabet: The symbols.
+        start: The first state. States may be anything hashable.
+        successors: Returns a state's next state for each symbol, in the alphabet's order.
+        accepts: Says whether a state accepts.
+
+    Raises:
+        UsageError: There are more states than `most_states` allows.
+    """
     states, numbers, arcs = [start], {start: 0}, []
     limit = most_states(len(alphabet))
-    for state in states:
+    for state in states:  # The list grows as new states are found.
         targets = list(successors(state))
         for target in targets:
             if target not in numbers:
@@ -55,7 +75,8 @@ def explore(
             raise UsageError(
                 f"this language's automaton needs more than {limit:,} states, the limit."
             )
-    return Table(tuple(alphabet), np.array(arcs), np.array([bool(accepts(s)) for s in states]))
+    accepting = [bool(accepts(state)) for state in states]
+    return Table(tuple(alphabet), np.array(arcs), np.array(accepting))
 
 
 def from_steps(
@@ -64,7 +85,11 @@ def from_steps(
     step: Callable[[State, str], State],
     accepts: Callable[[State], bool],
 ) -> Table:
-    """Gives the minimal automaton of a finite machine, whose step gives None where it dies."""
+    """Returns the minimal automaton of a machine with finitely many states.
+
+    The arguments are those of `explore`, but `step(state, symbol)` takes one symbol, as text, and
+    returns None where the machine dies.
+    """
     return minimize(
         explore(
             alphabet,
@@ -76,44 +101,58 @@ def from_steps(
 
 
 def table_of(dfa: Dfa, alphabet: Sequence[str] | None = None) -> Table:
-    """Gives the minimal table, perhaps over more symbols, which are then never legal."""
-    own = {symbol: index for index, symbol in enumerate(dfa.alphabet)}
+    """Returns the minimal table of a `Dfa`. Further symbols in `alphabet` are never legal."""
+    indices = {symbol: index for index, symbol in enumerate(dfa.alphabet)}
 
     def step(state: State, symbol: str) -> State:
-        return dfa.step(state, own[symbol]) if symbol in own else None
+        return dfa.step(state, indices[symbol]) if symbol in indices else None
 
     return from_steps(alphabet or dfa.alphabet, dfa.start, step, dfa.accepts)
 
 
 def combine(first: Dfa, second: Dfa, operation: Callable[[bool, bool], bool]) -> Table:
+    """Returns the minimal product automaton, over the symbols of both.
+
+    `operation` says whether it accepts, given whether each of the two does.
+    """
     alphabet = tuple(dict.fromkeys(first.alphabet + second.alphabet))
-    a, b = table_of(first, alphabet), table_of(second, alphabet)
+    left, right = table_of(first, alphabet), table_of(second, alphabet)
     product = explore(
         alphabet,
         (0, 0),
-        lambda pair: zip(a.arcs[pair[0]].tolist(), b.arcs[pair[1]].tolist(), strict=True),
-        lambda pair: operation(bool(a.accepting[pair[0]]), bool(b.accepting[pair[1]])),
+        lambda pair: zip(left.arcs[pair[0]].tolist(), right.arcs[pair[1]].tolist(), strict=True),
+        lambda pair: operation(bool(left.accepting[pair[0]]), bool(right.accepting[pair[1]])),
     )
     return minimize(product)
 
 
 def minimize(table: Table) -> Table:
-    """Uses Hopcroft's algorithm. Equal languages over one alphabet get equal tables."""
+    """Merges equivalent states by Hopcroft's algorithm.
+
+    The result is numbered breadth first, so equal languages over one alphabet get equal tables, and
+    so equal fingerprints.
+    """
+    # sources[symbol][target] lists the states that go to `target` on that symbol.
     sources: list[dict[int, list[int]]] = [{} for _ in table.alphabet]
     for state, row in enumerate(table.arcs.tolist()):
         for symbol, target in enumerate(row):
             sources[symbol].setdefault(target, []).append(state)
+
+    # A block is a set of states that nothing has told apart yet. At first only acceptance does.
     block_of = table.accepting.astype(int).tolist()
     blocks = [{state for state, block in enumerate(block_of) if block == b} for b in (0, 1)]
     waiting = [0, 1]
     while waiting:
         splitter = list(blocks[waiting.pop()])
-        for into in sources:
+        for sources_of in sources:
+            # A block splits if this symbol leads only some of its states into the splitter.
             touched: dict[int, set[int]] = {}
-            for state in (source for target in splitter for source in into.get(target, ())):
-                touched.setdefault(block_of[state], set()).add(state)
+            for target in splitter:
+                for state in sources_of.get(target, ()):
+                    touched.setdefault(block_of[state], set()).add(state)
             for block, inside in touched.items():
                 if len(inside) < len(blocks[block]):
+                    # Moving and queueing only the smaller half keeps the time at n log n.
                     smaller = (
                         inside if 2 * len(inside) <= len(blocks[block]) else blocks[block] - inside
                     )
@@ -122,10 +161,11 @@ def minimize(table: Table) -> Table:
                         block_of[state] = len(blocks)
                     waiting.append(len(blocks))
                     blocks.append(smaller)
-    example = {block: state for state, block in enumerate(block_of)}
+
+    representative = {block: state for state, block in enumerate(block_of)}
     return explore(
         table.alphabet,
         block_of[0],
-        lambda block: [block_of[target] for target in table.arcs[example[block]].tolist()],
-        lambda block: table.accepting[example[block]],
+        lambda block: [block_of[target] for target in table.arcs[representative[block]].tolist()],
+        lambda block: table.accepting[representative[block]],
     )

@@ -1,0 +1,14 @@
+"""The machines of the built-in languages, and the answers of the built-in transductions.
+
+`catalogue.py`, one folder up, gives the languages their names, samplers and settings. The files
+here are sorted by what a machine has to remember:
+
+    regular_languages.py    finitely many states: parity, Tomita's languages, flip-flop, groups
+    counter_languages.py    counters: shuffled Dyck languages, a^n b^n, Boolean expressions
+    stack_languages.py      a sequence: brackets of several types, marked copies and reversals
+
+The folders each hold whole benchmarks, with their names and settings:
+
+    flare/                  the 18 languages of FLaRe
+    transductions/          the tasks of Delétang et al. and of Huang et al.
+"""

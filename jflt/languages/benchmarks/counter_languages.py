@@ -1,4 +1,9 @@
-"""The counter languages, as machines."""
+"""The built-in languages whose machines need counters, but no stack.
+
+A machine here has infinitely many states. Where a length reaches few of them, its members are
+counted over those states. `ShuffleDyck` and `EqualRuns` count theirs in closed form, as a `Census`
+(see `sampling/census.py`), and the helpers after `ShuffleDyck` are that arithmetic.
+"""
 
 import functools
 import itertools
@@ -13,12 +18,14 @@ BRACKETS = "()[]{}<>+-" + string.ascii_lowercase
 _OPERATORS = "~+<*-" + string.ascii_lowercase
 MAX_BRACKET_TYPES = len(BRACKETS) // 2
 MAX_ARITY = len(_OPERATORS)
-_LONGEST_COUNTED_SHUFFLE = 2_000  # the work grows faster than the cube of the length
-_ENOUGH_PAIRS = 100  # They give more members than any sample can hold.
+_LONGEST_COUNTED_SHUFFLE = 2_000  # The work grows faster than the cube of the length.
+_ENOUGH_PAIRS = 100  # So many pairs give more members than any sample can hold.
 
 
 class ShuffleDyck(Machine, Census):
-    """Each type of bracket is balanced by itself. Symbol 2i opens type i, and 2i + 1 closes it.
+    """Brackets of several types, each balanced by itself, so that `([)]` is a member.
+
+    Symbol 2i opens type i, and 2i + 1 closes it. The state is the depth of each type.
 
     Its states grow as length ** types, so it counts its members in closed form: a member is a
     choice of places for the last type, a Dyck word there, and a member of the other types.
@@ -50,9 +57,10 @@ class ShuffleDyck(Machine, Census):
         return 0 if length % 2 else _catalan(pairs) * len(self.start) ** pairs
 
     def draw(self, length: int, rng: Random) -> Word:
-        """Finding a member by its rank takes quadratic time, and the cycle lemma linear time."""
+        """Draws a long Dyck word by the cycle lemma, in linear time; by rank it takes quadratic."""
         if length <= LONG or len(self.start) > 1:
             return super().draw(length, rng)
+        # With one closing bracket too many, exactly one rotation is a Dyck word and that bracket.
         symbols = [0, 1] * (length // 2) + [1]
         rng.shuffle(symbols)
         depths = list(itertools.accumulate(1 - 2 * symbol for symbol in symbols))
@@ -79,6 +87,7 @@ def _catalan(pairs: int) -> int:
 
 @functools.lru_cache(maxsize=1 << 14)
 def _count_shuffles(types: int, length: int) -> int:
+    """Counts the members of an even length."""
     return _catalan(length // 2) if types == 1 else sum(_shuffles_by_size(types, length))
 
 
@@ -94,6 +103,7 @@ def _shuffles_by_size(types: int, length: int) -> list[int]:
 
 
 def _choose_size(types: int, length: int, rank: int) -> tuple[int, int]:
+    """Returns how many places the last type takes at this rank, and the rank that is left."""
     if types == 1:
         return length, rank
     pairs, counts = 0, _shuffles_by_size(types, length)
@@ -104,7 +114,7 @@ def _choose_size(types: int, length: int, rank: int) -> tuple[int, int]:
 
 
 def _split_by_rank(places: list[int], size: int, rank: int) -> tuple[list[int], list[int]]:
-    """Gives the subset of this size and rank, and the rest."""
+    """Returns the subset of `places` that has this size and rank, and the other places."""
     chosen: list[int] = []
     others: list[int] = []
     ways = math.comb(len(places), size)
@@ -120,6 +130,7 @@ def _split_by_rank(places: list[int], size: int, rank: int) -> tuple[list[int], 
 
 
 def _dyck_word(length: int, rank: int) -> list[int]:
+    """Returns the balanced word of this rank, with 0 for opening and 1 for closing."""
     word, depth, ways = [], 0, _catalan(length // 2)
     for left in range(length, 0, -1):
         # The ratio of two ballot numbers: the share of completions that open next.
@@ -134,12 +145,17 @@ def _dyck_word(length: int, rank: int) -> list[int]:
 
 
 class BooleanExpression(Machine):
-    """One expression in prefix notation; the state is the number of operands still owed."""
+    """One expression in prefix notation. The state is the number of operands that are still due.
+
+    Attributes:
+        arities: How many operands each symbol takes. The values 0 and 1 take none.
+    """
 
     start = 1
 
     def __init__(self, max_arity: int) -> None:
-        operators = "~+>" if max_arity == 3 else _OPERATORS[:max_arity]  # as the authors spell them
+        # The paper's authors spell the operators of `boolexp-3` differently.
+        operators = "~+>" if max_arity == 3 else _OPERATORS[:max_arity]
         self.alphabet = ("0", "1", *operators)
         self.arities = (0, 0, *range(1, max_arity + 1))
 
@@ -154,7 +170,10 @@ class BooleanExpression(Machine):
 
 
 class EqualRuns(Machine, Census):
-    """A run of each letter in turn, all equally long. The state is (letter, its count, n)."""
+    """A run of each letter in turn, all equally long, as in a^n b^n c^n.
+
+    The state is the current letter, how often it has been read, and the length n of the first run.
+    """
 
     start = (0, 0, 0)
 
@@ -182,7 +201,7 @@ class EqualRuns(Machine, Census):
         return tuple(first - second for first, second in itertools.pairwise(seen))
 
     def count(self, length: int) -> int:
-        return int(length % len(self.alphabet) == 0)
+        return 0 if length % len(self.alphabet) else 1
 
     def member(self, length: int, rank: int) -> Word:
         n = length // len(self.alphabet)
@@ -190,7 +209,10 @@ class EqualRuns(Machine, Census):
 
 
 class ResetDyck(Machine):
-    """Balanced after the last `#`. The state is the depth, or -1 until a `#` mends an underflow."""
+    """Balanced brackets after the last `#`.
+
+    The state is the depth. After too many closing brackets it is -1, until the next `#`.
+    """
 
     alphabet = ("(", ")", "#")
     start = 0
@@ -210,11 +232,13 @@ class ResetDyck(Machine):
 
 
 class Majority(Machine):
+    """More 1s than 0s. The state is the number of 1s minus the number of 0s."""
+
     alphabet = ("0", "1")
     start = 0
 
     def step(self, state: int, symbol: int) -> int:
-        return state + 2 * symbol - 1
+        return state + 1 if symbol == 1 else state - 1
 
     def accepts(self, state: int) -> bool:
         return state > 0

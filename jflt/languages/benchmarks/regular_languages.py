@@ -1,4 +1,9 @@
-"""The paper's regular languages, as automata."""
+"""The built-in regular languages, as automata: the paper's, later ones, and word problems.
+
+Small automata are written out as `Dfa(alphabet, arcs, accepting)`. An arc to a state that is not
+listed leads nowhere, and so rejects. Larger ones are written as a step function, from which
+`from_steps` finds the minimal automaton.
+"""
 
 import itertools
 import operator
@@ -7,10 +12,12 @@ from collections.abc import Callable
 from jflt.languages.automata.tables import from_steps
 from jflt.languages.machine import Dfa, State
 
+# The paper's languages.
+
 
 def repetition(alphabet: str, unit: str) -> Dfa:
-    """Accepts `(unit)*`; the state is the position within the unit."""
-    return Dfa(alphabet, {i: {s: (i + 1) % len(unit)} for i, s in enumerate(unit)}, {0})
+    """Accepts `(unit)*`. The state is the position within the unit."""
+    return Dfa(alphabet, {i: {symbol: (i + 1) % len(unit)} for i, symbol in enumerate(unit)}, {0})
 
 
 class BoundedDyck(Dfa):
@@ -23,8 +30,10 @@ class BoundedDyck(Dfa):
         return (state,)
 
 
+# An even number of 1s.
 PARITY = Dfa("01", {"even": {"0": "even", "1": "odd"}, "odd": {"0": "odd", "1": "even"}}, {"even"})
 
+# No odd run of 1s is directly followed by an odd run of 0s.
 TOMITA_3 = Dfa(
     "01",
     {
@@ -36,16 +45,21 @@ TOMITA_3 = Dfa(
     {"free", "odd ones", "even zeros"},
 )
 
-# The state is the number of 0s just read.
+# No 000. The state is the number of 0s just read.
 TOMITA_4 = Dfa("01", {zeros: {"0": zeros + 1, "1": 0} for zeros in range(3)}, range(3))
 
-# One bit of the state for the parity of each symbol.
+# Even numbers of 0s and of 1s. The state has a bit for the parity of each.
 TOMITA_5 = Dfa("01", {bits: {"0": bits ^ 1, "1": bits ^ 2} for bits in range(4)}, {0})
 
+# The numbers of 0s and of 1s differ by a multiple of 3.
 TOMITA_6 = Dfa("01", {gap: {"0": (gap + 1) % 3, "1": (gap - 1) % 3} for gap in range(3)}, {0})
 
-TOMITA_7 = Dfa("01", {run: {"0101"[run]: run, "1010"[run]: run + 1} for run in range(4)}, range(4))
+# 0*1*0*1*. The state is the run that is being read.
+TOMITA_7 = Dfa(
+    "01", {0: {"0": 0, "1": 1}, 1: {"1": 1, "0": 2}, 2: {"0": 2, "1": 3}, 3: {"1": 3}}, range(4)
+)
 
+# a+b+c+d+e+
 ABCDE = Dfa(
     "abcde",
     {
@@ -59,12 +73,14 @@ ABCDE = Dfa(
     {"e"},
 )
 
+# [ab]*d[bc]*
 AB_D_BC = Dfa(
     "abcd",
     {"before": {"a": "before", "b": "before", "d": "after"}, "after": {"b": "after", "c": "after"}},
     {"after"},
 )
 
+# [012]*02*
 ZERO_THEN_TWOS = Dfa(
     "012",
     {"no": {"0": "yes", "1": "no", "2": "no"}, "yes": {"0": "yes", "1": "no", "2": "yes"}},
@@ -72,32 +88,48 @@ ZERO_THEN_TWOS = Dfa(
 )
 
 
+# The languages of later benchmarks.
+
+
 def flip_flop() -> Dfa:
-    """Pairs of write, read or ignore and a bit, from a write to a read."""
+    """Pairs of an instruction and a bit, from a write to a read. A read repeats the last write.
+
+    The instructions are `w` for write, `r` for read and `i` for ignore. The state is the stored
+    bit, the instruction that waits for its bit, and whether a read has just been completed.
+    """
 
     def step(state: State, symbol: str) -> State:
         stored, pending, _ = state
         if not pending:
-            return (stored, symbol, False) if symbol in ("wri" if stored else "w") else None
-        if symbol not in (stored if pending == "r" else "01"):
+            instructions = "wri" if stored else "w"
+            return (stored, symbol, False) if symbol in instructions else None
+        bits = stored if pending == "r" else "01"
+        if symbol not in bits:
             return None
-        return symbol if pending == "w" else stored, "", pending == "r"
+        if pending == "w":
+            stored = symbol
+        return stored, "", pending == "r"
 
     return from_steps("wri01", ("", "", False), step, lambda state: state[2]).to_dfa()
 
 
 def even_pairs() -> Dfa:
-    """The state is the first symbol and the last."""
-    return from_steps(
-        "01", "", lambda ends, s: (ends or s)[0] + s, lambda e: e[:1] == e[1:]
-    ).to_dfa()
+    """An even number of 01 and 10 together, which means that the first and last bits are equal."""
+
+    def step(ends: str, symbol: str) -> str:
+        first_bit = ends[0] if ends else symbol
+        return first_bit + symbol
+
+    return from_steps("01", "", step, lambda ends: ends[:1] == ends[1:]).to_dfa()
 
 
 def first() -> Dfa:
+    """The strings that start with 1."""
     return Dfa("01", {"start": {"1": "yes"}, "yes": {"0": "yes", "1": "yes"}}, {"yes"})
 
 
 def cycle_navigation() -> Dfa:
+    """Moves on a cycle of 5 places, and then the digit of the place reached. State 5 is the end."""
     moves = {">": 1, "<": -1, "=": 0}
     arcs = {
         place: {move: (place + by) % 5 for move, by in moves.items()} | {str(place): 5}
@@ -107,7 +139,10 @@ def cycle_navigation() -> Dfa:
 
 
 def modular_arithmetic() -> Dfa:
-    """The state is the value so far, and the sign that waits for a digit."""
+    """True equations modulo 5, such as `1+2-4=4`, evaluated from left to right.
+
+    The state is the value so far, and the sign that waits for a digit, if any.
+    """
     operations: dict[str, Callable] = {
         "+": operator.add,
         "-": operator.sub,
@@ -116,7 +151,8 @@ def modular_arithmetic() -> Dfa:
 
     def step(state: State, symbol: str) -> State:
         value, sign = state
-        if sign == "done" or symbol.isdigit() != bool(sign):
+        is_digit_due = sign != ""
+        if sign == "done" or symbol.isdigit() != is_digit_due:
             return None
         if not sign:
             return value, symbol
@@ -125,23 +161,33 @@ def modular_arithmetic() -> Dfa:
         return operations[sign](value, int(symbol)) % 5, ""
 
     return from_steps(
-        [*"01234", *operations, "="], (0, "+"), step, lambda s: s[1] == "done"
+        [*"01234", *operations, "="], (0, "+"), step, lambda state: state[1] == "done"
     ).to_dfa()
 
 
+# Word problems: the strings of a finite group's elements whose product is the identity.
+
+
 def cyclic_group(order: int) -> Dfa:
+    """The word problem of Z_n: strings of numbers whose sum is 0 modulo `order`."""
     arcs = {a: {str(b): (a + b) % order for b in range(order)} for a in range(order)}
     return Dfa(arcs[0], arcs, {0})
 
 
 def permutation_group(size: int, even_only: bool) -> Dfa:
-    """A token such as `102` sends 0, 1 and 2 to its digits; tokens apply from left to right."""
+    """The word problem of S_n, or of A_n if `even_only`: products that equal the identity.
+
+    A token such as `102` sends 0, 1 and 2 to its digits. Tokens apply from left to right, and the
+    state is their product so far.
+    """
     identity = "0123456789"[:size]
-    elements = [
-        "".join(p)
-        for p in itertools.permutations(identity)
-        if not even_only or sum(a > b for a, b in itertools.combinations(p, 2)) % 2 == 0
-    ]
+    elements = ["".join(images) for images in itertools.permutations(identity)]
+    if even_only:
+        elements = [element for element in elements if _inversions(element) % 2 == 0]
     applying = {element: str.maketrans(identity, element) for element in elements}
     arcs = {a: {b: a.translate(applying[b]) for b in elements} for a in elements}
     return Dfa(elements, arcs, {identity})
+
+
+def _inversions(permutation: str) -> int:
+    return sum(left > right for left, right in itertools.combinations(permutation, 2))

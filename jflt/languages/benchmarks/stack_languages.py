@@ -1,4 +1,8 @@
-"""Languages whose machines remember a sequence: nested brackets, and marked copies."""
+"""The built-in languages whose machines remember a sequence: nested brackets, and marked copies.
+
+These machines have exponentially many states, which are too many to count over. So each brings its
+own way to count its members (see `sampling/census.py`).
+"""
 
 import dataclasses
 from collections.abc import Callable, Iterable
@@ -11,10 +15,14 @@ from jflt.languages.machine import Machine, Word
 from jflt.languages.sampling.census import LONG, Census, Counted, take_census
 
 _Stack = tuple[int, ...]
+_MARK = 2  # The index of `#` in the alphabet of `Marked`.
 
 
 class Dyck(Machine, Counted):
-    """Well-nested brackets `(0 )0 (1 )1 ...`. The state is the stack of open types."""
+    """Well-nested brackets of several types: `(0 )0 (1 )1 ...`.
+
+    Symbol 2i opens type i, and 2i + 1 closes it. The state is the stack of open types.
+    """
 
     start: _Stack = ()
 
@@ -54,12 +62,19 @@ class BoundedStack(Dyck):
 
     @property
     def states(self) -> int:
-        """Each stack has its own shortest completion, so the minimal automaton keeps them all."""
+        """The number of live states in the minimal automaton.
+
+        Each stack has a different shortest completion, so minimising keeps them all.
+        """
         return self._stacks_up_to(self.depth)
 
     @property
     def monoid_size(self) -> int:
-        """A word is dead, or acts by the room that it needs and the stacks it pops and pushes."""
+        """The size of the syntactic monoid.
+
+        A word either kills every state, or acts by the room that it needs, the stack that it pops
+        and the stack that it pushes.
+        """
         return 1 + sum(self._stacks_up_to(room) ** 2 for room in range(self.depth + 1))
 
     def _stacks_up_to(self, depth: int) -> int:
@@ -67,7 +82,10 @@ class BoundedStack(Dyck):
 
 
 def bounded_dyck(types: int, depth: int) -> Machine:
-    """Gives an automaton where its table fits, since some tasks need numbered states."""
+    """Returns the machine of `dyck-k-D`: a `Dfa` if its table fits, and else a `BoundedStack`.
+
+    A `Dfa` is preferred because some tasks need numbered states.
+    """
     stack = BoundedStack(types, depth)
     if stack.states > most_states(len(stack.alphabet)):
         return stack
@@ -79,14 +97,19 @@ def bounded_dyck(types: int, depth: int) -> Machine:
 
 @dataclasses.dataclass(frozen=True)
 class _TypedBrackets(Census):
-    """A member is a word of one type of bracket, and a choice of type for each of its pairs."""
+    """Counts a member as a shape, with one type of bracket, and a type for each of its pairs.
+
+    Attributes:
+        shapes: The census of the shapes.
+        types: The number of types.
+    """
 
     shapes: Census
     types: int
 
     def count(self, length: int) -> int:
         shapes = self.shapes.count(length)
-        return shapes and shapes * self.types ** (length // 2)
+        return shapes * self.types ** (length // 2) if shapes else 0
 
     def at_least(self, length: int) -> int:
         return self.shapes.at_least(length)
@@ -108,6 +131,7 @@ class _TypedBrackets(Census):
 
 
 def _typed(shape: Iterable[int], next_kind: Callable[[], int]) -> Word:
+    """Gives each pair of brackets in a shape the type that `next_kind` returns."""
     word, stack = [], []
     for closes in shape:
         if not closes:
@@ -117,7 +141,11 @@ def _typed(shape: Iterable[int], next_kind: Callable[[], int]) -> Word:
 
 
 class Marked(Machine, Census):
-    """Bits, `#`, and those bits again or reversed. The state is (marked, the bits to come)."""
+    """Bits, `#`, and those bits again, as they are or reversed.
+
+    The state says whether `#` has been read. It also holds the bits read so far, before the `#`, or
+    the bits that are still to come, after it.
+    """
 
     alphabet = ("0", "1", "#")
     start = (False, b"")
@@ -130,7 +158,9 @@ class Marked(Machine, Census):
         marked, bits = state
         if marked:
             return (True, bits[1:]) if bits[:1] == bytes([symbol]) else None
-        return (True, bits[:: self._order]) if symbol == 2 else (False, bits + bytes([symbol]))
+        if symbol == _MARK:
+            return True, bits[:: self._order]
+        return False, bits + bytes([symbol])
 
     def accepts(self, state: tuple[bool, bytes]) -> bool:
         return state == (True, b"")
@@ -139,8 +169,8 @@ class Marked(Machine, Census):
         return (len(state[1]),)
 
     def count(self, length: int) -> int:
-        return length % 2 << length // 2
+        return 2 ** (length // 2) if length % 2 else 0
 
     def member(self, length: int, rank: int) -> Word:
         bits = [rank >> place & 1 for place in range(length // 2)]
-        return (*bits, 2, *bits[:: self._order])
+        return (*bits, _MARK, *bits[:: self._order])

@@ -1,4 +1,9 @@
-"""Every way to name or define a language, and the form in which a run stores one."""
+"""The four functions with which users define a language in Python.
+
+From the most restricted to the most general, they are `dfa`, `grammar`, `counter_machine` and
+`machine`. Each checks its arguments, builds a machine, and records the definition that a run
+stores. A run restores the first three from that alone, whereas `machine` needs its code again.
+"""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from random import Random
@@ -10,11 +15,10 @@ from jflt._base.files import decode_lines
 from jflt._base.user_code.fingerprint import Code
 from jflt.languages.automata import tables
 from jflt.languages.custom import machines
-from jflt.languages.definitions import grammar_language, is_written
+from jflt.languages.definitions import grammar_language, is_regex_or_file
 from jflt.languages.grammars.notation import read_grammar
 from jflt.languages.language import Defaults, Language, regular_language
 from jflt.languages.machine import checked_alphabet
-from jflt.languages.sampling.proposals import Proposal
 
 _Alphabet = str | Sequence[str]
 
@@ -40,6 +44,11 @@ def dfa(
 
     Raises:
         UsageError: A symbol or an accepting state is unknown, or there are too many states.
+
+    Example:
+        >>> no_bb = jflt.dfa({0: {"a": 0, "b": 1}, 1: {"a": 0}}, accepting=[0, 1])
+        >>> no_bb.accepts("abba")
+        False
     """
     used = dict.fromkeys(symbol for row in arcs.values() for symbol in row)
     symbols = checked_alphabet(list(used) if alphabet is None else alphabet)
@@ -50,8 +59,12 @@ def dfa(
         raise UsageError(
             "arcs needs a start state other than None, and every accepting state must occur in it."
         )
+    final = set(accepting)
     table = tables.from_steps(
-        symbols, next(iter(arcs)), lambda q, s: arcs.get(q, {}).get(s), set(accepting).__contains__
+        symbols,
+        start=next(iter(arcs)),
+        step=lambda state, symbol: arcs.get(state, {}).get(symbol),
+        accepts=lambda state: state in final,
     )
     return regular_language(name, table)
 
@@ -70,8 +83,12 @@ def grammar(text: str, *, alphabet: _Alphabet | None = None, name: str = "gramma
     Raises:
         UsageError: A line is malformed, a symbol is undefined, probabilities do not sum to 1, or
             the language is empty.
+
+    Example:
+        >>> jflt.grammar("S -> 'a' S 'b' |").accepts("aabb")
+        True
     """
-    if not isinstance(text, str) or (is_written(text) and "->" not in text):
+    if not isinstance(text, str) or (is_regex_or_file(text) and "->" not in text):
         raise UsageError("jflt.grammar takes the rules as text; give a file to jflt.language.")
     lines = decode_lines(text.encode(errors="surrogatepass"), name)
     symbols = None if alphabet is None else checked_alphabet(alphabet)
@@ -104,6 +121,15 @@ def counter_machine(
     Raises:
         UsageError: `step` gives something else, keeps alive a prefix that no member extends, or
             reaches too many states.
+
+    Example:
+        >>> def step(state, symbol, is_zero):
+        ...     if symbol == "(":
+        ...         return state, [+1]
+        ...     return None if is_zero[0] else (state, [-1])
+        >>> dyck = jflt.counter_machine("()", 1, "q", step, lambda state, is_zero: is_zero[0])
+        >>> dyck.accepts("(())")
+        True
     """
     count = parsing.integer("counters", counters, most=machines.MAX_COUNTERS)
     tabulated = machines.CounterMachine.tabulate(
@@ -145,8 +171,14 @@ def machine(
 
     Raises:
         UsageError: A state is not hashable, or `step` keeps alive a prefix that no member extends.
+
+    Example:
+        >>> squares = jflt.machine("a", 0, lambda n, _: n + 1, lambda n: int(n**0.5) ** 2 == n)
+        >>> squares.accepts("a" * 9)
+        True
     """
-    digest = Code(step, accepts, sample).digest  # This comes before they can fill any memo.
+    # The digest is taken before the functions run, as they may fill caches that it would cover.
+    digest = Code(step, accepts, sample).digest
     code = machines.CodeMachine(checked_alphabet(alphabet), start, step, accepts)
     try:
         machines.check_dies_in_time(code, name)
@@ -154,9 +186,8 @@ def machine(
         if "unhashable" not in str(error):
             raise
         raise UsageError(f"states must be hashable, as tuples are ({error}).") from error
-    definition = {"kind": "code", "behaviour": machines.behaviour(code), "code": digest}
-    proposal: Proposal | None = (
-        (lambda rng, lo, hi: lang.encode(sample(rng, lo, hi))) if sample else None
-    )
-    lang: Language = Language(name, "a machine in code", code, Defaults(), proposal, definition)
+    definition = {"kind": "code", "behaviour": machines.behaviour_digest(code), "code": digest}
+    lang = Language(name, "a machine in code", code, Defaults(), definition=definition)
+    if sample:
+        lang.proposal = lambda rng, lo, hi: lang.encode(sample(rng, lo, hi))
     return lang

@@ -1,4 +1,9 @@
-"""`transduction`: a user's function as a task, tried on some inputs before anything trains."""
+"""`jflt.transduction`, which makes a task of any function on strings.
+
+The function is tried on some 500 inputs before anything trains. These trials check it, give the
+bound on the length of its answers, and go into its fingerprint. The classes at the end of the file
+translate between jflt's words and the symbols that the function takes and returns.
+"""
 
 import dataclasses
 import hashlib
@@ -20,25 +25,29 @@ from jflt.languages.machine import Word, checked_alphabet
 from jflt.languages.sampling.transduction_inputs import ByLength, Inputs, uniform
 from jflt.languages.transduction import Rule, Transduction, definition_of, stored_transduction
 
-Alphabet = str | Iterable[str] | Iterable[int]
-Sample = Callable[[Random, int, int], Iterable[Any] | None]
+_Alphabet = str | Iterable[str] | Iterable[int]
+_Sample = Callable[[Random, int, int], Iterable[Any] | None]
 
-_MAX_MISSES = 1_000  # After so many proposals in a row outside a window, it is taken as empty.
-_MAX_LATER_MISSES = 100_000  # This holds once a proposal has shown that it is not.
+# A window is taken to be empty after so many proposals in a row have missed it. The second limit
+# holds once a proposal has hit the window, and so has shown that it is not empty.
+_MAX_MISSES = 1_000
+_MAX_LATER_MISSES = 100_000
+# A function may answer with a bool where the output alphabet has these symbols.
 _TRUTH = {"false": 0, "true": 1}
 
-# The fingerprint holds the answers to these draws, so they are part of the stored format.
+# The number of trial inputs in each window. The fingerprint holds the answers to these draws, so
+# they are part of the stored format.
 _TRIALS = {(1, 4): 200, (5, 16): 200, (17, 50): 100, (51, 200): 20}
 _LONG_TRIALS = {(201, 2_000): 20}  # These are for a sample that has no shorter inputs.
 
 
 def transduction(
-    alphabet: Alphabet,
-    output_alphabet: Alphabet,
+    alphabet: _Alphabet,
+    output_alphabet: _Alphabet,
     answer: Callable[[Any], Any],
     *,
     name: str = "transduction",
-    sample: Sample | None = None,
+    sample: _Sample | None = None,
     longest_answer: int | tuple[int, int] | None = None,
 ) -> Transduction:
     """Makes a task from a function that answers a string with a string, or with a label.
@@ -58,16 +67,23 @@ def transduction(
 
     Raises:
         UsageError: A function raises, gives a symbol outside its alphabet, or is not deterministic.
+
+    Example:
+        >>> reverse = jflt.transduction("ab", "ab", lambda symbols: symbols[::-1])
+        >>> reverse.answer("aab")
+        ('b', 'a', 'a')
     """
     if not callable(answer):
         raise UsageError(f"answer must be a function of a tuple of symbols, not {answer!r:.60}.")
     if sample is not None and not callable(sample):
         raise UsageError(f"sample must be a function (rng, shortest, longest), not {sample!r:.60}.")
-    digest = Code(answer, sample).digest  # This comes before they can fill any memo.
-    code = Functions(name, Symbols(alphabet), Symbols(output_alphabet), answer, sample)
+    # The digest is taken before the functions run, as they may fill caches that it would cover.
+    digest = Code(answer, sample).digest
+    code = _CheckedFunctions(name, _Symbols(alphabet), _Symbols(output_alphabet), answer, sample)
     inputs: Inputs = code.proposed if sample else ByLength(uniform(len(code.inputs.alphabet)))
     words = _trial_inputs(inputs, name)
     answers = list(map(code.answer, words))
+    # Asking again in reverse order also exposes a function that remembers earlier inputs.
     for word, first in reversed(list(zip(words, answers, strict=True))):
         if code.answer(word) != first:
             raise UsageError(
@@ -83,13 +99,15 @@ def transduction(
     behaviour = hashlib.sha256(json.dumps([words, answers]).encode()).hexdigest()
     definition = definition_of("function", code.outputs.alphabet, length)
     definition |= {"behaviour": behaviour, "code": digest}
-    return stored_transduction(
-        name, code.inputs.alphabet, definition, Rule(bounded.answer, inputs, sample is None)
-    )
+    rule = Rule(bounded.answer, inputs, knows_inputs=sample is None)
+    return stored_transduction(name, code.inputs.alphabet, definition, rule)
 
 
 def _trial_inputs(inputs: Inputs, name: str) -> list[Word]:
-    """A sample need not serve every window, so one that it fails on is left out."""
+    """Draws the trial inputs, twice over, to check that the draws repeat.
+
+    A custom `sample` need not serve every window, so a window on which it fails is left out.
+    """
     failures: list[UsageError] = []
 
     def draw(trials: dict[Window, int]) -> list[Word]:
@@ -97,40 +115,48 @@ def _trial_inputs(inputs: Inputs, name: str) -> list[Word]:
         for window, count in trials.items():
             try:
                 words += inputs(rng, count, window)
-            except SampleError as error:
+            except _SampleError as error:
                 failures.append(error)
         return words
 
     for trials in (_TRIALS, _LONG_TRIALS):
-        if not (words := draw(trials)):
+        words = draw(trials)
+        if not words:
             continue
         if words != draw(trials):
             raise UsageError(
                 f"the sample of {name} is not deterministic; take all randomness from its `rng`."
             )
         return words
-    raise next(
-        iter(failures), UsageError(f"the sample of {name} gave no input of 1 to 2,000 symbols.")
-    )
+    if failures:
+        raise failures[0]
+    raise UsageError(f"the sample of {name} gave no input of 1 to 2,000 symbols.")
 
 
-class SampleError(UsageError):
-    """A user's sample raised, perhaps only because it has no input of such a length."""
+class _SampleError(UsageError):
+    """A custom `sample` raised, perhaps only because it has no input of such a length."""
 
 
-class Symbols:
-    """An alphabet. Its whole numbers are text to jflt, and stay numbers to the user's functions."""
+class _Symbols:
+    """An alphabet as the user gave it, which translates to and from words.
 
-    def __init__(self, given: Alphabet) -> None:
+    Symbols may be whole numbers. They are text to jflt, and stay numbers to the user's functions.
+
+    Attributes:
+        alphabet: The symbols as text.
+    """
+
+    def __init__(self, given: _Alphabet) -> None:
         if not isinstance(given, Iterable) or isinstance(given, Set):
             raise UsageError(f"an alphabet is a str or a list of symbols, not {given!r:.60}.")
-        self._own: tuple[Any, ...] = (
+        self._as_given: tuple[Any, ...] = (
             checked_alphabet(given) if isinstance(given, str) else tuple(given)
         )
         self.alphabet = checked_alphabet(
-            str(symbol) if isinstance(symbol, numbers.Integral) else symbol for symbol in self._own
+            str(symbol) if isinstance(symbol, numbers.Integral) else symbol
+            for symbol in self._as_given
         )
-        self._space = " " * any(len(symbol) > 1 for symbol in self.alphabet)
+        self._space = " " if any(len(symbol) > 1 for symbol in self.alphabet) else ""
         self._indices: dict[str | int, int] = {}
         for index, symbol in enumerate(self.alphabet):
             self._indices[symbol] = index
@@ -143,7 +169,7 @@ class Symbols:
         return " ".join(self.alphabet)[:200]
 
     def encode(self, given: Any) -> Word | None:
-        """Takes symbols in order, text, or a bare number; gives None for anything else."""
+        """Turns a sequence of symbols, text or a bare number into a word, or else gives None."""
         try:
             if not isinstance(given, tuple | list | str):
                 if isinstance(given, Set | Mapping):
@@ -157,36 +183,51 @@ class Symbols:
             return None
 
     def decode(self, word: Word) -> tuple[Any, ...]:
-        return tuple(map(self._own.__getitem__, word))
+        return tuple(map(self._as_given.__getitem__, word))
 
     def shown(self, word: Word) -> str:
+        """Returns a word as an error message quotes it."""
         text = self._space.join(self.alphabet[symbol] for symbol in word)
-        return repr(text[:80] + "..." * (len(text) > 80))
+        return repr(text if len(text) <= 80 else text[:80] + "...")
 
 
 def _finished(given: Any) -> Any:
-    """A generator runs the user's code only as it is read."""
+    """Reads a generator to its end, so that its errors arise where the caller catches them."""
     return tuple(given) if isinstance(given, Iterator) else given
 
 
 @dataclasses.dataclass(frozen=True)
-class Functions:
+class _CheckedFunctions:
+    """The user's two functions, called on words, with every result checked.
+
+    Attributes:
+        name: The transduction's name, for messages.
+        inputs: The alphabet of the inputs.
+        outputs: The alphabet of the answers.
+        function: The `answer` of `jflt.transduction`.
+        sample: Its `sample`, if one was given.
+        length: The bound on an answer's length. It is None during the trials, which determine it.
+    """
+
     name: str
-    inputs: Symbols
-    outputs: Symbols
+    inputs: _Symbols
+    outputs: _Symbols
     function: Callable[[Any], Any]
-    sample: Sample | None
+    sample: _Sample | None
     length: AnswerLength | None = None
 
     def answer(self, word: Word) -> Word:
         try:
             given = _finished(self.function(self.inputs.decode(word)))
         except Exception as error:
+            advice = (
+                ""
+                if self.sample is not None
+                else " If not every string is an input, give it a sample."
+            )
             raise UsageError(
                 f"{self.name} failed on {self.inputs.shown(word)}, given as a tuple of symbols "
-                f"({failure(error)})."
-                + " If not every string is an input, give it a sample."
-                * (self.sample is None)
+                f"({failure(error)}).{advice}"
             ) from error
         if (answer := self.outputs.encode(given)) is None:
             raise UsageError(
@@ -205,6 +246,7 @@ class Functions:
             )
 
     def proposed(self, rng: Random, count: int, window: Window) -> list[Word]:
+        """Draws `count` inputs in the window with `sample`, or none if the window seems empty."""
         words: list[Word] = []
         misses = 0
         while len(words) < count:
@@ -212,7 +254,9 @@ class Functions:
             if word is not None and window[0] <= len(word) <= window[1]:
                 words.append(word)
                 misses = 0
-            elif (misses := misses + 1) > (_MAX_LATER_MISSES if words else _MAX_MISSES):
+                continue
+            misses += 1
+            if misses > (_MAX_LATER_MISSES if words else _MAX_MISSES):
                 return []
         return words
 
@@ -221,7 +265,7 @@ class Functions:
         try:
             given = _finished(self.sample(rng, *window))
         except Exception as error:
-            raise SampleError(
+            raise _SampleError(
                 f"the sample of {self.name} failed for lengths {window[0]}-{window[1]} "
                 f"({failure(error)}). It is called as sample(rng, shortest, longest), and may "
                 "give None where it has no input."

@@ -1,4 +1,9 @@
-"""Weighs a grammar's derivations by length, and draws or lists the members of one length."""
+"""Weighs a grammar's derivations by length, and draws or lists the members of one length.
+
+This is the inside algorithm, with lengths in place of the spans of one string. A table holds the
+total weight with which each symbol derives strings of each length. To draw a member, go down from
+the start symbol, and choose each rule and each split of the length in proportion to those weights.
+"""
 
 import bisect
 import functools
@@ -13,29 +18,36 @@ from jflt.languages.machine import Word
 from jflt.languages.sampling.census import TooManyStatesError
 
 MAX_LENGTH = 5_000
-_MAX_SPLITS = 10**9  # pairs times length squared, which takes some seconds
-_MAX_TERMS = 3 * 10**8  # rules of the normal form times length
+_MAX_SPLITS = 10**9  # This bounds pairs * length ** 2, to a table that takes some seconds.
+_MAX_TERMS = 3 * 10**8  # This bounds the rules of the normal form times the length.
 _REMEMBERED_OPTIONS = 5_000_000
 
-_Cell = tuple[int, int]  # a symbol, and the length of what it derives
-_Options = tuple[memoryview, memoryview]  # the options, and their cumulative weights
+_Cell = tuple[int, int]  # A symbol, and the length of what it derives.
+_Options = tuple[memoryview, memoryview]  # The options, and their cumulative weights.
 
 
 class Derivations:
-    """Weights are kept as logarithms, since counts overflow and probabilities vanish."""
+    """The tables of weights of one `NormalForm`. Call `reach` before asking about a length.
+
+    Weights are kept as logarithms, since counts overflow and probabilities vanish.
+    """
 
     def __init__(self, form: NormalForm) -> None:
         self._form = form
         self._pairs = form.pairs.tolist()
-        self._owners, self._bodies = np.nonzero(form.to_pair)
-        self._weights = np.log(form.to_pair[self._owners, self._bodies])
-        self._of_symbol = np.stack([_log(0 * (one := form.to_terminal.sum(axis=1))), _log(one)], 1)
-        self._of_pair = np.full((len(self._pairs), 2), -np.inf)  # Both are [.., length].
+        # Each rule that leads to a pair has a left side, a pair and a weight.
+        self._left_sides, self._right_sides = np.nonzero(form.to_pair)
+        self._weights = np.log(form.to_pair[self._left_sides, self._right_sides])
+        # The tables are [symbols, lengths] and [pairs, lengths], and start with lengths 0 and 1.
+        of_length_one = _log(form.to_terminal.sum(axis=1))
+        self._of_symbol = np.stack([np.full_like(of_length_one, -np.inf), of_length_one], axis=1)
+        self._of_pair = np.full((len(self._pairs), 2), -np.inf)
         self.reach(2)
 
     def reach(self, longest: int) -> None:
-        """Extends the tables to this length."""
-        if longest < (known := self._of_symbol.shape[1]):
+        """Extends the tables to this length, or raises `TooManyStatesError` if it is too long."""
+        known = self._of_symbol.shape[1]
+        if longest < known:
             return
         most = min(
             MAX_LENGTH,
@@ -50,22 +62,27 @@ class Derivations:
         )
         first, second = self._form.pairs.T
         for n in range(known, longest + 1):
+            # A pair's weight is a log-sum-exp over the ways to split n between its two symbols.
             terms = of_symbol[first, 1:n] + of_symbol[second, n - 1 : 0 : -1]
             top = terms.max(axis=1, initial=-1e300)
             of_pair[:, n] = top + _log(np.exp(terms - top[:, None]).sum(axis=1))
-            np.logaddexp.at(of_symbol[:, n], self._owners, self._weights + of_pair[self._bodies, n])
+            np.logaddexp.at(
+                of_symbol[:, n], self._left_sides, self._weights + of_pair[self._right_sides, n]
+            )
         self._of_symbol, self._of_pair = of_symbol, of_pair
         self._rules = functools.lru_cache(_REMEMBERED_OPTIONS // 100)(self._weigh_rules)
         self._splits = functools.lru_cache(_REMEMBERED_OPTIONS // longest)(self._weigh_splits)
 
     def has(self, length: int) -> bool:
+        """Says whether some member has this length."""
         if length == 0:
             return self._form.empty > 0
         return bool(self._of_symbol[self._form.start, length] > -np.inf)
 
     def draw(self, length: int, rng: Random) -> Word:
         """Draws a derivation by its weight, among those of a length that has some."""
-        word, pending = [], [(self._form.start, length)] * bool(length)
+        word = []
+        pending = [(self._form.start, length)] if length else []
         terminals = self._form.to_terminal.shape[1]
         while pending:
             symbol, size = pending.pop()
@@ -78,28 +95,33 @@ class Derivations:
         return tuple(word)
 
     def members(self, length: int, most: int, listed: dict[_Cell, list[str]]) -> list[Word]:
-        """Lists `most` different members, or all if there are fewer.
+        """Lists `most` different members of a length, or all if there are fewer.
 
-        `listed` keeps the parts, for further calls with the same `most`.
+        `listed` caches the strings of each cell, for further calls with the same `most`. They are
+        held as text, with one character for each symbol.
         """
         if length == 0:
             return [()]
         # A derivation can be deeper than Python's stack, so each cell yields those that it needs.
-        pending = [self._list(top := (self._form.start, length), most, listed)]
+        top = self._form.start, length
+        pending = [self._list(top, most, listed)]
         while pending:
-            if (needed := next(pending[-1], None)) is None:
+            needed = next(pending[-1], None)
+            if needed is None:
                 pending.pop()
             else:
                 pending.append(self._list(needed, most, listed))
         return [tuple(map(ord, text)) for text in listed[top]]
 
     def _list(self, cell: _Cell, most: int, listed: dict[_Cell, list[str]]) -> Iterator[_Cell]:
+        """Fills in `listed[cell]`, first yielding each cell that the caller must fill in before."""
         options, size = self._rules(*cell)[0], cell[1]
         if size == 1:
             listed[cell] = list(map(chr, options[:most]))
             return
         found: dict[str, None] = {}
-        for pair, split in ((p, s) for p in options for s in self._splits(p, size)[0]):
+        splits = ((pair, split) for pair in options for split in self._splits(pair, size)[0])
+        for pair, split in splits:
             parts = (self._pairs[pair][0], split), (self._pairs[pair][1], size - split)
             yield from (part for part in parts if part not in listed)
             joined = map("".join, itertools.product(*(listed[part] for part in parts)))
@@ -109,11 +131,13 @@ class Derivations:
         listed[cell] = list(found)[:most]
 
     def _weigh_rules(self, symbol: int, size: int) -> _Options:
+        """Weighs what a symbol may become: terminals if `size` is 1, and otherwise pairs."""
         if size == 1:
             return _options(_log(self._form.to_terminal[symbol]))
         return _options(_log(self._form.to_pair[symbol]) + self._of_pair[:, size])
 
     def _weigh_splits(self, pair: int, size: int) -> _Options:
+        """Weighs how many of `size` terminals the first symbol of a pair may derive."""
         first, second = self._of_symbol[self._pairs[pair]]
         return _options(first[:size] + second[size:0:-1])
 

@@ -1,4 +1,7 @@
-"""A context-free grammar, and what can be told from its rules alone."""
+"""A context-free grammar, and what can be told from its rules alone.
+
+`notation.py` reads a `Grammar` from text, and the parser and the sampler are built from it.
+"""
 
 import collections
 import dataclasses
@@ -11,6 +14,8 @@ _Node = TypeVar("_Node", bound=Hashable)
 
 
 class Rule(NamedTuple):
+    """The rule `left -> right`. Its probability is None in a grammar without probabilities."""
+
     left: str
     right: tuple[Symbol, ...]
     probability: float | None
@@ -18,6 +23,14 @@ class Rule(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Grammar:
+    """A context-free grammar, in which either every rule has a probability or none has.
+
+    Attributes:
+        alphabet: The terminals. A rule refers to one by its index here.
+        start: The name of the start symbol.
+        rules: The rules.
+    """
+
     alphabet: tuple[str, ...]
     start: str
     rules: tuple[Rule, ...]
@@ -29,6 +42,7 @@ class Grammar:
 
     @property
     def definition(self) -> dict[str, Any]:
+        """The JSON data that a run stores. With the alphabet, `from_stored` reads it back."""
         rules = [[left, list(right), chance] for left, right, chance in self.rules]
         return {"kind": "grammar", "start": self.start, "rules": rules}
 
@@ -38,7 +52,7 @@ class Grammar:
 
     @functools.cached_property
     def useful(self) -> tuple[Rule, ...]:
-        """Gives the rules that occur in the derivation of some member."""
+        """The rules that occur in the derivation of some member."""
         productive = _deriving(self.rules, range(len(self.alphabet)))
         rules = [rule for rule in self.rules if productive.issuperset(rule.right)]
         used: dict[Symbol, list[Symbol]] = collections.defaultdict(list)
@@ -49,14 +63,14 @@ class Grammar:
 
     @functools.cached_property
     def nullable(self) -> set[Symbol]:
-        """Gives the nonterminals that derive the empty string."""
+        """The nonterminals that derive the empty string."""
         return _deriving(self.useful, ())
 
 
 def reachable(
     starts: Iterable[_Node], successors: Callable[[Any], Iterable[_Node]]
 ) -> dict[_Node, None]:
-    """Gives an ordered set, which has the starts too."""
+    """Returns the starts and all that they lead to, as the keys of a dictionary, breadth first."""
     found = dict.fromkeys(starts)
     waiting = list(found)
     for node in waiting:
@@ -68,7 +82,7 @@ def reachable(
 
 
 def _deriving(rules: tuple[Rule, ...], given: Iterable[Symbol]) -> set[Symbol]:
-    """Gives the symbols that derive some string over the `given` ones."""
+    """Returns the symbols that derive some string over the `given` ones, which are included."""
     found = set(given)
     while new := {rule.left for rule in rules if found.issuperset(rule.right)} - found:
         found |= new

@@ -1,4 +1,13 @@
-"""A grammar's Chomsky normal form, with weights that keep its counts or its probabilities."""
+"""A grammar's Chomsky normal form, with weights that keep its counts or its probabilities.
+
+In this form a symbol becomes either two symbols or one terminal, which lets `derivations.py` work
+length by length. Long rules are first cut into rules of two symbols. Two kinds of rule then have to
+go, and their weights are folded into the rest:
+
+- Empty rules. Each symbol gets the weight with which it derives the empty string.
+- Unit rules, by which one symbol becomes one other, perhaps because a sibling vanished. A chain is
+  a sequence of those, and each rule is copied to every symbol from which a chain leads to it.
+"""
 
 import dataclasses
 import graphlib
@@ -9,7 +18,7 @@ import numpy as np
 
 from jflt.languages.grammars.grammar import Grammar, Symbol
 
-_ROUNDS = 64  # Each doubles the length of the chains, or halves an error at least.
+_ROUNDS = 64  # Each round of an iteration doubles the length of chains, or halves an error.
 
 
 class _Rule(NamedTuple):
@@ -20,26 +29,36 @@ class _Rule(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class NormalForm:
-    """Symbols are numbered, the terminals first. A pair is a right side of two symbols."""
+    """A weighted grammar in normal form. Symbols are numbered, with the terminals first.
+
+    Attributes:
+        start: The start symbol.
+        empty: The weight with which the start derives the empty string.
+        pairs: int [pairs, 2]. The right sides that have two symbols.
+        to_pair: [symbols, pairs]. The weight with which a symbol becomes a pair, or 0.
+        to_terminal: [symbols, terminals]. The weight with which it becomes a terminal, or 0.
+    """
 
     start: int
-    empty: float  # the weight with which the start derives the empty string
-    pairs: np.ndarray  # [pairs, 2]
-    to_pair: np.ndarray  # [symbols, pairs]: the weight of each rule, or 0
-    to_terminal: np.ndarray  # [symbols, terminals]
+    empty: float
+    pairs: np.ndarray
+    to_pair: np.ndarray
+    to_terminal: np.ndarray
 
 
 def normal_form(grammar: Grammar, by_probability: bool) -> NormalForm:
-    """Without probabilities, a string's weight is its number of derivations.
+    """Converts a grammar. A string's weight is its probability, or its number of derivations.
 
     A cycle makes that number infinite. Then all derivations of the empty string from a symbol
     count as one, and so do all chains from one symbol to another.
+
+    Args:
+        grammar: The grammar.
+        by_probability: Whether to weigh by the rules' probabilities, and not to count.
     """
     terminals = len(grammar.alphabet)
     rules, size = _binarised(grammar, by_probability)
-    nullable = np.zeros(size)
-    while (more := np.minimum(1, _empty_step(rules, nullable, False))).sum() > nullable.sum():
-        nullable = more
+    nullable = _nullable(rules, size)
     units = _units(rules, nullable)
     exact = by_probability or _is_acyclic(units)
     if exact:
@@ -60,30 +79,49 @@ def normal_form(grammar: Grammar, by_probability: bool) -> NormalForm:
 
 
 def _binarised(grammar: Grammar, by_probability: bool) -> tuple[list[_Rule], int]:
-    """Gives each end of a long right side a symbol of its own, and says how many there are now."""
+    """Cuts right sides to at most two symbols. Returns the rules and the number of symbols.
+
+    Each tail of a long right side gets a new symbol.
+    """
     names = [*range(len(grammar.alphabet)), grammar.start, *(rule.left for rule in grammar.useful)]
     numbers: dict[Symbol, int] = {name: i for i, name in enumerate(dict.fromkeys(names))}
     fresh, rules = itertools.count(len(numbers)), []
     for rule in grammar.useful:
         left, right = numbers[rule.left], tuple(numbers[symbol] for symbol in rule.right)
-        weight = (by_probability and rule.probability) or 1.0
+        weight = rule.probability if by_probability and rule.probability else 1.0
         for symbol in right[:-2]:
-            rules.append(_Rule(left, (symbol, rest := next(fresh)), weight))
+            rest = next(fresh)
+            rules.append(_Rule(left, (symbol, rest), weight))
             left, weight = rest, 1.0
         rules.append(_Rule(left, right[-2:], weight))
     return rules, next(fresh)
 
 
+def _nullable(rules: list[_Rule], size: int) -> np.ndarray:
+    """Returns [symbols]: 1 for each symbol that derives the empty string, and 0 for the others."""
+    nullable = np.zeros(size)
+    while True:
+        more = np.minimum(1, _empty_step(rules, nullable, weighted=False))
+        if more.sum() <= nullable.sum():
+            return nullable
+        nullable = more
+
+
 def _empty_step(rules: list[_Rule], empty: np.ndarray, weighted: bool = True) -> np.ndarray:
+    """Applies each rule once to `empty` [symbols], the weights of deriving the empty string."""
     known, more = [*empty.tolist(), 1.0], np.zeros_like(empty)
     for left, right, weight in rules:
-        first, second, *_ = *right, -1, -1
+        first, second, *_ = *right, -1, -1  # A missing symbol reads the 1 at the end of `known`.
         more[left] += (weight if weighted else 1) * known[first] * known[second]
     return more
 
 
 def _empty_weights(rules: list[_Rule], nullable: np.ndarray, by_probability: bool) -> np.ndarray:
-    """Finds the least fixed point by Newton's method, as plain iteration can crawl."""
+    """Returns [symbols]: the weight with which each symbol derives the empty string.
+
+    That is the least fixed point of `_empty_step`. Newton's method finds it, as plain iteration
+    can crawl.
+    """
     empty = np.zeros_like(nullable)
     among = np.flatnonzero(nullable)
     for _ in range(_ROUNDS if by_probability else len(among)):
@@ -96,7 +134,7 @@ def _empty_weights(rules: list[_Rule], nullable: np.ndarray, by_probability: boo
 
 
 def _units(rules: list[_Rule], empty: np.ndarray) -> np.ndarray:
-    """Gives the weight with which a symbol becomes another in one step, as any sibling vanishes."""
+    """Returns [from, to]: the weight of the unit rules, counting those whose sibling vanishes."""
     units = np.zeros((len(empty), len(empty)))
     for left, right, weight in rules:
         for place, symbol in enumerate(right):
@@ -114,7 +152,10 @@ def _is_acyclic(units: np.ndarray) -> bool:
 
 
 def _chains(units: np.ndarray, most: float) -> np.ndarray:
-    """Sums the powers of `units`. Unlike an inverse, this leaves every zero exact."""
+    """Returns [from, to]: the total weight of all chains, the empty one too, capped at `most`.
+
+    It sums the powers of `units`. Unlike a matrix inverse, that leaves every zero exact.
+    """
     sources = np.flatnonzero(units.any(axis=1))
     power, total = units[np.ix_(sources, sources)], np.eye(len(sources))
     for _ in range(_ROUNDS):

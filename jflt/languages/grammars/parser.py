@@ -1,9 +1,16 @@
-"""A left-corner parser with a graph-structured stack, which reads any grammar symbol by symbol.
+"""A parser that reads any context-free grammar symbol by symbol, and so serves as its `Machine`.
 
-A frame is a goal, which is a nonterminal being read, and a dotted rule inside it. A symbol that
-starts a nonterminal pushes one frame for it, however deep the left recursion is, and a rule's last
-symbol leaves no frame behind. A state is the set of all stacks that the prefix allows, with their
-lower parts shared. Every rule is useful, so every stack can be finished: the parser dies in time.
+It is a left-corner parser with a graph-structured stack. The terms are these:
+
+- A dotted rule, or item, is a rule with a mark after the symbols that have been read. The symbol
+  after the dot is awaited.
+- A left corner of a nonterminal is a symbol with which one of its rules can start.
+- A goal is a nonterminal that is being read, and a frame is a goal with a dotted rule inside it.
+- A state is the set of all stacks of frames that the prefix allows, with their lower parts shared.
+
+A symbol that starts a nonterminal pushes one frame for it, however deep the left recursion is, and
+a rule's last symbol leaves no frame behind. Every rule is useful, so every stack can be finished,
+and the parser dies exactly when no member can follow.
 """
 
 import collections
@@ -19,33 +26,49 @@ from jflt.languages.automata import tables
 from jflt.languages.grammars.grammar import Grammar, Rule, Symbol, reachable
 from jflt.languages.machine import Foreseeing, Word
 
-_Item = tuple[int, int]  # a rule's number, and how many of its symbols were read
-_Edge = tuple[int, "Stacks"]  # a frame's number, and what lies under it
-_Outcome = tuple[tuple[int, ...], bool]  # the frames that go on, and whether the goal may end
+_Item = tuple[int, int]  # A rule's number, and how many of its symbols were read.
+_Edge = tuple[int, "Stacks"]  # A frame's number, and what lies under it.
+_Outcome = tuple[tuple[int, ...], bool]  # The frames that go on, and whether the goal may end.
 
-_REMEMBERED_EDGES = 100_000
-_WORK_OF_A_STEP = 100  # as that of copying so many edges
+_REMEMBERED_EDGES = 100_000  # The cache of steps is emptied when its states have so many edges.
+
+# The unit of work is the copying of one edge.
+_WORK_OF_A_STEP = 100
 _WORK_OF_AN_EDGE = 6
+_MAX_AUTOMATON_WORK = 2 * 10**7
 
 
 class Stacks:
-    """Equal sets of stacks are one object, so that hashing and comparing take constant time."""
+    """A set of stacks, which is a state of the parser.
+
+    Equal sets are one object, so that hashing and comparing take constant time.
+
+    Attributes:
+        edges: Each is a top frame, with the set of stacks that lie under it.
+        legal: A bit for each symbol that may follow, and then one for END.
+    """
 
     __slots__ = ("__weakref__", "edges", "legal")
 
     def __init__(self, edges: frozenset[_Edge], legal: int) -> None:
         self.edges = edges
-        self.legal = legal  # a bit for each symbol that may follow, and then one for END
+        self.legal = legal
 
 
 class Parser(Foreseeing):
-    """`work` grows with the time that it has spent, and is the same on every computer."""
+    """The machine of a grammar, which may be ambiguous and left-recursive.
+
+    Attributes:
+        work: Grows with the time that the parser has spent, but is the same on every computer. So a
+            limit on it refuses the same grammars everywhere.
+    """
 
     def __init__(self, grammar: Grammar) -> None:
         self.alphabet, self.work = grammar.alphabet, 0
         self._nullable = grammar.nullable
         # No name is empty, and no symbol is END: this rule ends every stack with a frame for END.
         self._rules = (Rule("", (grammar.start, len(self.alphabet)), None), *grammar.useful)
+        # These are each nonterminal's left corners, and the items that each symbol can start.
         self._corners: dict[Symbol, list[Symbol]] = collections.defaultdict(list)
         self._started_by: dict[Symbol, list[_Item]] = collections.defaultdict(list)
         for number, rule in enumerate(self._rules):
@@ -56,9 +79,9 @@ class Parser(Foreseeing):
         # These tables fill as frames are met, since a large grammar has too many.
         self._numbers: dict[tuple[str, _Item], int] = {}
         self._frames: list[tuple[str, _Item]] = []
-        self._awaited: list[Symbol] = []
-        self._first: list[int] = []
-        self._under = functools.cache(self._find_under)
+        self._awaited: list[Symbol] = []  # For each frame, the symbol after its dot.
+        self._first: list[int] = []  # For each frame, a bit for each terminal that may come next.
+        self._starters = functools.cache(self._find_starters)
         self._lifted = functools.cache(self._lift)
         self._advanced = functools.cache(self._advance)
 
@@ -66,13 +89,17 @@ class Parser(Foreseeing):
         self._known = weakref.WeakValueDictionary()
         self._steps: dict[tuple[Stacks, int], Stacks] = {}
         self._room = _REMEMBERED_EDGES
+
         bottom = Stacks(frozenset(), 0)
-        self.start = self._stacks((self._frame("", (0, d)), bottom) for d in self._dots(0, 0)[0])
+        self.start = self._stacks(
+            (self._frame("", (0, dot)), bottom) for dot in self._dots(0, 0)[0]
+        )
 
     def step(self, state: Stacks, symbol: int) -> Stacks | None:
         if not state.legal >> symbol & 1:
             return None
-        if (after := self._steps.get((state, symbol))) is None:
+        after = self._steps.get((state, symbol))
+        if after is None:
             if self._room < 0:
                 self._steps, self._room = {}, _REMEMBERED_EDGES
             after = self._steps[state, symbol] = self._read(state, symbol)
@@ -86,24 +113,32 @@ class Parser(Foreseeing):
         return bool(state.legal >> len(self.alphabet))
 
     def legal_after_each(self, words: Sequence[Word]) -> np.ndarray:
+        # Few sets of legal symbols occur, so each gets a number and is made into a row only once.
         numbers, visited = {0: 0}, []
         for word in reported(words, "Finding next symbols"):
             state: Stacks | None = self.start
             for symbol in word:
-                state = state and self.step(state, symbol)
+                state = None if state is None else self.step(state, symbol)
                 visited.append(numbers.setdefault(state.legal if state else 0, len(numbers)))
         columns = range(len(self.alphabet) + 1)
-        return np.array([[legal >> i & 1 for i in columns] for legal in numbers], np.uint8)[visited]
+        rows = [[legal >> column & 1 for column in columns] for legal in numbers]
+        return np.array(rows, np.uint8)[visited]
 
     def _read(self, state: Stacks, symbol: int) -> Stacks:
+        """Returns the stacks after a legal symbol.
+
+        The symbol either is what a top frame awaits, or starts the nonterminal that it awaits. In
+        both cases that frame advances. In the second, frames for the new goal go on top of it.
+        """
         edges: set[_Edge] = set()
-        # For each symbol that this one starts, it holds the stacks that follow that symbol.
+        # For each awaited symbol that this one is or starts, the stacks once that symbol is read.
         following: dict[Symbol, set[_Edge]] = {symbol: edges}
         popped = set()
         work = _WORK_OF_A_STEP + _WORK_OF_AN_EDGE * len(state.edges)
         for frame, below in state.edges:
             if self._first[frame] >> symbol & 1:
-                after = following.setdefault(awaited := self._awaited[frame], set())
+                awaited = self._awaited[frame]
+                after = following.setdefault(awaited, set())
                 frames, ends = self._advanced(frame)
                 for later in frames:
                     after.add((later, below))
@@ -125,7 +160,10 @@ class Parser(Foreseeing):
         return self._stacks(edges)
 
     def _stacks(self, edges: Iterable[_Edge]) -> Stacks:
-        if (stacks := self._known.get(key := frozenset(edges))) is None:
+        """Returns the one `Stacks` object that has these edges."""
+        key = frozenset(edges)
+        stacks = self._known.get(key)
+        if stacks is None:
             legal = 0
             for frame, _ in key:
                 legal |= self._first[frame]
@@ -133,23 +171,27 @@ class Parser(Foreseeing):
         return stacks
 
     def _frame(self, goal: str, item: _Item) -> int:
+        """Returns the number of a frame, and enters the frame in the tables if it is new."""
         if (goal, item) not in self._numbers:
             self._numbers[goal, item] = len(self._frames)
             self._frames.append((goal, item))
-            self._awaited.append(awaited := self._rules[item[0]].right[item[1]])
-            self._first.append(sum(1 << s for s in self._under(awaited) if isinstance(s, int)))
+            rule, dot = item
+            awaited = self._rules[rule].right[dot]
+            terminals = [symbol for symbol in self._starters(awaited) if isinstance(symbol, int)]
+            self._awaited.append(awaited)
+            self._first.append(sum(1 << terminal for terminal in terminals))
         return self._numbers[goal, item]
 
     def _dots(self, rule: int, dot: int) -> tuple[range, bool]:
-        """Gives the dots that skipping empty symbols leads to, and whether it ends the rule."""
+        """Returns the dots that skipping nullable symbols leads to, and whether the rule ends."""
         right = self._rules[rule].right
         for place in range(dot, len(right)):
             if right[place] not in self._nullable:
                 return range(dot, place + 1), False
         return range(dot, len(right)), True
 
-    def _find_under(self, goal: Symbol) -> dict[Symbol, None]:
-        """Gives the symbols with which a derivation of the goal can start."""
+    def _find_starters(self, goal: Symbol) -> dict[Symbol, None]:
+        """Returns the goal itself and the symbols with which a derivation of it can start."""
         return reachable([goal], self._corners.__getitem__)
 
     def _lift(self, goal: str, symbol: Symbol) -> _Outcome:
@@ -157,11 +199,14 @@ class Parser(Foreseeing):
         frames: set[int] = set()
 
         def completed_by(corner: Symbol) -> Iterable[Symbol]:
+            """Yields the nonterminals that the corner completes, and notes frames that go on."""
             for rule, dot in self._started_by[corner]:
-                if (left := self._rules[rule].left) in self._under(goal):
+                left = self._rules[rule].left
+                if left in self._starters(goal):
                     dots, ends = self._dots(rule, dot)
-                    frames.update(self._frame(goal, (rule, d)) for d in dots)
-                    yield from [left] * ends
+                    frames.update(self._frame(goal, (rule, place)) for place in dots)
+                    if ends:
+                        yield left
 
         ends = goal in reachable([symbol], completed_by)
         return tuple(frames), ends
@@ -171,19 +216,19 @@ class Parser(Foreseeing):
         goal, (rule, dot) = self._frames[frame]
         dots, ends = self._dots(rule, dot + 1)
         above, goal_ends = self._lifted(goal, self._rules[rule].left) if ends else ((), False)
-        return tuple({*above, *(self._frame(goal, (rule, d)) for d in dots)}), goal_ends
-
-
-_MAX_WORK = 2 * 10**7
+        return tuple({*above, *(self._frame(goal, (rule, place)) for place in dots)}), goal_ends
 
 
 def as_automaton(grammar: Grammar) -> tables.Table | None:
-    """None proves nothing: whether a grammar's language is regular cannot be decided."""
+    """Returns the grammar's minimal automaton, if its parser has only finitely many states.
+
+    None proves nothing: whether a grammar's language is regular cannot be decided.
+    """
     parser = Parser(grammar)
     index = {symbol: number for number, symbol in enumerate(grammar.alphabet)}
 
     def step(state: Stacks, symbol: str) -> Stacks | None:
-        if parser.work > _MAX_WORK:
+        if parser.work > _MAX_AUTOMATON_WORK:
             raise UsageError("the search for an automaton passed its limit.")
         return parser.step(state, index[symbol])
 

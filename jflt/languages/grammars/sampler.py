@@ -1,4 +1,9 @@
-"""Draws a grammar's members: a length that has some, and then a derivation of that length."""
+"""Draws a grammar's members: a length that has some, and then a derivation of that length.
+
+A grammar may be ambiguous, so its derivations do not say how many members it has, and it has no
+`Census`. This sampler therefore draws derivations, and lists the members of a length only when its
+draws keep repeating.
+"""
 
 import collections
 import functools
@@ -22,14 +27,21 @@ from jflt.languages.sampling.samplers import (
     SelfSampling,
 )
 
-# In the parser's units, of which it does about ten million a second.
-_MAX_WORK = 10**10  # for the strings of one split
+# The limits on parsing one split, and one string. The parser does about 10**7 of work a second.
+_MAX_WORK = 10**10
 _MAX_WORK_OF_ONE = 10**7
-_TRIALS = 3
+_TRIALS = 3  # So many strings are parsed to estimate the work.
 _TRIES = 12  # After so many repeats in a row, the members of a length are listed.
 
 
 class GrammarMachine(Parser, SelfSampling):
+    """What the `Language` of a grammar holds: its parser, with a sampler.
+
+    Attributes:
+        grammar: The grammar.
+        derivations: Given `by_probability`, returns the weights, which all samplers share.
+    """
+
     def __init__(self, grammar: Grammar) -> None:
         super().__init__(grammar)
         self.grammar = grammar
@@ -42,6 +54,13 @@ class GrammarMachine(Parser, SelfSampling):
 
 
 class GrammarSampler(Sampler):
+    """Draws a uniform length, and then a derivation by probability, or else uniformly.
+
+    Raises:
+        EmptyWindowError: No member has a length in the window.
+        TooManyStatesError: The window is too long for this grammar.
+    """
+
     def __init__(
         self, name: str, machine: GrammarMachine, window: Window, by_probability: bool
     ) -> None:
@@ -55,7 +74,8 @@ class GrammarSampler(Sampler):
 
     def require(self, count: int) -> None:
         """Parses a few of the longest strings, since an ambiguous grammar can take cubic time."""
-        if (work := self._work_of_one) > _MAX_WORK_OF_ONE:
+        work = self._work_of_one
+        if work > _MAX_WORK_OF_ONE:
             advice = "Ask for shorter strings"
         elif count * work > _MAX_WORK:
             advice = f"Ask for at most {int(_MAX_WORK / work):,} strings, or for shorter ones"
@@ -72,7 +92,8 @@ class GrammarSampler(Sampler):
     def with_repeats_if_few(
         self, count: int, rng: Random, avoid: Set[Word] = frozenset()
     ) -> Sample:
-        if len((sample := self.distinct(count, rng, avoid)).words) == count:
+        sample = self.distinct(count, rng, avoid)
+        if len(sample.words) == count:
             return sample
         if self._by_probability:
             return Sample(self.independent(count, rng))
@@ -80,21 +101,21 @@ class GrammarSampler(Sampler):
 
     def distinct(self, count: int, rng: Random, avoid: Set[Word] = frozenset()) -> Sample:
         self.require(count)
-        taken, spent = set(avoid), list[Word]()
-        likely = self._likely(rng, taken) if self._by_probability else ()
+        taken, exhausted = set(avoid), list[Word]()
+        likely = self._new_by_probability(rng, taken) if self._by_probability else ()
         words = list(reported(itertools.islice(likely, count), "Drawing strings", count))
         missing = count - len(words)
-        even = itertools.islice(self._even(rng, taken, spent), missing)
-        words += reported(even, "Drawing strings", missing)
+        uniform = itertools.islice(self._new_uniformly(rng, taken, exhausted), missing)
+        words += reported(uniform, "Drawing strings", missing)
         if len(words) == count:
             return Sample(words, missing if self._by_probability else 0)
-        last_resort = [word for word in spent if word in avoid]
+        last_resort = [word for word in exhausted if word in avoid]
         rng.shuffle(last_resort)
         return Sample((words + last_resort)[:count])
 
     @functools.cached_property
     def _work_of_one(self) -> float:
-        """A new parser remembers no steps, so the answer is the same every time."""
+        """The parser's mean work on a longest string. New parsers make it the same each time."""
         rng, works = Random(0), list[int]()
         while len(works) < _TRIALS and sum(works) < _MAX_WORK_OF_ONE / _TRIALS:
             parser = Parser(self._machine.grammar)
@@ -105,39 +126,48 @@ class GrammarSampler(Sampler):
             works.append(parser.work)
         return sum(works) / len(works)
 
-    def _likely(self, rng: Random, taken: set[Word]) -> Iterator[Word]:
-        """Yields words that are not `taken`, and adds them to it, until they all repeat."""
+    def _new_by_probability(self, rng: Random, taken: set[Word]) -> Iterator[Word]:
+        """Yields new words, drawn by probability, and adds them to `taken`, until draws repeat."""
         repeats = 0
         while repeats < MAX_REPEATS:
             word = self._derivations.draw(rng.choice(self._lengths), rng)
-            repeats = repeats + 1 if word in taken else 0
-            if not repeats:
+            if word in taken:
+                repeats += 1
+            else:
+                repeats = 0
                 taken.add(word)
                 yield word
 
-    def _even(self, rng: Random, taken: set[Word], spent: list[Word]) -> Iterator[Word]:
-        """Does so by counting derivations, until none is left. `spent` then has every member.
+    def _new_uniformly(
+        self, rng: Random, taken: set[Word], exhausted: list[Word]
+    ) -> Iterator[Word]:
+        """Yields new words of uniform derivations, and adds them to `taken`, until none is left.
 
         Derivations cannot say how many members there are. So where draws repeat, the members are
-        listed, with a bound that grows with the number taken.
+        listed, with a bound that grows with the number taken. When a length has no new member, all
+        its members are added to `exhausted`.
         """
         derivations = self._machine.derivations(False)
         derivations.reach(self.window[1])
         lengths, used = list(self._lengths), collections.Counter(map(len, taken))
+        # For each length, the listed members that have not been taken yet.
         pools: dict[int, list[Word]] = collections.defaultdict(list)
-        parts: dict[int, dict] = collections.defaultdict(dict)
+        caches: dict[int, dict] = collections.defaultdict(dict)
         while lengths:
-            pool = pools[length := rng.choice(lengths)]
+            length = rng.choice(lengths)
+            pool = pools[length]
             draws = (derivations.draw(length, rng) for _ in range(0 if pool else _TRIES))
-            if (word := next(itertools.filterfalse(taken.__contains__, draws), None)) is None:
+            word = next((drawn for drawn in draws if drawn not in taken), None)
+            if word is None:
                 if not pool:
+                    # Rounding up to a power of 4 lets many calls share one cache.
                     most = 4 ** (1 + (used[length].bit_length() + 1) // 2)
-                    members = derivations.members(length, most, parts[most])
-                    pool += itertools.filterfalse(taken.__contains__, members)
+                    members = derivations.members(length, most, caches[most])
+                    pool += [member for member in members if member not in taken]
                     rng.shuffle(pool)
                     if not pool:
                         lengths.remove(length)
-                        spent += members
+                        exhausted += members
                         continue
                 word = pool.pop()
             taken.add(word)

@@ -1,8 +1,13 @@
-"""The paper's sampler for brackets: S becomes (S), SS or nothing, with odds 2 : 1 : 1.
+"""The paper's distribution of balanced brackets, for `dyck-1`, `shuffle-n` and `reset-dyck-1`.
 
-An S that lies inside `hi` symbols of brackets, or that comes out longer than `hi`, becomes nothing.
+The paper expands a grammar in which S becomes (S), SS or nothing, with odds 2 : 1 : 1. An S that
+lies inside `hi` symbols of brackets, or that comes out longer than `hi`, becomes nothing.
+
 Expanding at random would miss a window of long strings 99 times in 100, so this computes the
 distribution of sizes once and then expands conditioned on the size. The distribution is the same.
+
+Here the size of a string is its number of pairs of brackets, and `most` is the largest size that
+the window allows. The room of an S is how many more levels of brackets it may open.
 """
 
 import bisect
@@ -14,29 +19,30 @@ import numpy as np
 from jflt.languages.machine import Word
 from jflt.languages.sampling.census import LONG
 
-_WRAP, _SPLIT = 0.5, 0.25
-_SETTLED = 1e-12
-_MOST_CACHED_PAIRS = (
-    LONG // 2
-)  # Larger sizes seldom recur, and their weights would fill the memory.
+_WRAP, _SPLIT = 0.5, 0.25  # The chances of the rules (S) and SS.
+_SETTLED = 1e-12  # An iteration ends when no chance changes by more than this.
+# Larger sizes seldom recur, and their weights would fill the memory.
+_MOST_CACHED_PAIRS = LONG // 2
 
 
 def sample_brackets(types: int, rng: Random, lo: int, hi: int) -> Word | None:
+    """Proposes well-nested brackets of so many types. Symbol 2i opens type i; 2i + 1 closes it."""
     if (lo + 1) // 2 > hi // 2:
         return None
     return expand(types, rng, draw_pairs(rng, lo, hi), hi)
 
 
 def draw_pairs(rng: Random, lo: int, hi: int) -> int:
-    """Draws the size of a string alone, in a window that has an even length."""
+    """Draws only the size of a string. The window must hold an even length."""
     fewest = (lo + 1) // 2
     return fewest + _pick(rng, _size_weights(fewest, hi // 2))
 
 
 def expand(types: int, rng: Random, pairs: int, hi: int) -> Word:
+    """Expands S, given that it yields so many pairs in a window that ends at `hi`."""
     most = hi // 2
     word: list[int] = []
-    # It holds closing brackets, and each S as its room and its size.
+    # A stack of what is still to be written: closing brackets, and each S as its room and size.
     pending: list[int | tuple[int, int]] = [(most, pairs)]
     while pending:
         item = pending.pop()
@@ -47,7 +53,8 @@ def expand(types: int, rng: Random, pairs: int, hi: int) -> Word:
         if pairs == 0:
             continue
         weights = _rule_weights if pairs <= _MOST_CACHED_PAIRS else _rule_weights.__wrapped__
-        if left := _pick(rng, weights(most, min(room, len(_sizes(most)) - 1), pairs)):
+        left = _pick(rng, weights(most, min(room, len(_sizes(most)) - 1), pairs))
+        if left:  # The rule is SS, with so many pairs on the left.
             pending += [(room, pairs - left), (room, left)]
         else:
             opening = 2 * rng.randrange(types)
@@ -57,21 +64,24 @@ def expand(types: int, rng: Random, pairs: int, hi: int) -> Word:
 
 
 def _pick(rng: Random, cumulative: np.ndarray) -> int:
+    """Draws an index, given the cumulative sums of the weights."""
     return bisect.bisect(cumulative.data, rng.random() * cumulative[-1], hi=len(cumulative) - 1)
 
 
 @functools.lru_cache(maxsize=8)
 def _sizes(most: int) -> list[np.ndarray]:
-    """Gives [room][pairs]: the chance that an S with room to nest that deep yields that many pairs.
+    """Returns [room][pairs]: the chance that an S with that much room yields that many pairs.
 
     The list ends early where more room no longer changes the distribution.
     """
     if 2 * most > LONG:
         return [_settled_sizes(most)] * 2
-    by_room, padded = [np.eye(1, most + 1)[0]], 2 ** (2 * most).bit_length()
+    by_room = [np.eye(1, most + 1)[0]]  # With no room, the size is 0.
+    padded = 2 ** (2 * most).bit_length()
     while len(by_room) <= most:
         inner = sizes = by_room[-1]
-        for _ in range(200):  # S is on both sides of the rule SS: iterate to the fixed point
+        for _ in range(200):  # S is on both sides of the rule SS, so iterate to the fixed point.
+            # The size of SS is a sum of two sizes, so its distribution is a convolution.
             doubled = np.fft.irfft(np.fft.rfft(sizes, padded) ** 2)[: most + 1]
             last, sizes = sizes, _SPLIT * doubled.clip(min=0)
             sizes[1:] += _WRAP * inner[:-1]
@@ -85,11 +95,12 @@ def _sizes(most: int) -> list[np.ndarray]:
 
 
 def _settled_sizes(most: int) -> np.ndarray:
-    """Gives the end of that list at once. A long string is never nested deep enough to matter.
+    """Returns the last entry of `_sizes` in closed form, for long strings.
 
-    With e the chance of nothing, the sizes are the series of 2 - x - sqrt((2 - e)^2 - 4x + x^2).
+    A long string is never nested deep enough for the room to matter. With e the chance of nothing,
+    the chances of the sizes are the coefficients of 2 - x - sqrt((2 - e)^2 - 4x + x^2).
     """
-    from scipy import optimize  # slow to import
+    from scipy import optimize  # It is slow to import.
 
     def sizes(nothing: float) -> np.ndarray:
         root = [2 - nothing, -2 / (2 - nothing)]
@@ -106,12 +117,13 @@ def _settled_sizes(most: int) -> np.ndarray:
 
 @functools.lru_cache(maxsize=8)
 def _size_weights(fewest: int, most: int) -> np.ndarray:
+    """Returns the cumulative weights of the sizes from `fewest` to `most`."""
     return _sizes(most)[-1][fewest:].cumsum()
 
 
 @functools.lru_cache(maxsize=1 << 13)
 def _rule_weights(most: int, room: int, pairs: int) -> np.ndarray:
-    """Gives the cumulative weights of (S), then of SS with 1, 2, ... pairs on the left.
+    """Returns the cumulative weights of (S), and then of SS with 1, 2, ... pairs on the left.
 
     An SS with an empty side is the same S again, so it is left out.
     """

@@ -1,4 +1,7 @@
-"""Draws the live prefixes of a regular language: the strings that some member starts with."""
+"""Draws the live prefixes of a regular language: the strings that some member starts with.
+
+State tracking trains on these, since a prefix has a state whether or not it is a member.
+"""
 
 import math
 from random import Random
@@ -9,7 +12,7 @@ from jflt.languages.sampling.samplers import MemberSampler, Sampler
 
 
 def prefix_sampler(name: str, dfa: Dfa, window: Window, by_walking: bool) -> Sampler:
-    """Gives a sampler of live prefixes, whose lengths are uniform in the window.
+    """Returns a sampler of live prefixes, whose lengths are uniform in the window.
 
     Args:
         name: The language's name, for messages.
@@ -55,7 +58,7 @@ class _Walk:
 
 
 def _longest_walks(arcs: dict[State, dict[int, State]]) -> dict[State, float]:
-    """Gives the most symbols that can be read from each state, which is infinite before a cycle."""
+    """Returns the most symbols that each state can read: infinity if it leads to a cycle."""
     open_targets = {state: set(row.values()) for state, row in arcs.items()}
     sources: dict[State, list[State]] = {state: [] for state in arcs}
     for state, targets in open_targets.items():

@@ -1,4 +1,9 @@
-"""Draws members from a window of lengths, distinct for as long as the language allows."""
+"""`Sampler`, the interface for drawing strings, and `MemberSampler`, which most languages use.
+
+`Language.sampler` makes a sampler for one window of lengths. Fixed splits ask it for distinct
+strings, and fresh batches for independent ones. A language may have few members in a window, so
+each method says what it does when they run out.
+"""
 
 import abc
 import collections
@@ -14,10 +19,12 @@ from jflt.languages.machine import Machine, Word
 from jflt.languages.sampling.census import LONG, Census, TooManyStatesError, take_census
 from jflt.languages.sampling.proposals import Proposal
 
-# A proposal that fails this often in a row is given up, so that sampling always ends.
+# So that sampling always ends, a proposal is given up after so many repeats, or so many misses,
+# without a new word. A miss is a word outside the window or the language.
 MAX_REPEATS = 1_000
 _MAX_MISSES = 50_000
-# That would take minutes for long strings, so each of those may cost so many symbols on average.
+# So many misses would take minutes for long strings. There, a proposal is also given up once it has
+# spent more than this many symbols, on average, for each word that was kept.
 _SYMBOLS_FOR_EACH = 5_000_000
 
 
@@ -35,43 +42,75 @@ class EmptyWindowError(UsageError):
 
 @dataclasses.dataclass(frozen=True)
 class Sample:
+    """The words that a sampler drew.
+
+    Attributes:
+        words: The words.
+        topped_up: How many of them were drawn uniformly, because the language's own distribution
+            gave no more new ones.
+    """
+
     words: list[Word]
-    topped_up: int = 0  # drawn uniformly, because the paper's sampler found no more
+    topped_up: int = 0
 
 
 class Sampler(abc.ABC):
-    """Draws strings whose lengths lie in its window."""
+    """Draws words whose lengths lie in `window`, taking all randomness from the caller's `rng`.
+
+    Two methods take `avoid`, the words of other splits, which keeps the splits disjoint where they
+    can be.
+    """
 
     window: Window
 
     def require(self, count: int) -> None:  # noqa: B027 (most samplers have no such limit)
-        """Refuses, before any is drawn, so many strings as would take too long to label."""
+        """Raises `UsageError`, before drawing, if so many words would take too long to label."""
 
     @abc.abstractmethod
     def independent(self, count: int, rng: Random) -> list[Word]:
-        """Gives `count` independent draws, so that strings of a length with few recur."""
+        """Draws `count` words independently, so they repeat at lengths that have few."""
 
     @abc.abstractmethod
     def with_repeats_if_few(
         self, count: int, rng: Random, avoid: Set[Word] = frozenset()
     ) -> Sample:
-        """Gives `count` strings, which are distinct if there are enough."""
+        """Draws exactly `count` words. They are as from `distinct` if the window has enough."""
 
     @abc.abstractmethod
     def distinct(self, count: int, rng: Random, avoid: Set[Word] = frozenset()) -> Sample:
-        """Gives at most `count` distinct strings. Those in `avoid` are a last resort."""
+        """Draws at most `count` distinct words. Those in `avoid` are only a last resort."""
 
 
 class SelfSampling(abc.ABC):
-    """A machine whose members cannot be numbered, and which has a sampler of its own."""
+    """A machine that brings a sampler, because its members cannot be numbered by a census."""
 
     @abc.abstractmethod
     def sampler(self, name: str, window: Window, is_uniform: bool) -> Sampler:
-        """`name` is the language's, for messages."""
+        """Returns a sampler for the window.
+
+        Args:
+            name: The language's name, for messages.
+            window: The shortest and the longest length.
+            is_uniform: Whether to ignore the machine's probabilities, if it has any.
+        """
 
 
 class MemberSampler(Sampler):
-    """Samples by `proposal`, or with none uniformly: a length with members, then a member."""
+    """Draws the members of a machine, by a proposal if there is one and otherwise uniformly.
+
+    To draw uniformly is to choose a length among those that have members, and then a member of that
+    length. A proposal that keeps failing is given up, and uniform draws make up the rest.
+
+    Args:
+        name: The language's name, for messages.
+        machine: Decides which proposed words are members, and is counted for uniform draws.
+        window: The shortest and the longest length.
+        proposal: Proposes one word at a time (see `proposals.py`), or is None.
+
+    Raises:
+        EmptyWindowError: No member has a length in the window.
+        TooManyStatesError: There is no proposal, and the members cannot be counted.
+    """
 
     def __init__(
         self, name: str, machine: Machine, window: Window, proposal: Proposal | None
@@ -103,7 +142,8 @@ class MemberSampler(Sampler):
         if not self._has_more_than(count + len(taken)):
             members = self._every_member()
             rng.shuffle(members)
-            return Sample(sorted(members, key=taken.__contains__)[:count])
+            members.sort(key=lambda word: word in taken)  # Those to avoid go last.
+            return Sample(members[:count])
         words = list(itertools.islice(self._proposed(rng, taken), count))
         missing = count - len(words)
         try:
@@ -120,24 +160,29 @@ class MemberSampler(Sampler):
         return self._census
 
     def _has_more_than(self, count: int) -> bool:
+        """Says whether the whole window has more than `count` members."""
         try:
             census = self._counted()
         except TooManyStatesError:
             if self._proposal is None:
                 raise
-            return True  # only machines with a vast number of members get here
-        return any(
-            total > count
-            for counter in (census.at_least, census.count)
-            for total in itertools.accumulate(map(counter, self._lengths))
-        )
+            return True  # Only machines with a vast number of members get here.
+        # The quick lower bounds come first, and each sum stops as soon as it is large enough.
+        for members_of_length in (census.at_least, census.count):
+            totals = itertools.accumulate(map(members_of_length, self._lengths))
+            if any(total > count for total in totals):
+                return True
+        return False
 
     def _every_member(self) -> list[Word]:
         census = self._counted()
         return [census.member(n, rank) for n in self._lengths for rank in range(census.count(n))]
 
     def _proposed(self, rng: Random, taken: set[Word] | None) -> Iterator[Word]:
-        """Yields words that are not `taken`, and adds them to it. With None, words may repeat."""
+        """Yields the proposal's members in the window until it is given up, or none without one.
+
+        Words in `taken` are skipped, and each new word is added to it. With None, words may repeat.
+        """
         repeats = misses = 0
         budget = _SYMBOLS_FOR_EACH if self.window[1] > LONG else math.inf
         while self._proposal and repeats < MAX_REPEATS and misses < _MAX_MISSES and budget > 0:
@@ -145,7 +190,9 @@ class MemberSampler(Sampler):
             budget -= self.window[1] if proposed is None else len(proposed)
             if proposed is None or len(proposed) not in self._lengths:
                 misses += 1
-            elif (word := tuple(proposed)) in (taken or ()):
+                continue
+            word = tuple(proposed)
+            if taken is not None and word in taken:
                 repeats += 1
             elif not self._machine.is_member(word):
                 misses += 1
@@ -157,14 +204,16 @@ class MemberSampler(Sampler):
                 yield word
 
     def _uniform(self, rng: Random, taken: set[Word]) -> Iterator[Word]:
+        """Yields uniform members that are not `taken`, and adds them to it, until none is left."""
         census = self._counted()
         used = collections.Counter(map(len, taken))
-        census.count(self._lengths[-1])  # if the longest is refused, that is known at once
+        census.count(self._lengths[-1])  # If the longest length is refused, fail at once.
         lengths = [n for n in self._lengths if census.has_more_than(n, used[n])]
         while lengths:
             length = rng.choice(lengths)
-            while (word := census.draw(length, rng)) in taken:
-                pass
+            word = census.draw(length, rng)
+            while word in taken:
+                word = census.draw(length, rng)
             taken.add(word)
             used[length] += 1
             if not census.has_more_than(length, used[length]):

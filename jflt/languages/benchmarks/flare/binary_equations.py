@@ -1,4 +1,9 @@
-"""True equations between binary numbers, written lowest bit first with any number of high zeros."""
+"""FLaRe's true equations between binary numbers: sums, products and square roots.
+
+A number is written lowest bit first, with any number of high zeros, so `1+10=01` says that
+1 + 1 = 2. A number's width is how many bits are written. `Equation` does the reading, the drawing
+and the counting, and each subclass supplies only its arithmetic.
+"""
 
 import abc
 import bisect
@@ -15,26 +20,35 @@ _Numbers = tuple[int, ...]
 # The operands that are complete, the number being read, and how many of its bits were read.
 # After `=`, the number is what remains of the result.
 _State = tuple[_Numbers, int, int]
-# The widths of the operands and the result, and all operands but the widest.
+# A block of members: the widths of the operands and the result, and all operands but the widest.
 _Block = tuple[_Numbers, _Numbers]
 
-_LONGEST_COUNTED = 30  # with two operands, as each value of the narrower one is counted apart
+# This limit holds with two operands, since each value of the narrower one is counted apart.
+_LONGEST_COUNTED = 30
 _QUICKLY_COUNTED = 22
 
 
 class Equation(Machine, Census):
-    """The symbols after the two bits are the signs that follow each operand, in their order."""
+    """The machine of operands, each followed by its sign, and then their result.
+
+    Symbols 0 and 1 are the bits. The later symbols are the signs that follow the operands, in
+    their order, so the last is `=`.
+
+    Attributes:
+        shares: The parameters of the Dirichlet distribution by which `propose` divides the bits
+            among the operands and the result.
+    """
 
     start: _State = ((), 0, 0)
-    shares: _Numbers  # The sampler divides the bits among the numbers by this Dirichlet law.
+    shares: _Numbers
 
     @abc.abstractmethod
     def result(self, operands: _Numbers) -> int:
-        """Gives the right-hand side. The order of the operands must not matter."""
+        """Returns the right-hand side. The order of the operands must not matter."""
 
     @abc.abstractmethod
     def largest(self, others: _Numbers, most: int) -> float:
-        """Gives the largest further operand that keeps the result at `most` or below."""
+        """Returns the largest further operand that keeps the result at `most` or below."""
 
     @property
     def _arity(self) -> int:
@@ -49,27 +63,29 @@ class Equation(Machine, Census):
         if not bits or symbol != 2 + len(operands):
             return None
         operands = (*operands, number)
-        return operands, self.result(operands) if len(operands) == self._arity else 0, 0
+        number = self.result(operands) if len(operands) == self._arity else 0
+        return operands, number, 0
 
     def accepts(self, state: _State) -> bool:
         operands, number, bits = state
         return len(operands) == self._arity and bits > 0 and number == 0
 
     def propose(self, rng: Random, lo: int, hi: int) -> Word | None:
-        """Draws the widths and then each operand among those that fit, the narrower first."""
+        """Proposes a member: the widths, then each operand from those that fit, narrowest first."""
         least = 2 * self._arity + 1
         if hi < least:
             return None
         spare = rng.randint(max(lo, least), hi) - least
+        # Normalised gamma variates are a Dirichlet draw. Each number has one bit besides its share.
         parts = list(itertools.accumulate(rng.gammavariate(share, 1) for share in self.shares))
         cuts = [0, *(int(spare * part / parts[-1]) for part in parts[:-1]), spare]
-        *widths, last = (1 + end - start for start, end in itertools.pairwise(cuts))
+        *widths, result_width = (1 + end - start for start, end in itertools.pairwise(cuts))
         operands: _Numbers = ()
         for width in sorted(widths):
-            operands += (rng.randrange(self._choices(operands, width, last)),)
+            operands += (rng.randrange(self._choices(operands, width, result_width)),)
         written = list(zip(operands, sorted(widths), strict=True))
         rng.shuffle(written)
-        return self._spelled(written, last)
+        return self._spelled(written, result_width)
 
     def count(self, length: int) -> int:
         return _blocks(self, length)[1][-1]
@@ -83,10 +99,10 @@ class Equation(Machine, Census):
     def member(self, length: int, rank: int) -> Word:
         blocks, starts = _blocks(self, length)
         index = bisect.bisect(starts, rank) - 1
-        (*widths, last), others = blocks[index]
+        (*widths, result_width), others = blocks[index]
         operands = list(others)
         operands.insert(widths.index(max(widths)), rank - starts[index])
-        return self._spelled(list(zip(operands, widths, strict=True)), last)
+        return self._spelled(list(zip(operands, widths, strict=True)), result_width)
 
     def blocks(self, length: int) -> Iterator[tuple[_Block, int]]:
         """Yields the members in blocks that differ only in their widest operand, with the sizes."""
@@ -96,25 +112,30 @@ class Equation(Machine, Census):
                 f"Ask for at most {_LONGEST_COUNTED} symbols, or leave out --sampler=uniform.",
             )
         for widths in itertools.product(range(1, length), repeat=self._arity):
-            if (last := length - self._arity - sum(widths)) > 0:
+            result_width = length - self._arity - sum(widths)
+            if result_width > 0:
                 *narrower, widest = sorted(widths)
                 for others in itertools.product(*(range(2**width) for width in narrower)):
-                    if size := self._choices(others, widest, last):
-                        yield ((*widths, last), others), size
+                    size = self._choices(others, widest, result_width)
+                    if size:
+                        yield ((*widths, result_width), others), size
 
     def _choices(self, others: _Numbers, width: int, result_width: int) -> int:
+        """Counts the values of a further operand with which it and the result fit their widths."""
         return max(0, int(min(2**width - 1, self.largest(others, 2**result_width - 1))) + 1)
 
     def _spelled(self, operands: Sequence[tuple[int, int]], result_width: int) -> Word:
+        """Writes the equation of these operands, each of which is a number and its width."""
         word: list[int] = []
         for place, (number, width) in enumerate(operands):
             word += [*_bits(number, width), 2 + place]
-        return (*word, *_bits(self.result(tuple(n for n, _ in operands)), result_width))
+        result = self.result(tuple(number for number, _ in operands))
+        return (*word, *_bits(result, result_width))
 
 
 @functools.lru_cache(maxsize=512)
 def _blocks(equation: Equation, length: int) -> tuple[list[_Block], list[int]]:
-    """Gives the blocks, and the rank at which each starts and the last ends."""
+    """Returns the blocks, and the rank at which each starts and the last ends."""
     sized = list(equation.blocks(length))
     return [block for block, _ in sized], [0, *itertools.accumulate(size for _, size in sized)]
 

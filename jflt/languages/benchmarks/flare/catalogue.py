@@ -1,4 +1,7 @@
-"""The languages under FLaRe's names, with its tokens and the sizes of its training set."""
+"""FLaRe's languages under its names, with its tokens and the sizes of its training set.
+
+Each is called `flare-NAME`. `FLARE` lists them, and the main catalogue includes that list.
+"""
 
 import dataclasses
 from random import Random
@@ -19,19 +22,20 @@ _DEFAULTS = Defaults(
 )
 
 
-def _language(name: str, members: str, machine: Machine, proposal: Proposal | None) -> Language:
-    return Language(f"flare-{name}", members, machine, _DEFAULTS, proposal)
+def _language(name: str, description: str, machine: Machine, proposal: Proposal | None) -> Language:
+    return Language(f"flare-{name}", description, machine, _DEFAULTS, proposal)
 
 
-def _regular(name: str, members: str, dfa: Dfa) -> Language:
-    return _language(name, members, dfa, Walks(dfa))
+def _regular(name: str, description: str, dfa: Dfa) -> Language:
+    return _language(name, description, dfa, Walks(dfa))
 
 
-def _equation(name: str, members: str, machine: binary_equations.Equation) -> Language:
-    return _language(name, members, machine, machine.propose)
+def _equation(name: str, description: str, machine: binary_equations.Equation) -> Language:
+    return _language(name, description, machine, machine.propose)
 
 
 def _modular_arithmetic() -> Dfa:
+    """Returns the automaton of `modular-arithmetic`, with `*` for the multiplication sign."""
     table = tables.table_of(regular_languages.modular_arithmetic())
     return dataclasses.replace(table, alphabet=tuple("01234+-*=")).to_dfa()
 
@@ -43,7 +47,7 @@ def _dyck() -> Dfa:
 
 
 def _majority(rng: Random, lo: int, hi: int) -> list[int]:
-    """Each number of 1s that makes a majority is as likely as any other."""
+    """Proposes a member. Each number of 1s that makes a majority is as likely as any other."""
     length = rng.randint(max(lo, 1), hi)
     ones = rng.randint(length // 2 + 1, length)
     return rng.sample((0, 1), length, counts=(length - ones, ones))
@@ -73,7 +77,7 @@ FLARE = (
         "stack-manipulation",
         "a stack, operations, # and the result",
         stack_manipulation.StackManipulation(),
-        stack_manipulation.stack_manipulation,
+        stack_manipulation.propose,
     ),
     _language("marked-reversal", "w # w reversed", stack_languages.Marked(reverse=True), None),
     _language("unmarked-reversal", "w, then w reversed", copies.UnmarkedReversal(), None),

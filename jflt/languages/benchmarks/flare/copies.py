@@ -1,4 +1,8 @@
-"""Languages whose second half repeats the first, as it is or rearranged."""
+"""FLaRe's languages whose second half repeats the first, as it is or rearranged.
+
+Their machines must remember the first half, which they hold as `bytes` with one for each symbol.
+A member is determined by its first half, so each machine is also its own `Census`.
+"""
 
 import abc
 from collections.abc import Sequence
@@ -7,7 +11,9 @@ from random import Random
 from jflt.languages.machine import Machine, Word
 from jflt.languages.sampling.census import Census
 
-_Marked = tuple[bool, bytes]  # whether `#` was read; the symbols before it, or those to come
+# Whether `#` has been read, and the symbols read before it or, after it, those still to come.
+_Marked = tuple[bool, bytes]
+_BLANK = 2  # The index of `_` in the alphabet of `MissingDuplicate`.
 
 
 class _Rearranged(Machine, Census):
@@ -17,7 +23,7 @@ class _Rearranged(Machine, Census):
 
     @abc.abstractmethod
     def arranged(self, symbols: bytes) -> bytes:
-        """Gives what must follow the `#`."""
+        """Returns what must follow the `#`."""
 
     def step(self, state: _Marked, symbol: int) -> _Marked | None:
         marked, symbols = state
@@ -31,10 +37,10 @@ class _Rearranged(Machine, Census):
         return state == (True, b"")
 
     def count(self, length: int) -> int:
-        return length % 2 and (len(self.alphabet) - 1) ** (length // 2)
+        return (len(self.alphabet) - 1) ** (length // 2) if length % 2 else 0
 
     def at_least(self, length: int) -> int:
-        return length % 2 << length // 2
+        return 2 ** (length // 2) if length % 2 else 0
 
     def member(self, length: int, rank: int) -> Word:
         return self._completed(_digits(rank, len(self.alphabet) - 1, length // 2))
@@ -47,6 +53,8 @@ class _Rearranged(Machine, Census):
 
 
 class OddsFirst(_Rearranged):
+    """Bits, `#`, and then bits 1, 3, 5, ... followed by bits 2, 4, 6, ..."""
+
     alphabet = ("0", "1", "#")
 
     def arranged(self, symbols: bytes) -> bytes:
@@ -57,6 +65,8 @@ class OddsFirst(_Rearranged):
 
 
 class BucketSort(_Rearranged):
+    """Digits, `#`, and those digits in ascending order."""
+
     alphabet = ("1", "2", "3", "4", "5", "#")
 
     def arranged(self, symbols: bytes) -> bytes:
@@ -93,11 +103,11 @@ class MissingDuplicate(Machine, Census):
     start = b""
 
     def step(self, state: bytes, symbol: int) -> bytes | None:
-        return None if symbol == 2 and 2 in state else state + bytes([symbol])
+        return None if symbol == _BLANK and _BLANK in state else state + bytes([symbol])
 
     def accepts(self, state: bytes) -> bool:
-        bits, half = state.replace(b"\2", b"\1"), len(state) // 2
-        return 2 in state and bits[:half] == bits[half:]
+        bits, half = state.replace(bytes([_BLANK]), bytes([1])), len(state) // 2
+        return _BLANK in state and bits[:half] == bits[half:]
 
     def count(self, length: int) -> int:
         """A member is a place for the `_`, and the other bits of a half."""
@@ -108,21 +118,24 @@ class MissingDuplicate(Machine, Census):
         half = _digits(others, 2, length // 2 - 1)
         half.insert(place % (length // 2), 1)
         word = half * 2
-        word[place] = 2
+        word[place] = _BLANK
         return tuple(word)
 
 
 def missing_duplicate(rng: Random, lo: int, hi: int) -> list[int] | None:
-    if not (sizes := range(max(1, (lo + 1) // 2), hi // 2 + 1)):
+    """Proposes a member as FLaRe does: bits with at least one 1, twice, and one 1 replaced."""
+    sizes = range(max(1, (lo + 1) // 2), hi // 2 + 1)
+    if not sizes:
         return None
     half = rng.choices((0, 1), k=rng.choice(sizes))
     half[rng.randrange(len(half))] = 1
     word = half * 2
-    word[rng.choice([place for place, bit in enumerate(word) if bit])] = 2
+    word[rng.choice([place for place, bit in enumerate(word) if bit])] = _BLANK
     return word
 
 
 def _digits(number: int, base: int, size: int) -> list[int]:
+    """Returns `size` digits of a number, the lowest first."""
     digits = []
     for _ in range(size):
         number, digit = divmod(number, base)

@@ -1,4 +1,9 @@
-"""A stack of bits, operations on it, `#`, and the stack that results, from its top."""
+"""FLaRe's `stack-manipulation`: a stack of bits, operations on it, `#`, and the resulting stack.
+
+The first stack is written from its bottom, and the result from its top. For example:
+
+    0 1 POP PUSH 0 PUSH 1 # 1 0 0
+"""
 
 import dataclasses
 import enum
@@ -8,20 +13,22 @@ from random import Random
 from jflt.languages.machine import Machine, Word
 from jflt.languages.sampling.census import Census, Counted, take_census
 
-_PUSH, _POP, _MARK = 2, 3, 4
+_PUSH, _POP, _MARK = 2, 3, 4  # Symbols 0 and 1 are the bits.
 
 
 class _Phase(enum.Enum):
-    FILLING = enum.auto()
-    OPERATING = enum.auto()
-    PUSHING = enum.auto()
-    ANSWERING = enum.auto()
+    FILLING = enum.auto()  # The first stack is being read.
+    OPERATING = enum.auto()  # An operation or `#` comes next.
+    PUSHING = enum.auto()  # The bit of a PUSH comes next.
+    ANSWERING = enum.auto()  # The result is being read.
 
 
 _State = tuple[_Phase, bytes]
 
 
 class StackManipulation(Machine, Counted):
+    """The language's machine. The state is the phase and the stack, with its top last."""
+
     alphabet = ("0", "1", "PUSH", "POP", "#")
     start: _State = (_Phase.FILLING, b"")
 
@@ -36,7 +43,7 @@ class StackManipulation(Machine, Counted):
             return None
         if symbol == _POP:
             return (_Phase.OPERATING, stack[:-1]) if stack else None
-        return _Phase.PUSHING if symbol == _PUSH else _Phase.ANSWERING, stack
+        return (_Phase.PUSHING if symbol == _PUSH else _Phase.ANSWERING), stack
 
     def accepts(self, state: _State) -> bool:
         return state == (_Phase.ANSWERING, b"")
@@ -49,14 +56,20 @@ class StackManipulation(Machine, Counted):
 
 
 class _Forgetful(Machine):
-    """Stacks every bit as 0, and so has as many members with far fewer states."""
+    """The same machine, but it stacks every bit as 0.
+
+    Each member's result is then all zeros, so it has as many members with far fewer states.
+    """
 
     def __init__(self, machine: StackManipulation) -> None:
         self.alphabet, self.start, self._machine = machine.alphabet, machine.start, machine
 
     def step(self, state: _State, symbol: int) -> _State | None:
         after = self._machine.step(state, symbol)
-        return after and (after[0], bytes(len(after[1])))
+        if after is None:
+            return None
+        phase, stack = after
+        return phase, bytes(len(stack))
 
     def accepts(self, state: _State) -> bool:
         return self._machine.accepts(state)
@@ -64,6 +77,8 @@ class _Forgetful(Machine):
 
 @dataclasses.dataclass(frozen=True)
 class _Answered(Census):
+    """Turns the census of `_Forgetful` into that of the language, by mending each result."""
+
     with_zeros: Census
 
     def count(self, length: int) -> int:
@@ -75,6 +90,7 @@ class _Answered(Census):
 
 
 def _with_answer(question: Sequence[int]) -> Word:
+    """Appends `#` and the resulting stack to a first stack and its operations."""
     stack: list[int] = []
     for symbol in question:
         if symbol == _POP:
@@ -84,9 +100,14 @@ def _with_answer(question: Sequence[int]) -> Word:
     return (*question, _MARK, *reversed(stack))
 
 
-def stack_manipulation(rng: Random, lo: int, hi: int) -> Word | None:
-    """A bit of the first stack costs two symbols and a push three, whether or not it is popped."""
-    if not (depths := range(lo // 2, (hi - 1) // 2 + 1)):
+def propose(rng: Random, lo: int, hi: int) -> Word | None:
+    """Proposes a member as FLaRe does.
+
+    Towards the length, a bit of the first stack counts two symbols and a push three, whether or not
+    the bit is popped.
+    """
+    depths = range(lo // 2, (hi - 1) // 2 + 1)
+    if not depths:
         return None
     depth = rng.choice(depths)
     pushes = rng.randint(0, (hi - 2 * depth - 1) // 3)

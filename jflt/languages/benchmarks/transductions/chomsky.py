@@ -1,4 +1,8 @@
-"""The 15 tasks of Delétang et al. (2023), as their released code defines them."""
+"""The 15 tasks of Delétang et al. (2023), as their released code defines them.
+
+The tasks are graded by their level in the Chomsky hierarchy. `TASKS`, at the end, lists them all,
+and the functions before it answer and draw the inputs of those that need more than a line.
+"""
 
 import dataclasses
 from collections.abc import Callable
@@ -23,11 +27,13 @@ from jflt.languages.transduction import DEFAULTS, NoAnswerError, Rule, Transduct
 _DEFAULTS = dataclasses.replace(DEFAULTS, one_length_a_batch=True)
 _REGULAR, _CONTEXT_FREE = "regular", "deterministic context-free"
 _CONTEXT_SENSITIVE = "context-sensitive"
-_POP, _PUSH = 2, 3  # The bit that is pushed is added to its id.
-_HIDDEN, _FILLER = 2, 3
+# Symbols 0 and 1 are the bits. In `stack-manipulation`, _PUSH pushes 0 and _PUSH + 1 pushes 1.
+_POP, _PUSH = 2, 3
+_HIDDEN, _FILLER = 2, 3  # These are ? and _ in `missing-duplicate-string`.
 
 
 def _final_stack(word: Word) -> Word:
+    """Answers `stack-manipulation`: runs the actions on the stack, and returns it from its top."""
     actions = bytes(word).lstrip(b"\0\1")
     if 0 in actions or 1 in actions:
         raise NoAnswerError("the stack's bits come before the first action.")
@@ -40,33 +46,40 @@ def _final_stack(word: Word) -> Word:
     return tuple(stack[::-1])
 
 
-def _stacks_and_actions(state: np.random.RandomState, lengths: np.ndarray) -> np.ndarray:
-    first_actions = starts_of(lengths) + state.randint(1, lengths)
-    is_bit = np.arange(total := lengths.sum()) < np.repeat(first_actions, lengths)
-    return np.where(is_bit, digits(state, 2, total), _POP + digits(state, 3, total))
+def _stacks_and_actions(generator: np.random.RandomState, lengths: np.ndarray) -> np.ndarray:
+    """Draws inputs of `stack-manipulation`, each with at least one bit and one action."""
+    first_actions = starts_of(lengths) + generator.randint(1, lengths)
+    total = lengths.sum()
+    is_bit = np.arange(total) < np.repeat(first_actions, lengths)
+    return np.where(is_bit, digits(generator, 2, total), _POP + digits(generator, 3, total))
 
 
 def _hidden_bit(word: Word) -> Word:
+    """Answers `missing-duplicate-string`: the bit at the place of `?` in the other half."""
     if word == (1,):
         return word
     half, symbols = len(word) // 2, bytes(word)
-    if (place := symbols.find(_HIDDEN, 0, 2 * half)) >= 0:
+    place = symbols.find(_HIDDEN, 0, 2 * half)
+    if place >= 0:
         bit = word[(place + half) % (2 * half)]
-        filled = symbols.replace(b"\2", b"\1" if bit else b"\0", 1)
+        filled = symbols.replace(bytes([_HIDDEN]), b"\1" if bit else b"\0", 1)
         first = filled[:half]
-        if filled == first * 2 + b"\3" * (len(word) % 2) and not first.strip(b"\0\1"):
+        filler = bytes([_FILLER]) if len(word) % 2 else b""
+        if filled == first + first + filler and not first.strip(b"\0\1"):
             return (bit,)
     raise NoAnswerError(
         "it needs some bits twice with one ? among them, and _ to end an odd length."
     )
 
 
-def _duplicates(state: np.random.RandomState, count: int, length: int) -> list[Word]:
-    if not (half := length // 2):
+def _duplicates(generator: np.random.RandomState, count: int, length: int) -> list[Word]:
+    """Draws inputs of `missing-duplicate-string`. The only input of length 1 is `1`."""
+    half = length // 2
+    if not half:
         return [(1,)] * count
     rows = np.full((count, length), _FILLER)
-    rows[:, :half] = rows[:, half : 2 * half] = digits(state, 2, (count, half))
-    rows[np.arange(count), state.randint(2 * half, size=count)] = _HIDDEN
+    rows[:, :half] = rows[:, half : 2 * half] = digits(generator, 2, (count, half))
+    rows[np.arange(count), generator.randint(2 * half, size=count)] = _HIDDEN
     return words_of(rows)
 
 
@@ -79,6 +92,17 @@ def _task(
     answer: Callable[[Word], Word],
     inputs: Inputs | None = None,
 ) -> Transduction:
+    """Makes one task.
+
+    Args:
+        name: Its name, without the prefix.
+        level: Its place in the Chomsky hierarchy.
+        description: Its answers, in a few words.
+        alphabets: The symbols of its inputs, and those of its answers.
+        length: The length of an answer.
+        answer: Answers an input. Both are words, so their symbols are indices into the alphabets.
+        inputs: Draws inputs. By default the length and each symbol are uniform.
+    """
     rule = Rule(answer, inputs or ByLength(uniform(len(alphabets[0]))))
     return Transduction(
         f"chomsky-{name}", description, *alphabets, length, rule, _DEFAULTS, level=level
@@ -120,7 +144,7 @@ TASKS = (
         "the place on a cycle of 5 after the moves",
         ("<=>", _DIGITS),
         LABEL,
-        lambda word: ((sum(word) - len(word)) % 5,),
+        lambda word: ((sum(word) - len(word)) % 5,),  # A symbol's move is its index minus 1.
     ),
     _task(
         "stack-manipulation",

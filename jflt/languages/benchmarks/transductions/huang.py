@@ -1,4 +1,8 @@
-"""The 8 algorithmic tasks of Huang et al. (2025), as their released code defines them."""
+"""The 8 algorithmic tasks of Huang et al. (2025), as their released code defines them.
+
+First come the functions that answer an input, then those that draw inputs, and `TASKS` joins them.
+Every task has a start symbol, and a model ends its answer with END.
+"""
 
 import string
 from collections.abc import Callable, Sequence
@@ -21,16 +25,18 @@ from jflt.languages.transduction import NoAnswerError, Rule, Transduction
 
 _LETTERS = string.ascii_lowercase
 _TOKENS = tuple(map(str, range(150)))
-_PERIOD = 3
+_PERIOD = 3  # So many strings are interleaved.
 
 
 def _commoner_bit(word: Word) -> Word:
-    if not (lead := 2 * sum(word) - len(word)):
+    lead = 2 * sum(word) - len(word)  # This is the number of 1s minus the number of 0s.
+    if not lead:
         raise NoAnswerError("0 and 1 are tied.")
     return (int(lead > 0),)
 
 
 def _commoner_bits(word: Word) -> Word:
+    """Returns the commoner bit of each of three interleaved strings."""
     if len(word) % _PERIOD:
         raise NoAnswerError(f"its length must be a multiple of {_PERIOD}.")
     return _commoner_bit(word[::3]) + _commoner_bit(word[1::3]) + _commoner_bit(word[2::3])
@@ -40,49 +46,65 @@ def _commonest_letter(word: Word) -> Word:
     counts = [0] * len(_LETTERS)
     for letter in word:
         counts[letter] += 1
-    if counts.count(most := max(counts)) > 1:
+    most = max(counts)
+    if counts.count(most) > 1:
         raise NoAnswerError("the commonest letters are tied.")
     return (counts.index(most),)
 
 
 def _distinct(word: Word) -> Word:
+    """Returns the word itself, once it is known to repeat no token."""
     if len(set(word)) < len(word):
         raise NoAnswerError("no token may occur twice.")
     return word
 
 
-def _biased_bits(state: np.random.RandomState, count: int, length: int) -> np.ndarray:
-    """A coin whose bias is uniform makes the number of 1s uniform, and their order too."""
-    return state.random_sample((count, length)) < state.random_sample((count, 1))
+def _biased_bits(generator: np.random.RandomState, count: int, length: int) -> np.ndarray:
+    """Draws bool [count, length], in which the number of 1s is uniform, and so is their order.
+
+    Each row is tossed with a coin of its own, whose bias is uniform.
+    """
+    return generator.random_sample((count, length)) < generator.random_sample((count, 1))
 
 
-def _untied_bits(state: np.random.RandomState, count: int, length: int) -> np.ndarray:
-    rows = _biased_bits(state, count, length)
-    if length % 2 == 0 and (tied := np.flatnonzero(rows.sum(axis=1) == length // 2)).size:
-        rows[tied] = _untied_bits(state, len(tied), length)
+def _untied_bits(generator: np.random.RandomState, count: int, length: int) -> np.ndarray:
+    """Draws as `_biased_bits`, but draws a row again if it has as many 0s as 1s."""
+    rows = _biased_bits(generator, count, length)
+    if length % 2 == 0:
+        tied = np.flatnonzero(rows.sum(axis=1) == length // 2)
+        if tied.size:
+            rows[tied] = _untied_bits(generator, len(tied), length)
     return rows
 
 
-def _interleaved(state: np.random.RandomState, count: int, length: int) -> list[Word]:
-    rows = _untied_bits(state, count * _PERIOD, length // _PERIOD).reshape(count, _PERIOD, -1)
+def _interleaved(generator: np.random.RandomState, count: int, length: int) -> list[Word]:
+    """Draws inputs that interleave three strings from `_untied_bits`."""
+    rows = _untied_bits(generator, count * _PERIOD, length // _PERIOD).reshape(count, _PERIOD, -1)
     return words_of(rows.transpose(0, 2, 1).reshape(count, length))
 
 
-def _untied_letters(state: np.random.RandomState, count: int, length: int) -> list[Word]:
+def _untied_letters(generator: np.random.RandomState, count: int, length: int) -> list[Word]:
+    """Draws uniform strings of letters, and keeps those in which one letter is the commonest."""
     words: list[Word] = []
-    while missing := count - len(words):
+    while len(words) < count:
+        missing = count - len(words)
         # Half of all draws are tied, and nearly all of the very short ones.
         tries = 2 * missing + 1_000 // length
-        rows = digits(state, len(_LETTERS), (tries, length))
+        rows = digits(generator, len(_LETTERS), (tries, length))
+        # One call of bincount gives counts[letter, row] for all rows.
         cells = (rows * np.intp(tries) + np.arange(tries)[:, None]).ravel()
         counts = np.bincount(cells, minlength=len(_LETTERS) * tries).reshape(-1, tries)
-        words += words_of(rows[(counts == counts.max(axis=0)).sum(axis=0) == 1][:missing])
+        is_untied = (counts == counts.max(axis=0)).sum(axis=0) == 1
+        words += words_of(rows[is_untied][:missing])
     return words
 
 
-def _distinct_tokens(state: np.random.RandomState, count: int, length: int) -> list[Word]:
-    """Each token is the low byte of a random key, so that sorting the keys shuffles the tokens."""
-    keys = state.randint(1 << 55, size=(count, len(_TOKENS))) << 8 | np.arange(len(_TOKENS))
+def _distinct_tokens(generator: np.random.RandomState, count: int, length: int) -> list[Word]:
+    """Draws inputs that repeat no token.
+
+    Each token is the low byte of a random key, so that sorting the keys shuffles the tokens.
+    """
+    keys = generator.randint(1 << 55, size=(count, len(_TOKENS))) << 8 | np.arange(len(_TOKENS))
     keys.sort()
     return words_of(keys[:, :length] & 255)
 
@@ -96,6 +118,17 @@ def _task(
     inputs: Inputs,
     shortest: int = 1,
 ) -> Transduction:
+    """Makes one task.
+
+    Args:
+        name: Its name, without the prefix.
+        description: Its answers, in a few words.
+        alphabets: The symbols of its inputs, and those of its answers.
+        length: The length of an answer.
+        answer: Answers an input. Both are words, so their symbols are indices into the alphabets.
+        inputs: Draws inputs.
+        shortest: The shortest length in the training window.
+    """
     defaults = Defaults(train_lengths=(shortest, 50), bos=True)
     return Transduction(
         f"huang-{name}", description, *alphabets, length, Rule(answer, inputs), defaults
