@@ -1,10 +1,18 @@
-"""Saves and loads a tree of arrays. This is the only module that knows Orbax.
+"""Saves and loads a tree of arrays with Orbax. This is the only module that knows Orbax.
 
-Orbax works only in a temporary folder, and the files are copied. It reads paths as patterns, and
-so loses the arrays under a name with `[`; and its errors for damaged files mislead.
+A checkpoint has the layout of one step of Orbax's `CheckpointManager`, so plain Orbax opens it.
+Orbax also reads it back, where it lies. Three things are added, each because users would lose
+without it:
+
+- Orbax saves into a temporary folder, and the files are copied from there. It takes a path as a
+  glob pattern, so under a name such as `job[1]` it reports success but loses the arrays. And if the
+  run's disk is full, it prints a row of tracebacks from its threads before it raises.
+- Each file has a digest, which is checked before Orbax sees it. Orbax reports a damaged file as a
+  decoding error or a missing driver, and does not name the file.
+- In a job on several hosts each host saves its own runs, whereas Orbax would wait for all hosts
+  and let only the first one write.
 """
 
-import asyncio
 import contextlib
 import hashlib
 import os
@@ -18,7 +26,6 @@ from typing import Any
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
-import tensorstore
 
 from jflt._base import interrupts
 from jflt.runs.storage import files
@@ -28,15 +35,26 @@ Digests = dict[str, str]  # of each file, by its path within the checkpoint
 
 _ITEM = "default"  # `CheckpointManager` looks for a step's tree in a subfolder of this name.
 _MARKER = "commit_success.txt"
-_MISREAD = frozenset("[*?\\")
-_SPARE_PLACES = ("/tmp", "/var/tmp", ".")
-_one_at_a_time = threading.Lock()  # Orbax numbers its operations in a global
+_MISREAD = frozenset("[*?\\")  # Orbax does not take these literally in a path that it saves to.
+_SPARE_PLACES = ("/tmp", "/var/tmp", ".")  # These are tried if the usual temporary folder has one.
+_one_at_a_time = threading.Lock()  # Orbax numbers its operations in a global variable.
 
 
 def save(path: Path, tree: Tree) -> Digests:
-    """Returns only once the files at `path` have been read back as `tree`, or else removes them."""
+    """Writes a checkpoint, and returns only once it has been read back with the same bits.
+
+    Args:
+        path: The folder to make.
+        tree: Nested dictionaries of arrays.
+
+    Returns:
+        The digests that `load` needs.
+
+    Raises:
+        UnwritableError: Writing or reading back failed. Nothing is left at `path`.
+    """
     try:
-        digests = _write(path, tree)
+        digests = _write_files(path, _saved_by_orbax(tree))
         _require_same(path, digests, tree)
     except BaseException:
         shutil.rmtree(path, ignore_errors=True)
@@ -45,89 +63,91 @@ def save(path: Path, tree: Tree) -> Digests:
 
 
 def load(path: Path, digests: Digests) -> Tree:
-    """Gives NumPy arrays, whatever devices saved them."""
-    with files.reading(path):
-        contents = {name: data for name, data in _read_files(path).items() if name in digests}
+    """Reads a checkpoint as NumPy arrays, whatever devices saved it.
+
+    Raises:
+        DamagedError: A file is missing, or is not the one that was saved.
+    """
     for name, digest in digests.items():
-        if name not in contents or _digest(contents[name]) != digest:
+        with files.reading(path / name):
+            content = (path / name).read_bytes()
+        if _digest(content) != digest:
             raise files.DamagedError(path / name, "it is not the file that was saved")
-    with _staging() as staged:
-        for name in digests:
-            (staged / name).parent.mkdir(parents=True, exist_ok=True)
-            (staged / name).write_bytes(contents.pop(name))
-        tree = staged / _ITEM if (staged / _ITEM).is_dir() else staged  # Format 1 has no subfolder.
-        with files.reading(path), _orbax(_tree_handler()) as checkpointer:
-            return checkpointer.restore(tree, ocp.args.PyTreeRestore())
+    path = path.resolve()
+    if "\\" not in path.as_posix():
+        return _restore(path)
+    with _temporary_folder() as temporary:  # Orbax would read the backslash as a slash.
+        return _restore(shutil.copytree(path, temporary / "checkpoint"))
 
 
-class _ReadsNumpy:
-    """Opens the arrays itself, as Orbax's reader leaks some memory in TensorStore for each."""
-
-    async def deserialize(self, infos: Any, args: Any = None) -> Any:
-        return await asyncio.gather(*map(_read_array, infos))
-
-
-class _HostArrays(_ReadsNumpy, ocp.type_handlers.NumpyHandler):
-    """One host saves these."""
+def _restore(path: Path) -> Tree:
+    handler = _tree_handler(for_device_arrays=_ReadsDeviceArraysAsNumpy())
+    has_subfolder = (path / _ITEM).is_dir()  # A checkpoint of format 1 has none.
+    with files.reading(path), _checkpointer(handler) as checkpointer:
+        return checkpointer.restore(
+            path / _ITEM if has_subfolder else path, ocp.args.PyTreeRestore()
+        )
 
 
-class _DeviceArrays(_ReadsNumpy, ocp.type_handlers.ArrayHandler):
-    """Several hosts save these."""
-
-
-async def _read_array(info: Any) -> np.ndarray:
-    base = {"driver": "file", "path": f"{info.parent_dir}/"}
-    spec = {
-        "driver": "zarr3" if info.use_zarr3 else "zarr",
-        "kvstore": {"driver": "ocdbt", "base": base, "path": info.name},
-    }
-    array = await tensorstore.open(spec, open=True, context=info.ts_context)
-    return await array.read()
-
-
-def _write(path: Path, tree: Tree) -> Digests:
-    with _staging() as temporary:
-        staged = temporary / "checkpoint"
+def _saved_by_orbax(tree: Tree) -> dict[str, bytes]:
+    """Returns the content of each file that Orbax writes for this tree, by its relative path."""
+    with _temporary_folder() as temporary:
+        folder = temporary / "checkpoint"
         try:
-            with _orbax(_step_handler()) as checkpointer:
+            with _checkpointer(_step_handler()) as checkpointer:
                 item = ocp.args.PyTreeSave(_writable_by_this_host(tree))
-                checkpointer.save(staged, ocp.args.Composite(**{_ITEM: item}))
-        except ValueError as error:  # how TensorStore reports a full disk
-            raise files.UnwritableError(staged, error) from error
-        contents = _read_files(staged)
-    for name in contents:
-        if name.endswith(_MARKER):
-            contents[name] = b"saved\n"  # Orbax's own text names the temporary folder
+                checkpointer.save(folder, ocp.args.Composite(**{_ITEM: item}))
+        except ValueError as error:  # This is how Orbax reports a full disk.
+            raise files.UnwritableError(folder, error) from error
+        contents = {}
+        for file in sorted(folder.rglob("*")):
+            if file.is_file():
+                # Orbax's own text in the marker would name the temporary folder.
+                content = b"saved\n" if file.name == _MARKER else file.read_bytes()
+                contents[file.relative_to(folder).as_posix()] = content
+        return contents
+
+
+def _write_files(path: Path, contents: dict[str, bytes]) -> Digests:
+    """Writes the files under `path` so that they outlast a power cut."""
+    folders = {path.parent}
     with files.writing(path):
         for name, content in contents.items():
             (path / name).parent.mkdir(parents=True, exist_ok=True)
             files.write_bytes(path / name, content)
-    for folder in {path.parent, *(path / up for name in contents for up in Path(name).parents)}:
+            folders.update(path / parent for parent in Path(name).parents)
+    for folder in folders:
         files.sync_folder(folder)
     return {name: _digest(content) for name, content in contents.items()}
 
 
 def _require_same(path: Path, digests: Digests, tree: Tree) -> None:
     try:
-        found = dict(jax.tree.leaves_with_path(load(path, digests)))
+        found = load(path, digests)
     except files.DamagedError as error:
         raise files.UnwritableError(path, "it could not be read back") from error
-    saved = dict(jax.tree.leaves_with_path(tree))
-    if found.keys() != saved.keys() or not all(_are_same_bits(saved[k], found[k]) for k in saved):
+    if _bits_of(found) != _bits_of(tree):
         raise files.UnwritableError(path, "it was read back with other values")
 
 
-def _are_same_bits(one: np.ndarray, other: np.ndarray) -> bool:
-    """A diverged member's NaN is not equal to itself."""
-    return (one.dtype, one.shape, one.tobytes()) == (other.dtype, other.shape, other.tobytes())
+def _bits_of(tree: Tree) -> dict[Any, tuple]:
+    """Trees are compared by their bytes, since a diverged member's NaN is not equal to itself."""
+    return {
+        key: (array.dtype, array.shape, array.tobytes())
+        for key, array in jax.tree.leaves_with_path(tree)
+    }
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
 
 
 @contextlib.contextmanager
-def _staging() -> Iterator[Path]:
-    """Gives an empty folder whose path Orbax takes literally."""
+def _temporary_folder() -> Iterator[Path]:
+    """Makes an empty folder whose path Orbax takes literally."""
     usual = Path(tempfile.gettempdir()).resolve()
     for place in (usual, *(Path(spare).resolve() for spare in _SPARE_PLACES)):
-        if _MISREAD.isdisjoint(str(place)) and os.access(place, os.W_OK | os.X_OK):
+        if _MISREAD.isdisjoint(place.as_posix()) and os.access(place, os.W_OK | os.X_OK):
             with files.writing(place), tempfile.TemporaryDirectory(dir=place) as folder:
                 yield Path(folder)
             return
@@ -135,8 +155,8 @@ def _staging() -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def _orbax(handler: ocp.CheckpointHandler) -> Iterator[ocp.Checkpointer]:
-    """Its threads would go on with half an operation if an interrupt were let through."""
+def _checkpointer(handler: ocp.CheckpointHandler) -> Iterator[ocp.Checkpointer]:
+    """Holds back Ctrl-C meanwhile, as Orbax's threads would go on with half an operation."""
     with (
         interrupts.held(),
         _one_at_a_time,
@@ -145,37 +165,36 @@ def _orbax(handler: ocp.CheckpointHandler) -> Iterator[ocp.Checkpointer]:
         yield checkpointer
 
 
-def _read_files(folder: Path) -> dict[str, bytes]:
-    paths = sorted(path for path in folder.rglob("*") if path.is_file())
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
-
-
-def _writable_by_this_host(tree: Tree) -> Tree:
-    """Orbax writes NumPy arrays on host 0 only, but a replicated array on any host."""
-    if jax.process_count() == 1:
-        return tree
-    everywhere = jax.NamedSharding(jax.sharding.Mesh(np.array(jax.devices()), ("all",)), jax.P())
-    return jax.tree.map(
-        lambda x: jax.make_array_from_callback(x.shape, everywhere, x.__getitem__), tree
-    )
+# The rest sets Orbax up so that one host of a job can save and load without the others.
 
 
 def _this_host_alone() -> ocp.options.MultiprocessingOptions:
-    """Each host saves its own runs, and waits for no other."""
     host = jax.process_index()
     return ocp.options.MultiprocessingOptions(
         primary_host=host, active_processes={host}, barrier_sync_key_prefix=f"host{host}"
     )
 
 
-def _tree_handler() -> ocp.CheckpointHandler:
-    own_replica = _DeviceArrays(primary_host=None, replica_id=None, use_replica_parallel=False)
+def _writable_by_this_host(tree: Tree) -> Tree:
+    """Orbax writes NumPy arrays on host 0 only, but a replicated device array on any host."""
+    if jax.process_count() == 1:
+        return tree
+    everywhere = jax.NamedSharding(jax.sharding.Mesh(np.array(jax.devices()), ("all",)), jax.P())
+    return jax.tree.map(
+        lambda array: jax.make_array_from_callback(array.shape, everywhere, array.__getitem__), tree
+    )
+
+
+class _ReadsDeviceArraysAsNumpy(ocp.type_handlers.NumpyHandler):
+    """Orbax would otherwise ask for the devices that saved such an array."""
+
+    def typestr(self) -> str:
+        return "jax.Array"
+
+
+def _tree_handler(for_device_arrays: ocp.type_handlers.TypeHandler) -> ocp.CheckpointHandler:
     handlers = ocp.type_handlers.create_type_handler_registry(
-        (np.ndarray, _HostArrays()), (jax.Array, own_replica)
+        (np.ndarray, ocp.type_handlers.NumpyHandler()), (jax.Array, for_device_arrays)
     )
     return ocp.PyTreeCheckpointHandler(
         multiprocessing_options=_this_host_alone(), type_handler_registry=handlers
@@ -183,8 +202,11 @@ def _tree_handler() -> ocp.CheckpointHandler:
 
 
 def _step_handler() -> ocp.CheckpointHandler:
-    """Writes a step's folder as `CheckpointManager` does."""
+    """Makes the handler that writes a step's folder as `CheckpointManager` does."""
+    writes_local_replica = ocp.type_handlers.ArrayHandler(
+        primary_host=None, replica_id=None, use_replica_parallel=False
+    )
     registry = ocp.handlers.DefaultCheckpointHandlerRegistry()
-    registry.add(_ITEM, ocp.args.PyTreeSave, _tree_handler())
+    registry.add(_ITEM, ocp.args.PyTreeSave, _tree_handler(writes_local_replica))
     options = ocp.CompositeOptions(multiprocessing_options=_this_host_alone())
     return ocp.CompositeCheckpointHandler(composite_options=options, handler_registry=registry)
