@@ -66,9 +66,8 @@ def analyze_member(run: Run, member: int | None, folder: Path) -> tuple[Record, 
     splits, scores = run.result["splits"], run.result["members"][index]["scores"]["selected"]
     notes = [sentences.of_loss(split, scores) for split in splits if "floor" in split]
     notes += sentences.of_outputs_not_finite(splits, scores)
-    if (
-        task.layout.scored_at is ScoredAt.HIDDEN_SYMBOLS
-    ):  # A pretraining task has a loss, but no mistakes to look for.
+    if task.layout.scored_at is ScoredAt.HIDDEN_SYMBOLS:
+        # A pretraining task has a loss, but no mistakes to look for.
         about = {"lang": task.language.name, "columns": list(task.outputs.names), "verdict": notes}
         return about | found | _NOT_SEARCHED, None
 

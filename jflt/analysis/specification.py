@@ -1,4 +1,9 @@
-"""What a task asks of a model, as a machine with a target in each state."""
+"""What a task asks of a model, as a machine with a target in each state.
+
+For `next`, `state` and `classify`, the right output after a prefix depends only on the state that
+the language's machine has reached. The proofs and the extraction compare a network with such a
+machine, and so need not look at strings one by one.
+"""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -17,17 +22,33 @@ UNASKED = -1  # It stands for the state after a prefix that the task never asks 
 
 @dataclasses.dataclass(frozen=True)
 class Automaton:
-    """A whole specification, which starts in state 0."""
+    """A specification that has finitely many states, as arrays. It starts in state 0.
 
-    arcs: np.ndarray  # [states, symbols]
-    targets: np.ndarray  # bool [states, columns]
-    start_token: int | None  # The model reads it first.
-    asks_empty: bool  # The output after the start token counts.
-    is_softmax: bool = False  # The column with the highest logit is on, and no other.
+    Attributes:
+        arcs: [states, symbols], the next state, or UNASKED.
+        targets: bool [states, columns], the columns that should be on in each state.
+        start_token: The token that the model reads before the string, if there is one.
+        asks_empty: Whether the output after the start token is scored.
+        is_softmax: Whether only the column with the highest logit is on. Otherwise each column is
+            on if its logit is positive.
+    """
+
+    arcs: np.ndarray
+    targets: np.ndarray
+    start_token: int | None
+    asks_empty: bool
+    is_softmax: bool = False
 
 
 class Specification:
-    """Numbers the machine's states as they are met, from 0. There may be no end to them."""
+    """A language's machine with a target in each state, explored on demand.
+
+    A counter machine has infinitely many states, so states are numbered as they are met. The start
+    is number 0, and every method takes such a number.
+
+    Attributes:
+        task: The task whose targets these are.
+    """
 
     def __init__(
         self, task: Task, machine: Machine, target: Callable[[State], Sequence[bool]]
@@ -43,11 +64,11 @@ class Specification:
         return len(self._states)
 
     def successors(self, number: int) -> list[int]:
-        """Gives a state for each symbol. A classifier is asked about dead prefixes too."""
+        """Returns the next state for each symbol. A classifier is asked about dead prefixes too."""
         if number not in self._arcs:
             state, symbols = self._states[number], range(len(self._machine.alphabet))
             after = (None if state is None else self._machine.step(state, s) for s in symbols)
-            self._arcs[number] = [self._number(own) for own in after]
+            self._arcs[number] = [self._number(next_state) for next_state in after]
         return self._arcs[number]
 
     def target(self, number: int) -> tuple[bool, ...]:
@@ -57,7 +78,7 @@ class Specification:
         return _accepts(self._machine, self._states[number])
 
     def automaton(self) -> Automaton | None:
-        """Gives all the states, if the language was defined by a finite automaton."""
+        """Explores all the states, or returns None if the machine is not a finite automaton."""
         if not isinstance(self._machine, Dfa):
             return None
         arcs: list[list[int]] = []
@@ -66,13 +87,8 @@ class Specification:
         targets = np.array([self.target(number) for number in range(self.size)], bool)
         start_token = self.task.vocabulary.size - 1 if self.task.vocabulary.bos else None
         is_softmax = not self.task.outputs.objective.sigmoid_loss
-        return Automaton(
-            np.array(arcs),
-            targets,
-            start_token,
-            self.task.layout.scored_at is ScoredAt.END,
-            is_softmax,
-        )
+        asks_empty = self.task.layout.scored_at is ScoredAt.END
+        return Automaton(np.array(arcs), targets, start_token, asks_empty, is_softmax)
 
     def _number(self, state: State) -> int:
         if state is None and self.task.layout.scored_at is ScoredAt.EVERY_SYMBOL:
@@ -84,7 +100,7 @@ class Specification:
 
 
 def specification_of(task: Task) -> Specification | None:
-    """Gives None unless a known machine's state decides the target."""
+    """Returns a task's specification, or None unless a known machine's state decides its target."""
     lang = task.language
     if type(task) not in (NextSymbols, StateTracking, Classify) or not lang.is_known:
         return None
@@ -95,7 +111,7 @@ def specification_of(task: Task) -> Specification | None:
             legal = [machine.step(state, s) is not None for s in range(len(lang.alphabet))]
             return [*legal, machine.accepts(state)][TARGETS[task.targets]]
         if isinstance(task, StateTracking):
-            return [state == own for own in lang.minimal.states]
+            return [state == other for other in lang.minimal.states]
         return [_accepts(machine, state)]
 
     return Specification(task, machine, target)

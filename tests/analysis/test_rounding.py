@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from jflt.analysis.proofs import one_layer
-from jflt.analysis.proofs.coarse_intervals import Balls
-from jflt.analysis.proofs.points import Points
+from jflt.analysis.proofs.exploration import Points
+from jflt.analysis.proofs.one_layer import CoarseRanges
 from jflt.analysis.proofs.ranges import APPROXIMATION, DECISIVE, Ranges
 from jflt.analysis.proofs.recurrence import Recurrence
 from jflt.tasks.rows import ScoredAt
@@ -126,8 +126,8 @@ def test_a_one_layer_transformers_logits_lie_in_the_ranges_of_its_counts(setting
 
     @jax.jit
     def coarse(*arguments):
-        balls = one_layer.logits(Balls, layer.wiring, *arguments)
-        return balls.centre, balls.radius
+        bounds = one_layer.logits(CoarseRanges, layer.wiring, *arguments)
+        return bounds.centre, bounds.radius
 
     centre, radius = coarse(*parts[1:])
     assert (abs(found - np.asarray(centre)) <= np.asarray(radius)).all()

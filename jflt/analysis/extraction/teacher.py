@@ -146,10 +146,10 @@ class _Teacher:
         task = self._task = spec.task
         self._symbols = range(len(task.language.alphabet))
         self._rules_out_symbols = isinstance(task, NextSymbols) and task.targets != "end"
-        # A model that has no output for the empty string is given the language's label for it.
-        self.labels: dict[Word, Label] = (
-            {} if task.layout.scored_at is ScoredAt.END else {(): spec.target(0)}
-        )
+        self.labels: dict[Word, Label] = {}
+        if task.layout.scored_at is not ScoredAt.END:
+            # The model has no output for the empty string, so that gets the language's label.
+            self.labels[()] = spec.target(0)
         self.mistake: Word | None = None
         self.has_agreed = False
 

@@ -54,9 +54,8 @@ def word_for_figures(run: Run) -> Word:
     task = run.experiment.task
     if task.layout.answering:  # The start of an input need not be an input, so none is cut.
         inputs = sorted(_shortest_bin(run), key=len)
-        words = [
-            word for word in inputs if task.layout.width(len(word)) <= _FIGURE_LENGTH
-        ] or inputs[:1]
+        short = [word for word in inputs if task.layout.width(len(word)) <= _FIGURE_LENGTH]
+        words = short or inputs[:1]
     else:
         words = [word[:_FIGURE_LENGTH] for word in _probed_words(run)]
     return max(words, key=lambda word: (len(set(word)), len(word)))

@@ -1,1 +1,29 @@
-"""Is a network right on every string? docs/proofs.md explains the three methods."""
+"""`prove`: is a network right on every string, and not only on a test set?
+
+A proof here is about the float32 network that really runs, so it bounds every rounding error.
+docs/proofs.md explains the methods. Start with these two files:
+
+    api.py            `jflt.prove`: opens the run and stores the verdict
+    prover.py         chooses the method that suits the network
+
+Both methods compute with sets of vectors:
+
+    ranges.py         interval and affine arithmetic that holds whatever float32 computes
+
+A recurrent network on a regular language can be proved right at every length. The proof is a set of
+boxes that its hidden state never leaves. To trust it is to trust `ranges.py` and these three files:
+
+    recurrence.py     one step of each built-in recurrent model
+    certificates.py   the boxes, and their file
+    checker.py        verifies a certificate, and searches for nothing
+
+The search for those boxes need not be trusted, because the checker verifies its result:
+
+    exploration.py    collects the hidden states that strings really reach
+    invariants.py     groups them in boxes, and grows those until no string leads out
+
+A one-layer Transformer can be proved right up to a length:
+
+    one_layer.py      bounds its output from how often each symbol has occurred
+    counting.py       goes through every combination of those counts, length by length
+"""

@@ -1,7 +1,9 @@
 """Verifies a certificate. It searches for nothing, and trusts nothing that the search did.
 
-By induction on the length, every string's hidden state lies in a box, or fewer than `depth` symbols
-after one; and the outputs along all those steps are checked here.
+It follows every string from the start, and from each box, until the set of hidden states lies
+within the boxes again. That must happen within `depth` symbols, and every output on the way must be
+right. By induction on the length, every string's hidden state then lies in a box, or fewer than
+`depth` symbols after one. So every output of every string has been checked.
 """
 
 from collections.abc import Iterator
@@ -14,27 +16,37 @@ from jflt.analysis.proofs.recurrence import Recurrence
 from jflt.analysis.specification import UNASKED, Automaton
 
 MAX_DEPTH = 8
-_NUMBERS_AT_ONCE = 100_000
+_NUMBERS_AT_ONCE = 100_000  # It limits the memory of one step.
 
 
-def flaw(certificate: Certificate, network: Recurrence, automaton: Automaton) -> str | None:
-    """Says why the certificate does not prove the network right at every length, if it does not."""
-    if certificate.digest != network.digest:
+def flaw(certificate: Certificate, recurrence: Recurrence, automaton: Automaton) -> str | None:
+    """Verifies that a certificate proves a network right at every length.
+
+    Args:
+        certificate: The claim. It may come from any file.
+        recurrence: The network.
+        automaton: The right outputs.
+
+    Returns:
+        None if the proof holds, and otherwise a phrase that says why it does not.
+    """
+    if certificate.digest != recurrence.digest:
         return "it is about other weights"
-    if not _is_well_formed(certificate, network.features, len(automaton.arcs)):
+    if not _is_well_formed(certificate, recurrence.features, len(automaton.arcs)):
         return "its trees are malformed, or are for another automaton"
     with np.errstate(all="ignore"):
-        return next(_flaws(certificate, network, automaton), None)
+        return next(_flaws(certificate, recurrence, automaton), None)
 
 
-def _flaws(certificate: Certificate, network: Recurrence, automaton: Automaton) -> Iterator[str]:
+def _flaws(certificate: Certificate, recurrence: Recurrence, automaton: Automaton) -> Iterator[str]:
     def follow(states: np.ndarray, hidden: Ranges, depth: int) -> Iterator[str]:
+        """Reads each symbol from each set, and goes on from those that are not yet in boxes."""
         sources, symbols = np.nonzero(automaton.arcs[states] != UNASKED)
-        at_once = max(1, _NUMBERS_AT_ONCE // ((len(hidden.terms) + 1) * network.features * 4))
+        at_once = max(1, _NUMBERS_AT_ONCE // ((len(hidden.terms) + 1) * recurrence.features * 4))
         for first in range(0, len(sources), at_once):
             source, symbol = sources[first : first + at_once], symbols[first : first + at_once]
             reached = automaton.arcs[states[source], symbol]
-            after, logits = network.step(hidden.take(source).promoted(), symbol)
+            after, logits = recurrence.step(hidden.take(source).promoted(), symbol)
             if not is_right(logits, automaton, reached).all():
                 yield "an output may be wrong"
             origin, leaves, low, high = certificate.pieces(reached, after.low, after.high)
@@ -44,9 +56,9 @@ def _flaws(certificate: Certificate, network: Recurrence, automaton: Automaton) 
             elif len(outside):
                 yield from follow(reached[outside], after.take(outside), depth - 1)
 
-    start, first = Ranges.exactly(np.zeros((network.features, 1))), np.zeros(1, int)
+    start, first = Ranges.exactly(np.zeros((recurrence.features, 1))), np.zeros(1, int)
     if automaton.start_token is not None:
-        start, logits = network.step(start, np.array([automaton.start_token]))
+        start, logits = recurrence.step(start, np.array([automaton.start_token]))
         if automaton.asks_empty and not is_right(logits, automaton, first).all():
             yield "the output for the empty string may be wrong"
     yield from follow(first, Ranges.box(start.low, start.high), certificate.depth)
@@ -56,29 +68,34 @@ def _flaws(certificate: Certificate, network: Recurrence, automaton: Automaton) 
 
 
 def is_right(logits: Ranges, automaton: Automaton, states: np.ndarray) -> np.ndarray:
-    """Says for each set whether all of its logits decide as its state of the automaton asks."""
+    """Says for each set whether its [columns, sets] logits are sure to give its state's target."""
     low, high = logits.low, logits.high
     if automaton.is_softmax:
         low, high = lead(low, high), lead(high, low)
     return np.all(np.where(automaton.targets[states].T, low > DECISIVE, high < -DECISIVE), axis=0)
 
 
-def _is_well_formed(c: Certificate, features: int, states: int) -> bool:
-    """A child comes after its parent and shares its state, so every walk ends at a proper leaf."""
-    nodes = c.state.size
+def _is_well_formed(claim: Certificate, features: int, states: int) -> bool:
+    """Checks the shapes and the trees, since the certificate may come from any file.
+
+    A child must come after its parent and share its state, so that every walk ends at a leaf of
+    the tree in which it began.
+    """
+    nodes = claim.state.size
     if (
-        {own.shape for own in (c.state, c.feature, c.cut, c.child)} != {(nodes,)}
-        or {c.low.shape, c.high.shape} != {(features, nodes)}
-        or not 1 <= c.depth <= MAX_DEPTH
-        or not np.array_equal(c.state[:states], np.arange(states))
-        or not ((c.state >= 0) & (c.state < states)).all()
-        or not ((c.feature >= LEAF) & (c.feature < features) & np.isfinite(c.cut)).all()
+        {array.shape for array in (claim.state, claim.feature, claim.cut, claim.child)}
+        != {(nodes,)}
+        or {claim.low.shape, claim.high.shape} != {(features, nodes)}
+        or not 1 <= claim.depth <= MAX_DEPTH
+        or not np.array_equal(claim.state[:states], np.arange(states))
+        or not ((claim.state >= 0) & (claim.state < states)).all()
+        or not ((claim.feature >= LEAF) & (claim.feature < features) & np.isfinite(claim.cut)).all()
     ):
         return False
-    inner = np.flatnonzero(c.feature != LEAF)
-    child = c.child[inner]
+    inner = np.flatnonzero(claim.feature != LEAF)
+    child = claim.child[inner]
     return bool(
         ((inner < child) & (child < nodes - 1)).all()
-        and (c.state[child] == c.state[inner]).all()
-        and (c.state[child + 1] == c.state[inner]).all()
+        and (claim.state[child] == claim.state[inner]).all()
+        and (claim.state[child + 1] == claim.state[inner]).all()
     )

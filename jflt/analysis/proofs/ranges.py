@@ -1,15 +1,29 @@
 """Arithmetic on sets of vectors, which holds whatever float32 computes from any of their members.
 
-Each set is kept in two forms, and lies in both: an interval for each feature, and an affine form,
-which remembers how the features vary together. Every operation adds its own worst rounding error.
-An overflow gives NaN, which no comparison accepts.
+A proof runs a network on a whole set of inputs at once, and needs a set that is sure to contain the
+output. `Ranges` keeps each such set in two forms, and the set lies in both of them:
+
+- An interval for each feature. It is simple, but forgets how the features vary together: if x lies
+  in [0, 1], it puts x - x in [-1, 1].
+- An affine form, which writes each feature as a linear function of unknowns in [-1, 1] that the
+  features share. It knows that x - x is 0, but is loose where a function is far from linear.
+
+Every operation adds its worst rounding error, and then lets each form tighten the other. An
+overflow gives NaN, which no comparison accepts, so it can never help a proof.
+
+`recurrence.py` and `one_layer.py` write the models in these operations. Two other classes have the
+same methods, so that the same code runs on them: `Points` in `exploration.py`, for plain vectors,
+and `CoarseRanges` in `one_layer.py`, for quick and loose bounds.
 """
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
+import jax
 import numpy as np
+
+from jflt.training.network import Network
 
 # The relative error of one float32 operation. The excess of 1/64 pays for products of errors, in
 # sums of up to 100,000 terms, and for the float64 in which the bounds themselves are computed.
@@ -19,26 +33,41 @@ APPROXIMATION = 2.0**-20
 # From this logit on, the sigmoid falls on the same side of a half. A logit that leads the others
 # by as much has the highest probability under a softmax.
 DECISIVE = 8 * APPROXIMATION
-NORM_EPSILON = float(np.float32(1e-5))
+NORM_EPSILON = float(np.float32(1e-5))  # Layer normalisation adds this to the variance.
 UNDERFLOW = 1e-12  # It is far more than what flushing denormals to zero can lose.
-OVERFLOW = 1e37
+OVERFLOW = 1e37  # From this size on, a result is taken to have overflowed.
+
+Values = TypeVar("Values", bound=Any)  # `Ranges`, or another class with its methods
+Weights = dict[str, Any]  # a part of a model's tree of parameters
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Ranges:
-    """Set n is centre + the sum of e[i] * terms[i] ± slack, for any e in [-1, 1]; and low to high.
+    """A batch of sets of vectors. The last axis of each array numbers the sets.
 
-    Operands share their e, so they must stem from the same `promoted` value or have no terms.
+    Each member of a set lies from `low` to `high`. It also lies within `slack` of
+    `centre + sum(e[i] * terms[i])`, for some unknowns e[i] in [-1, 1].
+
+    The operands of an operation are taken to share their unknowns. So they must stem from the same
+    `promoted` value, or have no terms.
+
+    Attributes:
+        centre: [features, sets], the constant of the affine form.
+        terms: [unknowns, features, sets], its coefficients.
+        slack: [features, sets], the error that no unknown accounts for.
+        low: [features, sets], the lower end of each interval.
+        high: [features, sets], the upper end.
     """
 
-    centre: np.ndarray  # [features, sets], as are the last three
-    terms: np.ndarray  # [terms, features, sets]
+    centre: np.ndarray
+    terms: np.ndarray
     slack: np.ndarray
     low: np.ndarray
     high: np.ndarray
 
     @classmethod
     def box(cls, low: np.ndarray, high: np.ndarray) -> "Ranges":
+        """Returns the sets in which each feature varies independently between its bounds."""
         return cls((low + high) / 2, np.zeros((0, *low.shape)), (high - low) / 2, low, high)
 
     @classmethod
@@ -61,24 +90,28 @@ class Ranges:
 
     @property
     def size(self) -> np.ndarray:
+        """The greatest absolute value of each feature."""
         return np.maximum(-self.low, self.high)
 
     @property
     def deviation(self) -> np.ndarray:
+        """The greatest distance of each feature from `centre`."""
         return np.maximum(self.high - self.centre, self.centre - self.low)
 
     def split(self, parts: int) -> list["Ranges"]:
+        """Cuts the features into equal parts, such as the gates of an LSTM."""
         width = len(self.centre) // parts
         cuts = (slice(part * width, (part + 1) * width) for part in range(parts))
         return [Ranges(*(array[..., cut, :] for array in self.arrays)) for cut in cuts]
 
     def take(self, sets: np.ndarray) -> "Ranges":
+        """Returns the sets with these numbers."""
         return Ranges(*(array.take(sets, axis=-1) for array in self.arrays))
 
     def promoted(self) -> "Ranges":
-        """Gives each feature's slack a term, so that it can cancel in later sums."""
-        own = np.eye(len(self.slack))[..., None] * self.slack
-        terms = np.concatenate([self.terms, own])
+        """Turns each feature's slack into a new unknown, so that it can cancel in later sums."""
+        new_terms = np.eye(len(self.slack))[..., None] * self.slack
+        terms = np.concatenate([self.terms, new_terms])
         return Ranges(self.centre, terms, np.zeros_like(self.slack), self.low, self.high)
 
     def within(self, low: float, high: float) -> "Ranges":
@@ -86,7 +119,14 @@ class Ranges:
         return Ranges(*self.arrays[:3], self.low.clip(low, high), self.high.clip(low, high))
 
     def linear(self, kernel: np.ndarray, bias: np.ndarray, summands: int = 0) -> "Ranges":
-        """Holds for any order of summation, even within a larger sum of so many `summands`."""
+        """Returns kernel.T @ self + bias, for any order of summation.
+
+        Args:
+            kernel: [features, outputs].
+            bias: [outputs].
+            summands: An engine may compute this product as part of a longer sum, which rounds it
+                more often. If so, this is the number of terms in that sum.
+        """
         matrix, size, bias = kernel.T, abs(kernel.T), bias[:, None]
         middle = matrix @ ((self.low + self.high) / 2) + bias
         radius = size @ ((self.high - self.low) / 2)
@@ -96,32 +136,37 @@ class Ranges:
         return _rounded(*affine, middle - radius, middle + radius, total, roundings)
 
     def rounded(self, times: int) -> "Ranges":
-        """Allows for being one term of a sum of so many."""
+        """Widens the sets by this many roundings, as if they were one term of a sum that long."""
         return _rounded(*self.arrays, self.size, times)
 
     def __add__(self, other: "Ranges") -> "Ranges":
-        affine = self.centre + other.centre, _sum(self.terms, other.terms), self.slack + other.slack
+        affine = (
+            self.centre + other.centre,
+            _add_terms(self.terms, other.terms),
+            self.slack + other.slack,
+        )
         low, high = self.low + other.low, self.high + other.high
         return _rounded(*affine, low, high, np.maximum(-low, high))
 
     def __mul__(self, other: "Ranges") -> "Ranges":
         a, b = self, other
-        terms = _sum(a.centre * b.terms, b.centre * a.terms)
+        terms = _add_terms(a.centre * b.terms, b.centre * a.terms)
         slack = abs(a.centre) * b.slack + abs(b.centre) * a.slack + a.deviation * b.deviation
         corners = np.array([a.low * b.low, a.low * b.high, a.high * b.low, a.high * b.high])
         low, high = corners.min(axis=0), corners.max(axis=0)
         return _rounded(a.centre * b.centre, terms, slack, low, high, a.size * b.size)
 
     def scaled(self, factor: np.ndarray | float, shift: np.ndarray | float = 0.0) -> "Ranges":
+        """Returns factor * self + shift."""
         ends = factor * self.low + shift, factor * self.high + shift
         affine = factor * self.centre + shift, factor * self.terms, abs(factor) * self.slack
         total = abs(factor) * self.size + abs(shift)
         return _rounded(*affine, np.minimum(*ends), np.maximum(*ends), total, 2)
 
     def blend(self, a: "Ranges", b: "Ranges") -> "Ranges":
-        """Gives self * a + (1 - self) * b, where self lies in [0, 1]."""
+        """Returns self * a + (1 - self) * b, where self lies in [0, 1]."""
         share, rest, gap = self.centre, 1 - self.centre, a.centre - b.centre
-        terms = _sum(_sum(share * a.terms, rest * b.terms), gap * self.terms)
+        terms = _add_terms(_add_terms(share * a.terms, rest * b.terms), gap * self.terms)
         slack = abs(share) * a.slack + abs(rest) * b.slack + abs(gap) * self.slack
         slack += self.deviation * (a.deviation + b.deviation)
         low = np.minimum(*(z * a.low + (1 - z) * b.low for z in (self.low, self.high)))
@@ -130,30 +175,33 @@ class Ranges:
         return _rounded(share * a.centre + rest * b.centre, terms, slack, low, high, total, 3)
 
     def tanh(self) -> "Ranges":
-        return self.curve(np.tanh, _where_tanh_has, APPROXIMATION).within(-1, 1)
+        return self.curve(np.tanh, _where_tanh_has_slope, APPROXIMATION).within(-1, 1)
 
     def sigmoid(self) -> "Ranges":
-        def turns(slope: np.ndarray) -> list[np.ndarray]:
-            return [2 * x for x in _where_tanh_has(4 * slope)]
+        def where_slope_is(slope: np.ndarray) -> list[np.ndarray]:
+            return [2 * x for x in _where_tanh_has_slope(4 * slope)]
 
-        return self.curve(lambda x: (1 + np.tanh(x / 2)) / 2, turns, APPROXIMATION).within(0, 1)
+        return self.curve(lambda x: (1 + np.tanh(x / 2)) / 2, where_slope_is, APPROXIMATION).within(
+            0, 1
+        )
 
     def relu(self) -> "Ranges":
         return self.curve(lambda x: np.maximum(x, 0), lambda slope: [0 * slope], 0.0)
 
     def gelu(self) -> "Ranges":
-        """Is the form with tanh. Its constants are rounded too."""
+        """Applies the form of GELU that uses tanh. Its constants are rounded too."""
         inner = self + (self * self * self).scaled(0.044715).rounded(2)
         return self * inner.scaled(np.sqrt(2 / np.pi)).rounded(2).tanh().scaled(0.5, 0.5)
 
     def norm(self, scale: np.ndarray, bias: np.ndarray) -> "Ranges":
+        """Applies layer normalisation, with its [features] scale and bias."""
         width = len(scale)
-        mean, none = np.full((width, width), 1 / width), np.zeros(width)
+        mean, zeros = np.full((width, width), 1 / width), np.zeros(width)
         error = (width + 4) * ROUNDING * (mean @ self.size + self.size)
-        centred = self.linear(np.eye(width) - mean, none)
+        centred = self.linear(np.eye(width) - mean, zeros)
         centred = _widened(*centred.arrays, error)
         squares = centred.curve(np.square, lambda slope: [slope / 2], 0.0, least_at=0.0)
-        spread = squares.linear(mean, none + NORM_EPSILON, width + 4)
+        spread = squares.linear(mean, zeros + NORM_EPSILON, width + 4)
         spread = spread.within(NORM_EPSILON, np.inf)
         error = APPROXIMATION * spread.low**-0.5
         inverse = spread.curve(lambda x: x**-0.5, lambda s: [abs(2 * s) ** (-2 / 3)], error)
@@ -162,15 +210,26 @@ class Ranges:
     def curve(
         self,
         function: Callable[[np.ndarray], np.ndarray],
-        turns: Callable[[np.ndarray], list[np.ndarray]],
+        where_slope_is: Callable[[np.ndarray], list[np.ndarray]],
         error: np.ndarray | float,
         least_at: float | None = None,
     ) -> "Ranges":
-        """Follows the chord. `turns` gives the places where the function has a given slope."""
+        """Applies a nonlinear function to each feature.
+
+        The affine form follows the chord between the function's values at `low` and `high`, and
+        its slack grows by the gap between the function and the chord. That gap is greatest at an
+        end, or where the function is parallel to the chord.
+
+        Args:
+            function: It is monotonic, unless `least_at` is given.
+            where_slope_is: Returns the places where the function has a given slope.
+            error: The absolute error with which an engine computes the function.
+            least_at: Where a function that falls and then rises, such as a square, is least.
+        """
         low, high = self.low, self.high
         ends = function(low), function(high)
         slope = (ends[1] - ends[0]) / np.maximum(high - low, 1e-9)
-        inner = [np.minimum(np.maximum(x, low), high) for x in turns(slope)]
+        inner = [np.minimum(np.maximum(x, low), high) for x in where_slope_is(slope)]
         at_ends = [ends[0] - slope * low, ends[1] - slope * high]
         gaps = np.array(at_ends + [function(x) - slope * x for x in inner])
         under, over = gaps.min(axis=0), gaps.max(axis=0)
@@ -180,26 +239,42 @@ class Ranges:
         return _widened(centre, slope * self.terms, slack, least, np.maximum(*ends), error)
 
 
-def lead(own: Any, rivals: Any) -> Any:
-    """Says by how much each column of `own` exceeds the greatest other column of `rivals`.
+def weights_of(network: Network) -> Weights:
+    """Returns a network's weights in float64, without any outputs that only training uses."""
+    tree, columns = network.tree(), len(network.task.outputs.names)
+    tree["readout"] = {name: array[..., :columns] for name, array in tree["readout"].items()}
+    return jax.tree.map(lambda array: np.asarray(array, float), tree)
+
+
+def dense(x: Values, weights: Weights, summands: int = 0) -> Values:
+    """Applies a dense layer, which may have no bias. `summands` is as for `Ranges.linear`."""
+    kernel = weights["kernel"]
+    return x.linear(kernel, weights.get("bias", np.zeros(kernel.shape[1])), summands)
+
+
+def lead(logits: Any, rivals: Any) -> Any:
+    """Says by how much each column of `logits` exceeds the greatest other column of `rivals`.
 
     A softmax chooses a column if its lead is positive, just as a sigmoid is on if its logit is. So
     `lead(low, high)` and `lead(high, low)` bound what decides a softmax. The arrays are
     [columns, sets], in NumPy or JAX.
     """
-    xp = own.__array_namespace__()
+    xp = logits.__array_namespace__()
     is_best = xp.arange(len(rivals))[:, None] == rivals.argmax(axis=0)[None]
     second = xp.where(is_best, -np.inf, rivals).max(axis=0, keepdims=True)
-    return own - xp.where(is_best, second, rivals.max(axis=0, keepdims=True))
+    return logits - xp.where(is_best, second, rivals.max(axis=0, keepdims=True))
 
 
-def _where_tanh_has(slope: np.ndarray) -> list[np.ndarray]:
+def _where_tanh_has_slope(slope: np.ndarray) -> list[np.ndarray]:
     place = np.arccosh(slope.clip(1e-300, 1) ** -0.5)
     return [place, -place]
 
 
-def _sum(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return a + b if len(a) and len(b) else a if len(a) else b
+def _add_terms(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Adds the terms of two affine forms, either of which may have none."""
+    if len(a) and len(b):
+        return a + b
+    return a if len(a) else b
 
 
 def _rounded(
@@ -211,7 +286,7 @@ def _rounded(
     total: np.ndarray,
     roundings: int = 1,
 ) -> Ranges:
-    """Allows for so many roundings of numbers no larger than `total`."""
+    """Builds a result that allows for this many roundings of numbers no larger than `total`."""
     error = np.where(total < OVERFLOW, roundings * ROUNDING * total, np.nan)
     return _widened(centre, terms, slack, low, high, error)
 
@@ -229,7 +304,9 @@ def _widened(
     radius = abs(terms).sum(axis=0) + slack
     low, high = np.maximum(low, centre - radius) - error, np.minimum(high, centre + radius) + error
     slack, half = slack + error, (high - low) / 2
-    if (is_loose := slack > 1.001 * half).any():
+    # Where the slack alone is wider than the interval, the affine form starts again from that.
+    is_loose = slack > 1.001 * half
+    if is_loose.any():
         centre, slack = np.where(is_loose, low + half, centre), np.where(is_loose, half, slack)
-        terms = terms * ~is_loose
+        terms = terms * ~is_loose  # The mask sets those features' terms to zero.
     return Ranges(centre, terms, slack, low, high)

@@ -1,4 +1,11 @@
-"""One step of a built-in recurrent model, in any arithmetic that has the methods of `Ranges`."""
+"""One step of each built-in recurrent model, written for the proofs.
+
+The formulas are those of `models/recurrent/`, in the operations of `Ranges`, so that a step can be
+taken from a whole box of hidden states. They also run on `Points`. The checker trusts this file,
+and tests/analysis/test_rounding.py holds both engines to the bounds that it gives.
+
+Every value is [features, sets].
+"""
 
 import dataclasses
 import functools
@@ -9,7 +16,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jflt.analysis.proofs.weights import Values, Weights, dense, weights_of
+from jflt.analysis.proofs.ranges import Values, Weights, dense, weights_of
 from jflt.models.recurrent import rnn
 from jflt.models.recurrent.base import Recurrent
 from jflt.models.recurrent.ssm import DiagonalLayer
@@ -19,39 +26,41 @@ from jflt.training.network import Network
 LARGEST_CELL = 2.0**24
 
 
-def _drives(weights: Weights, x: Values, hidden: Values) -> tuple[Values, Values]:
-    """An engine may add the terms of these two products, and their biases, in any order."""
+def _gate_inputs(weights: Weights, x: Values, hidden: Values) -> tuple[Values, Values]:
+    """Returns what the input and the hidden state each contribute to a layer's gates."""
+    # An engine may add the terms of these two products, and their biases, in any order.
     summands = len(weights["input"]["kernel"]) + len(weights["hidden_kernel"]) + 2
-    feedback = hidden.linear(weights["hidden_kernel"], weights["hidden_bias"], summands)
-    return dense(x, weights["input"], summands), feedback
+    from_hidden = hidden.linear(weights["hidden_kernel"], weights["hidden_bias"], summands)
+    return dense(x, weights["input"], summands), from_hidden
 
 
 def _elman(weights: Weights, x: Values, hidden: Values) -> tuple[Values, ...]:
-    drive, feedback = _drives(weights, x, hidden)
-    hidden = (drive + feedback).tanh()
+    from_input, from_hidden = _gate_inputs(weights, x, hidden)
+    hidden = (from_input + from_hidden).tanh()
     return hidden, hidden
 
 
 def _gru(weights: Weights, x: Values, hidden: Values) -> tuple[Values, ...]:
-    """Rounding is monotonic, and k + (1 - k) rounds to 1, so the state stays in [-1, 1]."""
-    drive, feedback = (own.split(3) for own in _drives(weights, x, hidden))
-    reset, keep = ((drive[gate] + feedback[gate]).sigmoid() for gate in range(2))
-    hidden = keep.blend(hidden, (drive[2] + reset * feedback[2]).tanh()).within(-1, 1)
+    from_input, from_hidden = (gates.split(3) for gates in _gate_inputs(weights, x, hidden))
+    reset, keep = ((from_input[gate] + from_hidden[gate]).sigmoid() for gate in range(2))
+    # Rounding is monotonic, and k + (1 - k) rounds to 1, so the state stays in [-1, 1].
+    hidden = keep.blend(hidden, (from_input[2] + reset * from_hidden[2]).tanh()).within(-1, 1)
     return hidden, hidden
 
 
 def _lstm(weights: Weights, x: Values, hidden: Values, cell: Values) -> tuple[Values, ...]:
-    drive, feedback = _drives(weights, x, hidden)
-    write, keep, candidate, show = (drive + feedback).split(4)
-    cell = keep.sigmoid() * cell + write.sigmoid() * candidate.tanh()
+    from_input, from_hidden = _gate_inputs(weights, x, hidden)
+    input_gate, forget_gate, candidate, output_gate = (from_input + from_hidden).split(4)
+    cell = forget_gate.sigmoid() * cell + input_gate.sigmoid() * candidate.tanh()
     cell = cell.within(-LARGEST_CELL, LARGEST_CELL)
-    hidden = (show.sigmoid() * cell.tanh()).within(-1, 1)
+    hidden = (output_gate.sigmoid() * cell.tanh()).within(-1, 1)
     return hidden, hidden, cell
 
 
-def _diagonal(
+def _diagonal_ssm(
     weights: Weights, x: Values, hidden: Values, signed: bool = False
 ) -> tuple[Values, ...]:
+    """With `signed`, the state's decay lies in [-1, 1] and not in [0, 1]."""
     step, value, gate, skip = dense(x, weights["input"]).split(4)
     kept = step.scaled(-1.0).sigmoid()
     if signed:
@@ -64,13 +73,14 @@ def _diagonal(
     return (skip.rounded(width + 2) + read).norm(**weights["norm"]), hidden
 
 
-# Each takes a layer's weights, input and states, and gives its output and its new states.
+# Each takes a layer's weights, input and states, and returns its output and its new states.
+# The keys enter a certificate's digest, so they are a stored format.
 _LAYERS: dict[str, Callable[..., tuple[Any, ...]]] = {
     "rnn": _elman,
     "gru": _gru,
     "lstm": _lstm,
-    "ssm": _diagonal,
-    "signed ssm": functools.partial(_diagonal, signed=True),
+    "ssm": _diagonal_ssm,
+    "signed ssm": functools.partial(_diagonal_ssm, signed=True),
 }
 
 _KINDS: dict[type, str] = {
@@ -83,43 +93,65 @@ _KINDS: dict[type, str] = {
 
 @dataclasses.dataclass(frozen=True)
 class Recurrence:
-    """Its state is that of all its layers, one after another. It starts at 0."""
+    """A recurrent network, as a function from a state and a token to a state and logits.
 
-    kind: str  # It is a key of `_LAYERS`.
+    Its state is one vector: the states of all its layers, one after another. It starts at 0.
+
+    Attributes:
+        kind: A key of `_LAYERS`.
+        layers: The weights of each layer.
+        readout: The weights of the dense layer that gives the logits.
+    """
+
+    kind: str
     layers: list[Weights]
     readout: Weights
 
     @classmethod
     def of(cls, network: Network) -> "Recurrence | None":
-        """Gives None for any other model."""
+        """Returns None unless the network is a built-in `rnn`, `gru`, `lstm` or `ssm`."""
         model = network.model
         if type(model) is not Recurrent or model.layer.module not in _KINDS:
             return None
-        sign = "signed " * dict(model.layer.fields).get("negative_eigenvalues", False)
+        kind = _KINDS[model.layer.module]
+        if dict(model.layer.fields).get("negative_eigenvalues", False):
+            kind = f"signed {kind}"
         tree = weights_of(network)
         layers = [tree[f"layer{number}"] for number in range(model.layers)]
-        return cls(sign + _KINDS[model.layer.module], layers, tree["readout"])
+        return cls(kind, layers, tree["readout"])
 
     @property
     def features(self) -> int:
-        return len(self.layers) * self._states_a_layer * len(self.readout["kernel"])
+        """The size of the whole state."""
+        return len(self.layers) * self._states_per_layer * len(self.readout["kernel"])
 
     @property
     def digest(self) -> str:
+        """A hash of the weights, which ties a certificate to them."""
         arrays = jax.tree.leaves([self.layers, self.readout])
         content = b"".join(array.astype("<f4").tobytes() for array in arrays)
         return hashlib.sha256(self.kind.encode() + content).hexdigest()
 
     def step(self, state: Values, tokens: np.ndarray) -> tuple[Values, Values]:
-        """Gives the new state and the logits."""
-        vocabulary, each = len(self.layers[0]["input"]["kernel"]), self._states_a_layer
-        x = state.exactly((np.arange(vocabulary)[:, None] == tokens).astype(float))
-        before, after = state.split(each * len(self.layers)), []
+        """Reads one token in each set.
+
+        Args:
+            state: [features, sets].
+            tokens: int [sets].
+
+        Returns:
+            The new state, and the [columns, sets] logits.
+        """
+        vocabulary, count = len(self.layers[0]["input"]["kernel"]), self._states_per_layer
+        one_hot = (np.arange(vocabulary)[:, None] == tokens).astype(float)
+        x = state.exactly(one_hot)
+        before, after = state.split(count * len(self.layers)), []
         for number, weights in enumerate(self.layers):
-            x, *own = _LAYERS[self.kind](weights, x, *before[each * number : each * (number + 1)])
-            after += own
+            old_states = before[count * number : count * (number + 1)]
+            x, *new_states = _LAYERS[self.kind](weights, x, *old_states)
+            after += new_states
         return state.joined(after), dense(x, self.readout)
 
     @property
-    def _states_a_layer(self) -> int:
+    def _states_per_layer(self) -> int:
         return 2 if self.kind == "lstm" else 1
