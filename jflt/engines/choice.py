@@ -1,4 +1,8 @@
-"""Chooses the engine for a model. JAX is imported only once one is asked for."""
+"""Chooses the engine for a model, as `--engine` asks.
+
+The engines are imported only when one is chosen, so that the command line can list their names
+without importing JAX.
+"""
 
 import logging
 import threading
@@ -14,11 +18,22 @@ if TYPE_CHECKING:
 ENGINES = ("auto", "xla", "fused")
 
 _log = logging.getLogger("jflt")
-_first_fallback = threading.Lock()  # It is never released, so that one thread says it, once.
+# The first thread to fall back on XLA takes this and never releases it, so there is one warning.
+_first_fallback = threading.Lock()
 
 
 def choose_engine(wanted: str, model: "Model", objective: Objective) -> "Engine":
-    """`auto` is the fused kernel where it applies, unless there is an accelerator."""
+    """Gives the engine that computes this model with this objective.
+
+    Args:
+        wanted: One of `ENGINES`. With "auto", the fused kernel is used if it covers the model and
+            there is no accelerator. If the kernel cannot be built, XLA is used, with a warning.
+        model: The Flax module.
+        objective: The loss, and the rule that says which outputs are right.
+
+    Raises:
+        UsageError: If "fused" is wanted, but does not cover the model or cannot be built.
+    """
     import jax
 
     from jflt.engines.fused.descriptions import covers
@@ -28,9 +43,9 @@ def choose_engine(wanted: str, model: "Model", objective: Objective) -> "Engine"
     if model.calls_pytorch and wanted != "fused":
         return TorchEngine(model, objective)
     is_covered = covers(model, objective)
-    if wanted == "xla" or (
-        wanted == "auto" and not (is_covered and jax.default_backend() == "cpu")
-    ):
+    if wanted == "xla":
+        return XlaEngine(model, objective)
+    if wanted == "auto" and (not is_covered or jax.default_backend() != "cpu"):
         return XlaEngine(model, objective)
     obstacle = load_failure() if is_covered else "it does not cover this model"
     if obstacle is None:

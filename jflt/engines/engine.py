@@ -1,4 +1,9 @@
-"""What an engine computes, and what it can say of the cost."""
+"""`Engine`, the interface through which training and scoring compute a model.
+
+An engine has three functions of one member's parameters: `logits`, `errors` and
+`loss_and_gradient`. They take and give JAX arrays, and `training/` compiles them into its programs.
+An engine also estimates its time and memory, for `training/costs.py`.
+"""
 
 import abc
 import dataclasses
@@ -24,8 +29,8 @@ class ErrorColumn(enum.IntEnum):
     """
 
     LOSS = 0  # The weighted sum of the losses at the scored positions.
-    WRONG_POSITIONS = 1
-    WRONG_STRINGS = 2
+    WRONG_POSITIONS = 1  # The sum of the weights of the positions with a wrong output.
+    WRONG_STRINGS = 2  # The strings with any such position.
     # The strings with an output that is not finite at a scored position. These are also wrong.
     NOT_FINITE = 3
     # Above 0 if those outputs may have been spoiled by padding or by another string. Attention
@@ -35,21 +40,44 @@ class ErrorColumn(enum.IntEnum):
 
 @dataclasses.dataclass(frozen=True)
 class Speed:
-    """One core's figures, fitted by eye to the benchmark. Overheads are in multiply-adds."""
+    """An engine's speed on one core, fitted by eye to the benchmark.
+
+    Attributes:
+        multiply_adds_a_second: The rate of its matrix products.
+        position_overhead: All other work for one position in one layer, in multiply-adds.
+        pair_overhead: All other work for one pair of positions in one head, in multiply-adds.
+        pairs_computed: The pairs that attention computes, padding included, as a multiple of the
+            square of a string's length.
+    """
 
     multiply_adds_a_second: float
-    position_overhead: int  # It is paid in each layer.
-    pair_overhead: int  # It is paid for each pair of positions in each head.
-    pairs_computed: float  # This is their share of the square of the length, padding included.
+    position_overhead: int
+    pair_overhead: int
+    pairs_computed: float
 
 
 @dataclasses.dataclass(frozen=True)
 class Engine(abc.ABC):
-    """Runs one member of a model, whose parameters are one flat vector."""
+    """Computes a model for one member, whose parameters are one flat vector.
+
+    An engine is a hashable value, and compiled programs are cached by it.
+
+    Attributes:
+        name: What a run records as the engine that trained it.
+        vmapped: Whether `jax.vmap` can run it for several members at once. If not, it takes one
+            member at a time, on the CPU.
+        computes_padding: Whether it computes the positions past a row's length.
+        training_buckets: The most buckets that a training batch is cut into. A bucket holds rows
+            of similar length and is padded only to its longest, which saves work on padding.
+        scoring_buckets: The same for the scored strings.
+        speed: What `forward_seconds` estimates with.
+        model: The Flax module.
+        objective: The loss, and the rule that says which outputs are right.
+    """
 
     name: ClassVar[str]
-    vmapped: ClassVar[bool]  # If not, it takes one member at a time, on the CPU.
-    computes_padding: ClassVar[bool]  # If not, it stops at each row's length.
+    vmapped: ClassVar[bool]
+    computes_padding: ClassVar[bool]
     training_buckets: ClassVar[int]
     scoring_buckets: ClassVar[int]
     speed: ClassVar[Speed]
@@ -59,24 +87,33 @@ class Engine(abc.ABC):
 
     @abc.abstractmethod
     def logits(self, params: jax.Array, tokens: jax.Array, lengths: jax.Array) -> jax.Array:
-        """Gives [rows, time, columns]."""
+        """Gives the logits [rows, time, columns], for tokens [rows, time] and lengths [rows]."""
 
     @abc.abstractmethod
     def errors(self, params: jax.Array, batch: Batch) -> jax.Array:
-        """Scores a batch. The result has a row for each of its rows, and the `ErrorColumn`s."""
+        """Scores a batch, and gives [rows, the `ErrorColumn`s]."""
 
     @abc.abstractmethod
     def loss_and_gradient(
         self, params: jax.Array, buckets: Sequence[Batch], seed: Any = 0, step: Any = 0
     ) -> tuple[jax.Array, jax.Array]:
-        """The loss is the mean over the terms and weighted positions of all buckets.
+        """Computes the training loss of one batch, and its gradient.
 
-        If `params` ends in a custom model's state, the gradient ends in the state after this step.
+        Args:
+            params: The member's flat parameters, which may end in a custom model's state.
+            buckets: The batch, in at most `training_buckets` parts.
+            seed: The member's seed, which with `step` decides dropout and other random draws.
+            step: The step's number.
+
+        Returns:
+            The loss, and a gradient with the shape of `params`. The loss is the weighted mean over
+            the positions of all buckets, and over the objective's terms at each. If `params` ends
+            in a state, the gradient ends in the state after this step.
         """
 
     @abc.abstractmethod
     def activation_floats(self, bound: BoundModel, rows: int, time: int, training: bool) -> int:
-        """Estimates the working memory for one batch."""
+        """Estimates the floats of working memory for a batch of [rows, time]."""
 
     def on_cores(self, cores: int) -> "Engine":
         """Gives the engine for a member that has these cores to itself."""
@@ -88,13 +125,15 @@ class Engine(abc.ABC):
 
     @property
     def parameters(self) -> int:
+        """The number of the model's parameters."""
         return layout_of(self.model).size
 
     def forward_seconds(self, bound: BoundModel, lengths: np.ndarray) -> float:
         """Estimates one core's time for rows of these lengths. Training takes three times that."""
         speed = self.speed
         work = float(lengths.sum()) * (self.parameters + bound.layers * speed.position_overhead)
-        if attention := bound.spec.pair_work(bound):
+        attention = bound.spec.pair_work(bound)
+        if attention:
             squares = float(lengths @ np.minimum(lengths, attention.keys, dtype=float))
             pairs = squares * speed.pairs_computed * self.quadratic_layers(bound)
             work += pairs * (attention.products * bound.d_model + bound.heads * speed.pair_overhead)
@@ -102,11 +141,14 @@ class Engine(abc.ABC):
 
 
 def floats_a_position(bound: BoundModel) -> int:
-    """Estimates what one layer keeps for one position."""
+    """Estimates the floats that one layer keeps for one position."""
     return 16 * bound.d_model + 2 * (bound.d_ffn or 0)
 
 
 def step_streams(seed: Any, step: Any, buckets: int) -> list[dict[str, jax.Array]]:
-    """They follow from the member's seed and the step, so a resumed run draws the same."""
+    """Gives Flax's random streams for each bucket of a step.
+
+    They follow from the member's seed and the step's number alone, so a resumed run draws the same.
+    """
     keys = jax.random.split(jax.random.fold_in(jax.random.key(seed), step), buckets)
     return [random_streams(key) for key in keys]

@@ -1,4 +1,8 @@
-"""Runs the Flax module, which is the definition of the model, on any device."""
+"""The engine that runs the Flax module itself, and lets JAX differentiate it and XLA compile it.
+
+It takes any model, on any device. The module is the definition of the model, so this engine is
+also the reference that the fused kernel is tested against.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,10 +19,12 @@ from jflt.tasks.task import Batch
 
 
 class XlaEngine(Engine):
+    """Applies the Flax module to padded rows. `Engine` says what each method takes and gives."""
+
     name = "xla"
     vmapped = True
     computes_padding = True
-    training_buckets = 3  # Each one more is faster to run and slower to compile.
+    training_buckets = 3  # Each further bucket is faster to run and slower to compile.
     scoring_buckets = 5
     speed = Speed(7e9, position_overhead=300, pair_overhead=30, pairs_computed=1.5)
 
@@ -32,9 +38,10 @@ class XlaEngine(Engine):
         is_right = self.objective.logits_are_right(logits, batch.targets) & is_finite
         wrong = jnp.where(is_right, 0, batch.weights)
         losses = _weighted(self.objective.losses(logits, batch.targets), batch.weights)
+        # The greatest weight among some positions is the number of strings that have any of them.
         not_finite = jnp.where(is_finite, 0, batch.weights).max(axis=-1)
         # A NaN that comes back through attention reaches the first position too. A recurrence that
-        # overflows leaves that position finite, and its failure is then the string's own.
+        # overflows leaves that position finite, and then the string itself is what failed.
         maybe_spoiled = jnp.where(is_finite[:, 0], 0, not_finite)
         sums = losses.sum(axis=-1), wrong.sum(axis=-1), wrong.max(axis=-1)
         return jnp.stack([*sums, not_finite, maybe_spoiled], axis=-1)
@@ -49,35 +56,44 @@ class XlaEngine(Engine):
         variables = layout.variables(params)
 
         def mean_loss(tree: dict) -> tuple[jax.Array, dict]:
-            current, losses = variables | {"params": tree}, []
+            current = variables | {"params": tree}
+            sums = []
             for batch, rngs in zip(buckets, streams, strict=True):
-                found, current = self._losses(current, batch, rngs)
-                losses.append(found.sum())
-            return jnp.divide(sum(losses), sum(b.weights.sum() * terms for b in buckets)), current
+                losses, current = self._losses(current, batch, rngs)
+                sums.append(losses.sum())
+            total = sum(sums)
+            count = sum(batch.weights.sum() * terms for batch in buckets)
+            return jnp.divide(total, count), current
 
-        (loss, after), gradient = jax.value_and_grad(mean_loss, has_aux=True)(variables["params"])
-        return loss, with_state(layout.to_flat(gradient), after)
+        (loss, updated), gradient = jax.value_and_grad(mean_loss, has_aux=True)(variables["params"])
+        return loss, with_state(layout.to_flat(gradient), updated)
 
     def activation_floats(self, bound: BoundModel, rows: int, time: int, training: bool) -> int:
-        each = floats_a_position(bound) + bound.spec.kept_floats(bound, time, training)
-        if attention := bound.spec.pair_work(bound):
+        per_position = floats_a_position(bound) + bound.spec.kept_floats(bound, time, training)
+        attention = bound.spec.pair_work(bound)
+        if attention:
             at_once = time if time <= LONGEST_AT_ONCE else QUERY_BLOCK
-            each += 3 * bound.heads * int(min(at_once, attention.keys))
-        return rows * time * each * (bound.layers + 1 if training else 2)
+            per_position += 3 * bound.heads * int(min(at_once, attention.keys))
+        # Training keeps every layer for the backward pass, and scoring only two at a time.
+        layers_kept = bound.layers + 1 if training else 2
+        return rows * time * per_position * layers_kept
 
     def _losses(
         self, variables: dict, batch: Batch, rngs: dict[str, jax.Array]
     ) -> tuple[jax.Array, dict]:
-        """Gives each position's loss, and the variables with any new state of the model."""
+        """Gives the weighted losses [rows, time], and the variables with any new model state."""
         logits, written = self.model.apply(
             variables, batch.tokens, batch.lengths, train=True, rngs=rngs, mutable=[FOR_LOSS, STATE]
         )
         # The logits are masked as well as the losses, since the gradient of a masked NaN is NaN.
         is_padding = jnp.arange(batch.tokens.shape[1])[None] >= batch.lengths[:, None]
         logits = jnp.where(is_padding[..., None], 0, jnp.asarray(logits, jnp.float32))
-        after = variables | {STATE: written[STATE]} if STATE in variables else variables
-        found = logits, batch, written.get(FOR_LOSS), rngs["params"]
-        return _weighted(self.model.training_losses(self.objective, *found), batch.weights), after
+        if STATE in variables:
+            variables = variables | {STATE: written[STATE]}
+        losses = self.model.training_losses(
+            self.objective, logits, batch, written.get(FOR_LOSS), rngs["params"]
+        )
+        return _weighted(losses, batch.weights), variables
 
 
 def _weighted(losses: jax.Array, weights: jax.Array) -> jax.Array:

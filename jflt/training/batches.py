@@ -78,7 +78,7 @@ class Feeder:
         keys = tuple(distinct)
         sources = [setup.recipe.source(*setup.datasets) for setup in distinct.values()]
         if len({source.steps_per_block for source in sources}) > 1:
-            raise UsageError("their epochs differ in length.")
+            raise UsageError("these runs cannot train together, as their epochs differ in length.")
         dataset = setups[0].datasets[0]
         return cls(
             sources=sources,

@@ -1,4 +1,9 @@
-"""Rough memory and time of one member, from its engine's estimates, before anything is compiled."""
+"""Estimates of a member's memory and time, from formulas that need nothing to be compiled.
+
+They decide how many members form a group and how many steps form a segment, let a run that cannot
+fit fail before it starts, and give a sweep its estimated time. `groups.fit` later checks the memory
+against what the compiled programs need.
+"""
 
 import dataclasses
 
@@ -14,15 +19,29 @@ from jflt.tasks.task import Task
 from jflt.training.devices import Placement
 
 _TRAINING_PASSES = 3  # A step costs about this many forward passes.
+_FLOAT_BYTES = 4
+# A member has its latest and its selected weights and two moments, and a save copies these four.
+_STORED_VECTORS = 8
+_WORKING_VECTORS = 6  # A call holds about this many vectors of the parameters' size.
 
 
 @dataclasses.dataclass(frozen=True)
 class Costs:
+    """What one member of a run costs.
+
+    Attributes:
+        engine: Computes the model, and has the formulas for its speed and its activations.
+        model: The model's family and sizes.
+        task: Says how many tokens a string takes.
+        data: Has the lengths of the training strings and of the test bins.
+        batch_size: The most rows that a step has.
+    """
+
     engine: Engine
     model: BoundModel
     task: Task
     data: DataSpec
-    batch_size: int  # No step has more rows.
+    batch_size: int
 
     def peak_bytes(self) -> int:
         """Gives the greater of what a training step and a chunk of scoring need."""
@@ -30,17 +49,18 @@ class Costs:
         return max(step, self._scoring_bytes(CHUNK_POSITIONS))
 
     def chunk_positions(self, available: float) -> int:
-        """Gives the size of the largest chunk of scoring that should fit in these bytes."""
+        """Gives the most positions that can be scored at once in this many bytes."""
         positions = CHUNK_POSITIONS
         while self._scoring_bytes(2 * positions) <= available:
             positions *= 2
         return positions
 
     def weight_bytes(self, members: float) -> float:
-        """Each has two sets of weights and two moments, and a copy of these for a save."""
-        return members * 32 * self.engine.parameters
+        """Gives the memory that this many members keep between their steps."""
+        return members * _STORED_VECTORS * _FLOAT_BYTES * self.engine.parameters
 
     def require_memory(self, members: int) -> None:
+        """Raises a UsageError unless one batch, and this many members' weights, can fit."""
         drawing.require_memory(self.task, self.batch_size, self.data.train_lengths[1])
         available = Placement.for_engine(self.engine).device_memory()
         require_memory("one batch of this model", self.peak_bytes(), available)
@@ -48,7 +68,7 @@ class Costs:
 
     def step_seconds(self, dataset: Dataset, source: Source) -> float:
         """Estimates one core's time for a training step."""
-        if source.is_periodic:  # Its rows are merged, which may save most of the work.
+        if source.is_periodic:  # Strings with a common prefix share a row, which saves work.
             key, steps = ("lengths", source.key), float(source.steps_per_block)
             lengths = dataset.arranged.get(key, lambda: source.block(0).lengths.ravel())
         else:
@@ -57,14 +77,18 @@ class Costs:
         return _TRAINING_PASSES * self.engine.forward_seconds(self.model, lengths) / steps
 
     def scoring_seconds(self, dataset: Dataset) -> float:
+        """Estimates one core's time for an evaluation."""
         return self.engine.forward_seconds(self.model, dataset.scored_rows[0].lengths)
 
     def _scoring_bytes(self, positions: int) -> int:
-        lengths = [length for _, length in (self.data.validation_window, *self.data.bins)]
-        rows = {n: max(1, positions // max(self.task.layout.width(n), 1)) for n in lengths}
-        return max(self._working_bytes(rows[n], n, training=False) for n in lengths)
+        """Gives the most that a chunk of this many positions needs, in any scored split."""
+        needs = []
+        for _, longest in (self.data.validation_window, *self.data.bins):
+            rows = max(1, positions // max(self.task.layout.width(longest), 1))
+            needs.append(self._working_bytes(rows, longest, training=False))
+        return max(needs)
 
     def _working_bytes(self, rows: int, length: int, training: bool) -> int:
         time = max(self.task.layout.width(length), 1)
         floats = self.engine.activation_floats(self.model, rows, time, training)
-        return 4 * (floats + 6 * self.engine.parameters)
+        return _FLOAT_BYTES * (floats + _WORKING_VECTORS * self.engine.parameters)

@@ -1,4 +1,9 @@
-"""Greedy decoding: a model writes an answer, and reads back each token that it chose."""
+"""Greedy decoding: a model writes an answer, and reads back each token that it chose.
+
+A transduction's row holds the input, a separator and the answer. The output at the separator is
+the answer's first symbol, which is fed back as the next token, and so on. A model that has a
+`Stepper` is run one position at a time. Any other is run on whole rows, until its answers settle.
+"""
 
 import functools
 from collections.abc import Sequence
@@ -21,12 +26,22 @@ _NOTHING = -1  # This stands where no column was chosen, or where a logit was no
 
 
 def decode(model: Model, task: Task, params: Any, words: Sequence[Word], widest: int) -> list[Word]:
-    """Gives the columns that one member writes for each input, up to its END or the length limit.
+    """Lets one member answer each input.
 
-    An answer also stops before an output that is not finite. No row is padded beyond `widest`.
+    Args:
+        model: The Flax module. Decoding always runs under XLA.
+        task: A transduction whose answers are generated.
+        params: The member's flat parameters.
+        words: The inputs.
+        widest: No row is padded beyond this many positions.
+
+    Returns:
+        For each input, the columns that the model chose, up to and including END. An answer also
+        stops at the length limit, and before an output that is not finite.
     """
-    answering, written = task.layout.answering, dict[int, Word]()
+    answering = task.layout.answering
     assert answering is not None
+    written: dict[int, Word] = {}
     needed = [answering.width(len(word)) for word in words]
     for chunk, rows, width in chunks_of_few_shapes(needed, widest, _CHUNK_POSITIONS):
         tokens, starts = task.vocabulary.pad(
@@ -43,42 +58,63 @@ def decode(model: Model, task: Task, params: Any, words: Sequence[Word], widest:
 def _decode(
     model: Model, answering: Answering, params: Any, tokens: Any, separators: Any, stops: Any
 ) -> jax.Array:
-    """Gives the chosen column at each position from a row's separator to its stop."""
+    """Decodes one padded chunk of rows.
+
+    Args:
+        model: The Flax module.
+        answering: Says which token each column is fed back as, and whether answers have an END.
+        params: The member's flat parameters.
+        tokens: [rows, time], each row's input and separator.
+        separators: [rows], the position of each separator.
+        stops: [rows], the position before which each answer must stop.
+
+    Returns:
+        [rows, time], the column that was chosen at each position of an answer, or `_NOTHING`.
+    """
     variables = layout_of(model).variables(params)
-    places = jnp.arange(tokens.shape[1])[None]
-    is_answer = (separators[:, None] <= places) & (places < stops[:, None])
-    if stepper := model.stepper(variables, tokens):
+    positions = jnp.arange(tokens.shape[1])[None]
+    is_answer = (separators[:, None] <= positions) & (positions < stops[:, None])
+    stepper = model.stepper(variables, tokens)
+    if stepper:
         return _step_by_step(stepper, answering, tokens, is_answer, stops)
     apply = functools.partial(model.apply, variables, lengths=stops, train=False)
     return _until_settled(apply, answering, tokens, is_answer)
 
 
 def _choose(logits: jax.Array) -> jax.Array:
+    """Gives the column with the greatest logit, or `_NOTHING` if any logit is not finite."""
     return jnp.where(jnp.isfinite(logits).all(axis=-1), logits.argmax(axis=-1), _NOTHING)
 
 
 def _ends(answering: Answering, chosen: jax.Array) -> jax.Array:
+    """Says which choices end an answer. If answers have an END, it is the last column."""
     return (chosen == _NOTHING) | (answering.length.ends & (chosen == len(answering.tokens) - 1))
 
 
 def _step_by_step(
     stepper: Stepper, answering: Answering, tokens: Any, is_answer: Any, stops: Any
 ) -> jax.Array:
-    """Each step costs one position, as the model's state holds what came before."""
-    rows, fed_as = jnp.arange(len(tokens)), jnp.array(answering.tokens)
+    """Decodes one position at a time. The model's state holds what came before."""
+    rows, token_of_column = jnp.arange(len(tokens)), jnp.array(answering.tokens)
 
     def step(carry: tuple) -> tuple:
-        state, token, at, stops, written = carry
+        state, token, position, stops, written = carry  # The rows' positions may differ.
         state, logits = stepper.step(state, token)
-        writes, chosen = is_answer[rows, at] & (at < stops), _choose(logits)
-        written = written.at[rows, at].set(jnp.where(writes, chosen, _NOTHING), mode="drop")
-        token = jnp.where(writes, fed_as[chosen], tokens[rows, at + 1])
-        stops = jnp.where(writes & _ends(answering, chosen), at, stops)
-        return state, token, at + 1, stops, written
+        writes = is_answer[rows, position] & (position < stops)
+        chosen = _choose(logits)
+        written = written.at[rows, position].set(jnp.where(writes, chosen, _NOTHING), mode="drop")
+        # A row that is still in its input reads on, and one in its answer reads its choice.
+        token = jnp.where(writes, token_of_column[chosen], tokens[rows, position + 1])
+        stops = jnp.where(writes & _ends(answering, chosen), position, stops)
+        return state, token, position + 1, stops, written
+
+    def any_row_goes_on(carry: tuple) -> jax.Array:
+        _, _, position, stops, _ = carry
+        return (position < stops).any()
 
     first, blank = stepper.first, jnp.full_like(tokens, _NOTHING)
     start = stepper.state, tokens[rows, first], first, stops, blank
-    return jax.lax.while_loop(lambda carry: (carry[2] < carry[3]).any(), step, start)[-1]
+    return jax.lax.while_loop(any_row_goes_on, step, start)[-1]
 
 
 def _until_settled(apply: Any, answering: Answering, tokens: Any, is_answer: Any) -> jax.Array:
@@ -87,17 +123,25 @@ def _until_settled(apply: Any, answering: Answering, tokens: Any, is_answer: Any
     Each pass settles at least one more token of every answer, so this ends where greedy decoding
     does, and often in far fewer passes (Jacobi decoding; Santilli et al. 2023).
     """
-    fed_as = jnp.array(answering.tokens)
+    token_of_column = jnp.array(answering.tokens)
 
-    def again(carry: tuple) -> tuple:
+    def one_pass(carry: tuple) -> tuple:
         written, _, passes = carry
         is_fed = (written != _NOTHING)[:, :-1] & is_answer[:, 1:]
-        rows = tokens.at[:, 1:].set(jnp.where(is_fed, fed_as[written[:, :-1]], tokens[:, 1:]))
+        rows = tokens.at[:, 1:].set(
+            jnp.where(is_fed, token_of_column[written[:, :-1]], tokens[:, 1:])
+        )
         chosen = _choose(apply(rows))
         ends = is_answer & _ends(answering, chosen)
-        chosen = jnp.where(is_answer & (ends.cumsum(axis=1) == ends), chosen, _NOTHING)
+        is_before_any_end = ends.cumsum(axis=1) == ends  # The first end itself is kept.
+        chosen = jnp.where(is_answer & is_before_any_end, chosen, _NOTHING)
         return chosen, (chosen != written).any(), passes + 1
 
-    most = is_answer.sum(axis=1).max()
+    longest_answer = is_answer.sum(axis=1).max()
+
+    def is_unsettled(carry: tuple) -> jax.Array:
+        _, has_changed, passes = carry
+        return has_changed & (passes < longest_answer)
+
     start = jnp.full_like(tokens, _NOTHING), jnp.bool(True), jnp.int32(0)
-    return jax.lax.while_loop(lambda carry: carry[1] & (carry[2] < most), again, start)[0]
+    return jax.lax.while_loop(is_unsettled, one_pass, start)[0]

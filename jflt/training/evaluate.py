@@ -1,4 +1,12 @@
-"""Scores members on a dataset's validation and test splits, and predicts for any strings."""
+"""Scores members on the validation split and the test bins, and predicts for any strings.
+
+`Scorer` is the loop's evaluation. One compiled program counts the errors in every row, for a whole
+group of members. Two corrections follow on the host: rows that a NaN may have spoiled are scored
+again alone, and a task that generates its answers decodes those that were wrong. The counts are
+then summed into each split's accuracy, token accuracy and loss.
+
+`score_one` and `predict` run a single member, for the commands that look at a finished run.
+"""
 
 import dataclasses
 from collections.abc import Iterator, Sequence
@@ -22,65 +30,102 @@ from jflt.training.selection import Scores
 
 @dataclasses.dataclass(frozen=True)
 class Scorer:
-    """Scores a group whose parameters `placement` has stacked, each member on its own strings."""
+    """Scores the members of one group, each on the scored splits of its run.
+
+    Attributes:
+        engine: Computes the model.
+        placement: The devices among which the group's parameters are divided.
+        datasets: The distinct data of the group's runs. Each entry has one dataset for each head
+            of the model. A lone run with one head has `[[dataset]]`.
+        data_of_member: For each member, the index of its entry in `datasets`.
+    """
 
     engine: Engine
     placement: Placement
-    strings: Sequence[Sequence[Dataset]]  # Each set of strings is a dataset for each head.
-    owners: Sequence[int]  # These number each member's set.
+    datasets: Sequence[Sequence[Dataset]]
+    data_of_member: Sequence[int]
 
     def score(
         self, params: Any, members: Sequence[int], positions: int = CHUNK_POSITIONS
     ) -> list[Scores]:
-        """A further language's scores stand beside the first's, under keys like `loss:parity`."""
+        """Evaluates some of the group's members.
+
+        Args:
+            params: The whole group's stacked parameters, [size, parameters].
+            members: The indices of the members whose scores are wanted.
+            positions: About how many positions the engine is given at once.
+
+        Returns:
+            The scores of each of these members. If the model has several heads, the scores of the
+            later ones stand beside those of the first, under keys such as `loss:parity`.
+        """
         if not members:
             return []
-        found, *further = (self._score(head, params, members, positions) for head in self._heads())
-        for dataset, head in zip(self.strings[0][1:], further, strict=True):
-            for scores, more in zip(found, head, strict=True):
-                for split, own in more.items():
-                    scores[split] |= {f"{name}:{dataset.task.language}": own[name] for name in own}
-        return found
+        first_head, *later_heads = self._datasets_by_head()
+        results = self._score_head(first_head, params, members, positions)
+        for datasets in later_heads:
+            language = datasets[0].task.language
+            head_results = self._score_head(datasets, params, members, positions)
+            for scores, head_scores in zip(results, head_results, strict=True):
+                for split, metrics in head_scores.items():
+                    for name, value in metrics.items():
+                        scores[split][f"{name}:{language}"] = value
+        return results
 
     def bytes_needed(self, params: Any, positions: int) -> int:
-        calls = (self._call(head, params, positions)[0] for head in self._heads())
-        return max(count_errors.bytes_needed(*call) for call in calls)
+        """Gives the memory that `score` would take on one device. This compiles its programs."""
+        return max(
+            count_errors.bytes_needed(*self._arguments(datasets, params, positions)[0])
+            for datasets in self._datasets_by_head()
+        )
 
-    def _heads(self) -> Iterator[tuple[Dataset, ...]]:
-        return zip(*self.strings, strict=True)
+    def _datasets_by_head(self) -> Iterator[tuple[Dataset, ...]]:
+        return zip(*self.datasets, strict=True)
 
-    def _call(
-        self, datasets: Sequence[Dataset], params: Any, positions: int
-    ) -> tuple[tuple, list[np.ndarray]]:
-        """Gives the arguments of `count_errors`, and the places of each dataset's rows."""
-        engine, placement, first = self.engine, self.placement, datasets[0]
-
-        def arrange() -> tuple[Any, list[np.ndarray]]:
-            rows = [dataset.scored_rows[0] for dataset in datasets]
-            buckets, places = bucket_chunks(rows, engine.scoring_buckets, positions)
-            return placement.share(buckets), places
-
-        others = tuple(dataset.splits.digest for dataset in datasets[1:])
-        key = "scoring", engine.name, placement, others, positions
-        buckets, places = first.arranged.get(key, arrange)
-        owners = placement.stack([*map(np.int32, self.owners)], len(params)) if others else None
-        head = dataclasses.replace(engine, objective=first.task.outputs.objective)
-        return (head, params, buckets, owners), places
-
-    def _score(
+    def _score_head(
         self, datasets: Sequence[Dataset], params: Any, members: Sequence[int], positions: int
     ) -> list[Scores]:
-        call, places = self._call(datasets, params, positions)
-        errors, found = jax.device_get(count_errors(*call)), []
+        """Scores one head. `datasets` has that head's dataset from each entry of the field."""
+        arguments, row_indices = self._arguments(datasets, params, positions)
+        all_errors = jax.device_get(count_errors(*arguments))
+        results = []
         for member in members:
-            owner = self.owners[member]
-            dataset, own = datasets[owner], errors[member, places[owner]]
-            if own[:, ErrorColumn.MAYBE_SPOILED].any():
-                head = dataclasses.replace(self.engine, objective=dataset.task.outputs.objective)
-                _score_the_spoiled_alone(head, dataset, self._member(params, member), own)
-            self._let_the_task_rescore(dataset, params, member, own)
-            found.append(_by_split(self.engine.model.columns, dataset, own))
-        return found
+            data_index = self.data_of_member[member]
+            dataset, errors = datasets[data_index], all_errors[member, row_indices[data_index]]
+            if errors[:, ErrorColumn.MAYBE_SPOILED].any():
+                flat = self._params_of(member, params)
+                _rescore_spoiled_rows(self._engine_for(dataset), dataset, flat, errors)
+            self._let_the_task_rescore(dataset, params, member, errors)
+            results.append(_scores_by_split(self.engine.model.columns, dataset, errors))
+        return results
+
+    def _arguments(
+        self, datasets: Sequence[Dataset], params: Any, positions: int
+    ) -> tuple[tuple, list[np.ndarray]]:
+        """Gives the arguments of `count_errors`, and where each dataset's rows are in its result.
+
+        The strings are sorted into buckets and put on the devices once, and then found in a cache.
+        """
+        engine, placement = self.engine, self.placement
+        first, *others = datasets
+
+        def arrange() -> tuple[Any, list[np.ndarray]]:
+            batches = [dataset.scored_rows[0] for dataset in datasets]
+            buckets, row_indices = bucket_chunks(batches, engine.scoring_buckets, positions)
+            return placement.share(buckets), row_indices
+
+        other_digests = tuple(dataset.splits.digest for dataset in others)
+        key = "scoring", engine.name, placement, other_digests, positions
+        buckets, row_indices = first.arranged.get(key, arrange)
+        data_indices = None
+        if others:
+            each = [np.int32(index) for index in self.data_of_member]
+            data_indices = placement.stack(each, len(params))
+        return (self._engine_for(first), params, buckets, data_indices), row_indices
+
+    def _engine_for(self, dataset: Dataset) -> Engine:
+        """Gives the engine with the objective of this dataset's head."""
+        return dataclasses.replace(self.engine, objective=dataset.task.outputs.objective)
 
     def _let_the_task_rescore(
         self, dataset: Dataset, params: Any, member: int, errors: np.ndarray
@@ -90,7 +135,7 @@ class Scorer:
 
         def decode(inputs: Sequence[Word]) -> list[Word]:
             widest = task.layout.width(max(map(len, words)))
-            flat = self._member(params, member)
+            flat = self._params_of(member, params)
             return decoding.decode(self.engine.model, task, flat, inputs, widest)
 
         batch, _ = dataset.scored_rows
@@ -102,22 +147,75 @@ class Scorer:
             errors[row, ErrorColumn.WRONG_POSITIONS] = wrong_positions
             errors[row, ErrorColumn.WRONG_STRINGS] = is_wrong
 
-    def _member(self, params: Any, member: int) -> jax.Array:
+    def _params_of(self, member: int, params: Any) -> jax.Array:
         """Gives one member's flat parameters, on one device."""
         flat = one_member(params, self.placement.share(np.int32(member)))
         return self.placement.on_one_device().share(flat)
 
 
-def _score_the_spoiled_alone(
+@program(static=1)
+def count_errors(
+    engine: Engine, params: Any, buckets: tuple[Batch, ...], data_indices: Any = None
+) -> jax.Array:
+    """Counts every member's errors in every row, one chunk at a time so that memory stays small.
+
+    Args:
+        engine: Computes the model.
+        params: The stacked parameters, [members, parameters].
+        buckets: The rows, in buckets of similar length. Each is [chunks, datasets, rows, ...].
+        data_indices: [members], the dataset that each is scored on, or None if there is only one.
+
+    Returns:
+        [members, rows, the `ErrorColumn`s], with the rows of all chunks of all buckets in order.
+    """
+
+    def count(member: tuple[jax.Array, Any]) -> jax.Array:
+        params, data_index = member
+        index = 0 if data_index is None else data_index
+
+        def errors(chunk: Batch) -> jax.Array:
+            return engine.errors(params, jax.tree.map(lambda array: array[index], chunk))
+
+        by_bucket = (jax.lax.map(errors, bucket) for bucket in buckets)
+        return jnp.concatenate([counts.reshape(-1, len(ErrorColumn)) for counts in by_bucket])
+
+    return map_members(count, (params, data_indices))
+
+
+@program(static=0)
+def one_member(stacked: Any, index: Any) -> jax.Array:
+    return stacked[index]
+
+
+def _scores_by_split(columns: int, dataset: Dataset, errors: np.ndarray) -> Scores:
+    """Sums one member's errors, [rows, the `ErrorColumn`s], into the scores of each split."""
+    _, split_of_row = dataset.scored_rows
+    terms = dataset.task.outputs.objective.terms(columns)
+    scores: Scores = {}
+    for number, split in enumerate(dataset.splits.scored):
+        strings, positions = len(split.lengths), dataset.positions[split.name]
+        totals = errors[split_of_row == number].sum(axis=0, dtype=np.float64).tolist()
+        loss, wrong_positions, wrong_strings, not_finite, _ = totals
+        scores[split.name] = {
+            "accuracy": (strings - wrong_strings) / strings,
+            "token_accuracy": (positions - wrong_positions) / positions,
+            "loss": finite_or_none(loss / positions / terms),
+        }
+        if not_finite:
+            scores[split.name]["not_finite"] = not_finite / strings
+    return scores
+
+
+def _rescore_spoiled_rows(
     engine: Engine, dataset: Dataset, params: Any, errors: np.ndarray
 ) -> None:
-    """Corrects `errors` where a NaN may have come from padding or from another string.
+    """Corrects `errors` in place, where a NaN may have come from padding or from another string.
 
     Each such string is scored again by itself, with no padding. That is slow, as XLA compiles a
     program for each length, but it holds for any model and costs nothing while outputs are finite.
     """
     if not np.isfinite(params).all():
-        return  # The member has diverged, so its failures are its own.
+        return  # The member has diverged, so its outputs would be no better alone.
     batch, _ = dataset.scored_rows
     rows = np.flatnonzero(errors[:, ErrorColumn.MAYBE_SPOILED]).tolist()
     strings = [(row, string) for row in rows for string in _strings_in_row(batch, row)]
@@ -135,103 +233,69 @@ def _strings_in_row(batch: Batch, row: int) -> Iterator[Batch]:
     The weights 3 3 1 1 stand for one string of length 4 and two copies of its prefix of length 2.
     """
     whole = Batch(*(array[row : row + 1] for array in batch))
-    counted = 0
+    counted = 0  # The strings that have been given so far. The longest comes first.
     for level in np.unique(whole.weights[whole.weights > 0]):
         is_scored = whole.weights >= level
         length = np.flatnonzero(is_scored)[-1] + 1 if counted else whole.lengths[0]
-        weights = (is_scored * (level - counted)).astype(np.float32)
+        weights = np.where(is_scored, level - counted, 0).astype(np.float32)
         yield whole._replace(lengths=np.array([length], np.int32), weights=weights)
         counted = level
 
 
-def _by_split(columns: int, dataset: Dataset, errors: np.ndarray) -> Scores:
-    scores: Scores = {}
-    for number, split in enumerate(dataset.splits.scored):
-        strings, positions = len(split.lengths), dataset.positions[split.name]
-        own = errors[dataset.scored_rows[1] == number]
-        totals = own.sum(axis=0, dtype=np.float64).tolist()
-        loss, wrong_positions, wrong_strings, not_finite, _ = totals
-        scores[split.name] = {
-            "accuracy": (strings - wrong_strings) / strings,
-            "token_accuracy": (positions - wrong_positions) / positions,
-            "loss": finite_or_none(
-                loss / positions / dataset.task.outputs.objective.terms(columns)
-            ),
-        }
-        if not_finite:
-            scores[split.name]["not_finite"] = not_finite / strings
-    return scores
+@program(static=1)
+def batch_errors(engine: Engine, params: Any, batch: Batch) -> jax.Array:
+    """Is `Engine.errors`, compiled for one member and one batch."""
+    return engine.errors(params, batch)
 
 
 def score_one(engine: Engine, dataset: Dataset, params: np.ndarray) -> Scores:
-    """Scores one member's flat parameters, on one device."""
+    """Scores one member's flat parameters on a dataset, outside training and on one device."""
     placement = Placement.for_engine(engine).on_one_device()
-    (scores,) = Scorer(engine, placement, [[dataset]], [0]).score(placement.stack([params], 1), [0])
+    scorer = Scorer(engine, placement, datasets=[[dataset]], data_of_member=[0])
+    (scores,) = scorer.score(placement.stack([params], 1), members=[0])
     return scores
 
 
 def predict(
     engine: Engine, task: Task, params: np.ndarray, words: Sequence[Word], widest: int
 ) -> list[np.ndarray]:
-    """Gives [time, columns] probabilities at each token of each row, any start symbol included.
+    """Runs one member on any rows of tokens.
 
-    No row is padded beyond `widest`.
+    Args:
+        engine: Computes the model.
+        task: Pads the rows, and puts any start symbol before them.
+        params: The member's flat parameters.
+        words: The rows, which may differ in length.
+        widest: No row is padded beyond this many positions.
+
+    Returns:
+        For each row, the probabilities [time, columns] at every token, any start symbol included.
     """
     params = Placement.for_engine(engine).on_one_device().share(params)
     has_diverged = not np.isfinite(params).all()
+    row_lengths = [len(word) + task.vocabulary.start_tokens for word in words]
     outputs: dict[int, np.ndarray] = {}
-    for chunk, rows, width in chunks_of_few_shapes(
-        [len(w) + task.vocabulary.start_tokens for w in words], widest
-    ):
+    for chunk, rows, width in chunks_of_few_shapes(row_lengths, widest):
         tokens, lengths = task.vocabulary.pad([words[index] for index in chunk], (rows, width))
-        found = np.asarray(probabilities(engine, params, tokens, lengths))
+        chunk_outputs = np.asarray(probabilities(engine, params, tokens, lengths))
         for row, index in enumerate(chunk):
-            own, length = found[row], lengths[row]
-            # See `ErrorColumn.MAYBE_SPOILED`, and each engine's `errors` for where to look.
-            telling = own[: 1 if engine.computes_padding else length]
-            if length and not has_diverged and np.isnan(telling).any():
-                alone = tokens[row, None, : length if engine.computes_padding else None]
-                own = np.asarray(probabilities(engine, params, alone, length[None]))[0]
-            outputs[index] = own[:length].copy()
+            output, length = chunk_outputs[row], lengths[row]
+            # A NaN may have come from the padding or from another row, and then the row is run
+            # again alone. Each engine's `errors` says at which positions such a NaN shows.
+            suspect = output[:1] if engine.computes_padding else output[:length]
+            if length and not has_diverged and np.isnan(suspect).any():
+                alone = tokens[row, :length] if engine.computes_padding else tokens[row]
+                output = np.asarray(probabilities(engine, params, alone[None], length[None]))[0]
+            outputs[index] = output[:length].copy()
     return [outputs[index] for index in range(len(words))]
 
 
 @program(static=1)
-def count_errors(
-    engine: Engine, params: Any, buckets: tuple[Batch, ...], owners: Any = None
-) -> jax.Array:
-    """Scores buckets of [chunks, datasets, rows, ...], a chunk at a time.
-
-    The result is [members, rows, the `ErrorColumn`s].
-    If there are several datasets, `owners` has the number of each member's.
-    """
-
-    def count(member: tuple[jax.Array, Any]) -> jax.Array:
-        params, owner = member
-
-        def errors(chunk: Batch) -> jax.Array:
-            return engine.errors(params, Batch(*(a[0 if owner is None else owner] for a in chunk)))
-
-        by_bucket = (jax.lax.map(errors, bucket) for bucket in buckets)
-        return jnp.concatenate([found.reshape(-1, len(ErrorColumn)) for found in by_bucket])
-
-    return map_members(count, (params, owners))
-
-
-@program(static=1)
-def batch_errors(engine: Engine, params: Any, batch: Batch) -> jax.Array:
-    """Scores one member on one batch."""
-    return engine.errors(params, batch)
-
-
-@program(static=0)
-def one_member(stacked: Any, index: Any) -> jax.Array:
-    return stacked[index]
-
-
-@program(static=1)
 def probabilities(engine: Engine, params: Any, tokens: Any, lengths: Any) -> jax.Array:
-    """Runs one member. A position with a logit that is not finite has NaN in every column."""
+    """Gives one member's probabilities, [rows, time, columns], for padded tokens [rows, time].
+
+    A position with a logit that is not finite has NaN in every column.
+    """
     logits = engine.logits(params, tokens, lengths)
     # A sigmoid would otherwise turn an infinite logit into a confident 0 or 1.
     is_finite = engine.objective.logits_are_finite(logits)[..., None]

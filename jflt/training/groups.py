@@ -211,7 +211,8 @@ def fit(costs: Costs, scorer: Scorer, step_arguments: tuple, params: Any) -> tup
     to_score = scorer.bytes_needed(params, positions)
     needed = max(to_score, step.train_steps.bytes_needed(*step_arguments))
     if needed > available and members_on_each_device > 1:
-        return placement.group_size(len(scorer.owners), needed / members_on_each_device), positions
+        members = len(scorer.data_of_member)
+        return placement.group_size(members, needed / members_on_each_device), positions
     require_memory("one batch of this model", needed, placement.device_memory())
     return size, positions
 

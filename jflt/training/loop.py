@@ -106,7 +106,9 @@ class Trainer:
         self._setups = setups
         self._feeder = Feeder.for_runs(setups, costs, placement)
         if len({(run.recipe.decays_every_weight, run.start.has_state) for run in setups}) > 1:
-            raise UsageError("some of them were stored with an earlier recipe.")
+            raise UsageError(
+                "these runs cannot train together, as some were stored with an earlier recipe."
+            )
         self._optimizer = Optimizer.for_run(setups[0], costs.engine, self._feeder.sources[0])
         self._selection = setups[0].recipe.selection
         self._any_run_clips = any(run.recipe.clip for run in setups)

@@ -1,4 +1,8 @@
-"""One set of weights in one model, trained or set by hand, that can be run and looked into."""
+"""`Network`: a model with one set of weights, which can be run on strings and looked into.
+
+The weights may come from a trained member, or be set by hand in a construction. `Run` and the
+tools in `analysis/` use a model through this class, and so know nothing of engines or padding.
+"""
 
 import bisect
 import dataclasses
@@ -29,18 +33,29 @@ from jflt.training import decoding, evaluate
 
 @dataclasses.dataclass(frozen=True)
 class Network:
+    """A model and its weights. Its methods take *words*, which are tuples of symbols' indices.
+
+    Attributes:
+        task: Says how a word becomes tokens, and what the outputs mean.
+        model: The Flax module.
+        params: The weights, as one flat vector.
+        engine_name: One of `engines.choice.ENGINES`.
+    """
+
     task: Task
     model: Model
-    params: np.ndarray  # flat
+    params: np.ndarray
     engine_name: str = "auto"
 
     @property
     def longest(self) -> int:
-        """Gives the most symbols that a string may have."""
-        rows = self.model.max_length
-        if not rows:
+        """The most symbols that a string may have, which a table of positions can limit."""
+        most_tokens = self.model.max_length
+        if not most_tokens:
             return parsing.MAX_LENGTH
-        return bisect.bisect_right(range(rows + 1), rows, key=self.task.layout.width) - 1
+        # A row's width grows with its string's length, so search for the last length that fits.
+        lengths = range(most_tokens + 1)
+        return bisect.bisect_right(lengths, most_tokens, key=self.task.layout.width) - 1
 
     def require_length(self, length: int, padded_to: int = 0) -> None:
         """Raises a UsageError unless the model can be trusted with strings of this length.
@@ -53,7 +68,7 @@ class Network:
         if length > self.longest:
             raise UsageError(
                 f"this run's positions cover strings of up to {self.longest} symbols, not "
-                f"{length}; train with a longer bin, or with another --pos."
+                f"{length}. Train with a longer bin, or with another --pos."
             )
         if isinstance(self.model, Adapter):
             task, tokens = self.task, self.task.layout.width(length)
@@ -71,9 +86,11 @@ class Network:
         return choose_engine(self.engine_name, self.model, self.task.outputs.objective)
 
     def tree(self) -> dict[str, Any]:
+        """Gives a copy of the weights, as the nested dictionary that Flax uses."""
         return layout_of(self.model).to_tree(self.params.copy())
 
     def encode(self, strings: Iterable[Iterable[str]]) -> list[Word]:
+        """Turns strings of symbols into words."""
         if isinstance(strings, str):
             raise UsageError(f"give a list of strings, such as [{strings[:20]!r}].")
         return [self.task.language.encode(string) for string in strings]
@@ -89,33 +106,47 @@ class Network:
         )
 
     def predict(self, words: Sequence[Word]) -> list[np.ndarray]:
+        """Gives the probabilities [positions, columns] for each word; see `Task.predict`."""
         return self.task.predict(words, self.calls(words))
 
     def answers(self, words: Sequence[Word]) -> list[Word]:
-        """Gives what it writes for each input, up to END or to an output that is not finite."""
+        """Gives a transduction's answer to each input, as the model writes it.
+
+        An answer stops at the END symbol, or before an output that is not finite.
+        """
         if not isinstance(self.task, Transduce):
-            raise UsageError(f"--task={self.task.name} has no answer to generate; use predict.")
+            raise UsageError(
+                f"--task={self.task.name} has no answer to generate. Use predict instead."
+            )
         return list(map(self.task.answer_in, self.task.written(words, self.calls(words))))
 
     def rows(self, words: Sequence[Word]) -> Sequence[Word]:
-        """Gives the tokens that it reads for each word, apart from a start symbol."""
+        """Gives the tokens that the model reads for each word, apart from a start symbol.
+
+        These are the word itself, or for a transduction the input, a separator and the answer.
+        """
         if isinstance(self.task, Transduce):
             return self.task.rows(words, self.calls(words))
         return words
 
     def activations(self, words: Sequence[Word]) -> list[dict[str, np.ndarray]]:
-        """Gives, for each word, what the model's layers sow. A start symbol has position 0."""
+        """Gives the activations that the model's layers record with Flax's `sow`.
+
+        Returns:
+            For each word, its activations by name. Attention weights are [heads, queries, keys],
+            and the others are [time, features]. A start symbol, if there is one, is position 0.
+        """
         longest = max(map(len, words))
         self.require_length(longest)
-        maps = len(words) * self.model.attention_maps * self.task.layout.width(longest) ** 2
-        require_memory(f"attention weights over {longest:,} symbols", 16 * maps)
+        entries = len(words) * self.model.attention_maps * self.task.layout.width(longest) ** 2
+        require_memory(f"attention weights over {longest:,} symbols", 16 * entries)
         tokens, lengths = self.task.vocabulary.pad(self.rows(words))
-        named = jax.device_get(_sown(self.model, self.params, tokens, lengths))
+        named = jax.device_get(_activations(self.model, self.params, tokens, lengths))
 
         def cut(array: np.ndarray, row: int, length: int) -> np.ndarray:
             if array.ndim == 4:  # attention weights, [heads, batch, queries, keys]
                 return array[:, row, :length, :length].copy()
-            return array[:, row, :length].T.copy()
+            return array[:, row, :length].T.copy()  # from [features, batch, time]
 
         return [
             {name: cut(array, row, length) for name, array in named.items()}
@@ -133,5 +164,5 @@ class Network:
 
 
 @program(static=1)
-def _sown(model: Model, params: Any, tokens: Any, lengths: Any) -> Any:
+def _activations(model: Model, params: Any, tokens: Any, lengths: Any) -> Any:
     return model.activations(layout_of(model).variables(params), tokens, lengths)

@@ -1,4 +1,8 @@
-"""What a member's validation scores decide: its best evaluation, its rate, and when it stops."""
+"""What a member's scores decide: its best evaluation, its learning rate, and when it stops.
+
+Only the validation split decides which weights are selected, so the test bins stay a fair test.
+The optional early stop is the only rule here that looks at the bins.
+"""
 
 import dataclasses
 from collections.abc import Iterable, Iterator
@@ -6,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-# Each split has accuracy, token_accuracy and loss. If some of its strings had an output that was
-# not finite, it also has not_finite, which is the fraction of such strings.
+# One evaluation, by split: the validation split first, and then the test bins. Each has `accuracy`,
+# `token_accuracy` and `loss`, which is None if it was not finite. If some of its strings had an
+# output that was not finite, it also has `not_finite`, which is the fraction of such strings.
 Scores = dict[str, dict[str, float | None]]
 
 METRICS = ("accuracy", "token_accuracy", "loss")
@@ -16,45 +21,73 @@ EARLY_STOP_ACCURACY = 0.999
 
 @dataclasses.dataclass(frozen=True)
 class Selection:
-    """Everything here follows from the history, so a resumed member needs no further state."""
+    """The rules that act on a member's evaluations.
+
+    They depend only on its history, so a resumed member needs no further state.
+
+    Attributes:
+        metric: The one of `METRICS` by which evaluations are compared.
+        early_stop: Whether to stop when the bins' mean accuracy reaches `EARLY_STOP_ACCURACY`.
+        patience: If given, a member stops after this many evaluations without a new best.
+        plateau: If given, the learning rate halves after every so many without a new best.
+    """
 
     metric: str = "accuracy"
     early_stop: bool = False
-    patience: int | None = None  # A member stops after so many evaluations without a new best.
-    plateau: int | None = None  # The rate halves after each so many.
+    patience: int | None = None
+    plateau: int | None = None
 
     def merit(self, scores: Scores) -> tuple[float, float]:
-        """Higher is better: the metric on validation, then the loss there. No test bin counts."""
+        """Gives a key by which evaluations are compared, where higher is better.
+
+        It is the metric on the validation split, and then, to break ties, the negative loss there.
+        If the model has several heads, each is their mean.
+        """
         validation = validation_of(scores)
 
         def mean(metric: str, missing: float) -> float:
-            heads = [own for name, own in validation.items() if name.partition(":")[0] == metric]
-            return sum(missing if own is None else own for own in heads) / len(heads)
+            # A later head's scores have keys such as `loss:parity`.
+            values = [value for key, value in validation.items() if key.split(":")[0] == metric]
+            return sum(missing if value is None else value for value in values) / len(values)
 
-        low_loss = -mean("loss", np.inf)
-        return low_loss if self.metric == "loss" else mean(self.metric, 0.0), low_loss
+        negative_loss = -mean("loss", missing=np.inf)
+        if self.metric == "loss":
+            return negative_loss, negative_loss
+        return mean(self.metric, missing=0.0), negative_loss
 
     def halt(self, scores: Scores, since_best: int) -> str | None:
+        """Says why a member ends after this evaluation, or gives None if it goes on.
+
+        `since_best` counts its evaluations since the best one.
+        """
         if self.early_stop and np.mean(bin_accuracies(scores)) >= EARLY_STOP_ACCURACY:
             return "stopped"
         return "stalled" if self.patience and since_best >= self.patience else None
 
     def rate_factor(self, history: Iterable[Scores]) -> float:
+        """Gives what the learning rate is multiplied by, after these evaluations."""
         if not self.plateau:
             return 1.0
-        return 0.5 ** sum(n > 0 and n % self.plateau == 0 for n in self._since_best(history))
+        counts = self._since_best(history)
+        halvings = sum(1 for count in counts if count > 0 and count % self.plateau == 0)
+        return 0.5**halvings
 
     def _since_best(self, history: Iterable[Scores]) -> Iterator[int]:
+        """Yields, for each evaluation, how many there had been since the best one up to then."""
         best, count = None, 0
         for merit in map(self.merit, history):
-            best, count = (merit, 0) if best is None or merit > best else (best, count + 1)
+            if best is None or merit > best:
+                best, count = merit, 0
+            else:
+                count += 1
             yield count
 
 
 def validation_of(scores: Scores) -> dict[str, Any]:
-    """A stored history has no roles: validation comes first, whatever a dataset calls it."""
+    """Gives the validation split's scores. It comes first, whatever a dataset calls it."""
     return next(iter(scores.values()), {})
 
 
 def bin_accuracies(scores: Scores) -> list[float]:
+    """Gives the accuracy on each test bin."""
     return [score["accuracy"] or 0.0 for score in list(scores.values())[1:]]

@@ -1,4 +1,9 @@
-"""Which models the kernel covers, and how each is described to it."""
+"""Which models the kernel covers, and how each is described to it.
+
+The kernel never sees a Flax module. `describe` reduces one to a `Description`: its sizes and
+options, the names of its tensors, and any fixed table of positions. `covers` accepts only the exact
+classes that the kernel is tested against, so a subclass or a new option runs on XLA.
+"""
 
 import dataclasses
 from collections.abc import Callable
@@ -23,6 +28,7 @@ from jflt.models.recurrent.base import Recurrent
 from jflt.models.recurrent.ssm import DiagonalLayer
 from jflt.tasks.objectives import Objective, Sigmoids, Softmax
 
+# The kernel's name for each loss on sigmoids.
 _SIGMOIDS: dict[Objective, str] = {
     Sigmoids("mse"): "squared_error",
     Sigmoids("cross_entropy"): "cross_entropy",
@@ -30,7 +36,10 @@ _SIGMOIDS: dict[Objective, str] = {
 
 
 class Architecture(NamedTuple):
-    """bindings.cc reads these by name into `Architecture` of kernel.h, which explains them."""
+    """A model's sizes and options. `Architecture` in src/kernel.h explains each field.
+
+    src/bindings.cc reads them by name, so a new field must be added in all three places.
+    """
 
     family: str
     vocabulary: int
@@ -54,9 +63,20 @@ class Architecture(NamedTuple):
 
 
 class Description(NamedTuple):
+    """All that the kernel needs to know of a model, apart from the values of its parameters.
+
+    Attributes:
+        architecture: Its sizes and options.
+        tensors: The names of its parameters, in the order that the C++ reads them. The list may
+            name optional ones that this model lacks.
+        table: [entries, width], fixed positional encodings. See `PositionTable` in src/kernel.h.
+        drawn: If positions are drawn at random, the entry that is added to each token of the
+            flattened batch. Otherwise it is empty.
+    """
+
     architecture: Architecture
-    tensors: list[str]  # in the order that the C++ reads them; a model may lack some
-    table: np.ndarray | jax.Array  # With `drawn`, it is `PositionTable` of kernel.h.
+    tensors: list[str]
+    table: np.ndarray | jax.Array
     drawn: np.ndarray | jax.Array = np.zeros(0, np.int32)
 
 
@@ -68,34 +88,39 @@ def _norm(name: str) -> list[str]:
     return [f"{name}/scale", f"{name}/bias"]
 
 
+# Each of the next five gives a `Description.table`, for rows of `time` tokens.
+
+
 def _no_table(model: Any, time: int) -> np.ndarray:
     return np.zeros((0, model.d_model), np.float32)
 
 
-def _own_table(model: Any, time: int) -> np.ndarray:
+def _added_table(model: Any, time: int) -> np.ndarray:
     return model.scheme.module.table(time, model.d_model)
 
 
 def _distances(model: Any, time: int) -> np.ndarray:
-    return relative.Relative.table(
-        time, model.d_model, 0 if model.mixer.module.causal else 1 - time
-    )
+    least_distance = 0 if model.mixer.module.causal else 1 - time
+    return relative.Relative.table(time, model.d_model, least_distance)
 
 
 def _scalars(model: Any, time: int) -> np.ndarray:
+    """The position is in the last feature, and the others are zero."""
     column = model.scheme(parent=None).rows(time, 1)
     return np.pad(column, ((0, 0), (model.d_model - 1, 0)))
 
 
 def _rotations(model: Any, time: int) -> np.ndarray:
+    """One head's sines and cosines come first, and zeros fill the table to the model's width."""
     paired = model.d_model // model.heads // 2 * 2
     return np.pad(absolute.Sinusoids.table(time, paired), ((0, 0), (0, model.d_model - paired)))
 
 
+# For each positional scheme: the kernel's name for the way that it acts, and its table.
 _SCHEMES: dict[type, tuple[str, Callable[[Any, int], np.ndarray]]] = {
     NoPositions: ("added", _no_table),
-    absolute.Sinusoids: ("added", _own_table),
-    absolute.Alternating: ("added", _own_table),
+    absolute.Sinusoids: ("added", _added_table),
+    absolute.Alternating: ("added", _added_table),
     absolute.Learned: ("added", _no_table),
     absolute.Scalar: ("last_feature", _scalars),
     Randomized: ("added", _no_table),
@@ -105,11 +130,12 @@ _SCHEMES: dict[type, tuple[str, Callable[[Any, int], np.ndarray]]] = {
     relative.Alibi: ("alibi", _no_table),
 }
 _MIXERS = (CausalAttention, BidirectionalAttention, TensorProductAttention)
-_STEPPED = [*_dense("input"), "hidden_kernel", "hidden_bias"]
+_CELL_TENSORS = [*_dense("input"), "hidden_kernel", "hidden_bias"]
+# For each recurrent layer: the kernel's name for its family, and the tensors of one layer.
 _LAYERS: dict[type, tuple[str, list[str]]] = {
-    rnn.LstmLayer: ("lstm", _STEPPED),
-    rnn.GruLayer: ("gru", _STEPPED),
-    rnn.ElmanLayer: ("elman", _STEPPED),
+    rnn.LstmLayer: ("lstm", _CELL_TENSORS),
+    rnn.GruLayer: ("gru", _CELL_TENSORS),
+    rnn.ElmanLayer: ("elman", _CELL_TENSORS),
     DiagonalLayer: ("diagonal", [*_dense("input", "out"), *_norm("norm")]),
 }
 # The kernel has been checked against modules with these fields. A new one leaves them to XLA.
@@ -131,31 +157,39 @@ def describe_objective(objective: Objective) -> dict[str, Any] | None:
 
 
 def covers(model: Model, objective: Objective) -> bool:
+    """Says whether the kernel can stand in for this Flax module, with this objective."""
     if describe_objective(objective) is None:
         return False
     if type(model) is Recurrent:
-        return model.layer.module in _LAYERS and _knows(type(model), model.layer.module)
+        return model.layer.module in _LAYERS and _has_only_known_fields(
+            type(model), model.layer.module
+        )
     return (
         type(model) is Transformer
         and model.block is Block
         and model.mixer.module in _MIXERS
         and model.scheme.module in _SCHEMES
-        and _knows(type(model), model.mixer.module, model.scheme.module)
+        and _has_only_known_fields(type(model), model.mixer.module, model.scheme.module)
         and (not model.dropout or draws.kernel_draws_as_jax_does())
         and model.preset.activation in ("relu", "gelu")
     )
 
 
-def _knows(*modules: Any) -> bool:
-    return all(field.name in _KNOWN_FIELDS for m in modules for field in dataclasses.fields(m))
+def _has_only_known_fields(*modules: Any) -> bool:
+    names = {field.name for module in modules for field in dataclasses.fields(module)}
+    return names <= _KNOWN_FIELDS
 
 
 def _options(model: Transformer) -> dict[str, Any]:
+    """Gives the options of the attention and of the positional scheme, by name."""
     return dict(model.mixer.fields + model.scheme.fields)
 
 
 def attends_by_counts(model: Model) -> bool:
-    """Guesses, for estimates, whether the kernel's first layer is linear in the length."""
+    """Guesses whether the kernel's first layer takes time linear in the length, for estimates.
+
+    It does if it takes the shortcut of src/attention/kind_attention.h.
+    """
     if not isinstance(model, Transformer):
         return False
     options = _options(model)
@@ -165,7 +199,13 @@ def attends_by_counts(model: Model) -> bool:
 
 
 def describe(model: Any, shape: tuple[int, ...], rngs: dict | None) -> Description:
-    """Describes a covered model, for tokens of this shape. Random streams mean training."""
+    """Describes a model that the kernel covers, for one call.
+
+    Args:
+        model: The Flax module.
+        shape: The batch's [rows, time].
+        rngs: Flax's random streams in training, and None otherwise.
+    """
     if isinstance(model, Recurrent):
         return _describe_recurrent(model)
     return _describe_transformer(model, shape, rngs)
@@ -175,21 +215,23 @@ def _in_each_layer(model: Any, names: list[str]) -> list[str]:
     return [f"layer{layer}/{name}" for layer in range(model.layers) for name in names]
 
 
-def _architecture(family: str, model: Any, **own: Any) -> Architecture:
-    return Architecture(family, model.vocabulary, model.columns, model.d_model, model.layers, **own)
+def _architecture(family: str, model: Any, **options: Any) -> Architecture:
+    return Architecture(
+        family, model.vocabulary, model.columns, model.d_model, model.layers, **options
+    )
 
 
 def _describe_recurrent(model: Recurrent) -> Description:
-    family, layer = _LAYERS[model.layer.module]
+    family, layer_tensors = _LAYERS[model.layer.module]
     architecture = _architecture(family, model, **dict(model.layer.fields))
-    tensors = [*_in_each_layer(model, layer), *_dense("readout")]
+    tensors = [*_in_each_layer(model, layer_tensors), *_dense("readout")]
     return Description(architecture, tensors, _no_table(model, 0))
 
 
 def _describe_transformer(model: Any, shape: tuple[int, ...], rngs: dict | None) -> Description:
     scheme, fixed_table = _SCHEMES[model.scheme.module]
     options, is_shaw = _options(model), scheme == "shaw"
-    drawn = model.scheme.module is Randomized or bool(rngs and options.get("max_offset"))
+    has_random_offsets = bool(rngs and options.get("max_offset"))
     causal = model.mixer.module.causal
     clipped_distances = options.get("max_distance", 0) * (1 if causal else 2) + 1
     architecture = _architecture(
@@ -209,14 +251,17 @@ def _describe_transformer(model: Any, shape: tuple[int, ...], rngs: dict | None)
         released_slopes=options.get("released_slopes", False),
         roles=model.mixer.module is TensorProductAttention,
     )
+    # These are in the order of the constructors in src/attention/weights.h and transformer.h.
     attention = _dense("query", "key", "value", "out")
     attention += ["positions/distance/kernel", "positions/u", "positions/v"]
-    attention += ["positions/key", "positions/value"] if is_shaw else []
-    attention += _dense("role") if architecture.roles else []
+    if is_shaw:
+        attention += ["positions/key", "positions/value"]
+    if architecture.roles:
+        attention += _dense("role")
     block = [f"attention/{name}" for name in attention]
     block += [*_norm("norm1"), *_dense("ffn1", "ffn2"), *_norm("norm2")]
     tensors = [*_in_each_layer(model, block), "embed", "embed_proj/kernel", "positions/table"]
     tensors += [*_norm("norm"), "embed" if model.tied_tokens else "readout/kernel", "readout/bias"]
-    if drawn:
+    if has_random_offsets or model.scheme.module is Randomized:
         return Description(architecture, tensors, *draws.positions_for(model, shape, rngs))
     return Description(architecture, tensors, fixed_table(model, shape[-1]))

@@ -1,4 +1,9 @@
-"""The random draws of a step, which the kernel must share with the Flax module."""
+"""The random draws of a training step, made so that the kernel gets those of the Flax module.
+
+A step may draw dropout masks, and random positions or offsets. Flax derives each key from the path
+of the module that asks for it, so the functions here ask from the same paths. They must change if
+the Transformer's modules are renamed.
+"""
 
 import functools
 import math
@@ -16,7 +21,10 @@ from jflt.models.positions.base import Scheme
 
 
 class _Drawn(nn.Module):
-    """What the model's scheme adds at each place of a batch. Flax's draws depend on its name."""
+    """Runs a positional scheme on zeros, and so gives what it adds: [rows * time, width].
+
+    The scheme has the name that it has in the Transformer, since its draws depend on that.
+    """
 
     scheme: Part[Scheme]
 
@@ -27,7 +35,17 @@ class _Drawn(nn.Module):
 
 
 def positions_for(model: Any, shape: tuple[int, ...], rngs: dict | None) -> tuple[Any, Any]:
-    """Gives a table, and the row of it or of the learned one for each place of a batch."""
+    """Draws the positions of a Transformer whose scheme is random, or has random offsets.
+
+    Args:
+        model: The Transformer.
+        shape: The batch's [rows, time].
+        rngs: Flax's random streams in training, and None otherwise.
+
+    Returns:
+        A table [entries, width], and for each of the `rows * time` tokens the entry that is added
+        to it. If positions are learned, the table is empty, and the entries are the learned ones.
+    """
     draw = functools.partial(_Drawn(model.scheme).apply, shape=shape, train=bool(rngs), rngs=rngs)
     if model.scheme.module is not absolute.Learned:
         return draw({}, model.d_model), np.arange(math.prod(shape), dtype=np.int32)
@@ -38,22 +56,25 @@ def positions_for(model: Any, shape: tuple[int, ...], rngs: dict | None) -> tupl
 
 
 def dropout_keys(model: Any, rngs: dict | None) -> jax.Array | np.ndarray:
-    """Gives the key of each `nn.Dropout` in turn, which follows from its path. Scoring has none."""
+    """Gives the key of each `nn.Dropout`: the input's, and then two for each layer.
+
+    The result is uint32 [1 + 2 * layers, 2]. It is empty unless the model trains with dropout.
+    """
     rate = getattr(model, "dropout", 0)
     if not (rngs and rate):
         return np.zeros((0, 2), np.uint32)
 
     def keys(root: flax.core.Scope) -> jax.Array:
-        layers = [root.push(f"layer{n}") for n in range(model.layers)]
+        layers = [root.push(f"layer{number}") for number in range(model.layers)]
         sites = [root.push("Dropout_0")]
-        sites += [layer.push(f"Dropout_{n}") for layer in layers for n in range(2)]
+        sites += [layer.push(f"Dropout_{site}") for layer in layers for site in range(2)]
         return jnp.stack([jax.random.key_data(site.make_rng("dropout")) for site in sites])
 
     return flax.core.apply(keys)({}, rngs=rngs)
 
 
 def kernel_draws_as_jax_does() -> bool:
-    """The kernel makes dropout's masks itself, in the way that JAX does by default."""
+    """Says whether JAX has its default generator, which the kernel copies for dropout's masks."""
     settings = jax.config.values
     return (
         settings["jax_default_prng_impl"] == "threefry2x32"

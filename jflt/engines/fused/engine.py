@@ -1,4 +1,8 @@
-"""Calls the kernel from JAX, for one member and its flat parameters."""
+"""`FusedEngine`, which calls the C++ kernel from JAX.
+
+The kernel's three functions are registered with XLA's foreign function interface (FFI), so a
+compiled program calls them without going through Python. `src/bindings.cc` is the other side.
+"""
 
 import ctypes
 import dataclasses
@@ -18,12 +22,13 @@ from jflt.models.spec import BoundModel
 from jflt.tasks.task import Batch
 
 _HANDLERS = ("jflt_logits", "jflt_errors", "jflt_loss_and_gradient")
-_LEAST_TO_SHARE = 10_000  # With fewer parameters, a pack is done before a helper has woken.
+# With fewer parameters than this, a pack of strings is done before another thread has woken.
+_LEAST_PARAMETERS_TO_SHARE = 10_000
 _loading = threading.Lock()
 
 
 def load_failure() -> str | None:
-    """Builds and registers the kernel, once. Returns why that failed, if it did."""
+    """Builds and registers the kernel, once. Returns why that failed, or None if it is ready."""
     with _loading:
         return _load()
 
@@ -43,7 +48,14 @@ def _load() -> str | None:
 
 @dataclasses.dataclass(frozen=True)
 class FusedEngine(Engine):
-    """The kernel skips padding by itself, so it needs no buckets."""
+    """Computes a model that `descriptions.covers`, once `load_failure` has loaded the kernel.
+
+    The kernel skips padding by itself, so it needs no buckets. It works through a batch in *packs*,
+    which are sets of strings that the CPU's cache can hold.
+
+    Attributes:
+        cores: How many threads share a batch's packs. No result depends on their number.
+    """
 
     name = "fused"
     vmapped = False
@@ -52,19 +64,20 @@ class FusedEngine(Engine):
     scoring_buckets = 1
     speed = Speed(28e9, position_overhead=150, pair_overhead=16, pairs_computed=0.7)
 
-    cores: int = 1  # They share a batch's packs, and no result depends on their number.
+    cores: int = 1
 
     def on_cores(self, cores: int) -> Engine:
-        return dataclasses.replace(self, cores=cores if self.parameters >= _LEAST_TO_SHARE else 1)
+        is_worth_sharing = self.parameters >= _LEAST_PARAMETERS_TO_SHARE
+        return dataclasses.replace(self, cores=cores if is_worth_sharing else 1)
 
     def logits(self, params: jax.Array, tokens: jax.Array, lengths: jax.Array) -> jax.Array:
         result = _floats(*tokens.shape, self.model.columns)
         return self._call("jflt_logits", result, params, (tokens, lengths))
 
     def errors(self, params: jax.Array, batch: Batch) -> jax.Array:
-        result = _floats(len(batch.tokens), len(ErrorColumn) - 1)
-        goal = descriptions.describe_objective(self.objective)
-        errors = self._call("jflt_errors", result, params, batch, objective=goal)
+        result = _floats(len(batch.tokens), len(ErrorColumn) - 1)  # It has no MAYBE_SPOILED.
+        objective = descriptions.describe_objective(self.objective)
+        errors = self._call("jflt_errors", result, params, batch, objective=objective)
         # The kernel lays strings end to end, so any failure may have come from a neighbour.
         maybe_spoiled = errors[:, ErrorColumn.NOT_FINITE, None]
         return jnp.concatenate([errors, maybe_spoiled], axis=-1)
@@ -74,17 +87,20 @@ class FusedEngine(Engine):
     ) -> tuple[jax.Array, jax.Array]:
         (batch,), (rngs,) = buckets, step_streams(seed, step, 1)
         results = _floats(), _floats(*params.shape)
-        goal = descriptions.describe_objective(self.objective)
-        return self._call("jflt_loss_and_gradient", results, params, batch, rngs, objective=goal)
+        objective = descriptions.describe_objective(self.objective)
+        return self._call(
+            "jflt_loss_and_gradient", results, params, batch, rngs, objective=objective
+        )
 
     def activation_floats(self, bound: BoundModel, rows: int, time: int, training: bool) -> int:
         attends = bound.spec.pair_work(bound) is not None
-        rows = min(rows, 1 + 1024 // time if attends else 32)  # It works through a batch in packs.
+        # Only one pack is in memory at a time. See `packs_of` in the C++ for their sizes.
+        rows = min(rows, 1 + 1024 // time if attends else 32)
         pairs = time * (2 + bound.heads * bound.layers // 2) if attends and training else 0
         return rows * time * (floats_a_position(bound) * (bound.layers + 1) + pairs)
 
     def quadratic_layers(self, bound: BoundModel) -> int:
-        return bound.layers - descriptions.attends_by_counts(self.model)
+        return bound.layers - 1 if descriptions.attends_by_counts(self.model) else bound.layers
 
     def _call(
         self,
@@ -95,13 +111,26 @@ class FusedEngine(Engine):
         rngs: dict | None = None,
         **attributes: Any,
     ) -> Any:
-        architecture, tensors, *positions = descriptions.describe(self.model, arrays[0].shape, rngs)
-        offsets = np.array([layout_of(self.model).offsets.get(n, -1) for n in tensors], np.int64)
-        fields = architecture._asdict()
-        tied_tokens = np.array(fields.pop("tied_tokens"), np.int64)  # JAX nests no arrays.
+        """Calls one of the kernel's functions.
+
+        Args:
+            handler: Its name, one of `_HANDLERS`.
+            results: The shapes and types of what it returns.
+            params: The member's flat parameters.
+            arrays: The tokens and the lengths, and then the targets and the weights if it has any.
+            rngs: Flax's random streams in training, and None otherwise.
+            **attributes: Further constants of the call.
+        """
+        description = descriptions.describe(self.model, arrays[0].shape, rngs)
+        offset_of = layout_of(self.model).offsets
+        offsets = np.array([offset_of.get(name, -1) for name in description.tensors], np.int64)
+        fields = description.architecture._asdict()
+        # JAX cannot pass an array inside a dictionary of attributes, so this one goes by itself.
+        tied_tokens = np.array(fields.pop("tied_tokens"), np.int64)
         return jax.ffi.ffi_call(handler, results)(
             params,
-            *positions,
+            description.table,
+            description.drawn,
             draws.dropout_keys(self.model, rngs),
             *arrays,
             cores=self.cores,
