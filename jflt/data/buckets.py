@@ -1,18 +1,32 @@
-"""Cuts rows that are sorted by length into a few buckets, each padded only to its own longest."""
+"""Groups rows by length, so that little work is spent on padding.
+
+XLA compiles a program for each shape, so rows cannot all have their exact width. A *bucket* is a
+group of rows of similar length, padded only to the longest of them. A few buckets save most of the
+padding, and cost little to compile. For scoring, a bucket is cut further into *chunks* of one
+shape, which are run one after the other to bound the memory.
+"""
 
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jflt.tasks.task import Batch
 
-_WIDTH_STEP = 8  # widths are rounded up, so that similar data shares one compiled program
-_LINEAR_WORK = 48  # a row of width n costs about n * (n + this): attention, and all else
-_BUCKET_OVERHEAD = 20_000  # in the same units, what one more bucket must save to be worth it
-CHUNK_POSITIONS = 4_096
+CHUNK_POSITIONS = 4_096  # A chunk has about so many positions, which is rows times width.
+_WIDTH_STEP = 8  # Widths are rounded up to a multiple, so that similar data shares one program.
+_LINEAR_WORK = 48  # A row of width n costs about n * (n + this), for attention and for all else.
+_BUCKET_OVERHEAD = 20_000  # In the same units, one more bucket must save this much to be worth it.
+
+
+class _Bucket(NamedTuple):
+    """The rows from `start` up to `stop`, which are padded to `width`."""
+
+    start: int
+    stop: int
+    width: int
 
 
 def map_arrays(function: Callable[..., np.ndarray], *batches: Any) -> Any:
@@ -25,92 +39,137 @@ def map_arrays(function: Callable[..., np.ndarray], *batches: Any) -> Any:
     return type(batches[0])(*(map_arrays(function, *parts) for parts in zip(*batches, strict=True)))
 
 
+def joined(blocks: Sequence[Batch]) -> Batch:
+    """Joins batches along their first axis, and pads all other axes to the largest."""
+
+    def join(*arrays: np.ndarray) -> np.ndarray:
+        largest = np.max([array.shape[1:] for array in arrays], axis=0)
+        padded = []
+        for array in arrays:
+            missing = (0, *(largest - array.shape[1:]))
+            padded.append(np.pad(array, [(0, count) for count in missing]))
+        return np.concatenate(padded)
+
+    return blocks[0] if len(blocks) == 1 else map_arrays(join, *blocks)
+
+
 def bucket_steps(steps: Batch, most: int) -> tuple[Batch, ...]:
-    """Splits [steps, rows, ...] along its rows."""
-    cuts = _cheapest_cuts(steps.lengths.max(axis=0), steps.tokens.shape[-1], most)
-    return tuple(_cut(steps, start, stop, width) for start, stop, width in cuts)
+    """Cuts a block of training steps into at most `most` buckets.
+
+    Args:
+        steps: [steps, rows, ...], with the longest row of each step first.
+        most: The most buckets.
+
+    Returns:
+        The buckets, each [steps, some of the rows, ...].
+    """
+    buckets = _cheapest_buckets(steps.lengths.max(axis=0), steps.tokens.shape[-1], most)
+    return tuple(_cut(steps, bucket) for bucket in buckets)
 
 
 def bucket_chunks(
     datasets: Sequence[Batch], most: int, positions: int = CHUNK_POSITIONS
 ) -> tuple[tuple[Batch, ...], list[np.ndarray]]:
-    """Gives buckets of [chunks, datasets, rows, ...], and where each dataset's rows lie in them."""
+    """Arranges the rows that are scored in buckets of chunks.
+
+    Args:
+        datasets: One batch of [rows, ...] for each dataset. They are arranged alike, so that
+            members with different strings can be scored together.
+        most: The most buckets.
+        positions: About how many positions a chunk should have.
+
+    Returns:
+        The buckets, each [chunks, datasets, rows, ...]. Then, for each dataset, the index of each
+        of its rows among the rows of all chunks of all buckets, laid end to end.
+    """
     orders = [np.argsort(-rows.lengths, kind="stable") for rows in datasets]
-    ordered = joined(
+    longest_first = joined(
         [
-            Batch(*(a[None, order] for a in rows))
+            Batch(*(array[None, order] for array in rows))
             for rows, order in zip(datasets, orders, strict=True)
         ]
     )
-    lengths, longest = ordered.lengths.max(axis=0), ordered.tokens.shape[-1]
-    places = np.arange(len(lengths))
-    buckets = []
-    for start, stop, width in _cheapest_cuts(lengths, longest, most):
-        chunks = math.ceil((stop - start) / max(1, positions // width))
-        size = math.ceil((stop - start) / chunks)
-        buckets.append(Batch(*(_fold(a, chunks, size) for a in _cut(ordered, start, stop, width))))
-        places[stop:] += chunks * size - (stop - start)
-    return tuple(buckets), [places[np.argsort(order)] for order in orders]
-
-
-def joined(blocks: Sequence[Batch]) -> Batch:
-    """Pads all axes but the first, along which they are joined."""
-
-    def join(*arrays: np.ndarray) -> np.ndarray:
-        room = np.max([array.shape[1:] for array in arrays], axis=0)
-        return np.concatenate(
-            [np.pad(a, [(0, n) for n in (0, *room - a.shape[1:])]) for a in arrays]
-        )
-
-    return blocks[0] if len(blocks) == 1 else map_arrays(join, *blocks)
+    lengths, widest = longest_first.lengths.max(axis=0), longest_first.tokens.shape[-1]
+    indices = np.arange(len(lengths))
+    chunked = []
+    for bucket in _cheapest_buckets(lengths, widest, most):
+        rows = bucket.stop - bucket.start
+        chunks = math.ceil(rows / max(1, positions // bucket.width))
+        chunk_rows = math.ceil(rows / chunks)
+        arrays = _cut(longest_first, bucket)
+        chunked.append(Batch(*(_into_chunks(array, chunks, chunk_rows) for array in arrays)))
+        indices[bucket.stop :] += chunks * chunk_rows - rows  # Empty rows fill the last chunk.
+    return tuple(chunked), [indices[np.argsort(order)] for order in orders]
 
 
 def even_widths(steps: Batch, most: int) -> tuple[int, ...]:
     """Gives at most `most` evenly spaced widths, the last of which holds every row."""
     widest = steps.tokens.shape[-1]
-    rounded = (math.ceil(widest * n / most / _WIDTH_STEP) * _WIDTH_STEP for n in range(1, most + 1))
-    return tuple(sorted({min(width, widest) for width in rounded}))
+    widths = set()
+    for number in range(1, most + 1):
+        rounded = math.ceil(widest * number / most / _WIDTH_STEP) * _WIDTH_STEP
+        widths.add(min(rounded, widest))
+    return tuple(sorted(widths))
 
 
 def chunks_of_few_shapes(
     lengths: Sequence[int], widest: int, positions: int = CHUNK_POSITIONS
 ) -> Iterator[tuple[list[int], int, int]]:
-    """Groups rows of any lengths: yields their indices, and the rows and width to pad them to."""
+    """Groups rows of any lengths into chunks, for predicting on strings that are met only once.
+
+    Args:
+        lengths: The number of tokens in each row.
+        widest: No chunk is padded beyond this width.
+        positions: About how many positions a chunk should have.
+
+    Yields:
+        The indices of a chunk's rows, and the number of rows and the width to pad it to.
+    """
     waiting = sorted(range(len(lengths)), key=lengths.__getitem__)
     while waiting:
         # Widths are powers of two, so that few programs are compiled.
         width = min(widest, max(16, 2 ** (lengths[waiting[-1]] - 1).bit_length()))
         rows = max(1, positions // width)
-        chunk, waiting[-rows:] = waiting[-rows:], []
+        chunk = waiting[-rows:]
+        del waiting[-rows:]
         yield chunk, rows, width
 
 
-def _fold(array: np.ndarray, chunks: int, size: int) -> np.ndarray:
-    padding = [(0, 0), (0, chunks * size - array.shape[1]), *[(0, 0)] * (array.ndim - 2)]
-    return np.pad(array, padding).reshape(-1, chunks, size, *array.shape[2:]).swapaxes(0, 1)
+def _into_chunks(array: np.ndarray, chunks: int, chunk_rows: int) -> np.ndarray:
+    """Turns [datasets, rows, ...] into [chunks, datasets, chunk_rows, ...], adding empty rows."""
+    padding = [(0, 0)] * array.ndim
+    padding[1] = (0, chunks * chunk_rows - array.shape[1])
+    return np.pad(array, padding).reshape(-1, chunks, chunk_rows, *array.shape[2:]).swapaxes(0, 1)
 
 
-def _cut(batch: Batch, start: int, stop: int, width: int) -> Batch:
+def _cut(batch: Batch, bucket: _Bucket) -> Batch:
+    """Takes a bucket out of a batch whose rows are its second axis."""
+
     def cut(array: np.ndarray) -> np.ndarray:
-        return array[:, start:stop, :width] if array.ndim > 2 else array[:, start:stop]
+        rows = array[:, bucket.start : bucket.stop]
+        return rows[:, :, : bucket.width] if rows.ndim > 2 else rows
 
     return map_arrays(cut, batch)
 
 
-def _cheapest_cuts(lengths: np.ndarray, longest: int, most: int) -> list[tuple[int, int, int]]:
-    """Gives (start, stop, width) of at most `most` buckets over descending lengths."""
-    widths = np.clip(-(-lengths // _WIDTH_STEP) * _WIDTH_STEP, 1, longest).tolist()
-    places = [row for row in range(1, len(widths)) if widths[row] < widths[row - 1]]
+def _cheapest_buckets(lengths: np.ndarray, widest: int, most: int) -> list[_Bucket]:
+    """Chooses buckets for descending lengths. It adds the best cut for as long as one pays."""
+    rounded_up = np.ceil(lengths / _WIDTH_STEP).astype(int) * _WIDTH_STEP
+    widths = np.clip(rounded_up, 1, widest).tolist()
+    possible_cuts = [row for row in range(1, len(widths)) if widths[row] < widths[row - 1]]
 
-    def buckets(cuts: list[int]) -> list[tuple[int, int, int]]:
+    def buckets(cuts: list[int]) -> list[_Bucket]:
         ends = itertools.pairwise([0, *sorted(cuts), len(widths)])
-        return [(start, stop, widths[start]) for start, stop in ends]
+        return [_Bucket(start, stop, widths[start]) for start, stop in ends]
 
     def cost(cuts: list[int]) -> int:
-        work = sum((stop - start) * n * (n + _LINEAR_WORK) for start, stop, n in buckets(cuts))
+        work = sum(
+            (stop - start) * width * (width + _LINEAR_WORK) for start, stop, width in buckets(cuts)
+        )
         return work + _BUCKET_OVERHEAD * len(cuts)
 
     cuts: list[int] = []
     for _ in range(most - 1):
-        cuts = min([cuts, *([*cuts, place] for place in places if place not in cuts)], key=cost)
+        with_one_more = [[*cuts, row] for row in possible_cuts if row not in cuts]
+        cuts = min([cuts, *with_one_more], key=cost)
     return buckets(cuts)

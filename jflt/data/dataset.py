@@ -1,4 +1,8 @@
-"""A task's splits as arrays, each built when first needed and then kept."""
+"""`Dataset`: the splits of a run, encoded as arrays by its task.
+
+Training takes its fixed strings from here, and scoring takes the validation and test strings. Each
+array is built when it is first needed, and then kept. `cache.py` lets runs share a dataset.
+"""
 
 import functools
 from typing import NamedTuple
@@ -14,29 +18,42 @@ from jflt.tasks.task import Batch, Task
 
 
 class Rows(NamedTuple):
-    """One padded row for each string, and the row that can compute it; see `prefixes`."""
+    """Encoded strings, before those with a common prefix are merged.
+
+    Attributes:
+        batch: One padded row for each string.
+        carriers: For each row, the row that can compute it; see `prefixes.py`.
+    """
 
     batch: Batch
     carriers: np.ndarray
 
 
 class Dataset:
+    """The splits of one language as arrays. The *scored* splits are all but the training split.
+
+    Attributes:
+        task: What encodes the strings.
+        splits: The strings.
+        arranged: A cache for these arrays as they lie on devices, which the runs on them share.
+        blocks: A cache of blocks of training batches. Members take turns, so they need the same
+            few blocks.
+    """
+
     def __init__(self, task: Task, splits: Splits) -> None:
         self.task = task
         self.splits = splits
-        self.arranged = LruCache(8)  # The runs on this data share its arrays on their devices.
-        self.blocks = LruCache(
-            4
-        )  # Members take turns, so they need the same few blocks of batches.
+        self.arranged = LruCache(8)
+        self.blocks = LruCache(4)
 
     def label(self) -> None:
-        """Computes every target now, as a user's function may fail on any string."""
+        """Computes every target at once, as a custom language may fail on any string."""
         _ = self.training, self._scored
 
     @functools.cached_property
     def training(self) -> Rows:
         train = self.splits.train
-        return self._rows(self.task.encode(train.words, train.targets, training=True))
+        return self._with_carriers(self.task.encode(train.words, train.targets, training=True))
 
     @functools.cached_property
     def scored_words(self) -> list[Word]:
@@ -46,40 +63,44 @@ class Dataset:
     def scored_rows(self) -> tuple[Batch, np.ndarray]:
         """Gives the merged rows of all scored splits, and the number of each row's split.
 
-        Rows that cannot be merged stay in the order of their strings.
+        If the task shares no prefixes, the rows are in the order of `scored_words`.
         """
-        batch, numbers = self._scored
-        return prefixes.merge_rows(*self._rows(batch), numbers)
+        batch, split_numbers = self._scored
+        return prefixes.merge_rows(*self._with_carriers(batch), split_numbers)
 
     @functools.cached_property
     def positions(self) -> dict[str, int]:
-        """Says how many positions count in each scored split."""
-        batch, numbers = self._scored
-        counts = np.bincount(numbers, np.count_nonzero(batch.weights, axis=1))
-        return {split.name: int(n) for split, n in zip(self.splits.scored, counts, strict=True)}
+        """Counts the scored positions of each scored split, by its name."""
+        batch, split_numbers = self._scored
+        counts = np.bincount(split_numbers, np.count_nonzero(batch.weights, axis=1))
+        names = [split.name for split in self.splits.scored]
+        return {name: int(count) for name, count in zip(names, counts, strict=True)}
 
     @functools.cached_property
     def baselines(self) -> dict[str, Record]:
-        """Gives, for each scored split, what is scored there without learning the task."""
-        batch, numbers = self._scored
-        return {
-            split.name: self.task.baselines(split.words, Batch(*(a[numbers == n] for a in batch)))
-            for n, split in enumerate(self.splits.scored)
-        }
+        """Gives, for each scored split, what can be scored there without learning the task."""
+        batch, split_numbers = self._scored
+        baselines = {}
+        for number, split in enumerate(self.splits.scored):
+            rows = Batch(*(array[split_numbers == number] for array in batch))
+            baselines[split.name] = self.task.baselines(split.words, rows)
+        return baselines
 
     @functools.cached_property
     def records(self) -> list[Record]:
-        """Gives what a result says about each split."""
-        return [own | self.baselines.get(own["name"], {}) for own in self.splits.describe()]
+        """Gives what a run's result says about each split: its size and any baselines."""
+        records = self.splits.describe()
+        return [record | self.baselines.get(record["name"], {}) for record in records]
 
     @functools.cached_property
     def _scored(self) -> tuple[Batch, np.ndarray]:
+        """Gives one row for each of `scored_words`, and the number of each row's split."""
         splits = self.splits.scored
         given = [split.targets for split in splits if split.targets is not None]
         batch = self.task.encode(self.scored_words, np.concatenate(given) if given else None)
         return batch, np.repeat(np.arange(len(splits)), [len(split.lengths) for split in splits])
 
-    def _rows(self, batch: Batch) -> Rows:
+    def _with_carriers(self, batch: Batch) -> Rows:
         if self.task.layout.shares_prefixes:
             return Rows(batch, prefixes.find_carriers(batch))
         return Rows(batch, np.arange(len(batch.lengths)))

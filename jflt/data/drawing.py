@@ -1,4 +1,9 @@
-"""Draws a run's splits from its language. Each avoids the earlier ones as far as it can."""
+"""Draws a run's splits with its task's sampler.
+
+The training split is drawn first, then the validation split, then one test split for each *bin*,
+which is a range of lengths. Each avoids the strings of the earlier ones as far as the language has
+enough strings.
+"""
 
 import collections
 from collections.abc import Sequence, Set
@@ -8,15 +13,18 @@ from typing import NamedTuple
 from jflt._base import resources
 from jflt._base.parsing import Window
 from jflt.data.spec import DataSpec
-from jflt.data.splits import OUTSIDE, FileLabels, Split, Splits, file_labels_of, words_in
+from jflt.data.splits import OUTSIDE, Split, Splits, words_in
 from jflt.languages.machine import Word
 from jflt.languages.sampling.samplers import Sample, Sampler
+from jflt.tasks.rows import ScoredAt
 from jflt.tasks.task import Task
 
-_EXCHANGES, _SPARES = 10, 1_000  # So many times at most, so many spare strings are drawn.
+# To replace non-members that were trained on, so many spare strings are drawn, at most so often.
+_SPARES = 1_000
+_EXCHANGES = 10
 
 
-class _Wanted(NamedTuple):
+class _PlannedSplit(NamedTuple):
     name: str
     role: str
     window: Window
@@ -26,10 +34,17 @@ class _Wanted(NamedTuple):
 def draw_splits(
     task: Task, data: DataSpec, outside: Sequence[Split] = (), train_only: bool = False
 ) -> Splits:
-    """The validation and test strings also avoid those in `outside`."""
-    plan = [_Wanted("train", "train", data.train_lengths, data.train_size)]
+    """Draws the splits that `data` asks for.
+
+    Args:
+        task: What draws the strings.
+        data: The sizes, the lengths and the seed.
+        outside: Strings that trained the network elsewhere, which validation and tests also avoid.
+        train_only: Whether to stop after the training split.
+    """
+    plan = [_PlannedSplit("train", "train", data.train_lengths, data.train_size)]
     if not train_only:
-        plan += [_Wanted("validation", "validation", data.validation_window, data.test_size)]
+        plan += [_PlannedSplit("validation", "validation", data.validation_window, data.test_size)]
         plan += _bins(data)
     return Splits([*outside, *_draw(task, data, plan, outside)])
 
@@ -40,44 +55,58 @@ def draw_bins(task: Task, data: DataSpec, seen: Sequence[Split]) -> list[Split]:
 
 
 def require_memory(task: Task, strings: int, longest: int) -> None:
-    """They are held as Python tuples, and then as padded arrays with their working copies."""
-    targets = 4 if task.layout.answering else max(len(task.language.alphabet), task.outputs.count)
-    needed = strings * task.layout.width(longest) * (48 + 4 * targets)
+    """Raises a UsageError if so many strings of up to `longest` symbols would not fit in memory.
+
+    They are held as Python tuples, and then as padded arrays with their working copies.
+    """
+    if task.layout.scored_at is ScoredAt.ANSWER:
+        target_bytes = 4  # A position has one int32.
+    else:
+        target_bytes = max(len(task.language.alphabet), task.outputs.count)
+    needed = strings * task.layout.width(longest) * (48 + 4 * target_bytes)
     resources.require_memory(f"{strings:,} strings of up to {longest:,} symbols", needed)
 
 
-def _bins(data: DataSpec) -> list[_Wanted]:
+def _bins(data: DataSpec) -> list[_PlannedSplit]:
     return [
-        _Wanted(f"bin{i}", "test", window, data.test_size) for i, window in enumerate(data.bins)
+        _PlannedSplit(f"bin{number}", "test", window, data.test_size)
+        for number, window in enumerate(data.bins)
     ]
 
 
-def _draw(task: Task, data: DataSpec, plan: list[_Wanted], seen: Sequence[Split]) -> list[Split]:
-    require_memory(task, sum(one.size for one in plan), max(one.window[1] for one in plan))
-    samplers = [task.sampler(one.window, data.sampler) for one in plan]
-    for one, sampler in zip(plan, samplers, strict=True):
-        sampler.require(one.size)
+def _draw(
+    task: Task, data: DataSpec, plan: list[_PlannedSplit], seen: Sequence[Split]
+) -> list[Split]:
+    # Whatever can be refused is refused before the first string is drawn.
+    strings = sum(planned.size for planned in plan)
+    require_memory(task, strings, longest=max(planned.window[1] for planned in plan))
+    samplers = [task.sampler(planned.window, data.sampler) for planned in plan]
+    for planned, sampler in zip(plan, samplers, strict=True):
+        sampler.require(planned.size)
 
     taken, splits = words_in(seen), []
-    # Outside strings may take up much of a length, where a run's own seldom do.
+    # Outside strings may take up much of a length, where those of the run itself seldom do.
     has_outside = any(split.role == OUTSIDE for split in seen)
+    has_non_members = task.layout.scored_at is ScoredAt.END
     for (name, role, window, size), sampler in zip(plan, samplers, strict=True):
         # A generator for each split keeps the training strings the same when the bins change.
         rng = Random(f"{data.seed} {name}")
-        is_training = role == "train"
-        if is_training and (data.repeats or data.is_fresh):
-            sample = Sample(sampler.independent(size, rng))
-        elif is_training:
-            sample = sampler.with_repeats_if_few(size, rng)
-        else:
+        if role != "train":
             sample = sampler.distinct(size, rng, taken)
-        if has_outside and not is_training and file_labels_of(task) is FileLabels.MEMBERSHIP:
-            sample = _exchange_non_members(task, sampler, sample, taken, rng)
-        is_fresh = is_training and data.is_fresh
+            if has_outside and has_non_members:
+                sample = _exchange_non_members(task, sampler, sample, taken, rng)
+        elif data.repeats or data.is_fresh:
+            sample = Sample(sampler.independent(size, rng))
+        else:
+            sample = sampler.with_repeats_if_few(size, rng)
+        is_fresh = role == "train" and data.is_fresh
         if not is_fresh:  # Fresh batches avoid the other splits, and not the other way round.
             taken.update(sample.words)
-        about = {"topped_up": sample.topped_up, "is_fresh": is_fresh}
-        splits.append(Split.of(name, role, window, sample.words, **about))
+        splits.append(
+            Split.of(
+                name, role, window, sample.words, topped_up=sample.topped_up, is_fresh=is_fresh
+            )
+        )
     return splits
 
 
@@ -90,18 +119,20 @@ def _exchange_non_members(
     """
     words, is_member = list(sample.words), task.language.machine.is_member
     for _ in range(_EXCHANGES):
-        places = [n for n, word in enumerate(words) if word in taken and not is_member(word)]
-        if not places:
+        to_replace = [
+            index for index, word in enumerate(words) if word in taken and not is_member(word)
+        ]
+        if not to_replace:
             break
         used = {*taken, *words}
-        drawn = dict.fromkeys(sampler.distinct(_SPARES, rng, used).words)
-        spare = collections.defaultdict(list)
-        for word in drawn:
+        spares_by_length = collections.defaultdict(list)
+        for word in dict.fromkeys(sampler.distinct(_SPARES, rng, used).words):
             if word not in used and not is_member(word):
-                spare[len(word)].append(word)
-        for place in places:
-            if own := spare[len(words[place])]:
-                words[place] = own.pop()
-        if all(words[place] in taken for place in places):
+                spares_by_length[len(word)].append(word)
+        for index in to_replace:
+            spares = spares_by_length[len(words[index])]
+            if spares:
+                words[index] = spares.pop()
+        if all(words[index] in taken for index in to_replace):
             break
     return Sample(words, sample.topped_up)

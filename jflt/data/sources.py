@@ -1,4 +1,9 @@
-"""Sources of training batches. Each is a pure function of the step, so a resume draws the same."""
+"""`Source`, which serves the training batches, and the sources that need no sampler.
+
+A source serves its batches in *blocks* of many steps, so that a whole block can go to the device at
+once. A block depends on its number alone, so a resumed run trains on the same batches as one that
+was never stopped. `fresh.py` has the sources that draw every batch anew.
+"""
 
 import abc
 import math
@@ -14,25 +19,39 @@ from jflt.tasks.task import Batch, Task
 
 
 class Source(abc.ABC):
-    """Serves one batch a step, in blocks of one shape."""
+    """Serves one batch for each step, in blocks that all have one shape.
+
+    Attributes:
+        steps_per_evaluation: After so many steps, the members are scored.
+        steps_per_block: The number of steps in a block.
+        is_periodic: Whether every block has the same batches.
+        varies_in_width: Whether many steps have only rows that are far shorter than the block's
+            width, so that it pays to cut a step to its longest row.
+    """
 
     steps_per_evaluation: int
     steps_per_block: int
-    is_periodic: bool  # If so, every block has the same batches.
-    varies_in_width = False  # If so, many a step has only rows that are far shorter than a block's.
+    is_periodic: bool
+    varies_in_width = False
 
     @abc.abstractmethod
     def block(self, number: int) -> Batch:
-        """Gives [steps, rows, ...]. If it is periodic, each step's longest row comes first."""
+        """Gives [steps, rows, ...]. In a periodic source, each step's longest row comes first."""
 
     @property
     @abc.abstractmethod
     def key(self) -> Hashable:
-        """On one dataset, sources with equal keys serve equal blocks."""
+        """Gives a key for caches. On one dataset, sources with equal keys serve equal blocks."""
 
 
 class Epochs(Source):
-    """Passes over fixed strings, in their own order or in one that a seed redraws for each pass."""
+    """Passes over fixed strings. One block is one epoch.
+
+    Args:
+        rows: The encoded training strings.
+        batch_size: The strings of one step.
+        shuffle_seed: The seed of a new order for each epoch, or None to keep the strings' order.
+    """
 
     def __init__(self, rows: Rows, batch_size: int, shuffle_seed: int | None = None) -> None:
         self.steps_per_evaluation = math.ceil(len(rows.carriers) / batch_size)
@@ -53,7 +72,13 @@ class Epochs(Source):
 
 
 class InTurn(Source):
-    """Serves the heads of one body. A batch is of one language, and they take even turns."""
+    """Serves a network with several heads. Each batch is of one language, and they take turns.
+
+    Args:
+        sources: The source of each head.
+        tasks: The task of each head.
+        eval_every: The steps between evaluations, or 0 to evaluate after each block.
+    """
 
     def __init__(self, sources: Sequence[Source], tasks: Sequence[Task], eval_every: int) -> None:
         self.steps_per_block = sum(source.steps_per_block for source in sources)
@@ -63,11 +88,13 @@ class InTurn(Source):
         self._sources, self._tasks = sources, tuple(tasks)
 
     def block(self, number: int) -> Batch:
-        blocks = [for_head(s.block(number), n) for n, s in enumerate(self._sources)]
-        due = np.concatenate([np.arange(len(b.lengths)) / len(b.lengths) for b in blocks])
-        order = np.argsort(due, kind="stable")
+        blocks = [for_head(source.block(number), head) for head, source in enumerate(self._sources)]
+        # Ordering steps by the share of their block that precedes them spreads each head evenly.
+        shares = [np.arange(len(block.lengths)) / len(block.lengths) for block in blocks]
+        order = np.argsort(np.concatenate(shares), kind="stable")
         return map_arrays(lambda array: array[order], joined(blocks))
 
     @property
     def key(self) -> Hashable:
+        # Runs with different further languages may share the dataset of the first.
         return "in turn", self._tasks, self._sources[0].key

@@ -1,4 +1,7 @@
-"""Which strings an experiment has."""
+"""`DataSpec`, the part of an experiment that says which strings it has.
+
+It only describes them. `cache.splits_of` turns it into strings.
+"""
 
 import dataclasses
 
@@ -8,7 +11,27 @@ from jflt.data.files.reading import Reading
 
 @dataclasses.dataclass(frozen=True)
 class DataSpec:
-    """The strings are drawn from the task's language or, if there is a `path`, read from there."""
+    """The strings are drawn with the task's sampler or, if there is a `path`, read from there.
+
+    A window is a range of lengths, given as the shortest and the longest.
+
+    Attributes:
+        train_lengths: The window of the training strings.
+        bins: The window of each test split.
+        train_size: The number of training strings.
+        test_size: The most strings in the validation split, and in each test split.
+        sampler: One of the choices of `--sampler`.
+        seed: The seed of the strings, which is separate from those of the members.
+        path: The file or folder of a dataset.
+        reading: How the dataset's files are to be read.
+        files_digest: A digest of their content.
+        validation_lengths: The window of the validation strings. None is the training window.
+        validation_split: The name of the split among the files that validates.
+        repeats: Whether the training strings are independent draws, which may repeat.
+        is_fresh: Whether every batch is drawn anew. The training split is then only a sample.
+        keeps_heads_apart: Whether each language of `--also` avoids the test strings of the others.
+            Version 1 of the recipe did not.
+    """
 
     train_lengths: Window
     bins: tuple[Window, ...]
@@ -19,11 +42,10 @@ class DataSpec:
     path: str | None = None
     reading: Reading = dataclasses.field(default_factory=Reading)
     files_digest: str | None = None
-    validation_lengths: Window | None = None  # None stands for the training window.
-    validation_split: str | None = None  # This one of the files' splits validates.
-    repeats: bool = False  # The training strings are independent draws.
-    is_fresh: bool = False  # Every batch is drawn anew, and the training split is only a sample.
-    # No language of `--also` trains on another's test strings. Version 1 of the recipe let them.
+    validation_lengths: Window | None = None
+    validation_split: str | None = None
+    repeats: bool = False
+    is_fresh: bool = False
     keeps_heads_apart: bool = True
 
     @property
@@ -36,4 +58,4 @@ class DataSpec:
 
     @property
     def longest(self) -> int:
-        return max(hi for _, hi in self.windows)
+        return max(longest for _, longest in self.windows)

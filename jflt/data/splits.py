@@ -1,4 +1,10 @@
-"""The training, validation and test strings of a run."""
+"""The training, validation and test strings of a run.
+
+A `Split` is one list of strings with a role. A run has one training split, one validation split,
+and a test split for each *bin*, which is a range of lengths. `Splits` holds them all, and knows
+which strings they share. The splits come from `drawing.py` or from `files/`, and a run folder
+stores them.
+"""
 
 import collections
 import dataclasses
@@ -6,11 +12,14 @@ import enum
 import functools
 import hashlib
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Sequence, Set
 from typing import Any
 
 import numpy as np
 
+from jflt._base import text
+from jflt._base.errors import UsageError
 from jflt._base.parsing import Record, Window
 from jflt.languages.machine import Word
 from jflt.tasks.classify import Classify
@@ -19,9 +28,8 @@ from jflt.tasks.task import Task
 from jflt.tasks.transduce import Transduce
 
 FRESH_SAMPLE = 4_000  # So many training strings stand for a run's fresh batches.
-OUTSIDE = (
-    "outside"  # A split in this role trained the network, but not on this language in this run.
-)
+# A split in this role trained the network, but not on this language in this run.
+OUTSIDE = "outside"
 _MOST_KEPT_OUT = 0.25  # Of the draws at one length, no more than this share are discarded.
 
 
@@ -47,22 +55,37 @@ def file_labels_of(task: Task | type[Task]) -> FileLabels | None:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Split:
+    """One list of strings.
+
+    Attributes:
+        name: Such as "train" or "bin0", or the name of a file.
+        role: "train", "validation", "test" or OUTSIDE.
+        window: The shortest and the longest length that its strings may have.
+        symbols: int32, the alphabet indices of all its strings, end to end.
+        lengths: int32 [strings].
+        topped_up: How many strings were drawn uniformly after the paper's sampler found no more.
+        targets: A file's labels, to use in place of the language's; see `FileLabels`.
+        is_fresh: Whether the strings are only a sample of those that fresh batches draw.
+    """
+
     name: str
-    role: str  # The roles are train, validation, test and OUTSIDE.
+    role: str
     window: Window
-    symbols: np.ndarray  # Every string's alphabet indices lie here, end to end.
+    symbols: np.ndarray
     lengths: np.ndarray
-    topped_up: int = 0  # So many strings were drawn uniformly after the paper's sampler ran dry.
-    targets: np.ndarray | None = None  # These are a file's own labels, in place of the machine's.
-    is_fresh: bool = False  # These are only a sample of the strings that fresh batches draw.
+    topped_up: int = 0
+    targets: np.ndarray | None = None
+    is_fresh: bool = False
 
     @classmethod
     def of(cls, name: str, role: str, window: Window, words: list[Word], **more: Any) -> "Split":
+        """Makes a split of these words. `more` gives any of the optional attributes."""
         symbols = np.fromiter(itertools.chain.from_iterable(words), np.int32)
         return cls(name, role, window, symbols, np.array(list(map(len, words)), np.int32), **more)
 
     @classmethod
     def outside(cls, name: str, words: Iterable[Word]) -> "Split":
+        """Makes a split in the role OUTSIDE, with each of these words once."""
         distinct = sorted(set(words))
         return cls.of(name, OUTSIDE, (0, max(map(len, distinct), default=0)), distinct)
 
@@ -74,12 +97,14 @@ class Split:
 
 
 class Splits:
-    """Holds splits in their stored order, and hands them out by role. Equal content is equal.
+    """Holds splits in their stored order, and hands them out by role.
+
+    Two of these are equal if their content is, so they can be keys of a cache.
 
     Attributes:
         outside: The splits with strings that trained the network in an earlier run, or on another
-            language. They are not the run's own, so iterating leaves them out. If one `is_fresh`,
-            any string in its window may have been trained on.
+            language. They do not belong to the run, so iterating leaves them out. If one
+            `is_fresh`, any string in its window may have been trained on.
         protected: The sets of strings that fresh batches should avoid, the most important first.
             If there are none, batches avoid the validation and test strings.
     """
@@ -124,35 +149,43 @@ class Splits:
 
     @functools.cached_property
     def digest(self) -> str:
-        """Gives a fingerprint of the run's own strings, in their order."""
+        """Gives a fingerprint of the strings in their order, without the outside splits."""
         return _digest(self)
 
     @functools.cached_property
     def kept_out(self) -> frozenset[Word]:
         """Gives the scored strings that fresh batches avoid.
 
-        A length at which they are a large share of the sample has too few strings to spare them.
+        A length at which they are a large share of the training sample has too few strings to
+        spare them. Batches may draw those strings, and `describe` counts them as shared.
         """
-        sample, kept = self.train.words, set()
-        drawn = collections.Counter(map(len, sample))
+        sample = self.train.words
+        drawn_by_length = collections.Counter(map(len, sample))
         wanted: set[Word] = set()
+        kept_out: set[Word] = set()
         for words in self.protected or [words_in(self.scored)]:
             wanted |= words
-            hits = collections.Counter(len(word) for word in sample if word in wanted)
-            kept |= {w for w in wanted if hits[len(w)] <= _MOST_KEPT_OUT * drawn[len(w)]}
-        return frozenset(kept)
+            hits_by_length = collections.Counter(len(word) for word in sample if word in wanted)
+            for word in wanted:
+                if hits_by_length[len(word)] <= _MOST_KEPT_OUT * drawn_by_length[len(word)]:
+                    kept_out.add(word)
+        return frozenset(kept_out)
 
     def describe(self, kept_out: Set[Word] | None = None) -> list[Record]:
         """Gives each split's size, and how many of its strings an earlier split has too.
 
         Fresh batches may hold any string in their window that is not `kept_out`. For validation
         and test strings, the outside splits count as earlier ones.
+
+        Args:
+            kept_out: What the batches avoided, if they were drawn for other test splits than these.
         """
         records = []
         earlier: set[Word] = set()
-        met_outside = words_in(self.outside).union(
-            *(self._scored_within(split.window) for split in self.outside if split.is_fresh)
-        )
+        met_outside = words_in(self.outside)
+        for split in self.outside:
+            if split.is_fresh:
+                met_outside |= self._scored_within(split.window)
         for split in self:
             distinct = set(split.words)
             record = {
@@ -182,7 +215,10 @@ class Splits:
 
     @functools.cached_property
     def _content(self) -> tuple:
-        about = ((s.role, s.window, s.topped_up, s.is_fresh) for s in (*self.outside, *self))
+        about = [
+            (split.role, split.window, split.topped_up, split.is_fresh)
+            for split in (*self.outside, *self)
+        ]
         return self.digest, _digest(self.outside), self.protected, *about
 
 
@@ -201,5 +237,56 @@ def words_in(splits: Iterable[Split]) -> set[Word]:
 
 
 def in_order_of_length(windows: Sequence[Sequence[int]]) -> list[int]:
-    """Orders bins by their longest and then their shortest length, as files may have any order."""
+    """Gives the indices of bins by longest and then shortest length. Files may have any order."""
     return sorted(range(len(windows)), key=lambda index: (windows[index][1], windows[index][0]))
+
+
+def cut_into_bins(
+    tests: Sequence[Split], labels: FileLabels | None, bins: Sequence[Window], most: int | None
+) -> list[Split]:
+    """Sorts the test strings of a dataset on disk into bins by their length.
+
+    Args:
+        tests: The dataset's test splits. The one named `test` is used if there is one, and else all
+            that are not spare validation splits.
+        labels: The kind of label that their `targets` hold, if they have any.
+        bins: The range of lengths of each bin.
+        most: A bin keeps its first so many strings, or all if this is None.
+
+    Raises:
+        UsageError: A bin would be empty.
+    """
+    named_test = [split for split in tests if split.name.lower() == "test"]
+    not_validation = [split for split in tests if not re.match("val|dev", split.name.lower())]
+    chosen = named_test or not_validation or list(tests)
+    words = [word for split in chosen for word in split.words]
+    targets = [rows for split in chosen for rows in _targets_by_string(split, labels)]
+    binned = []
+    for number, (shortest, longest) in enumerate(bins):
+        kept = [index for index, word in enumerate(words) if shortest <= len(word) <= longest]
+        kept = kept[:most]
+        if not kept:
+            lengths = text.window((min(map(len, words)), max(map(len, words))))
+            names = ", ".join(split.name for split in chosen)
+            raise UsageError(
+                f"no test string has a length in {shortest}-{longest}; those of {names} have "
+                f"{lengths}. Choose other --bins."
+            )
+        bin_words = [words[index] for index in kept]
+        bin_targets = np.concatenate([targets[index] for index in kept]) if targets else None
+        window = shortest, longest
+        binned.append(Split.of(f"bin{number}", "test", window, bin_words, targets=bin_targets))
+    return binned
+
+
+def _targets_by_string(split: Split, labels: FileLabels | None) -> list[np.ndarray]:
+    """Cuts a split's targets into those of each string. The list is empty if it has none."""
+    if split.targets is None:
+        return []
+    if labels is FileLabels.ANSWERS:
+        ends = np.flatnonzero(split.targets < 0) + 1
+    elif labels is FileLabels.POSITIONS:
+        ends = split.lengths.cumsum()
+    else:
+        ends = np.arange(1, len(split.lengths) + 1)
+    return [split.targets[start:end] for start, end in itertools.pairwise([0, *ends])]

@@ -11,11 +11,10 @@ import numpy as np
 
 from jflt._base.errors import UsageError
 from jflt._base.parsing import Record
-from jflt.data.cutting import cut_into_bins
 from jflt.data.dataset import Dataset
 from jflt.data.drawing import draw_bins
 from jflt.data.spec import DataSpec
-from jflt.data.splits import Splits, file_labels_of
+from jflt.data.splits import Splits, cut_into_bins, file_labels_of
 from jflt.runs.config import parse_setting
 from jflt.runs.experiment import Experiment
 from jflt.training import evaluate

@@ -214,4 +214,7 @@ class RowLayout:
         """Raises a UsageError if a range of lengths has strings with no position to score."""
         scores_empty_string = self.scored_at in (ScoredAt.END, ScoredAt.ANSWER)
         if not scores_empty_string and any(shortest == 0 for shortest, _ in windows):
-            raise UsageError("the empty string has no position to predict at; start windows at 1.")
+            raise UsageError(
+                "the empty string has no position to predict at. Start the windows of "
+                "--train_lengths, --validation_lengths and --bins at 1."
+            )

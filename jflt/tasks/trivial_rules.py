@@ -1,7 +1,10 @@
-"""The best trivial rule for some labelled strings.
+"""The baseline of a classifier: the best trivial rule for some labelled strings.
 
 Members and non-members come from different samplers, so a rule that knows nothing of the language
 may tell them apart. A classifier's score means little unless it is higher.
+
+A rule is of one of three kinds. It always gives the commoner label, or it compares one count with a
+threshold, or it looks the label up in a table by the first and last symbols.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,16 +14,25 @@ import numpy as np
 
 from jflt.languages.machine import Word
 
-_STRINGS_A_CASE = 20  # A table with more cases than this allows would merely store the labels.
+# A table must have so many strings for each of its cases, or it would merely store the labels.
+_STRINGS_A_CASE = 20
 
 
 class Rule(NamedTuple):
+    """A rule's accuracy, and the rule in words, such as "by the last symbol"."""
+
     accuracy: float
     text: str
 
 
 def best_rule(words: Sequence[Word], labels: np.ndarray, alphabet: Sequence[str]) -> Rule:
-    """It is fitted to these very strings. Of equally good rules, the simplest is given."""
+    """Fits every rule to these very strings, and gives the simplest of the best.
+
+    Args:
+        words: The strings.
+        labels: bool [strings], which says whether each is a member.
+        alphabet: The symbols, to name them in the rule's text.
+    """
     share = float(labels.mean())
     rules = [Rule(max(share, 1 - share), "the commoner label")]
     rules += (_threshold(name, values, labels) for name, values in _measures(words, alphabet))
@@ -33,8 +45,9 @@ def best_rule(words: Sequence[Word], labels: np.ndarray, alphabet: Sequence[str]
 
 
 def _measures(words: Sequence[Word], alphabet: Sequence[str]) -> Iterator[tuple[str, np.ndarray]]:
+    """Yields the name of each thing that a threshold may test, and its value for each word."""
     lengths = np.array(list(map(len, words)))
-    rows = np.repeat(np.arange(len(words)), lengths)
+    rows = np.repeat(np.arange(len(words)), lengths)  # This is the word of each symbol.
     symbols = np.array([symbol for word in words for symbol in word], int)
     begins_run = (np.diff(symbols, prepend=-1) != 0) | (np.diff(rows, prepend=-1) != 0)
     counts = {"runs": np.bincount(rows[begins_run], minlength=len(words))}
@@ -47,7 +60,10 @@ def _measures(words: Sequence[Word], alphabet: Sequence[str]) -> Iterator[tuple[
 
 
 def _ends(words: Sequence[Word], symbols: int) -> Iterator[tuple[str, np.ndarray]]:
-    first, last = (np.array([w[end] if w else symbols for w in words]) for end in (0, -1))
+    """Yields the name of each thing that a table may go by, and its case for each word."""
+    # The empty string's ends count as one more symbol.
+    first = np.array([word[0] if word else symbols for word in words])
+    last = np.array([word[-1] if word else symbols for word in words])
     yield "the first symbol", first
     yield "the last symbol", last
     yield "whether the first and last symbols are equal", first == last
@@ -55,14 +71,15 @@ def _ends(words: Sequence[Word], symbols: int) -> Iterator[tuple[str, np.ndarray
 
 
 def _tally(values: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Gives the distinct values in order, and the members and the non-members that have each."""
+    """Gives the distinct values in order, and counts the members and non-members with each."""
     distinct, cases = np.unique(values, return_inverse=True)
     return distinct, np.bincount(cases, labels), np.bincount(cases, ~labels)
 
 
 def _threshold(name: str, values: np.ndarray, labels: np.ndarray) -> Rule:
-    distinct, members, others = _tally(values, labels)
-    right_if_low = members.cumsum() + others.sum() - others.cumsum()
+    """Finds the best cut of the values, with the members either below it or above it."""
+    distinct, members, non_members = _tally(values, labels)
+    right_if_low = members.cumsum() + non_members.sum() - non_members.cumsum()
     right = np.stack([right_if_low, len(labels) - right_if_low])
     is_high, cut = np.unravel_index(right.argmax(), right.shape)
     text = f"a member if {name} is {'over' if is_high else 'at most'} {distinct[cut]:.5g}"
@@ -70,5 +87,6 @@ def _threshold(name: str, values: np.ndarray, labels: np.ndarray) -> Rule:
 
 
 def _table(name: str, cases: np.ndarray, labels: np.ndarray) -> Rule:
-    _, members, others = _tally(cases, labels)
-    return Rule(float(np.maximum(members, others).sum()) / len(labels), f"by {name}")
+    """Gives each case its commoner label."""
+    _, members, non_members = _tally(cases, labels)
+    return Rule(float(np.maximum(members, non_members).sum()) / len(labels), f"by {name}")

@@ -11,13 +11,12 @@ import numpy as np
 from jflt._base.containers import LruCache
 from jflt._base.errors import UsageError, choose
 from jflt._base.parsing import Window
-from jflt.data.cutting import cut_into_bins
 from jflt.data.files import answers, labels, positions
 from jflt.data.files.corpus import Corpus, FileSplit
 from jflt.data.files.layouts import read_corpus
 from jflt.data.files.reading import Reading
 from jflt.data.spec import DataSpec
-from jflt.data.splits import FileLabels, Split, Splits, file_labels_of
+from jflt.data.splits import FileLabels, Split, Splits, cut_into_bins, file_labels_of
 from jflt.languages.definitions import file_language
 from jflt.languages.language import Language
 from jflt.languages.machine import Word, checked_alphabet

@@ -4,8 +4,7 @@ import hashlib
 from pathlib import Path
 
 from jflt._base.parsing import Record
-from jflt.data.cutting import cut_into_bins
-from jflt.data.splits import file_labels_of
+from jflt.data.splits import cut_into_bins, file_labels_of
 from jflt.runs.storage import files
 from jflt.training.selection import validation_of
 
