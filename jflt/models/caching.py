@@ -1,4 +1,18 @@
-"""Lets a module that takes whole rows take one position at a time, by keeping what it has read."""
+"""The cache with which a model decodes one position at a time.
+
+A module is written once, for whole rows. To generate an answer, jflt calls the same module on one
+position at a time, so that `x` is [features, batch, 1]. A module that depends on earlier positions
+must then keep them, as attention keeps its keys and values. It asks `current_step(self)` whether it
+is being decoded, and keeps what it needs with `advance`:
+
+    if current_step(self):
+        total = advance(self, "total", lambda: jnp.zeros_like(x), lambda kept: kept + x)
+    else:
+        total = jnp.cumsum(x, axis=-1)
+
+Most modules need not do this themselves, because `unroll`, `Attention.attend_within` and the causal
+convolutions already do. A layer that keeps all of its past in these ways sets `uses_cache = True`.
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
@@ -15,12 +29,26 @@ _Kept = TypeVar("_Kept")
 
 
 class Step(NamedTuple):
-    position: Int[Array, ""]  # It is the same in every row.
+    """Where decoding has got to.
+
+    Attributes:
+        position: The position that is being read, which is the same in every row.
+        width: The number of positions in a whole row.
+    """
+
+    position: Int[Array, ""]
     width: int
 
 
 def stepper_of(model: nn.Module, variables: Any, batch: int, width: int) -> Stepper:
-    """Steps from position 0 through a model whose parts all keep their past in the cache."""
+    """Makes the `Stepper` of a model whose modules all keep their past in the cache.
+
+    Args:
+        model: A module that is called as a `Model` is.
+        variables: Its Flax variables.
+        batch: The number of rows.
+        width: The number of positions in a whole row. Every row starts at position 0.
+    """
 
     def step(state: Any, tokens: Array) -> tuple[Any, Array]:
         position, cache = state
@@ -36,28 +64,42 @@ def stepper_of(model: nn.Module, variables: Any, batch: int, width: int) -> Step
 
 
 def current_step(module: nn.Module) -> Step | None:
-    """Is None in a pass over whole rows."""
+    """Returns the step that is being decoded, or None in a pass over whole rows."""
     return module.scope and module.scope.root.get_variable("step", "current")  # type: ignore[return-value]
 
 
 def advance(
     module: nn.Module, name: str, initial: Callable[[], _Kept], update: Callable[[_Kept], _Kept]
 ) -> _Kept:
-    """Updates what the module keeps under this name from step to step, and gives the result."""
-    if not module.has_variable("cache", name):
-        module.put_variable("cache", name, kept := initial())
-        return update(kept)
-    module.put_variable("cache", name, kept := update(module.get_variable("cache", name)))
-    return kept
+    """Updates a value that a module keeps from one decoding step to the next.
+
+    Args:
+        module: The module that keeps the value.
+        name: The value's name within that module.
+        initial: Makes the value as it is before the first step.
+        update: Maps the value before this step to the value after it, which has the same shape.
+
+    Returns:
+        The value after this step.
+    """
+    if not module.has_variable("cache", name):  # `stepper_of` is collecting the initial cache.
+        first = initial()
+        module.put_variable("cache", name, first)
+        return update(first)
+    updated = update(module.get_variable("cache", name))
+    module.put_variable("cache", name, updated)
+    return updated
 
 
 def once(module: nn.Module, name: str, compute: Callable[[], _Kept]) -> _Kept:
-    """Gives something that is the same at every step."""
-    return advance(module, name, compute, lambda kept: kept) if current_step(module) else compute()
+    """Computes a value that no decoding step changes, such as the keys of an encoded input."""
+    if current_step(module):
+        return advance(module, name, compute, lambda kept: kept)
+    return compute()
 
 
-def so_far(module: nn.Module, name: str, latest: Array, step: Step) -> Array:
-    """Gives the values of all steps along the last axis. Those to come are 0."""
+def values_so_far(module: nn.Module, name: str, latest: Array, step: Step) -> Array:
+    """Keeps this step's [..., 1] value, and returns all as [..., width], with 0 for later steps."""
     return advance(
         module,
         name,
@@ -67,6 +109,7 @@ def so_far(module: nn.Module, name: str, latest: Array, step: Step) -> Array:
 
 
 def running_mean(module: nn.Module, x: Features) -> Features:
+    """Returns at each position the mean of `x` up to there, in whole rows and in decoding."""
     if step := current_step(module):
         total = advance(module, "total", lambda: jnp.zeros_like(x), lambda kept: kept + x)
         return total / (step.position + 1)
@@ -74,7 +117,11 @@ def running_mean(module: nn.Module, x: Features) -> Features:
 
 
 def by_position(module: nn.Module, change: Callable[[Features], Features], x: Features) -> Features:
-    """Applies a change that treats each position of a whole row on its own."""
+    """Applies `change`, a function of whole rows, also to the single position of a decoding step.
+
+    Its output at a position may depend on that position's number and input, and on nothing else.
+    Adding positional encodings is such a function.
+    """
     if step := current_step(module):  # The compiler computes only the position that is kept.
         everywhere = change(jnp.broadcast_to(x, (*x.shape[:-1], step.width)))
         return jax.lax.dynamic_slice_in_dim(everywhere, step.position, 1, axis=-1)

@@ -1,0 +1,11 @@
+"""Whole models, which are put together from the modules of the folders beside this one.
+
+- `transformer.py` has the Transformer and its layer. Read it first, as most others build on it.
+- `looped.py`, `tree.py`, `dialogue.py`, `evolved.py` and `two_streams.py` each change it as one
+  line of papers does.
+- `transducer.py` has what all models with an encoder and a decoder share. `encoder_decoder.py`
+  makes the two of Transformers, and `seq2seq.py` of RNNs.
+- `cnn.py` has the temporal convolutional network.
+
+The model that stacks recurrent layers is beside those layers, in `models/recurrent/base.py`.
+"""

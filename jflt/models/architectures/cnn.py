@@ -1,4 +1,8 @@
-"""The temporal convolutional network of Bai et al. (2018)."""
+"""The temporal convolutional network of Bai et al. (2018), which is `--model=cnn`.
+
+It has no recurrence. But like a recurrent model it is a stack of causal layers over one-hot tokens,
+so it is built from the `Layer` and `Recurrent` of `models/recurrent/base.py`.
+"""
 
 from typing import Any, ClassVar
 
@@ -14,7 +18,16 @@ from jflt.models.recurrent.base import Layer, Recurrent
 
 
 class TemporalBlock(Layer):
-    """Two dilated causal convolutions around a residual, without the authors' weight norm."""
+    """Two dilated causal convolutions with a residual connection.
+
+        output = relu(x + relu(convolution(relu(convolution(x)))))
+
+    It leaves out the authors' weight normalisation.
+
+    Attributes:
+        kernel_size: The number of positions that each convolution reads.
+        dilation: The distance between those positions.
+    """
 
     kernel_size: int
     dilation: int
@@ -33,5 +46,7 @@ class TemporalBlock(Layer):
 
 
 class TemporalNetwork(Recurrent):
+    """A stack of blocks whose dilation doubles from each to the next, starting at 1."""
+
     def layer_fields(self, number: int, tokens: Array, lengths: Array) -> dict[str, Any]:
         return {"dilation": 2**number}

@@ -1,7 +1,11 @@
-"""The Dialogue Transformer, TED (Vlasov et al. 2019): attention over turns, and a similarity loss.
+"""The Dialogue Transformer, TED (Vlasov et al. 2019), which is `--model=dialogue`.
 
-A turn is a group of symbols. Tasks ask after every symbol, so each position stands for its turn as
-far as it has come, and sees the finished turns before it. At a turn's last symbol, that is TED.
+TED attends over the *turns* of a dialogue, and picks the *action* whose embedding is most similar
+to that of the current turn. Here a turn is a group of consecutive symbols, and an action is a
+position's target.
+
+Tasks ask for an output after every symbol. So each position stands for its turn as far as that has
+come, and sees the finished turns before it. At a turn's last symbol, this is TED.
 """
 
 import math
@@ -28,16 +32,26 @@ _EMBEDDING = 20  # Turns and actions are compared in so many dimensions.
 
 
 class TurnAttention(Attention):
-    """Distances are counted in turns, and enter as in Shaw et al. (2018)."""
+    """Attention in which a position sees itself and the last position of each finished turn.
+
+    Distances are counted in turns. As in Shaw et al. (2018), a trained vector for each distance is
+    added to the key, and another to the value.
+
+    Attributes:
+        turn: The number of symbols in a turn.
+        bos: Whether rows begin with a start symbol, which is a turn by itself.
+    """
 
     turn: int
-    bos: bool  # The start symbol is a turn of its own.
+    bos: bool
 
     def attend(self, x: Features, lengths: Int[Array, " batch"]) -> Attended:
         queries, keys, values = self.queries_keys_values(x, x)
 
-        def visible(asking: Array, places: Array) -> Array:
-            return (places == asking) | ((places + 1 - self.bos) % self.turn == 0)
+        def visible(query_positions: Array, key_positions: Array) -> Array:
+            is_itself = key_positions == query_positions
+            ends_a_turn = (key_positions + 1 - int(self.bos)) % self.turn == 0
+            return is_itself | ends_a_turn
 
         products = self.position_products(queries.shape[1], x.shape[-1])
         rule = softmax.Rule(products, up_to_itself, self.log_length, visible)
@@ -50,30 +64,42 @@ class TurnAttention(Attention):
             for name in ("key_distances", "value_distances")
         )
 
+        def turn_of(positions: Array) -> Array:
+            return (positions - int(self.bos)) // self.turn
+
         def added(table: Array, first: First, count: int) -> Float[Array, "queries keys size"]:
-            asking, places = first + jnp.arange(count)[:, None], jnp.arange(time)[None]
-            apart = (asking - self.bos) // self.turn - (places - self.bos) // self.turn
+            """Looks up the vector for the distance from each of `count` queries to each key."""
+            query_positions = first + jnp.arange(count)[:, None]
+            key_positions = jnp.arange(time)[None]
+            apart = turn_of(query_positions) - turn_of(key_positions)
             chosen = jax.nn.one_hot(jnp.clip(apart, 0, _FARTHEST), len(table))
             return jnp.einsum("qkd,de->qke", chosen, table, precision=EXACT)
 
         def score(queries: Heads, keys: Heads, first: First) -> Scores:
-            own = added(for_keys, first, queries.shape[-1])
-            by_distance = jnp.einsum("hebq,qke->hbqk", queries, own, precision=EXACT)
+            vectors = added(for_keys, first, queries.shape[-1])
+            by_distance = jnp.einsum("hebq,qke->hbqk", queries, vectors, precision=EXACT)
             return dot_scores(queries, keys, first) + by_distance
 
         def mix(weights: Scores, values: Heads, first: First) -> Heads:
-            own = added(for_values, first, weights.shape[2])
-            by_distance = jnp.einsum("hbqk,qke->hebq", weights, own, precision=EXACT)
+            vectors = added(for_values, first, weights.shape[2])
+            by_distance = jnp.einsum("hbqk,qke->hebq", weights, vectors, precision=EXACT)
             return weighted_sum(weights, values, first) + by_distance
 
         return Products(score, mix)
 
 
 class Dialogue(Transformer):
-    """An action is a position's target, and its embedding is the sum of those of its columns.
+    """A Transformer over turns, which is trained by the similarity of turns and actions.
 
-    So a column's logit is its similarity to the turn, and the task's own decision is the action
-    that is most similar.
+    An action's embedding is the sum of the embeddings of the columns that it turns on. So a
+    column's logit is its similarity to the turn, and the task's usual decision picks the most
+    similar action.
+
+    Attributes:
+        turn: The number of symbols in a turn.
+        bos: Whether rows begin with a start symbol, which is a turn by itself.
+        negatives: The number of other turns of the batch that are drawn as negative examples.
+        scale_loss: Whether the loss of a position that is already easy is scaled down.
     """
 
     turn: int
@@ -92,10 +118,13 @@ class Dialogue(Transformer):
         return jnp.moveaxis(project(actions, turns), 0, -1)
 
     def _embed(self, tokens: Int[Array, "batch time"]) -> Features:
-        """Each place within a turn has its own embeddings, and a turn is their sum so far."""
+        """Embeds each turn so far, as the sum of its symbols' embeddings.
+
+        Each place within a turn has a separate table of embeddings.
+        """
         width, (batch, time) = self.d_model, tokens.shape
         table = self.param("embed", self.preset.embed, (self.turn, self.vocabulary, width), width)
-        before = -self.bos % self.turn
+        before = -int(self.bos) % self.turn  # This much padding lets the start symbol end a turn.
         padding = (0, 0), (0, 0), (before, -(before + time) % self.turn)
         symbols = jnp.pad(one_hot(tokens, self.vocabulary), padding)
         by_turn = symbols.reshape(self.vocabulary, batch, -1, self.turn)
@@ -106,7 +135,10 @@ class Dialogue(Transformer):
     def training_losses(
         self, objective: Objective, logits: Array, batch: Batch, sown: Any, key: Array
     ) -> Float[Array, "batch time"]:
-        """Every other action is a negative of the turn; the other negatives are drawn."""
+        """Returns the cross-entropy of the right pair of turn and action among the wrong pairs.
+
+        The wrong pairs are this turn with every other action, and those of `_drawn_negatives`.
+        """
         if isinstance(objective, Softmax):
             wanted = jax.nn.one_hot(batch.targets[..., 0], self.columns)
             total = nn.logsumexp(logits, axis=-1)
@@ -114,21 +146,32 @@ class Dialogue(Transformer):
             wanted, total = batch.targets.astype(np.float32), nn.softplus(logits).sum(axis=-1)
         if self.negatives:
             ((turns, actions),) = sown["embedded"]
-            total = jnp.logaddexp(total, self._drawn(turns, actions, wanted, batch, key))
+            total = jnp.logaddexp(total, self._drawn_negatives(turns, actions, wanted, batch, key))
         losses = total - (wanted * logits).sum(axis=-1)
         if self.scale_loss:
             losses *= jax.lax.stop_gradient((2 * (1 - jnp.exp(-losses))) ** 4)
         return losses
 
     @nn.nowrap
-    def _drawn(
+    def _drawn_negatives(
         self, turns: Features, actions: Array, wanted: Array, batch: Batch, key: Array
     ) -> Float[Array, "batch time"]:
-        """Gives the log of the summed odds of the pairs with drawn turns of other actions."""
+        """Draws turns from the batch, and returns the log-sum-exp of the similarities to them.
+
+        Three pairs count for each drawn turn whose action is not this position's: the two actions,
+        the two turns, and this action with the drawn turn.
+
+        Args:
+            turns: The embedding of each position's turn.
+            actions: The embedding of each column, as [embedding, columns].
+            wanted: Each position's target, as [batch, time, columns].
+            batch: The batch, by whose weights the turns are drawn.
+            key: The random key for the draw.
+        """
         wanted = wanted.reshape(-1, self.columns).T
-        turns, own = turns.reshape(_EMBEDDING, -1), project(actions.T, wanted)
+        turns, targets = turns.reshape(_EMBEDDING, -1), project(actions.T, wanted)
         drawn = jax.random.choice(key, turns.shape[1], (self.negatives,), p=batch.weights.ravel())
-        pairs = (own, own), (turns, turns), (own, turns)
+        pairs = (targets, targets), (turns, turns), (targets, turns)
         similarities = jnp.stack([project(other[:, drawn], first) for first, other in pairs])
         differs = (wanted[:, drawn, None] != wanted[:, None]).any(axis=0)
         masked = jnp.where(differs[None], similarities, np.finfo(np.float32).min)

@@ -1,4 +1,9 @@
-"""The Transformer of Vaswani et al. (2017), with the merged attention of Zhang et al. (2019)."""
+"""The Transformer of Vaswani et al. (2017), which is `--model=encoder-decoder`.
+
+Both halves are the `Transformer` of `transformer.py`. The encoder lacks its readout, and each layer
+of the decoder also has a cross-attention to the encoder's output. `transducer.py` cuts a row into
+what the two halves read.
+"""
 
 from typing import ClassVar
 
@@ -16,7 +21,12 @@ from jflt.models.positions.base import Products
 
 
 class CrossAttention(Attention):
-    """Each position sees the whole source, and no distance to it."""
+    """Attention in which each position of the answer sees the whole source, without positions.
+
+    Attributes:
+        source: The encoder's output, which gives the keys and the values.
+        source_lengths: The number of tokens in each row's source.
+    """
 
     source: Features
     source_lengths: Int[Array, " batch"]
@@ -26,6 +36,7 @@ class CrossAttention(Attention):
         return self._read_source(x, self.projection(len(x), "value"))
 
     def _read_source(self, x: Features, value: Dense) -> Attended:
+        """Attends from `x` to the source, whose values the layer `value` computes."""
         keys, values = caching.once(
             self,
             "source",
@@ -44,7 +55,11 @@ class CrossAttention(Attention):
 
 
 class MergedAttention(CrossAttention):
-    """Adds the mean so far of the answer's own values, in place of a self-attention."""
+    """One sublayer in place of a decoder's self-attention and cross-attention (Zhang et al. 2019).
+
+    To what it reads from the source, it adds the mean so far of the answer's values. Both use the
+    same projection to values.
+    """
 
     def attend(self, x: Features, lengths: Int[Array, " batch"]) -> Attended:
         value = self.projection(len(x), "value")
@@ -53,6 +68,8 @@ class MergedAttention(CrossAttention):
 
 
 class Encoder(Transformer):
+    """A Transformer that returns its last states, [d_model, batch, time], in place of logits."""
+
     @nn.compact
     def __call__(
         self, tokens: Int[Array, "batch time"], lengths: Int[Array, " batch"], *, train: bool
@@ -61,6 +78,12 @@ class Encoder(Transformer):
 
 
 class Decoder(Transformer):
+    """A causal Transformer whose layers also read the source.
+
+    Attributes:
+        cross: The cross-attention of each layer. It is None if the mixer is a `MergedAttention`.
+    """
+
     cross: Part[CrossAttention] | None = None
 
     @nn.compact
@@ -71,7 +94,16 @@ class Decoder(Transformer):
 
 
 class EncoderDecoder(Transducer):
-    """The two stacks have their own embeddings, and each counts its positions from 0."""
+    """Joins the two halves. Each has separate embeddings, and counts its positions from 0.
+
+    Attributes:
+        heads: The number of attention heads.
+        layers: The number of layers in each half.
+        log_length: Whether cross-attention multiplies scores by the log of the source's length.
+        merged_attention: Whether the decoder has `MergedAttention` in place of its two attentions.
+        encoding: The encoder's class, with its fields.
+        decoding: The decoder's class, with all fields but those that hold the source.
+    """
 
     heads: int
     layers: int

@@ -1,5 +1,12 @@
-"""The LSTM encoder-decoder of Sutskever et al. (2014), over one-hot tokens."""
+"""The recurrent encoder-decoders, which are `--model=seq2seq`.
 
+By default it is the model of Sutskever et al. (2014): an LSTM reads the source, and its last states
+start a second LSTM that reads the answer. With `attention=true` it is the model of Bahdanau et al.
+(2015): a bidirectional GRU encodes each position of the source, and the decoder attends to those.
+`Seq2Seq` chooses between the two, and `transducer.py` cuts a row into what the halves read.
+"""
+
+import functools
 import math
 from typing import Any
 
@@ -23,10 +30,12 @@ from jflt.models.model import Model
 from jflt.models.recurrent.base import States, unroll
 from jflt.models.recurrent.rnn import LstmLayer
 
-_INITIAL = uniform(0.08)
+_INITIAL = uniform(0.08)  # Every weight of Sutskever et al.'s model starts from this.
 
 
 class _Lstm(LstmLayer):
+    """An LSTM layer with the initial weights of Sutskever et al."""
+
     train: bool = False  # An LSTM trains as it predicts.
 
     @property
@@ -34,8 +43,8 @@ class _Lstm(LstmLayer):
         return _INITIAL
 
 
-class _Encoder(nn.Module):
-    """Reads the source from its end, and gives each layer's last states."""
+class _LstmEncoder(nn.Module):
+    """Reads the source from its end, and returns each layer's last hidden state and cell."""
 
     vocabulary: int
     d_model: int
@@ -52,7 +61,14 @@ class _Encoder(nn.Module):
         return tuple(last)
 
 
-class _Decoder(Model):
+class _LstmDecoder(Model):
+    """Reads the answer, with each layer starting from the states of the same layer of the encoder.
+
+    Attributes:
+        readout_bias: Whether the readout has a bias.
+        initial: Those states, each of shape [d_model, batch].
+    """
+
     readout_bias: bool
     initial: tuple[States, ...]
 
@@ -67,33 +83,16 @@ class _Decoder(Model):
         return jnp.moveaxis(logits, 0, -1)
 
 
-class Seq2Seq(Transducer):
-    """With `attention`, it is the model of Bahdanau et al. (2015)."""
-
-    d_model: int
-    layers: int
-    attention: bool
-    readout_bias: bool | None  # None leaves it on.
-
-    @property
-    def attention_maps(self) -> int:
-        return int(self.attention)
-
-    @nn.nowrap
-    def encoder(self) -> nn.Module:
-        kind = BidirectionalEncoder if self.attention else _Encoder
-        return kind(self.vocabulary, self.d_model, self.layers, name="encoder")
-
-    @nn.nowrap
-    def decoder(self, encoded: Any, source_lengths: Int[Array, " batch"]) -> Model:
-        sizes = self.vocabulary, self.columns, self.max_length, self.readout_bias is not False
-        if self.attention:
-            return AttendingDecoder(*sizes, encoded, source_lengths, name="decoder")
-        return _Decoder(*sizes, encoded, name="decoder")
-
-
 def _gru(kernel: Array, state: Array, drive: Array) -> Array:
-    """Cho et al.'s own GRU. Unlike PyTorch's, it resets the state before multiplying it."""
+    """Takes one step of the GRU as Cho et al. (2014) define it.
+
+    Unlike PyTorch's GRU, it resets the state before multiplying it by the kernel.
+
+    Args:
+        kernel: The weights for the state, [width, 3 * width].
+        state: The state before the step, [width, batch].
+        drive: What the input adds to the two gates and the candidate, [3 * width, batch].
+    """
     gates = 2 * len(state)
     reset, keep = jnp.split(nn.sigmoid(drive[:gates] + project(kernel[:, :gates], state)), 2)
     candidate = jnp.tanh(drive[gates:] + project(kernel[:, gates:], reset * state))
@@ -101,7 +100,7 @@ def _gru(kernel: Array, state: Array, drive: Array) -> Array:
 
 
 def _gru_weights(module: nn.Module, width: int, x: Features) -> tuple[Array, Features]:
-    """Gives the kernel for the state, and the input's part of the gates."""
+    """Creates a GRU's weights in `module`, and returns the `kernel` and `drive` for `_gru`."""
     init = uniform(1 / math.sqrt(width))
     kernel = module.param("hidden_kernel", init, (width, 3 * width), width)
     return kernel, Dense(3 * width, DenseInit(init, init), name="input")(x)
@@ -113,21 +112,21 @@ def _embedded(module: nn.Module, tokens: Array, vocabulary: int, width: int) -> 
 
 
 class _Direction(nn.Module):
+    """One direction of a bidirectional GRU layer. Given the rows' lengths, it runs backwards."""
+
     width: int
 
     @nn.compact
     def __call__(self, x: Features, back_from: Int[Array, " batch"] | None) -> Features:
         kernel, driven = _gru_weights(self, self.width, x)
-        zeros = (jnp.zeros((self.width, x.shape[1]), x.dtype),)
-        (hidden,) = unroll(
-            self, lambda s, drive: (_gru(kernel, s[0], drive),), zeros, driven, back_from
-        )
+        zeros = jnp.zeros((self.width, x.shape[1]), x.dtype)
+        hidden = unroll(self, functools.partial(_gru, kernel), zeros, driven, back_from)
         self.sow("intermediates", "hidden", hidden)
         return hidden
 
 
 class BidirectionalEncoder(nn.Module):
-    """Gives each position's forward state and then its backward one."""
+    """Returns [2 * d_model, batch, time]: each position's forward state, then its backward one."""
 
     vocabulary: int
     d_model: int
@@ -146,7 +145,19 @@ class BidirectionalEncoder(nn.Module):
 
 
 class _AttendingLayer(nn.Module):
-    """A GRU that takes a token with the context that it was chosen from, and then attends anew."""
+    """The decoder's GRU, with additive attention to the source.
+
+        state = GRU(state, token, context)
+        weights[j] = softmax over j of v . tanh(W state + U source[j])
+        context = sum over j of weights[j] * source[j]
+
+    So it reads each token together with the context from which that token was chosen, and then
+    attends anew. It returns the states and the contexts at every position.
+
+    Attributes:
+        source: The encoder's output.
+        source_lengths: The number of tokens in each row's source.
+    """
 
     source: Features
     source_lengths: Int[Array, " batch"]
@@ -178,6 +189,7 @@ class _AttendingLayer(nn.Module):
             state = jnp.where(has_begun, moved, state)  # The separator was never chosen.
             return state, *attend(state), jnp.array(True)
 
+        # The first state comes from the backward GRU's last, which has read the whole source.
         first = jnp.tanh(Dense(width, PYTORCH_LINEAR, name="initial")(source[width:, :, 0]))
         initial: States = (
             first,
@@ -192,6 +204,14 @@ class _AttendingLayer(nn.Module):
 
 
 class AttendingDecoder(Model):
+    """The decoder of Bahdanau et al. Its readout is a maxout over state, token and context.
+
+    Attributes:
+        readout_bias: Whether the readout has a bias.
+        source: The encoder's output, [2 * d_model, batch, time].
+        source_lengths: The number of tokens in each row's source.
+    """
+
     readout_bias: bool
     source: Features
     source_lengths: Int[Array, " batch"]
@@ -207,3 +227,35 @@ class AttendingDecoder(Model):
         pairs = Dense(2 * width, PYTORCH_LINEAR, name="maxout")(all_read)
         readout = Dense(self.columns, PYTORCH_LINEAR, self.readout_bias, name="readout")
         return jnp.moveaxis(readout(jnp.maximum(*jnp.split(pairs, 2))), 0, -1)
+
+
+class Seq2Seq(Transducer):
+    """A recurrent encoder and decoder.
+
+    Attributes:
+        d_model: The width of each layer.
+        layers: The number of layers in each half. A decoder with attention always has one.
+        attention: Whether it is the model of Bahdanau et al., and not that of Sutskever et al.
+        readout_bias: Whether the readout has a bias. None means that it has.
+    """
+
+    d_model: int
+    layers: int
+    attention: bool
+    readout_bias: bool | None
+
+    @property
+    def attention_maps(self) -> int:
+        return int(self.attention)
+
+    @nn.nowrap
+    def encoder(self) -> nn.Module:
+        kind = BidirectionalEncoder if self.attention else _LstmEncoder
+        return kind(self.vocabulary, self.d_model, self.layers, name="encoder")
+
+    @nn.nowrap
+    def decoder(self, encoded: Any, source_lengths: Int[Array, " batch"]) -> Model:
+        sizes = self.vocabulary, self.columns, self.max_length, self.readout_bias is not False
+        if self.attention:
+            return AttendingDecoder(*sizes, encoded, source_lengths, name="decoder")
+        return _LstmDecoder(*sizes, encoded, name="decoder")

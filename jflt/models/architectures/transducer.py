@@ -1,4 +1,16 @@
-"""Models in two parts: an encoder reads a row's source, and a decoder reads its answer."""
+"""What the models with an encoder and a decoder share.
+
+jflt gives every model one row of tokens. In a transduction, that row holds the input, a separator
+and the answer. A `Transducer` cuts it into the *source*, which its encoder reads, and the *answer*,
+which its decoder reads. The first separator belongs to both:
+
+    row      a b c | x y z
+    source   a b c |
+    answer         | x y z
+
+It then moves the decoder's logits back to their positions in the row, so that the rest of jflt
+treats it as any other model.
+"""
 
 from typing import Any, NamedTuple
 
@@ -14,38 +26,56 @@ from jflt.tasks.rows import Answering
 
 
 class Side(NamedTuple):
-    """One part of each row of a batch, moved to the left."""
+    """The source or the answer of each row of a batch, moved to start at position 0.
+
+    Attributes:
+        tokens: Its tokens, followed by padding.
+        starts: The position in each row at which it starts.
+        lengths: Its number of tokens in each row.
+    """
 
     tokens: Int[Array, "batch time"]
-    starts: Int[Array, " batch"]  # in the rows
+    starts: Int[Array, " batch"]
     lengths: Int[Array, " batch"]
 
     def in_rows(self, x: Array, axis: int, width: int) -> Array:
-        """Moves this axis of [..., batch, ...] back to the rows' positions; the rest is 0."""
+        """Moves values from this side's positions back to their positions in the whole rows.
+
+        Args:
+            x: An array whose axis 1 is the batch.
+            axis: The axis of `x` that runs over this side's positions.
+            width: The width of the whole rows, which that axis has in the result. Positions outside
+                this side are 0.
+        """
         x = jnp.moveaxis(x, (1, axis), (0, 1))
         room = jnp.zeros((width + x.shape[1], *x.shape[2:]), x.dtype)
 
-        def placed(part: Array, start: Array, length: Array) -> Array:
-            is_real = (jnp.arange(len(part)) < length).reshape(-1, *[1] * (part.ndim - 1))
-            return jax.lax.dynamic_update_slice_in_dim(room, jnp.where(is_real, part, 0), start, 0)
+        def placed(row: Array, start: Array, length: Array) -> Array:
+            is_real = (jnp.arange(len(row)) < length).reshape(-1, *[1] * (row.ndim - 1))
+            return jax.lax.dynamic_update_slice_in_dim(room, jnp.where(is_real, row, 0), start, 0)
 
         rows = jax.vmap(placed)(x, self.starts, self.lengths)[:, :width]
         return jnp.moveaxis(rows, (0, 1), (1, axis))
 
 
 class Transducer(Model):
-    """The first separator is both the last token of the source and the first of the answer.
+    """A model with an encoder and a decoder, which a subclass makes.
 
-    A subclass makes the two parts. The decoder is a causal model that holds the encoded source,
-    and keeps its past through `caching`.
+    Attributes:
+        answering: Where a row has its input and its answer.
     """
 
     answering: Answering
 
     def encoder(self) -> nn.Module:
+        """Makes the module named `encoder`, which is called as a `Model` is."""
         raise NotImplementedError
 
     def decoder(self, encoded: Any, source_lengths: Int[Array, " batch"]) -> Model:
+        """Makes the causal model named `decoder`, which holds what the encoder returned.
+
+        It must keep its past through `models/caching.py`.
+        """
         raise NotImplementedError
 
     @nn.compact
@@ -59,33 +89,41 @@ class Transducer(Model):
 
     @nn.nowrap
     def stepper(self, variables: Any, tokens: Array) -> Stepper | None:
+        """Runs the encoder once, and steps the decoder from each row's separator on."""
         source, answer = self._sides(tokens, jnp.full(len(tokens), tokens.shape[1]))
-        own = {name: {"params": params} for name, params in variables["params"].items()}
-        encoded = self.encoder().apply(own["encoder"], source.tokens, source.lengths, train=False)
+        halves = {name: {"params": params} for name, params in variables["params"].items()}
+        encoded = self.encoder().apply(
+            halves["encoder"], source.tokens, source.lengths, train=False
+        )
         decoder = self.decoder(encoded, source.lengths)
-        stepper = caching.stepper_of(decoder, own["decoder"], *answer.tokens.shape)
+        stepper = caching.stepper_of(decoder, halves["decoder"], *answer.tokens.shape)
         return stepper._replace(first=answer.starts)
 
     @nn.nowrap
     def activations(self, variables: Any, tokens: Array, lengths: Array) -> dict[str, Array]:
-        """Each is at the row's own positions, and is 0 where its part does not read."""
+        """Returns each activation at the row's positions, with 0 where its half does not read."""
         _, state = self.apply(variables, tokens, lengths, train=False, mutable="intermediates")
         source, answer = self._sides(tokens, lengths)
         found, width = {}, tokens.shape[1]
-        for (part, *path), (value,) in flatten_dict(state["intermediates"]).items():
-            side = source if part == "encoder" else answer
+        for (half, *path), (value,) in flatten_dict(state["intermediates"]).items():
+            side = source if half == "encoder" else answer
             value = side.in_rows(value, 2, width)
-            if value.ndim == 4:
-                value = (source if path[-1].startswith("cross_") else side).in_rows(value, 3, width)
-            found["/".join([part, *path[:-1][:1], path[-1]])] = value
+            *modules, name = path
+            if value.ndim == 4:  # Attention weights have a second axis of positions, the keys.
+                key_side = source if name.startswith("cross_") else side
+                value = key_side.in_rows(value, 3, width)
+            found["/".join([half, *modules[:1], name])] = value
         return found
 
     @nn.nowrap
     def _sides(self, tokens: Array, lengths: Array) -> tuple[Side, Side]:
-        """A row that only fills a batch has no separator, and is split at its first token."""
+        """Cuts each row into its source and its answer.
+
+        A row that only fills up a batch has no separator, and is cut at its first token.
+        """
         source_width, answer_width = self.answering.parts(tokens.shape[1])
-        at = jnp.argmax(tokens == self.answering.separator, axis=1)
-        places = at[:, None] + jnp.arange(answer_width)[None]
-        answer = jnp.take_along_axis(tokens, places, axis=1, mode="clip")
-        source = Side(tokens[:, :source_width], jnp.zeros_like(at), at + 1)
-        return source, Side(answer, at, lengths - at)
+        separators = jnp.argmax(tokens == self.answering.separator, axis=1)
+        positions = separators[:, None] + jnp.arange(answer_width)[None]
+        answer = jnp.take_along_axis(tokens, positions, axis=1, mode="clip")
+        source = Side(tokens[:, :source_width], jnp.zeros_like(separators), separators + 1)
+        return source, Side(answer, separators, lengths - separators)

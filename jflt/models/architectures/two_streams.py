@@ -1,7 +1,13 @@
 """XLNet's two streams (Yang et al. 2019), with which an encoder reads a string in a drawn order.
 
-A token is its symbol plus the vocabulary's size times its *rank* in the order. Rank 0 is seen by
-all. The content stream knows each position's symbol; the query stream, which predicts it, does not.
+`--task=permuted` predicts some symbols one after another, in a random order. A symbol's *rank* is
+its place in that order, and the symbols that are not predicted have rank 0. The task passes ranks
+inside the tokens, as token = symbol + vocabulary * rank.
+
+A position must show its symbol to those of higher rank, yet must not see it while predicting it. So
+each position has two states, which go through the same layers. The *content stream* starts from the
+symbol, and sees the ranks up to and including that position's. The *query stream* starts from a
+trained vector, sees only lower ranks and rank 0, and gives the logits.
 """
 
 import flax.linen as nn
@@ -18,7 +24,14 @@ from jflt.models.model import Part
 
 
 class TwoStreamAttention(BidirectionalAttention):
-    """The streams lie end to end in time, and both read the content stream."""
+    """Attention in which both streams read the content stream.
+
+    Its input is [d_model, batch, 2 * time], with the content stream first and then the query
+    stream.
+
+    Attributes:
+        ranks: The rank of each position.
+    """
 
     ranks: Int[Array, "batch time"]
 
@@ -27,15 +40,19 @@ class TwoStreamAttention(BidirectionalAttention):
         queries, keys, values = self.queries_keys_values(x, content)
         products = self.position_products(queries.shape[1], content.shape[-1])
 
-        def rule(up_to: Int[Array, "batch time"]) -> softmax.Rule:
-            def visible(asking: Array, places: Array) -> Array:
-                return self.ranks[:, None] <= jnp.take(up_to, asking[0], axis=1, mode="clip")
+        def rule_for(up_to: Int[Array, "batch time"]) -> softmax.Rule:
+            def visible(query_positions: Array, key_positions: Array) -> Array:
+                return self.ranks[:, None] <= jnp.take(
+                    up_to, query_positions[0], axis=1, mode="clip"
+                )
 
             return softmax.Rule(products, whole_rows(lengths), self.log_length, visible)
 
-        rules = rule(self.ranks), rule(jnp.maximum(self.ranks - 1, 0))
+        rules = rule_for(self.ranks), rule_for(jnp.maximum(self.ranks - 1, 0))
         halves = jnp.split(queries, 2, axis=-1)
-        mixed = [own.attend(half, keys, values, 0) for own, half in zip(rules, halves, strict=True)]
+        mixed = [
+            rule.attend(half, keys, values, 0) for rule, half in zip(rules, halves, strict=True)
+        ]
         return Attended(
             jnp.concatenate(mixed, axis=-1).reshape(x.shape),
             values.reshape(content.shape),
@@ -44,7 +61,10 @@ class TwoStreamAttention(BidirectionalAttention):
 
 
 class TwoStreams(Transformer):
-    """Where every rank is 0, the content stream is the plain encoder with the same parameters."""
+    """The Transformer with both streams, which stands in for `encoder` in a permuted task.
+
+    Where every rank is 0, the content stream is the plain encoder with the same parameters.
+    """
 
     @nn.compact
     def __call__(
@@ -54,6 +74,7 @@ class TwoStreams(Transformer):
         scheme, content = self.scheme(name="positions"), self._embed(symbols)
         query = self.param("query_stream", normal(0.02), (self.d_model,), self.d_model)
         streams = jnp.stack([content, jnp.broadcast_to(per_feature(query, content), content.shape)])
+        # Both streams get the same positions, also where the scheme draws them.
         place_alike = nn.vmap(
             lambda scheme, x: scheme.on_input(x, train),
             variable_axes={"params": None},
@@ -64,10 +85,10 @@ class TwoStreams(Transformer):
         mixer = Part(TwoStreamAttention, self.mixer.fields).having(ranks=ranks)
         for block in self._blocks(scheme, train):
             x = block(mixer=mixer)(x, lengths)
-        return self._read_out(self._normed(jnp.split(x, 2, axis=-1)[1]))
+        return self._read_out(self._final_norm(jnp.split(x, 2, axis=-1)[1]))
 
     @nn.nowrap
     def activations(self, variables: object, tokens: Array, lengths: Array) -> dict[str, Array]:
-        """Gives those of the content stream."""
+        """Returns the activations of the content stream."""
         both = super().activations(variables, tokens, lengths)
-        return {name: own[..., : tokens.shape[1]] for name, own in both.items()}
+        return {name: array[..., : tokens.shape[1]] for name, array in both.items()}

@@ -1,4 +1,4 @@
-"""Average attention, which has no queries or keys."""
+"""Average attention (Zhang et al. 2018), which is `--model=aan`. It has no queries or keys."""
 
 from typing import ClassVar
 
@@ -12,7 +12,12 @@ from jflt.models.layers.dense import Dense, Features, feed_forward
 
 
 class AverageAttention(Mixer):
-    """An FFN of the mean so far, gated against the position's own input (Zhang et al. 2018)."""
+    """Mixes each position's input with a function of the mean of the inputs so far.
+
+    context[t] = FFN(mean of x[0], ..., x[t])
+    i, f = sigmoid(W [x[t]; context[t]] + b)
+    output[t] = i * x[t] + f * context[t]
+    """
 
     uses_cache: ClassVar[bool] = True
 

@@ -1,4 +1,8 @@
-"""Multi-head self-attention: causal, bidirectional, with roles, or over segments."""
+"""The usual kinds of multi-head self-attention.
+
+Each is an `Attention` of `base.py`, and says only which keys a query sees and what becomes of the
+result. `CausalAttention` is that of `--model=transformer`.
+"""
 
 import math
 from typing import ClassVar
@@ -33,7 +37,11 @@ class BidirectionalAttention(Attention):
 
 
 class TensorProductAttention(Attention):
-    """Binds what each head reads to a role computed at its query (Schlag et al. 2019)."""
+    """The attention of the TP-Transformer (Schlag et al. 2019), which is `--model=tp`.
+
+    What each head reads is multiplied, feature by feature, by a *role* W x + b that is computed at
+    the query's position. The attention is causal.
+    """
 
     uses_cache: ClassVar[bool] = True
 
@@ -43,10 +51,15 @@ class TensorProductAttention(Attention):
 
 
 class SegmentAttention(Attention):
-    """Sees its own segment and a memory of the states before it (Dai et al. 2019).
+    """The attention of Transformer-XL (Dai et al. 2019), which is `--model=xl`.
 
-    No gradient enters the memory. A layer's memory is the layer below's output, so all segments
-    are computed at once, as rows of one batch.
+    The string is cut into segments. A position sees its segment up to itself, and a *memory* of the
+    positions before that segment. No gradient enters the memory. A layer's memory is the output of
+    the layer below, so all segments can be computed at once, as the rows of one larger batch.
+
+    Attributes:
+        segment: The number of positions in a segment.
+        memory: The number of positions in the memory.
     """
 
     segment: int
@@ -63,6 +76,7 @@ class SegmentAttention(Attention):
         segment = min(self.segment, time)
         starts = segment * np.arange(math.ceil(time / segment))
         memory = min(self.memory, int(starts[-1]))
+        # The first segment's memory and the end of the last segment are filled with zeros.
         padded = jnp.pad(x, ((0, 0), (0, 0), (memory, -time % segment)))
         rows = width, batch * len(starts)
         current = padded[..., memory:].reshape(*rows, segment)
@@ -72,9 +86,11 @@ class SegmentAttention(Attention):
         attended = self.attend_within(current, context, lambda queries: (first_real, queries + 1))
 
         def unfold(folded: Features) -> Features:
+            """Joins the segments of each string into one row again."""
             return folded.reshape(width, batch, -1)[..., :time]
 
         def weights() -> Scores:
+            """Places each segment's weights at their positions in the whole string."""
             by_segment = attended.weights().reshape(self.design.heads, batch, -1, memory + segment)
             queries = np.arange(time)[:, None]
             keys = queries - queries % segment + np.arange(memory + segment)

@@ -1,4 +1,7 @@
-"""The multi-linear attention of Ma et al. (2019), with the causal mask that their code omits."""
+"""The multi-linear attention of Ma et al. (2019), which is `--model=tensorized`.
+
+It has the causal mask that the authors' code omits.
+"""
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -11,10 +14,17 @@ from jflt.models.spec import Lengths
 
 
 class MultilinearAttention(Mixer):
-    """Position i gives the sum, over all j and k up to i, of T[i, j, k] times W[j, k].
+    """Multiplies a query, a key and a value from three positions, without a softmax.
 
-    T[i, j, k] is the sum over the features r of g[r] Q[i, r] K[j, r] V[k, r]. It is cubic in the
-    length and is never made: the pairs (j, k) are added up as each comes into view.
+        T[i, j, k] = sum over the features r of g[r] * Q[i, r] * K[j, r] * V[k, r]
+        output[i] = sum over all j <= i and k <= i of T[i, j, k] * W[j, k]
+
+    W[j, k] is a trained vector for each pair of positions. T is cubic in the length and is never
+    built. Instead a running sum takes in each pair (j, k) at the later of its two positions.
+
+    Attributes:
+        cores: The number of trained vectors whose softmaxes are averaged to give g.
+        lengths: The run's lengths. W has a row and a column for each position of the longest.
     """
 
     cores: int
@@ -22,7 +32,8 @@ class MultilinearAttention(Mixer):
 
     @nn.compact
     def __call__(self, x: Features, lengths: Int[Array, " batch"]) -> Features:
-        preset, (width, _, time), longest = self.design.preset, x.shape, self.lengths.longest
+        preset, longest = self.design.preset, self.lengths.longest
+        width, _, time = x.shape
         queries, keys, values = (
             Dense(width, preset.query_key_value, False, name=name)(x)
             for name in ("query", "key", "value")
@@ -30,6 +41,7 @@ class MultilinearAttention(Mixer):
         core = nn.softmax(self.param("cores", normal(1.0), (self.cores, width), width)).mean(axis=0)
         out = self.param("pairs", fan_in_uniform(), (longest, longest, width), longest**2)
         out, up_to = out[:time, :time], jnp.tri(time, dtype=bool)[..., None]
+        # A pair with k <= j is added at the key's position j, and any other at the value's, k.
         by_key = jnp.einsum("rbk,jkd->drbj", values, jnp.where(up_to, out, 0), precision=EXACT)
         by_value = jnp.einsum("rbj,jkd->drbk", keys, jnp.where(up_to, 0, out), precision=EXACT)
         pairs = jnp.cumsum(by_key * keys[None] + by_value * values[None], axis=-1)

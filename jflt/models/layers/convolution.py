@@ -1,4 +1,11 @@
-"""Convolutions along the string, and the temporal convolutional network of Bai et al. (2018)."""
+"""Convolutions along the string, for the CNN, the Evolved Transformer and DeltaNet.
+
+A convolution is computed in two steps. First its *taps* are gathered, which are the inputs that
+each position reads. Then a dense layer, or one filter for each feature, combines them.
+
+Each module maps [features, batch, time] to [features, batch, time]. Called as `module(x)` it is
+causal. Called as `module(x, lengths)` it is centred on each position, and so looks ahead.
+"""
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -12,7 +19,14 @@ Taps = Float[Array, "size features batch time"]
 
 
 def causal_taps(module: nn.Module, x: Features, size: int, dilation: int = 1) -> Taps:
-    """Gives the `size` inputs that each position reads, its own last. Before the row are zeros."""
+    """Gathers the `size` inputs that end at each position. Those before the row are 0.
+
+    Args:
+        module: The calling module, in whose cache the latest inputs are kept during decoding.
+        x: The input.
+        size: The number of taps. The last one is the position itself.
+        dilation: The distance from one tap to the next.
+    """
     step = caching.current_step(module)
     time = x.shape[-1]
     dilation = min(dilation, step.width if step else time)  # Any more would also read only zeros.
@@ -26,7 +40,7 @@ def causal_taps(module: nn.Module, x: Features, size: int, dilation: int = 1) ->
 
 
 def centred_taps(x: Features, size: int, lengths: Int[Array, " batch"]) -> Taps:
-    """Outside each row's own length, the inputs are 0."""
+    """Gathers the `size` inputs around each position. Those outside the row's length are 0."""
     time = x.shape[-1]
     x = jnp.where((jnp.arange(time)[None] < lengths[:, None])[None], x, 0)
     padded = jnp.pad(x, ((0, 0), (0, 0), (size // 2, size // 2)))
@@ -34,16 +48,27 @@ def centred_taps(x: Features, size: int, lengths: Int[Array, " batch"]) -> Taps:
 
 
 class _Windowed(nn.Module):
+    """A module that reads a window of `size` inputs at each position."""
+
     size: int
 
     def _taps(self, x: Features, lengths: Int[Array, " batch"] | None, dilation: int = 1) -> Taps:
-        """It is causal, unless the rows' lengths are given to centre it."""
+        """Gathers causal taps, or centred ones if the rows' lengths are given."""
         if lengths is None:
             return causal_taps(self, x, self.size, dilation)
         return centred_taps(x, self.size, lengths)
 
 
 class Convolution(_Windowed):
+    """A convolution in which every output feature reads every input feature.
+
+    Attributes:
+        size: The number of positions that it reads.
+        features: The number of output features.
+        initializers: How the kernel, of shape [size * inputs, features], and the bias start.
+        dilation: The distance between the positions that it reads, if it is causal.
+    """
+
     features: int
     initializers: DenseInit
     dilation: int = 1
@@ -55,7 +80,7 @@ class Convolution(_Windowed):
 
 
 class Depthwise(_Windowed):
-    """Each feature has a filter of its own."""
+    """A convolution that filters each feature separately, with a kernel of [size, features]."""
 
     @nn.compact
     def __call__(self, x: Features, lengths: Int[Array, " batch"] | None = None) -> Features:

@@ -1,7 +1,12 @@
-"""Dense and norm layers over activations laid out as [features, ...].
+"""Dense layers, the feed-forward network and layer normalisation, with features first.
 
-At these widths a trailing feature axis is too short to vectorise; with features first, XLA's inner
-loops run over positions instead. Parameters have the usual shapes: kernels are [in, out].
+Inside the built-in models, an activation has the shape [features, batch, time], and not the usual
+[batch, time, features]. So `len(x)` is the width, and `jnp.split(x, 2)` halves the features. The
+reason is speed. These models are often only a few features wide, and a last axis that short cannot
+be vectorised. With features first, XLA's inner loops run over positions instead.
+
+Flax's `nn.Dense` and `nn.LayerNorm` act on the last axis, so use the layers of this file in their
+place. Parameters have the usual shapes: a kernel is [in, out].
 """
 
 from collections.abc import Callable
@@ -15,16 +20,18 @@ from jflt.models.layers.initializers import DenseInit, Initializer, constant
 
 Features = Float[Array, "features batch time"]
 
-EXACT = jax.lax.Precision.HIGHEST  # GPUs and TPUs would otherwise multiply with fewer bits
+# Every matrix product passes this as `precision`, or GPUs and TPUs would multiply with fewer bits.
+EXACT = jax.lax.Precision.HIGHEST
 ACTIVATIONS = {"relu": nn.relu, "gelu": nn.gelu}  # Flax's GELU is the form with tanh.
 
 
 def per_feature(vector: Array, x: Array) -> Array:
-    """Gives `vector`, shaped to broadcast along the leading axes of `x`."""
+    """Appends axes of size 1 to `vector`, so that it broadcasts along the leading axes of `x`."""
     return vector.reshape(vector.shape + (1,) * (x.ndim - vector.ndim))
 
 
 def project(kernel: Float[Array, "in out"], x: Float[Array, "in ..."]) -> Float[Array, "out ..."]:
+    """Multiplies the features at every position of `x` by a matrix."""
     flat = jnp.matmul(kernel.T, x.reshape(len(x), -1), precision=EXACT)
     return flat.reshape(len(flat), *x.shape[1:])
 
@@ -34,26 +41,46 @@ def one_hot(tokens: Int[Array, "batch time"], vocabulary: int) -> Features:
 
 
 class Dense(nn.Module):
+    """A dense layer, y = kernel^T x + bias, which maps [in, ...] to [features, ...].
+
+    Attributes:
+        features: The number of output features. The number of inputs is read from `x`.
+        initializers: How the kernel and the bias start.
+        use_bias: Whether there is a bias.
+    """
+
     features: int
     initializers: DenseInit
     use_bias: bool = True
 
     @nn.compact
     def __call__(self, x: Float[Array, "in ..."]) -> Float[Array, "out ..."]:
-        y = project(
-            self.param("kernel", self.initializers.kernel, (len(x), self.features), len(x)), x
-        )
+        inputs = len(x)
+        kernel = self.param("kernel", self.initializers.kernel, (inputs, self.features), inputs)
+        y = project(kernel, x)
         if self.use_bias:
-            y += per_feature(
-                self.param("bias", self.initializers.bias, (self.features,), len(x)), y
-            )
+            bias = self.param("bias", self.initializers.bias, (self.features,), inputs)
+            y += per_feature(bias, y)
         return y
 
 
 def dense_function(
     module: nn.Module, name: str, inputs: int, outputs: int, initializers: DenseInit
 ) -> Callable[[Array], Array]:
-    """Gives a dense layer as a plain function, which a `jax.lax.scan` may call."""
+    """Makes a dense layer that is a plain function, for use inside the step of a recurrence.
+
+    A Flax module cannot create its parameters inside `jax.lax.scan`. This creates them beforehand.
+
+    Args:
+        module: The module that holds the parameters, as `name/kernel` and `name/bias`.
+        name: The layer's name.
+        inputs: The number of input features.
+        outputs: The number of output features.
+        initializers: How the kernel and the bias start.
+
+    Returns:
+        A function from [inputs, ...] to [outputs, ...].
+    """
 
     def initial(key: Array) -> dict[str, Array]:
         keys = jax.random.split(key)
@@ -62,12 +89,12 @@ def dense_function(
             "bias": initializers.bias(keys[1], (outputs,), inputs),
         }
 
-    own = module.param(name, initial)
-    return lambda x: project(own["kernel"], x) + per_feature(own["bias"], x)
+    weights = module.param(name, initial)
+    return lambda x: project(weights["kernel"], x) + per_feature(weights["bias"], x)
 
 
 class TiedDense(nn.Module):
-    """A dense layer whose kernel belongs to another."""
+    """A dense layer that is given its kernel, such as a readout that is tied to the embedding."""
 
     use_bias: bool
 
@@ -80,14 +107,28 @@ class TiedDense(nn.Module):
 
 
 def feed_forward(x: Features, hidden: int, initializers: DenseInit, activation: str) -> Features:
-    """Its two layers belong to the module that calls it."""
-    return Dense(len(x), initializers, name="ffn2")(
-        ACTIVATIONS[activation](Dense(hidden, initializers, name="ffn1")(x))
-    )
+    """Applies a Transformer's feed-forward network (FFN), W2 activation(W1 x + b1) + b2.
+
+    Its two layers, `ffn1` and `ffn2`, become submodules of the module that calls this.
+
+    Args:
+        x: The input. The output has the same shape.
+        hidden: The number of features between the two layers.
+        initializers: How both layers start.
+        activation: A key of `ACTIVATIONS`.
+    """
+    widened = Dense(hidden, initializers, name="ffn1")(x)
+    return Dense(len(x), initializers, name="ffn2")(ACTIVATIONS[activation](widened))
 
 
 class LayerNorm(nn.Module):
-    """With PyTorch's epsilon, which is ten times Flax's."""
+    """Layer normalisation: scale * (x - mean) / sqrt(variance + 1e-5) + bias, over the features.
+
+    The epsilon is PyTorch's, which is ten times Flax's.
+
+    Attributes:
+        scale_init: How the scale starts. The bias starts at 0.
+    """
 
     scale_init: Initializer
 

@@ -1,4 +1,8 @@
-"""Published Transformers, which differ in wiring, biases and initial weights."""
+"""How published Transformers differ in wiring, biases and initial weights.
+
+There is one `Transformer` module, and a `Preset` makes it that of a certain paper. A model names
+its preset in `models/catalogue.py`. One that names none takes that of its positional scheme.
+"""
 
 import dataclasses
 import math
@@ -19,7 +23,30 @@ _SMALL_NORMAL = DenseInit(normal(0.02))
 
 @dataclasses.dataclass(frozen=True)
 class Preset:
-    residual: bool  # residual connections, each followed by a norm
+    """The choices that make a Transformer that of one paper.
+
+    Attributes:
+        residual: Whether the sublayers have residual connections, each with a layer norm.
+        attention_bias: Whether the four projections of attention have biases.
+        readout_bias: Whether the readout, which gives the logits, has a bias.
+        embed: How the token embeddings start.
+        query_key_value: How the projections to queries, keys and values start.
+        out: How the projection of attention's output starts.
+        ffn: How the layers of the feed-forward network start.
+        readout: How the readout starts.
+        norm_scale: How the scale of each layer norm starts.
+        embed_projection: How a dense layer after the embedding starts, or None if there is none.
+        layers_start_equal: Whether every layer starts as a copy of the first.
+        projections_start_equal: Whether the four projections of attention start as copies.
+        position_table: How a learned table of positions starts.
+        activation: The feed-forward network's activation, as a key of `dense.ACTIVATIONS`.
+        scales_embedding: Whether embeddings are multiplied by the square root of the width.
+        always_pre_norm: Whether the norm comes before each sublayer, whatever the options say.
+        ties_readout: Whether the readout uses the embeddings as its kernel. That is possible only
+            where the outputs are tokens, as in a transduction.
+    """
+
+    residual: bool
     attention_bias: bool
     readout_bias: bool
     embed: Initializer
@@ -32,13 +59,13 @@ class Preset:
     layers_start_equal: bool = False
     projections_start_equal: bool = False
     position_table: Initializer = uniform(0.1)  # noqa: RUF009
-    activation: str = "relu"  # It is a key of `layers.ACTIVATIONS`.
-    scales_embedding: bool = True  # by the root of the width
+    activation: str = "relu"
+    scales_embedding: bool = True
     always_pre_norm: bool = False
-    ties_readout: bool = False  # This holds where the columns are tokens, as in a transduction.
+    ties_readout: bool = False
 
     def with_biases(self, readout: bool | None, attention: bool | None) -> "Preset":
-        """None leaves a bias as it is."""
+        """Returns a copy with these biases switched on or off. None leaves a bias as it is."""
         return dataclasses.replace(
             self,
             readout_bias=self.readout_bias if readout is None else readout,
@@ -46,11 +73,12 @@ class Preset:
         )
 
     def with_glorot(self, gain: float) -> "Preset":
-        """Starts a layer's kernels at this multiple of Glorot's bound, and its biases at 0."""
+        """Returns a copy whose layers start at `gain` times Glorot's bound, with biases of 0."""
         init = DenseInit(glorot(gain))
         return dataclasses.replace(self, query_key_value=init, out=init, ffn=init)
 
 
+# The Transformer of Bhattamishra et al. (2020), which keeps PyTorch's defaults in its layers.
 STANDARD = Preset(
     residual=True,
     attention_bias=True,
@@ -63,6 +91,7 @@ STANDARD = Preset(
     layers_start_equal=True,
 )
 
+# The simplified Transformer of the same paper, without residual connections or norms.
 BARE = Preset(
     residual=False,
     attention_bias=False,
@@ -76,6 +105,7 @@ BARE = Preset(
     projections_start_equal=True,
 )
 
+# Transformer-XL (Dai et al. 2019), which that paper uses for relative positions.
 TRANSFORMER_XL = Preset(
     residual=True,
     attention_bias=False,
@@ -91,6 +121,7 @@ TRANSFORMER_XL = Preset(
 
 _GLOROT = DenseInit(glorot())
 
+# The original Transformer (Vaswani et al. 2017).
 VASWANI = Preset(
     residual=True,
     attention_bias=True,
@@ -103,6 +134,7 @@ VASWANI = Preset(
     position_table=normal(1.0),
 )
 
+# GPT-2 (Radford et al. 2019).
 GPT2 = Preset(
     residual=True,
     attention_bias=True,

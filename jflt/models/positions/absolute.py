@@ -1,4 +1,8 @@
-"""Positional schemes that change the input, and the two hooks that every scheme has."""
+"""The positional schemes that change the input: `sin`, `cos`, `learned` and `scalar`.
+
+Each has a table with one row for each position, and joins that row to the token's embedding.
+Attention stays as it is.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -18,34 +22,40 @@ from jflt.models.positions.base import (
 
 
 class _Absolute(Scheme):
-    """Gives each position a row of a table.
+    """Gives each position a row of a table, which a subclass defines in `rows`.
 
-    With `max_offset`, each training string starts at a random row (Kiyono et al. 2021).
+    Attributes:
+        max_offset: Each training string starts at a random row up to this one (Kiyono et al. 2021).
+            Outside training, every string starts at row 0.
     """
 
     max_offset: int
 
     def rows(self, count: int, width: int) -> Array | np.ndarray:
+        """Returns at least the first `count` rows of the table, as [positions, features]."""
         raise NotImplementedError
 
     @nn.compact
     def on_input(self, x: Features, train: bool) -> Features:
         width, batch, time = x.shape
-        most = self.max_offset if train else 0
-        rows = self.rows(time + most, width)
-        if not most:
+        max_offset = self.max_offset if train else 0
+        rows = self.rows(time + max_offset, width)
+        if not max_offset:
             return self.join(x, rows[:time].T[:, None])
-        offsets = jax.random.randint(self.make_rng("positions"), (batch, 1), 0, most + 1)
+        offsets = jax.random.randint(self.make_rng("positions"), (batch, 1), 0, max_offset + 1)
         return self.join(x, jnp.asarray(rows).T[:, offsets + jnp.arange(time)[None]])
 
     def join(self, x: Features, encoding: Array | np.ndarray) -> Features:
+        """Combines the embedded tokens with their rows, which broadcast to the same shape."""
         return x + encoding
 
 
 class _FixedTable(_Absolute):
+    """A scheme whose table is not trained. The fused kernel reads the same `table`."""
+
     @staticmethod
     def table(time: int, width: int) -> np.ndarray:
-        """Gives [positions, width], repeated if it has fewer than `time` rows."""
+        """Returns [positions, width]. A table with fewer than `time` rows is repeated."""
         raise NotImplementedError
 
     def rows(self, count: int, width: int) -> np.ndarray:
@@ -53,7 +63,10 @@ class _FixedTable(_Absolute):
 
 
 class Sinusoids(_FixedTable):
-    """Sines and cosines, interleaved (Vaswani et al. 2017)."""
+    """Adds sin and cos of t * 10000^(-2i / width) at position t (Vaswani et al. 2017).
+
+    The sine is feature 2i, and the cosine is feature 2i + 1.
+    """
 
     @staticmethod
     def table(time: int, width: int) -> np.ndarray:
@@ -63,7 +76,7 @@ class Sinusoids(_FixedTable):
 
 
 class Alternating(_FixedTable):
-    """cos(n pi) in every feature."""
+    """Adds cos(t pi), which is 1 and -1 by turns, to every feature at position t."""
 
     @staticmethod
     def table(time: int, width: int) -> np.ndarray:
@@ -71,6 +84,13 @@ class Alternating(_FixedTable):
 
 
 class Learned(_Absolute):
+    """Adds a trained vector for each position.
+
+    Attributes:
+        table_rows: The number of positions, which is enough for the longest string of the run.
+        table_init: How the table starts, which the model's preset decides.
+    """
+
     table_rows: int
     table_init: Initializer
 
@@ -88,7 +108,7 @@ class Learned(_Absolute):
 
 
 class Scalar(_Absolute):
-    """The last feature is the position over a constant (Yao et al. 2021)."""
+    """Replaces the last feature at position t by t / `denominator` (Yao et al. 2021)."""
 
     denominator: int
 

@@ -1,4 +1,19 @@
-"""What every positional scheme shares."""
+"""The class that a new positional scheme subclasses.
+
+A scheme either changes the embedded input, in `on_input`, or changes how attention scores a query
+against a key, in `in_attention`. This one lowers each score by the logarithm of the distance:
+
+    class LogDistance(Scheme):
+        def in_attention(self, heads, size, time, causal):
+            def score(queries, keys, first):
+                distances = jnp.abs(key_distances(first, queries.shape[-1], time))
+                return dot_scores(queries, keys, first) - jnp.log1p(distances)[None, None]
+
+            return Products(score)
+
+A `SchemeSpec` in `catalogue.py` gives it a name for `--pos`. Activations are [features, batch,
+time]; `models/layers/dense.py` says why.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -6,20 +21,29 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from jflt.models.layers.dense import EXACT, Features
 
-Heads = Float[Array, "heads size batch time"]
+Heads = Float[Array, "heads size batch time"]  # queries, keys or values; `size` is a head's width
 Scores = Float[Array, "heads batch queries keys"]
-First = Array | int  # the position of the first of a run of queries; the keys start at 0
+# The position of the first query. Attention may be given only some of its queries at a time, in
+# decoding and on long strings. It is always given all keys, which start at position 0.
+First = Array | int
+
+
+def key_distances(first: First, count: int, time: int) -> Int[Array, "queries keys"]:
+    """Returns query position minus key position, for `count` queries and `time` keys."""
+    return first + jnp.arange(count)[:, None] - jnp.arange(time)[None]
 
 
 def dot_scores(queries: Heads, keys: Heads, first: First) -> Scores:
+    """Returns the dot product of each query with each key."""
     return jnp.einsum("hebq,hebk->hbqk", queries, keys, precision=EXACT)
 
 
 def weighted_sum(weights: Scores, values: Heads, first: First) -> Heads:
+    """Returns, for each query, the sum of the values times its weights."""
     return jnp.einsum("hbqk,hebk->hebq", weights, values, precision=EXACT)
 
 
@@ -28,43 +52,73 @@ def as_they_are(keys: Heads, first: First) -> Heads:
 
 
 class Products(NamedTuple):
-    """Attention's two products, for a run of queries and all the keys."""
+    """The two products of attention, which a scheme may replace. The defaults ignore position.
+
+    Attributes:
+        score: Maps queries, keys and `first` to scores. Attention then divides them by the square
+            root of the head size, masks them, and takes the softmax.
+        mix: Maps weights, values and `first` to what each query reads. It must be linear in the
+            weights, because they are normalised only afterwards.
+        place: Changes keys by their positions before `score` sees them, as rotary positions do.
+            Here `first` is the position of the first key that is given, so that a cache can place
+            each key once.
+    """
 
     score: Callable[[Heads, Heads, First], Scores] = dot_scores
     mix: Callable[[Scores, Heads, First], Heads] = weighted_sum
-    place: Callable[[Heads, First], Heads] = as_they_are  # Keys go through it before `score`.
+    place: Callable[[Heads, First], Heads] = as_they_are
 
 
 class Scheme(nn.Module):
-    """A scheme overrides one of the two hooks.
+    """A positional scheme. A subclass overrides `on_input` or `in_attention`.
 
-    Its fields are filled in by name: each of its options, and `lengths` if it depends on the run's.
+    Its fields are filled in by name: one for each option of its `SchemeSpec`, and `lengths` if it
+    depends on how long the run's strings are. A method that creates parameters needs `@nn.compact`.
+    The model builds one instance for its input and one in each attention, so each layer has
+    separate parameters.
     """
 
     @staticmethod
     def derived_fields(values: Mapping[str, Any]) -> dict[str, Any]:
-        """Works out further fields, so that a scheme need not hold more than it depends on."""
+        """Computes further fields from the sizes, options and lengths in `values`.
+
+        A model is compiled again whenever a field differs. So a scheme that depends on the run's
+        lengths only through one number, such as a table's size, derives that number here.
+        """
         return {}
 
     @property
     def max_length(self) -> int:
-        """Gives the most tokens that it has positions for, or 0 if there is no limit."""
+        """The most tokens that the scheme has positions for, or 0 if there is no limit."""
         return 0
 
     def shared_by_layers(self, train: bool) -> Mapping[str, Any]:
-        """Gives further fields for the schemes of all the layers, in this one pass."""
+        """Returns fields that the instances in all layers share in this pass, such as a draw."""
         return {}
 
     def on_input(self, x: Features, train: bool) -> Features:
+        """Adds positions to the embedded tokens, [d_model, batch, time], and keeps that shape.
+
+        The output at a position must not depend on the input at any other.
+        """
         return x
 
     def in_attention(self, heads: int, size: int, time: int, causal: bool) -> Products:
+        """Returns the products with which one attention scores its keys and mixes its values.
+
+        Args:
+            heads: The number of heads.
+            size: The number of features in each head.
+            time: The number of keys.
+            causal: Whether the keys after a query are masked, so that their scores do not matter.
+        """
         return Products()
 
 
 class NoPositions(Scheme):
-    """Order is known only through the causal mask."""
+    """Adds nothing, so that order is known only through the causal mask."""
 
 
 def angles(positions: np.ndarray, width: int) -> np.ndarray:
+    """Returns position * 10000^(-2i / width), as [positions, pairs i of features]."""
     return positions[:, None] * 10_000.0 ** (-np.arange(0, width, 2) / width)

@@ -1,4 +1,8 @@
-"""Every positional scheme that `--pos` may name. Its module is imported only when it is built."""
+"""Every positional scheme that `--pos` may name, with its options.
+
+To add one, subclass `Scheme` of `base.py` and add a `SchemeSpec` to `POSITIONS`. As in
+`models/catalogue.py`, a class is named by a string.
+"""
 
 import dataclasses
 from collections.abc import Mapping
@@ -12,26 +16,48 @@ from jflt.models.options import Option
 
 @dataclasses.dataclass(frozen=True)
 class SchemeSpec:
+    """What jflt knows about a positional scheme before it builds it.
+
+    Attributes:
+        name: The value of `--pos`.
+        module: Its subclass of `Scheme`, as `module:Class`.
+        options: What `--model_args` may set. Each fills the class's field of the same name.
+        in_attention: Whether it changes attention, and so needs a model that has attention scores.
+            Otherwise it changes only the input.
+        narrowest_head: The fewest features that it needs in each head.
+        products: The number of dot products for each pair of positions, for estimates of cost.
+        preset: The wiring and initial weights of a Transformer that names no preset itself.
+        randomized: The class that takes the place of `module` under `randomized=true`, if any.
+    """
+
     name: str
-    module: str  # It is `module:Class`, for a subclass of `positions.Scheme`.
+    module: str
     options: tuple[Option, ...] = ()
-    in_attention: bool = False  # Otherwise it changes only the input.
+    in_attention: bool = False
     narrowest_head: int = 1
-    products: int = 2  # See `PairWork`.
-    preset: str = (
-        "jflt.models.layers.presets:STANDARD"  # It serves a model that has none of its own.
-    )
-    randomized: str | None = None  # It takes the place of `module` under `randomized=true`.
+    products: int = 2
+    preset: str = "jflt.models.layers.presets:STANDARD"
+    randomized: str | None = None
 
     def module_for(self, values: Mapping[str, Any]) -> str:
+        """Returns the class to build, as `module:Class`, given the values of the options."""
         return self.randomized if self.randomized and values["randomized"] else self.module
 
     def check_options(self, changed: Mapping[str, Any]) -> None:
-        """Refuses an option that the others leave without effect."""
+        """Refuses an option that the others leave without effect.
+
+        Args:
+            changed: The options that are not at their defaults.
+        """
         if self.randomized and "max_position" in changed and "randomized" not in changed:
-            raise ImpossibleConfigError(f"max_position needs randomized=true with pos {self.name}.")
+            raise ImpossibleConfigError(
+                f"max_position needs randomized=true with pos {self.name}. Add that to "
+                "--model_args, or remove max_position."
+            )
         if {"randomized", "max_offset"} <= changed.keys():
-            raise ImpossibleConfigError("randomized positions take no max_offset; drop one.")
+            raise ImpossibleConfigError(
+                "randomized positions take no max_offset. Remove one of the two from --model_args."
+            )
 
 
 _OFFSET = options.length("max_offset", 0, least=0)

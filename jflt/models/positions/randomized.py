@@ -1,4 +1,9 @@
-"""Other schemes at random positions (Ruoss et al. 2023), drawn as `Randomized` draws them."""
+"""Randomized positions (Ruoss et al. 2023), which show a model large positions in short strings.
+
+Token t is given the position p(t) in place of t, where p(0) < p(1) < ... are drawn from a range
+that is much longer than the string. `Drawing` makes the draw. `--pos=random` is sinusoids at these
+positions, and the option `randomized=true` gives the same draw to four other schemes.
+"""
 
 import dataclasses
 import math
@@ -23,9 +28,11 @@ _MOST_RANKED = 1_000  # To rank more than this, one by one, takes longer than to
 
 
 def shuffled_places(key: Array, among: int, count: int) -> Int[Array, " count"]:
-    """Says where `jax.random.permutation(key, among)` puts 0 to count - 1.
+    """Returns the indices at which `jax.random.permutation(key, among)` puts 0 to `count` - 1.
 
-    It sorts all by random bits, once or more. Sorting is slow on a CPU, so a few are ranked alone.
+    That function sorts all `among` numbers by random bits, once or more. Sorting is slow on a CPU,
+    so if only a few places are wanted, this follows those few through each sort by counting the
+    numbers that come before them.
     """
     if count > _MOST_RANKED:
         return jnp.argsort(jax.random.permutation(key, among))[:count]
@@ -33,17 +40,21 @@ def shuffled_places(key: Array, among: int, count: int) -> Int[Array, " count"]:
     for _ in range(math.ceil(3 * math.log(among) / math.log(2**32 - 1))):
         key, for_bits = jax.random.split(key)
         bits = jax.random.bits(for_bits, (among,), jnp.uint32)
-        each, own = bits[:, None], bits[None, places]
-        places = jnp.where(everywhere < places[None], each <= own, each < own).sum(axis=0)
+        each, ranked = bits[:, None], bits[None, places]
+        places = jnp.where(everywhere < places[None], each <= ranked, each < ranked).sum(axis=0)
     return places
 
 
 class Drawing(Scheme):
-    """Draws n sorted random positions below `max_position` (Ruoss et al. 2023).
+    """A scheme that draws n sorted random positions, of which a string takes the first.
 
-    There, n is the string's length, which would tell a causal model where the string ends. Here
-    a string takes the first of the n. In training, n is uniform between the longest training
-    string and the longest bin; otherwise it is the latter, and the draw is always the same.
+    In the paper, n is the string's length, which would tell a causal model where the string ends.
+    Here n does not depend on the string. In training it is uniform between the longest training
+    string and the longest bin. Otherwise it is the latter, and the draw is always the same.
+
+    Attributes:
+        lengths: The longest training string and the longest bin, in tokens.
+        max_position: The positions are drawn from 0 up to, but not including, this.
     """
 
     lengths: Lengths
@@ -53,7 +64,8 @@ class Drawing(Scheme):
         if self.lengths.longest > self.max_position:
             raise UsageError(
                 f"there are only {self.max_position} positions to draw {self.lengths.longest} "
-                "from; give more with --model_args=max_position=..."
+                "from, one for each token of the longest string. Allow more with "
+                "--model_args=max_position=..."
             )
         super().__post_init__()
 
@@ -62,6 +74,7 @@ class Drawing(Scheme):
         return self.lengths.longest
 
     def positions(self, time: int, train: bool) -> Int[Array, " time"] | np.ndarray:
+        """Returns p(0) to p(`time` - 1), which all rows of the batch share."""
         among, longest = self.max_position, self.lengths.longest
         if not train:  # NumPy never changes the stream of this older generator
             return np.sort(np.random.RandomState(0).permutation(among)[:longest])[:time]
@@ -73,7 +86,7 @@ class Drawing(Scheme):
 
 
 class Randomized(Drawing):
-    """Sinusoids at the drawn positions."""
+    """Adds the sinusoids of p(t) at position t. This is `--pos=random`."""
 
     def on_input(self, x: Features, train: bool) -> Features:
         width, _, time = x.shape
@@ -82,6 +95,8 @@ class Randomized(Drawing):
 
 
 class RandomizedLearned(Drawing):
+    """Adds row p(t) of a trained table at position t. The table starts from `table_init`."""
+
     table_init: Initializer
 
     @nn.compact
@@ -92,24 +107,35 @@ class RandomizedLearned(Drawing):
 
 
 class _InEachLayer(Drawing):
+    """A scheme that changes attention, and so needs the same draw in every layer.
+
+    Attributes:
+        drawn: The draw of this pass, which the model hands to the instance in each layer.
+    """
+
     drawn: Int[Array, " longest"] | None = dataclasses.field(default=None, kw_only=True)
 
     def shared_by_layers(self, train: bool) -> Mapping[str, Any]:
         return {"drawn": jnp.asarray(self.positions(self.lengths.longest, train))}
 
     def _position(self, places: Array | np.ndarray) -> Array:
-        """Only padding lies past the draw."""
+        """Returns p(place). Only padding lies past the end of the draw, so clipping is harmless."""
         assert self.drawn is not None
         return jnp.take(self.drawn, places, mode="clip")
 
     def _distance(self, steps: Array | np.ndarray) -> Array:
-        """As in their code, each number of steps stands for one distance, whatever the query."""
+        """Returns p(steps) - p(0) with the sign of `steps`.
+
+        As in the authors' code, a number of steps stands for one distance, whatever the query.
+        """
         return jnp.sign(steps) * (
             self._position(jnp.abs(steps)) - self._position(np.zeros((), int))
         )
 
 
 class RandomizedRelative(_InEachLayer, Relative):
+    """Transformer-XL's scores, in which a key k steps away counts as p(k) - p(0) away."""
+
     def encodings(self, time: int, width: int, nearest: int) -> Array:
         distances = self._distance(np.arange(nearest, time))
         table = jnp.asarray(self.table(self.max_position, width))[abs(distances)]
@@ -118,10 +144,14 @@ class RandomizedRelative(_InEachLayer, Relative):
 
 
 class RandomizedRotary(_InEachLayer, Rotary):
+    """Rotary positions, in which position t is rotated as p(t) would be."""
+
     def waves(self, time: int, paired: int) -> Array:
         return super().waves(self.max_position, paired)[..., self._position(np.arange(time))]
 
 
 class RandomizedAlibi(_InEachLayer, Alibi):
+    """ALiBi, in which a key k steps away counts as p(k) - p(0) away."""
+
     def distance(self, steps: Array) -> Array:
         return self._distance(steps)

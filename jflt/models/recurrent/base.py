@@ -1,4 +1,24 @@
-"""What recurrent models share."""
+"""The class that a new recurrent layer subclasses, and the model that stacks such layers.
+
+A layer computes what it can for all positions at once, and gives `unroll` a function for one step.
+This one keeps a moving average, at a rate that depends on the input:
+
+    class LeakyLayer(Layer):
+        uses_cache: ClassVar[bool] = True
+
+        @nn.compact
+        def __call__(self, x):
+            projected = Dense(2 * self.width, PYTORCH_LINEAR, name="input")(x)
+
+            def step(hidden, inputs):  # They are [width, batch] and [2 * width, batch].
+                rate, value = jnp.split(inputs, 2)
+                return hidden + nn.sigmoid(rate) * (value - hidden)
+
+            return unroll(self, step, jnp.zeros((self.width, x.shape[1])), projected)
+
+A `RecurrentSpec` in `models/catalogue.py` gives it a name for `--model`. Activations are [features,
+batch, time]; `models/layers/dense.py` says why.
+"""
 
 from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
@@ -13,7 +33,8 @@ from jflt.models.layers.dense import Dense, Features, one_hot
 from jflt.models.layers.initializers import DenseInit, uniform
 from jflt.models.model import Model, Part, Stepper
 
-States = tuple[Array, ...]  # The first is the output. Each has its features along its first axis.
+# A layer's states, such as an LSTM's hidden state and cell. The first is the layer's output.
+States = tuple[Array, ...]
 _State = TypeVar("_State")
 
 
@@ -25,16 +46,29 @@ def unroll(
     back_from: Int[Array, " batch"] | None = None,
     batch_axis: int = 1,
 ) -> _State:
-    """Gives the state after each position, along a last axis.
+    """Runs a recurrence over the positions of a batch, and returns the state after each.
 
-    The state and `x` are any trees of arrays, and `x` has a last axis of time. Given the rows'
-    lengths, it runs from each row's end to its start, over states with two axes, one of them the
-    `batch_axis`.
+    During decoding it takes one step, from the state that it has kept in the module's cache. There
+    is one such state for each module, so a module may call this only once.
+
+    Args:
+        module: The calling module.
+        step: Maps the state and the input at one position to the next state. It must not create
+            parameters or call Flax modules; `dense_function` makes a dense layer that it may call.
+        initial: The state before the first position: an array, or any tree of arrays.
+        x: The inputs: an array, or any tree of arrays, with time as the last axis. `step` is given
+            them without that axis.
+        back_from: The rows' lengths, to run backwards from each row's last position to its first.
+            Each array of the state must then have two axes.
+        batch_axis: Which of those two axes is the batch. Only `back_from` needs this.
+
+    Returns:
+        A tree like `initial`, in which each array has a further, last axis of time.
     """
     if caching.current_step(module):
-        drive = jax.tree.map(lambda own: own[..., 0], x)
-        state = caching.advance(module, "states", lambda: initial, lambda s: step(s, drive))
-        return jax.tree.map(lambda own: own[..., None], state)
+        drive = jax.tree.map(lambda array: array[..., 0], x)
+        state = caching.advance(module, "states", lambda: initial, lambda kept: step(kept, drive))
+        return jax.tree.map(lambda array: array[..., None], state)
 
     def scanned(state: _State, at: tuple[Any, Array]) -> tuple[_State, _State]:
         drive, position = at
@@ -44,14 +78,25 @@ def unroll(
             after = jax.tree.map(lambda new, old: jnp.where(is_real, new, old), after, state)
         return after, after
 
-    drives = jax.tree.map(lambda own: jnp.moveaxis(own, -1, 0), x)
+    drives = jax.tree.map(lambda array: jnp.moveaxis(array, -1, 0), x)
     by_time = drives, jnp.arange(len(jax.tree.leaves(drives)[0]))
-    _, tracks = jax.lax.scan(scanned, initial, by_time, reverse=back_from is not None)
-    return jax.tree.map(lambda track: jnp.moveaxis(track, 0, -1), tracks)
+    _, history = jax.lax.scan(scanned, initial, by_time, reverse=back_from is not None)
+    return jax.tree.map(lambda array: jnp.moveaxis(array, 0, -1), history)
 
 
 class Layer(nn.Module):
-    """Its further fields are filled in by name from the model's options."""
+    """One layer of a `Recurrent` model. A subclass defines `__call__`.
+
+    A subclass's further fields are filled in by name from the model's options. To show an
+    activation in `Run.activations`, it calls `self.sow("intermediates", name, array)`.
+
+    Attributes:
+        width: The number of features that it returns, which is `--d_model`.
+        train: Whether this pass is a training step.
+        uses_cache: Whether it keeps all of its past through `unroll` or `models/caching.py`, so
+            that its model can decode one position at a time. Otherwise the model reads the whole
+            row for each token.
+    """
 
     width: int
     train: bool
@@ -60,14 +105,27 @@ class Layer(nn.Module):
     )
 
     def __call__(self, x: Features) -> Features:
+        """Maps [features, batch, time] to [width, batch, time], without looking ahead.
+
+        The first layer reads one-hot tokens, so its input is not `width` features wide.
+        """
         raise NotImplementedError
 
 
 class Recurrent(Model):
+    """A recurrent model: one-hot tokens, a stack of layers, and a dense readout.
+
+    Attributes:
+        d_model: The width of each layer.
+        layers: The number of layers.
+        layer: The class of the layers, with its options.
+        readout_bias: Whether the readout has a bias. None means that it has.
+    """
+
     d_model: int
     layers: int
     layer: Part[Layer]
-    readout_bias: bool | None  # None leaves it on.
+    readout_bias: bool | None
 
     @nn.compact
     def __call__(
@@ -75,17 +133,18 @@ class Recurrent(Model):
     ) -> Float[Array, "batch time columns"]:
         x = one_hot(tokens, self.vocabulary)
         for number in range(self.layers):
-            own = self.layer_fields(number, tokens, lengths)
-            x = self.layer(width=self.d_model, train=train, name=f"layer{number}", **own)(x)
+            fields = self.layer_fields(number, tokens, lengths)
+            x = self.layer(width=self.d_model, train=train, name=f"layer{number}", **fields)(x)
         has_bias = self.readout_bias is not False
         logits = Dense(self.columns, DenseInit(uniform(0.1)), has_bias, name="readout")(x)
         return jnp.moveaxis(logits, 0, -1)
 
     def layer_fields(self, number: int, tokens: Array, lengths: Array) -> dict[str, Any]:
-        """Gives further fields for the layer with this number."""
+        """Returns further fields for the layer with this number. A subclass may add some."""
         return {}
 
     @nn.nowrap
     def stepper(self, variables: Any, tokens: Array) -> Stepper | None:
-        steps = self.layer.module.uses_cache
-        return caching.stepper_of(self, variables, *tokens.shape) if steps else None
+        if not self.layer.module.uses_cache:
+            return None
+        return caching.stepper_of(self, variables, *tokens.shape)

@@ -1,4 +1,9 @@
-"""RNNs with a differentiable stack or tape, as in Delétang et al. (2023)."""
+"""RNNs with a differentiable stack or tape: `--model=stack-rnn` and `tape-rnn`.
+
+They follow Delétang et al. (2023). An RNN, the *controller*, reads one cell of a memory at each
+step and chooses among a few actions, such as push and pop. The choice is a softmax, and the new
+memory is the weighted mean of what each action would leave, so gradients pass through it.
+"""
 
 import functools
 import math
@@ -18,7 +23,7 @@ from jflt.models.recurrent.base import Layer, Recurrent, unroll
 from jflt.tasks.rows import Answering, Visibility
 
 Memory = Float[Array, "cells size batch"]  # The controller reads cell 0.
-# From the controller's output and the memory, it gives what each action would leave.
+# Maps the controller's hidden state and the memory to the memory that each action would leave.
 Actions = Callable[[Array, Memory], list[Memory]]
 
 _LECUN = DenseInit(fan_in_uniform(math.sqrt(3)))
@@ -26,19 +31,37 @@ _WRITER_WIDTH = 64
 
 
 class _State(NamedTuple):
+    """What the controller carries from one position to the next.
+
+    Attributes:
+        hidden: Its hidden state, [width, batch].
+        memory: The stack or the tape.
+        shares: The weight that it gave each action, [actions, batch]. This is kept for analysis.
+    """
+
     hidden: Array
     memory: Memory
-    shares: Array  # of the actions
+    shares: Array
 
 
 class _Controlled(Layer):
-    """An Elman layer with ReLU reads the memory, and mixes the outcomes of its actions."""
+    """A controller with its memory. A subclass defines the actions.
+
+        hidden = relu(W x + U [hidden; memory[0]] + b)
+        shares = softmax(V hidden + c)
+        memory = sum over the actions i of shares[i] * action i(memory)
+
+    Attributes:
+        cell_size: The number of features in each cell of the memory.
+        lengths: The number of tokens in each row, after which it is padding.
+    """
 
     cell_size: int
     lengths: Int[Array, " batch"]
     uses_cache: ClassVar[bool] = True
 
     def _run(self, x: Features, cells: int, count: int, actions: Actions) -> Features:
+        """Returns the hidden states, given a memory of so many `cells` and `count` actions."""
         driven = Dense(self.width, _LECUN, name="input")(x)
         if self.train:
             # A ReLU recurrence can overflow in the padding, and would then turn the gradient of
@@ -52,7 +75,9 @@ class _Controlled(Layer):
             hidden = nn.relu(drive + feedback(jnp.concatenate([state.hidden, state.memory[0]])))
             shares = nn.softmax(choose(hidden), axis=0)
             outcomes = zip(shares, actions(hidden, state.memory), strict=True)
-            mixed = functools.reduce(jnp.add, (share[None, None] * own for share, own in outcomes))
+            mixed = functools.reduce(
+                jnp.add, (share[None, None] * outcome for share, outcome in outcomes)
+            )
             return _State(hidden, mixed, shares)
 
         shapes = (self.width,), (cells, self.cell_size), (count,)
@@ -67,7 +92,10 @@ class _Controlled(Layer):
 
 
 class StackLayer(_Controlled):
-    """It pushes, pops or leaves the stack (Joulin and Mikolov 2015), which never overflows."""
+    """A controller that pushes, pops or leaves a stack (Joulin and Mikolov 2015).
+
+    The stack has a cell for each position of the row, so it never overflows.
+    """
 
     @nn.compact
     def __call__(self, x: Features) -> Features:
@@ -82,7 +110,15 @@ class StackLayer(_Controlled):
 
 
 class TapeLayer(_Controlled):
-    """It writes, and turns a circular tape by no cell, by one, or by the input's length."""
+    """A controller that writes to cell 0 of a circular tape, and then turns the tape.
+
+    It turns by no cell, by one cell either way, or by a jump either way. A small network with two
+    hidden layers computes what is written.
+
+    Attributes:
+        tape_size: The number of cells.
+        jumps: The size of a jump in each row, which is its input's length, or None for no jumps.
+    """
 
     tape_size: int
     jumps: Int[Array, " batch"] | None
@@ -105,14 +141,18 @@ class TapeLayer(_Controlled):
 
 
 class MemoryRnn(Recurrent):
-    """Tells its layers where each string ends."""
+    """A recurrent model that tells its layers where each string ends."""
 
     def layer_fields(self, number: int, tokens: Array, lengths: Array) -> dict[str, Any]:
         return {"lengths": lengths}
 
 
 class TapeRnn(MemoryRnn):
-    """In a causal task the tape has no jumps, as their size would tell where the string ends."""
+    """A recurrent model that also tells its layers how far the tape jumps.
+
+    In a task with a target after each symbol there are no jumps, because their size would tell the
+    model where the string ends.
+    """
 
     needs: Visibility
     answering: Answering | None
@@ -120,11 +160,12 @@ class TapeRnn(MemoryRnn):
     def layer_fields(self, number: int, tokens: Array, lengths: Array) -> dict[str, Any]:
         if caching.current_step(self) and self.answering:
             tokens = self.get_variable("rows", "tokens")
-        told = super().layer_fields(number, tokens, lengths)
+        fields = super().layer_fields(number, tokens, lengths)
         if self.answering:
-            return told | {"jumps": self.answering.input_lengths(tokens)}
-        return told | {"jumps": None if self.needs is Visibility.CAUSAL else lengths - 1}
+            return fields | {"jumps": self.answering.input_lengths(tokens)}
+        return fields | {"jumps": None if self.needs is Visibility.CAUSAL else lengths - 1}
 
     @nn.nowrap
     def stepper(self, variables: Any, tokens: Array) -> Stepper | None:
+        """Keeps the whole rows at hand, as one step's token does not show the input's length."""
         return super().stepper({**variables, "rows": {"tokens": tokens}}, tokens)

@@ -1,4 +1,9 @@
-"""Recurrent models over one-hot tokens. The LSTM, GRU and Elman layers are PyTorch's."""
+"""The classic recurrent layers: `--model=lstm`, `gru` and `rnn`.
+
+They have PyTorch's formulas, order of gates and initial weights. In all three, a step combines the
+*drive*, W x + b from the input, with the *feedback*, U h + c from the previous output. `GatedLayer`
+computes those two, and each subclass has only the formula of its step.
+"""
 
 import math
 from typing import ClassVar
@@ -18,21 +23,41 @@ from jflt.models.recurrent.base import Layer, States, unroll
 
 
 class GatedLayer(Layer):
+    """A layer whose step is a function of its states, the drive and the feedback.
+
+    Attributes:
+        gates: The drive and the feedback each have this many times `width` features.
+        states: The names of its states, under which they appear as activations.
+    """
+
     gates: ClassVar[int]
     states: ClassVar[tuple[str, ...]] = ("hidden",)
     uses_cache: ClassVar[bool] = True
 
     @property
     def initializer(self) -> Initializer:
+        """The distribution from which all of its weights start."""
         return uniform(1 / math.sqrt(self.width))
 
     @staticmethod
     def step(states: States, drive: Array, feedback: Array) -> States:
-        """Moves one row. `drive` is linear in the input and `feedback` in the last output."""
+        """Takes one step in one row of the batch.
+
+        Args:
+            states: The states before the step, each of shape [width].
+            drive: W x + b, of shape [gates * width].
+            feedback: U h + c, of the same shape.
+
+        Returns:
+            The states after the step.
+        """
         raise NotImplementedError
 
     def place_bias(self, driven: Features, bias: Array) -> tuple[Features, Array | float]:
-        """Shares the bias out. Where the gates add input and feedback, it leaves the loop."""
+        """Returns the drive, and what is left of the bias c to add to the feedback in each step.
+
+        Where the gates only use the sum of drive and feedback, c can be added outside the loop.
+        """
         return driven + bias[:, None, None], 0.0
 
     def __call__(self, x: Features) -> Features:
@@ -42,14 +67,21 @@ class GatedLayer(Layer):
     def tracks(
         self, x: Features, initial: States = (), back_from: Int[Array, " batch"] | None = None
     ) -> States:
-        """Gives each of its states at every position. They start at 0 unless they are given."""
+        """Returns each of the layer's states at every position, as [width, batch, time].
+
+        Args:
+            x: The input.
+            initial: The states before the first position, each [width, batch]. By default they are
+                0.
+            back_from: The rows' lengths, to read each row backwards.
+        """
         width, init = self.width, self.initializer
         driven = Dense(self.gates * width, DenseInit(init, init), name="input")(x)
         kernel = self.param("hidden_kernel", init, (width, len(driven)), width)
-        # Often redundant, but an adaptive optimiser moves two biases twice as far as one.
-        driven, bias = self.place_bias(
-            driven, self.param("hidden_bias", init, (len(driven),), width)
-        )
+        # PyTorch's second bias is often redundant, but it changes training: an adaptive optimiser
+        # moves the sum of two biases twice as far as it would move one.
+        hidden_bias = self.param("hidden_bias", init, (len(driven),), width)
+        driven, bias = self.place_bias(driven, hidden_bias)
 
         # Within a step the batch comes first, which halves the time of a wide product on a CPU.
         @jax.vmap
@@ -66,24 +98,37 @@ class GatedLayer(Layer):
 
 
 class LstmLayer(GatedLayer):
-    """Hochreiter and Schmidhuber (1997), with a forget gate."""
+    """The LSTM of Hochreiter and Schmidhuber (1997), with a forget gate.
+
+    i, f, g, o = drive + feedback
+    cell = sigmoid(f) * cell + sigmoid(i) * tanh(g)
+    hidden = sigmoid(o) * tanh(cell)
+    """
 
     gates: ClassVar[int] = 4
     states: ClassVar[tuple[str, ...]] = ("hidden", "cell")
 
     @staticmethod
     def step(states: States, drive: Array, feedback: Array) -> States:
-        write, keep, candidate, show = jnp.split(drive + feedback, 4)
-        cell = nn.sigmoid(keep) * states[1] + nn.sigmoid(write) * jnp.tanh(candidate)
-        return nn.sigmoid(show) * jnp.tanh(cell), cell
+        input_gate, forget_gate, candidate, output_gate = jnp.split(drive + feedback, 4)
+        cell = nn.sigmoid(forget_gate) * states[1] + nn.sigmoid(input_gate) * jnp.tanh(candidate)
+        return nn.sigmoid(output_gate) * jnp.tanh(cell), cell
 
 
 class GruLayer(GatedLayer):
-    """Cho et al. (2014). As in PyTorch, the reset gate acts after the hidden state's product."""
+    """The GRU of Cho et al. (2014).
+
+        reset = sigmoid(drive[0] + feedback[0])
+        keep = sigmoid(drive[1] + feedback[1])
+        hidden = keep * hidden + (1 - keep) * tanh(drive[2] + reset * feedback[2])
+
+    As in PyTorch, the reset gate acts after the hidden state has been multiplied by U.
+    """
 
     gates: ClassVar[int] = 3
 
     def place_bias(self, driven: Features, bias: Array) -> tuple[Features, Array | float]:
+        """Leaves c in the feedback, because the reset gate multiplies it."""
         return driven, bias
 
     @staticmethod
@@ -94,7 +139,7 @@ class GruLayer(GatedLayer):
 
 
 class ElmanLayer(GatedLayer):
-    """Elman (1990), with tanh."""
+    """The simple RNN of Elman (1990): hidden = tanh(drive + feedback)."""
 
     gates: ClassVar[int] = 1
 

@@ -1,4 +1,8 @@
-"""A diagonal state-space layer."""
+"""A diagonal state-space layer, which is `--model=ssm`.
+
+Its recurrence is linear, and each feature depends only on its own past. It is gated as Mamba is (Gu
+and Dao 2023), but has neither Mamba's convolution nor its expanded state.
+"""
 
 from typing import ClassVar
 
@@ -13,9 +17,16 @@ from jflt.models.recurrent.base import Layer, unroll
 
 
 class DiagonalLayer(Layer):
-    """h = a(x) h + b(x) for each feature, gated as in Mamba (Gu and Dao 2023).
+    """A linear recurrence whose decay depends on the input.
 
-    a is exp(-step) in [0, 1], or twice that less one, in [-1, 1] (Grazzi et al. 2025).
+        step, value, gate, skip = W x + b
+        kept = exp(-softplus(step))
+        hidden = a * hidden + (1 - kept) * value
+        output = LayerNorm(skip + Dense(hidden * silu(gate)))
+
+    Attributes:
+        negative_eigenvalues: If false, a is `kept`, which lies in [0, 1]. If true, it is 2 * `kept`
+            - 1, which lies in [-1, 1] (Grazzi et al. 2025).
     """
 
     negative_eigenvalues: bool
@@ -35,13 +46,20 @@ class DiagonalLayer(Layer):
         return LayerNorm(constant(1.0), name="norm")(skip + read)
 
     def _accumulate(self, a: Features, b: Features) -> Features:
-        """Outside training it takes the steps in order, as that is the rounding a proof covers."""
+        """Returns h at every position, where h[t] = a[t] * h[t - 1] + b[t] and h starts at 0.
+
+        Training uses a parallel scan. Otherwise the steps are taken in order, because that is the
+        rounding which a proof covers.
+        """
         if self.train:
             return jax.lax.associative_scan(_compose, (a, b), axis=2)[1]
-        initial, drives = (jnp.zeros_like(b[..., 0]),), jnp.stack([a, b])
-        return unroll(self, lambda h, ab: (ab[0] * h[0] + ab[1],), initial, drives)[0]
+
+        def step(hidden: Array, a_and_b: Array) -> Array:
+            return a_and_b[0] * hidden + a_and_b[1]
+
+        return unroll(self, step, jnp.zeros_like(b[..., 0]), jnp.stack([a, b]))
 
 
 def _compose(earlier: tuple[Array, Array], later: tuple[Array, Array]) -> tuple[Array, Array]:
-    """Composes two maps h -> a h + b."""
+    """Composes two maps h -> a * h + b, each given as its pair (a, b)."""
     return later[0] * earlier[0], later[0] * earlier[1] + later[1]
