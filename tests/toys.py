@@ -1,5 +1,7 @@
 """One new part of each kind, written as BUILD.md says, outside the package."""
 
+from typing import ClassVar
+
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
@@ -7,12 +9,16 @@ import numpy as np
 from jflt.languages.catalogue import CATALOGUE
 from jflt.languages.language import Defaults, Language
 from jflt.languages.machine import Dfa
+from jflt.models.attention.base import Attention
 from jflt.models.catalogue import MODELS
-from jflt.models.families import NO_ATTENTION, WholeSpec
+from jflt.models.families import NO_ATTENTION, RecurrentSpec, TransformerSpec, WholeSpec
+from jflt.models.layers.dense import Dense
+from jflt.models.layers.initializers import PYTORCH_LINEAR
 from jflt.models.model import Model
 from jflt.models.options import length
-from jflt.models.positions.base import Scheme
+from jflt.models.positions.base import Products, Scheme, dot_scores, key_distances
 from jflt.models.positions.catalogue import POSITIONS, SchemeSpec
+from jflt.models.recurrent.base import Layer, unroll
 from jflt.tasks.catalogue import TASKS
 from jflt.tasks.objectives import DEFAULT_LOSS, Outputs, Sigmoids
 from jflt.tasks.rows import Vocabulary
@@ -41,7 +47,7 @@ class Echo(Task):
 
 
 class Window(Model):
-    """Sees only the last few tokens."""
+    """A whole model, which sees only the last `reach` tokens. It may use any Flax layers."""
 
     d_model: int
     reach: int
@@ -52,11 +58,53 @@ class Window(Model):
         return nn.Conv(self.columns, (self.reach,), padding="CAUSAL")(x)
 
 
+class LeakyLayer(Layer):
+    """A recurrent layer, which keeps a moving average at a rate that depends on the input."""
+
+    uses_cache: ClassVar[bool] = True
+
+    @nn.compact
+    def __call__(self, x):  # [features, batch, time]
+        projected = Dense(2 * self.width, PYTORCH_LINEAR, name="input")(x)
+
+        def step(hidden, inputs):  # They are [width, batch] and [2 * width, batch].
+            rate, value = jnp.split(inputs, 2)
+            return hidden + nn.sigmoid(rate) * (value - hidden)
+
+        return unroll(self, step, jnp.zeros((self.width, x.shape[1])), projected)
+
+
+class SlidingAttention(Attention):
+    """A kind of attention, in which a query sees only the last `window` positions."""
+
+    window: int
+    uses_cache: ClassVar[bool] = True
+
+    def attend(self, x, lengths):
+        def reach(query):  # The first key that it sees, and the one after its last.
+            return jnp.maximum(query + 1 - self.window, 0), query + 1
+
+        return self.attend_within(x, x, reach)
+
+
 class Ramp(Scheme):
+    """A positional scheme that changes the input: it adds the position modulo `period`."""
+
     period: int
 
-    def on_input(self, x, train):
+    def on_input(self, x, train):  # [features, batch, time]
         return x + (jnp.arange(x.shape[-1]) % self.period)[None, None]
+
+
+class LogDistance(Scheme):
+    """A positional scheme that changes attention: a score falls with the log of the distance."""
+
+    def in_attention(self, heads, size, time, causal):
+        def score(queries, keys, first):
+            distances = jnp.abs(key_distances(first, queries.shape[-1], time))
+            return dot_scores(queries, keys, first) - jnp.log1p(distances)[None, None]
+
+        return Products(score)
 
 
 NO_BB = Language(
@@ -67,5 +115,8 @@ ONE_LAYER = NO_ATTENTION | {"layers": 1}
 
 TASKS.register(Echo)
 MODELS.register(WholeSpec("window", "tests.toys:Window", (length("reach", 1),), ONE_LAYER))
+MODELS.register(RecurrentSpec("leaky", "tests.toys:LeakyLayer"))
+MODELS.register(TransformerSpec("sliding", "tests.toys:SlidingAttention", (length("window", 2),)))
 POSITIONS.register(SchemeSpec("ramp", "tests.toys:Ramp", (length("period", 2),)))
+POSITIONS.register(SchemeSpec("log", "tests.toys:LogDistance", in_attention=True))
 CATALOGUE.register(NO_BB)

@@ -1,4 +1,17 @@
-"""Every model that `--model` may name, with its options. docs/models.md describes them."""
+"""Every model that `--model` may name, with its options. docs/models.md describes them.
+
+To add a model, write its class and add one entry to `MODELS`, with a name, the class as
+`module:Class`, and the options that fill its fields:
+
+    RecurrentSpec("leaky", "jflt.models.recurrent.leaky:LeakyLayer")
+    TransformerSpec(
+        "sliding",
+        "jflt.models.attention.sliding:SlidingAttention",
+        (*_TRANSFORMER_OPTIONS, options.length("window", 8)),
+    )
+
+`families.py` explains the kinds of entry and their further arguments.
+"""
 
 from typing import Any
 
@@ -22,54 +35,61 @@ from jflt.models.families import (
     TransformerSpec,
 )
 from jflt.models.options import Option
-from jflt.models.positions.catalogue import POSITIONS
+from jflt.models.positions.catalogue import POSITIONS, SchemeSpec
 from jflt.models.spec import ModelSpec
 from jflt.tasks.rows import Visibility
 
-_READOUT = Option("readout_bias", None)  # None leaves a bias to the model.
+# Several models share these options. A bias of None is left as the model's paper has it.
+_READOUT_BIAS = Option("readout_bias", None)
 _PRE_NORM = Option("pre_norm", False)
 _DROPOUT = options.rate("dropout")
 _DEPTH_SCALED = Option("depth_scaled_init", False)
-_STACK = (_READOUT, _DROPOUT, Option("glorot_init", False), _DEPTH_SCALED)
-_ATTENTION = (Option("attention_bias", None), Option("log_length", False))
-_TRANSFORMER = (*_STACK, *_ATTENTION, _PRE_NORM)
-_NEGATIVE = Option("negative_eigenvalues", False)
+_STACK_OPTIONS = (_READOUT_BIAS, _DROPOUT, Option("glorot_init", False), _DEPTH_SCALED)
+_ATTENTION_OPTIONS = (Option("attention_bias", None), Option("log_length", False))
+_TRANSFORMER_OPTIONS = (*_STACK_OPTIONS, *_ATTENTION_OPTIONS, _PRE_NORM)
+_NEGATIVE_EIGENVALUES = Option("negative_eigenvalues", False)
 _CELL_SIZE = options.count("cell_size", 8)
 
 MODELS: Registry[BuiltIn] = Registry(
     TransformerSpec(
-        "transformer", "jflt.models.attention.multi_head:CausalAttention", _TRANSFORMER
+        "transformer", "jflt.models.attention.multi_head:CausalAttention", _TRANSFORMER_OPTIONS
     ),
     TransformerSpec(
         "bare",
         "jflt.models.attention.multi_head:CausalAttention",
-        (*_STACK, *_ATTENTION),
+        (*_STACK_OPTIONS, *_ATTENTION_OPTIONS),
         preset="jflt.models.layers.presets:BARE",
     ),
     TransformerSpec(
         "xl",
         "jflt.models.attention.multi_head:SegmentAttention",
-        (*_TRANSFORMER, options.length("segment", 16), options.length("memory", 16, least=0)),
+        (
+            *_TRANSFORMER_OPTIONS,
+            options.length("segment", 16),
+            options.length("memory", 16, least=0),
+        ),
         fixed={"pos": "relative"},
         span=("segment", "memory"),
     ),
     TransformerSpec(
         "aan",
         "jflt.models.attention.average:AverageAttention",
-        (*_STACK, _PRE_NORM),
+        (*_STACK_OPTIONS, _PRE_NORM),
         fixed={"heads": 1},
     ),
-    TransformerSpec("tp", "jflt.models.attention.multi_head:TensorProductAttention", _TRANSFORMER),
+    TransformerSpec(
+        "tp", "jflt.models.attention.multi_head:TensorProductAttention", _TRANSFORMER_OPTIONS
+    ),
     TransformerSpec(
         "encoder",
         "jflt.models.attention.multi_head:BidirectionalAttention",
-        _TRANSFORMER,
+        _TRANSFORMER_OPTIONS,
         offers={Visibility.WHOLE_INPUT, Visibility.SLOTS, Visibility.BOTH_SIDES, Visibility.ORDER},
     ),
     TransformerSpec(
         "gpt2",
         "jflt.models.attention.multi_head:CausalAttention",
-        (*_STACK, *_ATTENTION),
+        (*_STACK_OPTIONS, *_ATTENTION_OPTIONS),
         preset="jflt.models.layers.presets:GPT2",
         widening=4,
     ),
@@ -77,10 +97,10 @@ MODELS: Registry[BuiltIn] = Registry(
         "encoder-decoder",
         "jflt.models.attention.multi_head:CausalAttention",
         (
-            _READOUT,
+            _READOUT_BIAS,
             _DROPOUT,
             _DEPTH_SCALED,
-            *_ATTENTION,
+            *_ATTENTION_OPTIONS,
             _PRE_NORM,
             Option("merged_attention", False),
         ),
@@ -90,12 +110,16 @@ MODELS: Registry[BuiltIn] = Registry(
     TransformerSpec(
         "compressed",
         "jflt.models.attention.compressed:CompressedAttention",
-        (*_TRANSFORMER, options.length("block_size", 256), options.count("compression", 3, 0)),
+        (
+            *_TRANSFORMER_OPTIONS,
+            options.length("block_size", 256),
+            options.count("compression", 3, 0),
+        ),
     ),
     TransformerSpec(
         "tree",
         "jflt.models.architectures.tree:CausalConstituents",
-        _TRANSFORMER,
+        _TRANSFORMER_OPTIONS,
         offers=ONE_WAY | {Visibility.BOTH_SIDES},
         body="jflt.models.architectures.tree:TreeTransformer",
         two_sided="jflt.models.architectures.tree:Constituents",
@@ -103,13 +127,13 @@ MODELS: Registry[BuiltIn] = Registry(
     TensorizedSpec(
         "tensorized",
         "jflt.models.attention.tensorized:MultilinearAttention",
-        (*_STACK, _PRE_NORM, options.count("cores", 2)),
+        (*_STACK_OPTIONS, _PRE_NORM, options.count("cores", 2)),
         fixed={"heads": 1},
     ),
     EvolvedSpec(
         "evolved",
         "jflt.models.attention.multi_head:CausalAttention",
-        (_READOUT, _DROPOUT, _DEPTH_SCALED, *_ATTENTION),
+        (_READOUT_BIAS, _DROPOUT, _DEPTH_SCALED, *_ATTENTION_OPTIONS),
         offers=ONE_WAY | {Visibility.BOTH_SIDES},
         preset="jflt.models.layers.presets:VASWANI",
         widening=4,
@@ -121,7 +145,7 @@ MODELS: Registry[BuiltIn] = Registry(
         "jflt.models.architectures.dialogue:TurnAttention",
         (
             _DROPOUT,
-            *_ATTENTION,
+            *_ATTENTION_OPTIONS,
             _PRE_NORM,
             options.count("turn", 2),
             options.count("negatives", 20, 0),
@@ -135,7 +159,7 @@ MODELS: Registry[BuiltIn] = Registry(
         "looped",
         "jflt.models.attention.multi_head:CausalAttention",
         (
-            *_TRANSFORMER,
+            *_TRANSFORMER_OPTIONS,
             options.count("loops", 4),
             options.count("loops_per_symbol", 0, 0),
             Option("halting", False),
@@ -146,9 +170,9 @@ MODELS: Registry[BuiltIn] = Registry(
         "deltanet",
         "jflt.models.recurrent.deltanet:DeltaRule",
         (
-            _READOUT,
+            _READOUT_BIAS,
             _DROPOUT,
-            _NEGATIVE,
+            _NEGATIVE_EIGENVALUES,
             options.count("products", 1, most=16),
             Option("gated", False),
         ),
@@ -157,58 +181,72 @@ MODELS: Registry[BuiltIn] = Registry(
     RecurrentSpec(
         "cnn",
         "jflt.models.architectures.cnn:TemporalBlock",
-        (_READOUT, options.count("kernel_size", 3, most=64)),
+        (_READOUT_BIAS, options.count("kernel_size", 3, most=64)),
         body="jflt.models.architectures.cnn:TemporalNetwork",
     ),
-    RecurrentSpec("lstm", "jflt.models.recurrent.rnn:LstmLayer", (_READOUT,)),
-    RecurrentSpec("gru", "jflt.models.recurrent.rnn:GruLayer", (_READOUT,)),
-    RecurrentSpec("rnn", "jflt.models.recurrent.rnn:ElmanLayer", (_READOUT,)),
+    RecurrentSpec("lstm", "jflt.models.recurrent.rnn:LstmLayer", (_READOUT_BIAS,)),
+    RecurrentSpec("gru", "jflt.models.recurrent.rnn:GruLayer", (_READOUT_BIAS,)),
+    RecurrentSpec("rnn", "jflt.models.recurrent.rnn:ElmanLayer", (_READOUT_BIAS,)),
     RecurrentSpec(
         "ssm",
         "jflt.models.recurrent.ssm:DiagonalLayer",
-        (_READOUT, _NEGATIVE),
+        (_READOUT_BIAS, _NEGATIVE_EIGENVALUES),
     ),
     MemorySpec(
         "stack-rnn",
         "jflt.models.recurrent.memories:StackLayer",
-        (_READOUT, _CELL_SIZE),
+        (_READOUT_BIAS, _CELL_SIZE),
         body="jflt.models.recurrent.memories:MemoryRnn",
     ),
     MemorySpec(
         "tape-rnn",
         "jflt.models.recurrent.memories:TapeLayer",
-        (_READOUT, _CELL_SIZE, options.length("tape_size", 256)),
+        (_READOUT_BIAS, _CELL_SIZE, options.length("tape_size", 256)),
         body="jflt.models.recurrent.memories:TapeRnn",
         actions=5,
     ),
     Seq2SeqSpec(
         "seq2seq",
         "jflt.models.architectures.seq2seq:Seq2Seq",
-        (_READOUT, Option("attention", False)),
+        (_READOUT_BIAS, Option("attention", False)),
     ),
 )
 
 
 def find_model(given: Any) -> ModelSpec:
-    """Takes a built-in model's name, `module:Class`, the class itself, or an instance of it."""
+    """Returns the spec of a built-in or a custom model.
+
+    Args:
+        given: A built-in model's name, a custom class, its name as `module:Class`, an instance of
+            it, or a spec.
+
+    Raises:
+        UsageError: There is no such model, or the class is not a model.
+    """
     if isinstance(given, ModelSpec):
         return given
     if not isinstance(given, str):
         return CustomModel.of(type(given) if is_instance(given) else given)
-    if is_reference(reference := given.strip()):
+    reference = given.strip()
+    if is_reference(reference):
         return CustomModel.of(imported("model", reference), reference)
     try:
         return MODELS.get(given) or MODELS[choose("model", given, MODELS)]
     except UsageError as error:
-        raise UsageError(f"{error} Your own is written module:Class.") from None
+        raise UsageError(f"{error} To name a custom model, write module:Class.") from None
 
 
 def all_options() -> dict[str, Option]:
     """Gathers the options of every built-in model and scheme, by name."""
-    owned = [spec.options for spec in MODELS.values()] + [s.options for s in POSITIONS.values()]
-    return {option.name: option for own in owned for option in own}
+    specs: list[BuiltIn | SchemeSpec] = [*MODELS.values(), *POSITIONS.values()]
+    return {option.name: option for spec in specs for option in spec.options}
 
 
 def has_setting(model: str, name: str) -> bool:
-    """Answers for a model that a result names. A user's own has every setting but positions."""
-    return name not in (MODELS[model].fixed if model in MODELS else ("pos",))
+    """Says whether a setting, such as `heads`, makes a difference to the model of this name.
+
+    Only the name of a custom model is known here, so it is taken to have every setting but `pos`.
+    """
+    if model in MODELS:
+        return name not in MODELS[model].fixed
+    return name != "pos"

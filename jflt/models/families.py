@@ -1,6 +1,17 @@
-"""The specs of built-in models, one class for each way of putting a module together.
+"""How each family of built-in models is put together. `catalogue.py` lists the models.
 
-A spec names its Flax class as `module:Class`, so that listing models does not import JAX.
+The four families differ in what the `module` of a catalogue entry is:
+
+- `WholeSpec`: a whole `Model`.
+- `RecurrentSpec`: a recurrent layer, which is stacked.
+- `TransformerSpec`: the attention in each layer of a Transformer.
+- `EncoderDecoderSpec`: the same, for a Transformer with an encoder and a decoder.
+
+Each `build` gathers one dictionary from the task's shape, the sizes and the options, and every
+module takes from it the values that it has fields for. The classes at the end of the file are for
+single models whose limits or costs differ from their family's.
+
+The catalogue imports this file, so Flax modules are imported only inside the functions that build.
 """
 
 import dataclasses
@@ -20,13 +31,32 @@ from jflt.tasks.task import Task
 if TYPE_CHECKING:
     from jflt.models.model import Model, Part
 
+# A model without attention has this as its `fixed`.
 NO_ATTENTION = {"pos": "none", "heads": 1, "d_ffn": None}
+
+# These are the usual values of `offers`: for a model of transductions only, and for a causal one.
 ANSWERS = frozenset({Visibility.GENERATION, Visibility.SLOTS})
-ONE_WAY = ANSWERS | {Visibility.CAUSAL, Visibility.WHOLE_INPUT}  # A causal model can take these.
+ONE_WAY = ANSWERS | {Visibility.CAUSAL, Visibility.WHOLE_INPUT}
+
+
+# A Transformer has fields for these options, which are off in a model that does not declare them.
+_SWITCHED_OFF: dict[str, Any] = dict.fromkeys(
+    ("pre_norm", "dropout", "glorot_init", "depth_scaled_init", "log_length"), False
+)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class BuiltIn(ModelSpec):
+    """What the specs of all built-in models share.
+
+    Attributes:
+        name: The value of `--model`. Stored runs refer to it, so it never changes.
+        module: A Flax class, as `module:Class`. The family says what kind of class it is.
+        options: What `--model_args` may set. Each fills the field of the same name.
+        fixed: The settings that the model ignores, each with the value that it is pinned to.
+        offers: The visibilities that the model can keep to. By default it is causal.
+    """
+
     name: str
     module: str
     options: tuple[Option, ...] = ()
@@ -51,33 +81,39 @@ class BuiltIn(ModelSpec):
 
     @property
     def has_scores(self) -> bool:
+        """Whether the model has attention scores, which a positional scheme may change."""
         return "heads" not in self.fixed
 
     def pair_work(self, bound: BoundModel) -> PairWork | None:
         return PairWork() if self.has_scores else None
 
     def checked_args(self, args: ModelArgs, pos: str, known: Mapping[str, Option]) -> ModelArgs:
-        """Another model's option is let pass at its default, so that a sweep can compare them."""
+        """Also accepts another model's option at its default, so that a sweep can compare them."""
         scheme = self._scheme(pos)
-        own = {option.name: option for option in (*self.options, *scheme.options)}
-        known = {**known, **own}
+        offered = {option.name: option for option in (*self.options, *scheme.options)}
+        known = {**known, **offered}
         named = {choose("model option", name, known): value for name, value in args}
         parsed = {name: known[name].parse(name, value) for name, value in named.items()}
         changed = {name: value for name, value in parsed.items() if value != known[name].default}
-        if foreign := changed.keys() - own.keys():
-            name = min(foreign)
-            others = [other.name for other in POSITIONS.values() if known[name] in other.options]
-            hint = f"; it belongs to pos {', '.join(others)}" if others else ""
-            with_pos = "" if "pos" in self.fixed or pos == "none" else f" with pos {pos}"
-            raise ImpossibleConfigError(f"{self.name}{with_pos} has no option {name}{hint}.")
+        if foreign := changed.keys() - offered.keys():
+            raise self._lacks(known[min(foreign)], pos)
         scheme.check_options(changed)
         return tuple(sorted(changed.items()))
+
+    def _lacks(self, option: Option, pos: str) -> ImpossibleConfigError:
+        with_pos = "" if "pos" in self.fixed or pos == "none" else f" with pos {pos}"
+        schemes = [scheme.name for scheme in POSITIONS.values() if option in scheme.options]
+        hint = f"; it belongs to pos {', '.join(schemes)}" if schemes else ""
+        return ImpossibleConfigError(
+            f"{self.name}{with_pos} has no option {option.name}{hint}. Remove it from --model_args."
+        )
 
     def check_sizes(self, pos: str, d_model: int, heads: int) -> None:
         scheme = self._scheme(pos)
         if scheme.in_attention and not self.has_scores:
             raise ImpossibleConfigError(
-                f"{self.name} has no attention scores for pos {pos} to change."
+                f"{self.name} has no attention scores for pos {pos} to change. Choose a --pos that "
+                "changes the input, such as sin."
             )
         if "heads" in self.fixed:
             return
@@ -87,22 +123,25 @@ class BuiltIn(ModelSpec):
             )
         if d_model // heads < scheme.narrowest_head:
             raise ImpossibleConfigError(
-                f"pos {pos} needs {scheme.narrowest_head} features a head; use fewer heads."
+                f"pos {pos} needs at least {scheme.narrowest_head} features a head. Use fewer "
+                "--heads, or a larger --d_model."
             )
 
     def _scheme(self, pos: str) -> SchemeSpec:
         return POSITIONS[self.fixed.get("pos", pos)]
 
-    def _options(self, bound: BoundModel) -> dict[str, Any]:
+    def _option_values(self, bound: BoundModel) -> dict[str, Any]:
+        """Returns the value of every option of the model and of its scheme, defaults included."""
         options = *self.options, *self._scheme(bound.pos).options
         return {option.name: option.default for option in options} | dict(bound.args)
 
-    def _values(self, shape: Shape, bound: BoundModel) -> dict[str, Any]:
-        """Gathers everything that a module or one of its parts may have a field for."""
-        return {"max_length": 0} | shape._asdict() | bound.sizes | self._options(bound)
+    def _field_values(self, shape: Shape, bound: BoundModel) -> dict[str, Any]:
+        """Gathers everything that a module or one of its pieces may have a field for."""
+        return {"max_length": 0} | shape._asdict() | bound.sizes | self._option_values(bound)
 
 
-def part(reference: str, values: Mapping[str, Any]) -> "Part":
+def _part(reference: str, values: Mapping[str, Any]) -> "Part":
+    """Imports the class `module:Class`, and pairs it with the values that it has fields for."""
     from jflt.models.model import Part
 
     return Part.of(resolve_name(reference), values)
@@ -110,62 +149,82 @@ def part(reference: str, values: Mapping[str, Any]) -> "Part":
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class WholeSpec(BuiltIn):
-    """`module` is a whole `Model`. `fixed` lists the sizes that it has no field for."""
+    """A model whose `module` is a whole `Model`.
+
+    `fixed` must list the sizes that the class has no field for, and `pos`.
+    """
 
     def build(self, shape: Shape, bound: BoundModel) -> "Model":
-        return part(self.module, self._values(shape, bound))()
+        return _part(self.module, self._field_values(shape, bound))()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class RecurrentSpec(BuiltIn):
-    """`module` is a `recurrent.Layer`, which is stacked over one-hot tokens."""
+    """A model whose `module` is a `Layer` of `recurrent/base.py`, stacked over one-hot tokens.
+
+    Attributes:
+        body: The model that stacks the layers, as `module:Class`.
+    """
 
     fixed: Mapping[str, Any] = dataclasses.field(default_factory=lambda: NO_ATTENTION)
     body: str = "jflt.models.recurrent.base:Recurrent"
 
     def build(self, shape: Shape, bound: BoundModel) -> "Model":
-        values = {"readout_bias": None} | self._values(shape, bound)
-        return part(self.body, values)(layer=part(self.module, values))
+        values = {"readout_bias": None} | self._field_values(shape, bound)
+        return _part(self.body, values)(layer=_part(self.module, values))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class TransformerSpec(BuiltIn):
-    """`module` is an `attention.Mixer`, which takes the place of attention in each layer."""
+    """A Transformer whose `module` is a `Mixer` of `attention/base.py`, usually an `Attention`.
 
-    preset: str | None = None  # None leaves it to the positional scheme.
-    span: tuple[str, ...] = ()  # A query sees at most the sum of these options, if there are any.
-    widening: int = 2  # The FFN is this many times as wide as the model, unless a flag sets it.
+    A mixer without heads or attention scores has `fixed={"heads": 1}`.
+
+    Attributes:
+        preset: The wiring and the initial weights, as `module:NAME`. With None, the positional
+            scheme decides.
+        span: The options whose sum is the most keys that a query sees, for estimates of cost. If
+            there are none, it sees all.
+        widening: The FFN is this many times as wide as the model, unless `--d_ffn` is given.
+        body: The class of the whole model, as `module:Class`.
+        block: The class of its layers, as `module:Class`.
+        two_sided: The mixer that replaces `module` in a task whose outputs may see ahead, if any.
+    """
+
+    preset: str | None = None
+    span: tuple[str, ...] = ()
+    widening: int = 2
     body: str = "jflt.models.architectures.transformer:Transformer"
     block: str = "jflt.models.architectures.transformer:Block"
-    two_sided: str | None = None  # It replaces `module` where a task lets outputs see ahead.
+    two_sided: str | None = None
 
     def default_ffn_width(self, d_model: int) -> int:
         return self.widening * d_model
 
     def build(self, shape: Shape, bound: BoundModel) -> "Model":
-        sees_ahead = shape.needs in (Visibility.WHOLE_INPUT, Visibility.BOTH_SIDES)
-        mixer = (sees_ahead and self.two_sided) or self.module
-        body = (
-            "jflt.models.architectures.two_streams:TwoStreams"
-            if shape.needs is Visibility.ORDER
-            else self.body
-        )
-        return part(body, self._stack(shape, bound, mixer))()
+        from jflt.models.architectures.two_streams import TwoStreams
+        from jflt.models.model import Part
 
-    def _stack(self, shape: Shape, bound: BoundModel, mixer: str) -> dict[str, Any]:
-        """Gives the fields of one stack of layers."""
-        switches = dict.fromkeys(("pre_norm", "dropout", "glorot_init", "depth_scaled_init"), False)
-        values, spec = switches | self._values(shape, bound), self._scheme(bound.pos)
-        preset = resolve_name(self.preset or spec.preset)
+        may_see_ahead = shape.needs in (Visibility.WHOLE_INPUT, Visibility.BOTH_SIDES)
+        mixer = self.two_sided if may_see_ahead and self.two_sided else self.module
+        body = TwoStreams if shape.needs is Visibility.ORDER else resolve_name(self.body)
+        return Part.of(body, self._stack_fields(shape, bound, resolve_name(mixer)))()
+
+    def _stack_fields(self, shape: Shape, bound: BoundModel, mixer: type) -> dict[str, Any]:
+        """Returns the fields of one `Transformer`, whose layers have this class of mixer."""
+        from jflt.models.model import Part
+
+        values = _SWITCHED_OFF | self._field_values(shape, bound)
+        scheme_spec = self._scheme(bound.pos)
+        preset = resolve_name(self.preset or scheme_spec.preset)
         values["table_init"] = preset.position_table
-        module = spec.module_for(values)
-        scheme = part(module, values | resolve_name(module).derived_fields(values))
+        scheme_class = resolve_name(scheme_spec.module_for(values))
+        scheme = Part.of(scheme_class, values | scheme_class.derived_fields(values))
+        tied_tokens = shape.answering.tokens if shape.answering and preset.ties_readout else ()
         return values | {
             "pre_norm": values["pre_norm"] or preset.always_pre_norm,
-            "tied_tokens": shape.answering.tokens
-            if shape.answering and preset.ties_readout
-            else (),
-            "mixer": part(mixer, values),
+            "tied_tokens": tied_tokens,
+            "mixer": Part.of(mixer, values),
             "block": resolve_name(self.block),
             "scheme": scheme,
             "max_length": scheme(parent=None).max_length,
@@ -173,31 +232,39 @@ class TransformerSpec(BuiltIn):
         }
 
     def pair_work(self, bound: BoundModel) -> PairWork | None:
-        keys = sum(self._options(bound)[name] for name in self.span) or math.inf
-        work = PairWork(keys, self._scheme(bound.pos).products)
-        return super().pair_work(bound) and work
+        if not self.has_scores:
+            return None
+        options = self._option_values(bound)
+        keys = sum(options[name] for name in self.span) if self.span else math.inf
+        return PairWork(keys, self._scheme(bound.pos).products)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class EncoderDecoderSpec(TransformerSpec):
-    """`module` is the decoder's self-attention."""
+    """A Transformer with an encoder and a decoder. `module` is the decoder's self-attention."""
 
     offers: Set[Visibility] = ANSWERS
 
     def build(self, shape: Shape, bound: BoundModel) -> "Model":
+        from jflt.models.architectures.encoder_decoder import Decoder, Encoder, EncoderDecoder
+        from jflt.models.attention.multi_head import BidirectionalAttention
+        from jflt.models.model import Part
+
+        # Each half needs positions only for its side of the row.
         assert shape.answering
-        longest, training = map(shape.answering.parts, shape.lengths)
-        source, answer = (shape._replace(lengths=n) for n in map(Lengths, longest, training))
-        encoding = self._stack(
-            source, bound, "jflt.models.attention.multi_head:BidirectionalAttention"
-        )
-        decoding = self._stack(answer, bound, self.module)
-        values = self._values(shape, bound) | {
-            "encoding": part("jflt.models.architectures.encoder_decoder:Encoder", encoding),
-            "decoding": part("jflt.models.architectures.encoder_decoder:Decoder", decoding),
+        longest_source, longest_answer = shape.answering.parts(shape.lengths.longest)
+        training_source, training_answer = shape.answering.parts(shape.lengths.training)
+        source = shape._replace(lengths=Lengths(longest_source, training_source))
+        answer = shape._replace(lengths=Lengths(longest_answer, training_answer))
+
+        encoding = self._stack_fields(source, bound, BidirectionalAttention)
+        decoding = self._stack_fields(answer, bound, resolve_name(self.module))
+        values = self._field_values(shape, bound) | {
+            "encoding": Part.of(Encoder, encoding),
+            "decoding": Part.of(Decoder, decoding),
             "max_length": shape.lengths.longest if encoding["max_length"] else 0,
         }
-        return part("jflt.models.architectures.encoder_decoder:EncoderDecoder", values)()
+        return Part.of(EncoderDecoder, values)()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -208,44 +275,50 @@ class Seq2SeqSpec(WholeSpec):
     offers: Set[Visibility] = ANSWERS
 
     def pair_work(self, bound: BoundModel) -> PairWork | None:
-        return PairWork() if self._options(bound)["attention"] else None
+        return PairWork() if self._option_values(bound)["attention"] else None
 
 
-TENSORIZED_LONGEST = 1_000
+TENSORIZED_LONGEST = 1_000  # tokens
 
 
 class TensorizedSpec(TransformerSpec):
-    def _stack(self, shape: Shape, bound: BoundModel, mixer: str) -> dict[str, Any]:
-        if (longest := shape.lengths.longest) > TENSORIZED_LONGEST:
+    """The tensorized Transformer, whose number of weights is quadratic in the longest row."""
+
+    def _stack_fields(self, shape: Shape, bound: BoundModel, mixer: type) -> dict[str, Any]:
+        longest = shape.lengths.longest
+        if longest > TENSORIZED_LONGEST:
             raise ImpossibleConfigError(
                 f"tensorized keeps a row of weights in memory for each pair of positions, and "
                 f"takes at most {TENSORIZED_LONGEST:,} tokens, not {longest:,}; use shorter bins."
             )
-        return super()._stack(shape, bound, mixer) | {"max_length": longest}
+        return super()._stack_fields(shape, bound, mixer) | {"max_length": longest}
 
     def kept_floats(self, bound: BoundModel, time: int, training: bool) -> int:
         return 4 * bound.d_model**2
 
 
 class EvolvedSpec(EncoderDecoderSpec):
-    """A transduction takes both cells, and any other task one of them."""
+    """The Evolved Transformer. A transduction takes both of its cells, and any other task one."""
 
     def build(self, shape: Shape, bound: BoundModel) -> "Model":
         if shape.answering:
             return super().build(shape, bound)
         return TransformerSpec.build(self, shape, bound)
 
-    def _values(self, shape: Shape, bound: BoundModel) -> dict[str, Any]:
-        return super()._values(shape, bound) | {"pre_norm": True, "merged_attention": False}
+    def _field_values(self, shape: Shape, bound: BoundModel) -> dict[str, Any]:
+        return super()._field_values(shape, bound) | {"pre_norm": True, "merged_attention": False}
 
     def kept_floats(self, bound: BoundModel, time: int, training: bool) -> int:
         return 40 * bound.d_model + 9 * (bound.d_ffn or 0)
 
 
 class DialogueSpec(TransformerSpec):
+    """The Dialogue Transformer, which replaces the task's loss and so takes only plain ones."""
+
     def check_task(self, bound: BoundModel, task: Task) -> None:
         super().check_task(bound, task)
-        if task.outputs.objective != Softmax() and not isinstance(task.outputs.objective, Sigmoids):
+        objective = task.outputs.objective
+        if objective != Softmax() and not isinstance(objective, Sigmoids):
             raise ImpossibleConfigError(
                 "dialogue trains with its own similarity loss, so it takes no --task=lm, no "
                 "auxiliary loss, no label smoothing and no further languages."
@@ -253,21 +326,29 @@ class DialogueSpec(TransformerSpec):
 
 
 class DeltaNetSpec(TransformerSpec):
+    """DeltaNet, which has heads but no attention scores."""
+
     @property
     def has_scores(self) -> bool:
         return False
 
     def kept_floats(self, bound: BoundModel, time: int, training: bool) -> int:
-        products = self._options(bound)["products"]
-        return products * bound.d_model * (16 + training * 2 * bound.d_model // bound.heads)
+        products = self._option_values(bound)["products"]
+        matrices = 2 * bound.d_model // bound.heads if training else 0
+        return products * bound.d_model * (16 + matrices)
 
 
 class LoopedSpec(TransformerSpec):
+    """The looped Transformer, whose ways of counting loops do not all go together."""
+
     def check_task(self, bound: BoundModel, task: Task) -> None:
         super().check_task(bound, task)
-        options = self._options(bound)
+        options = self._option_values(bound)
         if options["loops_per_symbol"] and options["halting"]:
-            raise ImpossibleConfigError("looped takes either loops_per_symbol or halting.")
+            raise ImpossibleConfigError(
+                "looped takes either loops_per_symbol or halting, as each decides the number of "
+                "loops. Remove one of them from --model_args."
+            )
         if options["loops_per_symbol"] and task.layout.visibility is Visibility.CAUSAL:
             raise ImpossibleConfigError(
                 "loops_per_symbol would tell each position where the string ends; it is for "
@@ -275,17 +356,24 @@ class LoopedSpec(TransformerSpec):
             )
 
     def kept_floats(self, bound: BoundModel, time: int, training: bool) -> int:
-        options = self._options(bound)
-        return training * (options["loops"] + options["loops_per_symbol"] * time) * bound.d_model
+        if not training:
+            return 0
+        options = self._option_values(bound)
+        return (options["loops"] + options["loops_per_symbol"] * time) * bound.d_model
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class MemorySpec(RecurrentSpec):
-    """The gradient keeps what each action would leave of the memory, at every position."""
+    """An RNN with a stack or a tape.
+
+    Attributes:
+        actions: The number of actions on the memory. For the gradient, the model keeps what each of
+            them would leave of the memory, at every position.
+    """
 
     actions: int = 3
 
     def kept_floats(self, bound: BoundModel, time: int, training: bool) -> int:
-        options = self._options(bound)
+        options = self._option_values(bound)
         memory = self.actions * options.get("tape_size", time) * options["cell_size"]
-        return memory if training else -(-memory // time)
+        return memory if training else math.ceil(memory / time)

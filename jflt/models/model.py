@@ -1,4 +1,9 @@
-"""What every model's Flax module has, and how one holds its interchangeable parts."""
+"""`Model`, the Flax module that every model is, and `Part`, which holds its swappable pieces.
+
+The engines, the training loop and the analyses know a model only through `Model`. A new model needs
+nothing but `__call__`, which maps tokens to logits. The other methods have defaults, and serve
+decoding, special losses, and the state of custom models.
+"""
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
@@ -12,49 +17,84 @@ from jaxtyping import Array, Float, Int
 from jflt.tasks.objectives import Objective
 from jflt.tasks.task import Batch
 
+# These name two Flax collections. A model sows into the first what its `training_losses` needs
+# beside the logits. The second holds a custom model's state, as the one vector `packed`.
 FOR_LOSS = "for_loss"
-STATE = "member_state"  # This collection holds a custom model's state, as the one vector `packed`.
+STATE = "member_state"
 
 _Module = TypeVar("_Module", bound=nn.Module, covariant=True)
 
 
 class Stepper(NamedTuple):
-    """Runs a model one position at a time, from a state that holds all that it has read."""
+    """Runs a model one position at a time, to generate an answer.
 
-    first: Int[Array, " batch"]  # Each row's first step reads the token at this position.
+    Attributes:
+        first: The position of the token that each row's first step must be given.
+        state: The state before the first step. It comes to hold all that the model has read.
+        step: Takes the state and each row's next token, and returns the next state and the logits,
+            as [batch, columns].
+    """
+
+    first: Int[Array, " batch"]
     state: Any
-    # It takes the state and each row's next token, and gives the state and [batch, columns] logits.
     step: Callable[[Any, Int[Array, " batch"]], tuple[Any, Array]]
 
 
 class Model(nn.Module):
-    """The definition of a model. A subclass gives `__call__`."""
+    """A sequence model, which gives logits at every position. A subclass defines `__call__`.
+
+    A subclass's further fields are filled in by name from the model's options and from the sizes
+    `d_model`, `heads`, `layers` and `d_ffn`. Fields must be hashable, because compiled programs are
+    cached by them.
+
+    Attributes:
+        vocabulary: The number of different tokens that it reads.
+        columns: The number of logits at each position.
+        max_length: The most tokens that it can read, or 0 if there is no limit.
+        calls_pytorch: Whether it is the adapter of a PyTorch module.
+    """
 
     vocabulary: int
     columns: int
-    max_length: int  # It takes at most this many tokens, or any number if this is 0.
+    max_length: int
     calls_pytorch: ClassVar[bool] = False
 
     def __call__(
         self, tokens: Int[Array, "batch time"], lengths: Int[Array, " batch"], *, train: bool
     ) -> Float[Array, "batch time columns"]:
+        """Computes the logits of a batch.
+
+        Args:
+            tokens: The rows, each padded at its end. Token 0 is also a real symbol, so only
+                `lengths` tells what is padding.
+            lengths: The number of real tokens in each row.
+            train: Whether this is a training step, in which dropout and other draws are on.
+
+        Returns:
+            The logits, with the columns last. Those in the padding are ignored, but must be finite.
+        """
         raise NotImplementedError
 
     @property
     def attention_maps(self) -> int:
-        """Counts the [time, time] arrays that `activations` gives for a string, if known."""
+        """The number of [time, time] arrays that `activations` gives for a string, if known."""
         return 0
 
     @nn.nowrap
     def padding_limit(self, tokens: int) -> int:
-        """Says how far an input of this many tokens may be padded; 0 is no limit."""
+        """Returns the width up to which a row of so many tokens may be padded, or 0 for any."""
         return self.max_length
 
     @nn.nowrap
     def stepper(self, variables: Any, tokens: Array) -> Stepper | None:
-        """Begins to decode rows that end at their separator, and are padded to their full width.
+        """Prepares to decode a batch one position at a time.
 
-        A model without a cache gives None, and is run on whole rows again and again.
+        Args:
+            variables: The model's Flax variables.
+            tokens: Rows that end at their separator, padded to their full width: [batch, time].
+
+        Returns:
+            None if the model has no cache. It is then run on whole rows again for each token.
         """
         return None
 
@@ -62,27 +102,38 @@ class Model(nn.Module):
     def training_losses(
         self, objective: Objective, logits: Array, batch: Batch, sown: Any, key: Array
     ) -> Float[Array, "batch time"]:
-        """Gives what training lowers. `sown` is what the model put in the collection `FOR_LOSS`."""
+        """Returns the loss at each position, which is by default that of the task.
+
+        Args:
+            objective: The task's loss.
+            logits: The model's output for the batch.
+            batch: The batch, with its targets.
+            sown: What the model has put into the collection `FOR_LOSS` in this pass.
+            key: A random key, for a loss that draws.
+        """
         return objective.training_losses(logits, batch.targets)
 
     @nn.nowrap
     def tie_initial(self, params: dict[str, Any]) -> dict[str, Any]:
-        """Makes some initial weights copies of others."""
+        """Returns the initial parameters, after making any of them copies of others."""
         return params
 
     @nn.nowrap
     def state_shapes(self) -> dict[str, tuple[int, ...]]:
-        """Describes what a member keeps beside its parameters. Only custom models have any."""
+        """Returns the shapes of what a member keeps beside its parameters, by name.
+
+        Only custom models have such state, and only they override this method and the next four.
+        """
         return {}
 
     @nn.nowrap
     def default_state(self) -> np.ndarray:
-        """Gives the state that goes with weights which were stored without any."""
+        """Returns the state that goes with weights which were stored without any."""
         return np.zeros(0, np.float32)
 
     @nn.nowrap
     def constant_state(self) -> dict[str, np.ndarray]:
-        """Gives the entries of the state that are not random, and not known to change."""
+        """Returns the entries of the state that are not random, and not known to change."""
         return {}
 
     @nn.nowrap
@@ -105,7 +156,11 @@ class Model(nn.Module):
 
     @nn.nowrap
     def activations(self, variables: Any, tokens: Array, lengths: Array) -> dict[str, Array]:
-        """Gives what the layers sow: [features, batch, time], or [heads, batch, queries, keys]."""
+        """Runs a batch, and returns what the layers sow, under names such as `layer0/output`.
+
+        Each array is [features, batch, time], or [heads, batch, queries, keys] for attention
+        weights.
+        """
         _, state = self.apply(variables, tokens, lengths, train=False, mutable="intermediates")
         sown = flatten_dict(state.get("intermediates", {}))
         return {f"{path[0]}/{path[-1]}": value for path, (value,) in sown.items()}
@@ -113,19 +168,33 @@ class Model(nn.Module):
 
 @dataclasses.dataclass(frozen=True)
 class Part(Generic[_Module]):
-    """A module's class with some of its fields. Unlike a `partial`, equal parts are equal."""
+    """A module's class with some of its fields, to be built later.
+
+    This is how a model holds a swappable piece, such as its kind of attention: the spec fills in
+    the options, and the model adds the rest when it builds the piece for each layer. It is like
+    `functools.partial`, but equal parts compare equal, so that equal models are compiled once.
+
+        layer = Part.of(DiagonalLayer, {"negative_eigenvalues": True, "heads": 2})
+        layer(width=8, train=False, name="layer0")  # `heads` is no field, and was dropped.
+
+    Attributes:
+        module: The class.
+        fields: The fields that are known so far, as pairs of a name and a value.
+    """
 
     module: type[_Module]
     fields: tuple[tuple[str, Any], ...] = ()
 
     @classmethod
     def of(cls, module: type[_Module], values: Mapping[str, Any]) -> "Part[_Module]":
-        """Keeps the values that the module has fields for, so that no other makes it recompile."""
+        """Keeps the values that the class has fields for, so that no other makes it recompile."""
         names = (field.name for field in dataclasses.fields(module))
         return cls(module, tuple((name, values[name]) for name in names if name in values))
 
     def having(self, **more: Any) -> "Part[_Module]":
+        """Returns a copy with further fields."""
         return Part(self.module, (*self.fields, *more.items()))
 
     def __call__(self, **more: Any) -> _Module:
+        """Builds the module. A field that is given here replaces one of the same name."""
         return self.module(**dict(self.fields) | more)

@@ -1,4 +1,12 @@
-"""The options of models and positional schemes, and the `model_args` that set them."""
+"""The options of models and positional schemes, which `--model_args=name=value,...` sets.
+
+A catalogue entry declares its options, and each fills the Flax module's field of the same name:
+
+    Option("gated", False)                    # a switch
+    count("loops", 4)                         # a whole number from 1 to 1,000
+    length("segment", 16)                     # a number of positions
+    rate("dropout")                           # a probability
+"""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -7,11 +15,19 @@ from typing import Any, NamedTuple
 from jflt._base import parsing
 from jflt._base.errors import UsageError
 
-ModelArgs = tuple[tuple[str, Any], ...]
+ModelArgs = tuple[tuple[str, Any], ...]  # pairs of an option's name and its value
 
 
 class Option(NamedTuple):
-    """Stored identities leave defaults out, so a default never changes."""
+    """One option of a model or a positional scheme.
+
+    Attributes:
+        name: Its name in `--model_args`, and that of the field which it fills.
+        default: Its value if it is not given. The identity of a stored run leaves defaults out, so
+            a default must never change.
+        parse: Takes the name and the given value, which may be text, and returns the checked value
+            or raises a UsageError. By default the option is true or false.
+    """
 
     name: str
     default: Any
@@ -24,6 +40,7 @@ def length(name: str, default: int, least: int = 1) -> Option:
 
 
 def count(name: str, default: int, least: int = 1, most: int = 1_000) -> Option:
+    """Makes an option that is a whole number from `least` to `most`."""
     return Option(name, default, functools.partial(parsing.integer, least=least, most=most))
 
 
@@ -33,7 +50,8 @@ def rate(name: str) -> Option:
 
 
 def _rate(name: str, value: Any) -> float:
-    if (parsed := parsing.number(name, value, allow_zero=True)) >= 1:
+    parsed = parsing.number(name, value, allow_zero=True)
+    if parsed >= 1:
         raise UsageError(f"{name} must be below 1, not {value!r}.")
     return parsed
 
@@ -42,7 +60,10 @@ def split_outside_brackets(text: str) -> list[str]:
     """Splits text at its commas, so that `sizes=(8,8),depth=2` has two parts."""
     parts, depth = [""], 0
     for character in text:
-        depth += (character in "([") - (character in ")]")
+        if character in "([":
+            depth += 1
+        elif character in ")]":
+            depth -= 1
         if character == "," and depth <= 0:
             parts.append("")
         else:
@@ -51,12 +72,22 @@ def split_outside_brackets(text: str) -> list[str]:
 
 
 def read_pairs(name: str, value: Any) -> ModelArgs:
-    """Reads `a=1,b=2`, a mapping, or pairs."""
+    """Reads a setting such as `model_args` into pairs, without parsing the values.
+
+    Args:
+        name: The setting's name, for messages.
+        value: Text such as `a=1,b=2`, a mapping, or pairs. Of two equal names, the later counts.
+
+    Raises:
+        UsageError: An item is no pair of a name and a value.
+    """
     given = value.items() if isinstance(value, Mapping) else value
     args: dict[str, Any] = {}
     if isinstance(given, str):
         given = split_outside_brackets(given)
-    for part in parsing.items(name, given) if given else ():
+    if not given:
+        return ()
+    for part in parsing.items(name, given):
         pair = part.split("=", 1) if isinstance(part, str) else part
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise UsageError(f"{name} takes name=value pairs, not {part!r}.")

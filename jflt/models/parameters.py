@@ -1,5 +1,10 @@
 """A model's parameters as one flat vector, in the order of their sorted names.
 
+Flax holds parameters as a tree. Outside the model, jflt holds one float32 vector for each *member*,
+which is one seed and learning rate of a run's ensemble. A vector is easy to stack with those of
+other members, to update, and to hand to the fused kernel. A `Layout` converts between the two
+forms. Checkpoints depend on the names and their order, so neither may change.
+
 A custom model may also have state, such as PyTorch's buffers. A member's state follows its
 parameters in the same vector, so that the two are always stacked, selected and saved together.
 """
@@ -25,9 +30,18 @@ Spans = tuple[tuple[int, int], ...]  # Each is a start and a stop in the flat ve
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
-    shapes: dict[str, tuple[int, ...]]  # by name, such as layer0/ffn1/kernel
+    """Where each parameter lies in the flat vector.
+
+    Attributes:
+        shapes: The shape of each parameter, by its name, such as `layer0/ffn1/kernel`.
+        offsets: The index at which each parameter starts.
+        size: The number of parameters, without the state.
+        state: The layout of the state that follows them, or None if the model has none.
+    """
+
+    shapes: dict[str, tuple[int, ...]]
     offsets: dict[str, int]
-    size: int  # It counts the parameters alone.
+    size: int
     state: "Layout | None" = dataclasses.field(default=None, compare=False)
 
     @classmethod
@@ -36,31 +50,38 @@ class Layout:
         shapes: Mapping[str, Sequence[int]],
         state_shapes: Mapping[str, Sequence[int]] | None = None,
     ) -> "Layout":
+        """Lays out parameters, and any state, of these shapes in the order of their names."""
         ordered = {name: tuple(shapes[name]) for name in sorted(shapes)}
         ends = np.cumsum([0, *map(math.prod, ordered.values())]).tolist()
         state = cls.of(state_shapes) if state_shapes else None
         return cls(ordered, dict(zip(ordered, ends[:-1], strict=True)), ends[-1], state)
 
     def variables(self, flat: Any) -> Tree:
-        """Gives what `Model.apply` takes: the parameters, and the state if `flat` has any."""
+        """Returns what `Model.apply` takes: the parameters, and the state if `flat` has any."""
         state = {STATE: {"packed": flat[self.size :]}} if len(flat) > self.size else {}
         return {"params": self.to_tree(flat)} | state
 
     def spans(self, names: Iterable[str]) -> Spans:
-        """Gives the start and the stop of each of these parameters in the flat vector."""
-        return tuple((self.offsets[n], self.offsets[n] + math.prod(self.shapes[n])) for n in names)
+        """Returns the start and the stop of each of these parameters in the flat vector."""
+        return tuple(
+            (self.offsets[name], self.offsets[name] + math.prod(self.shapes[name]))
+            for name in names
+        )
 
     def to_tree(self, flat: Any) -> Tree:
-        """Gives the parameters without the state. Leading axes, such as members, are kept."""
-        leaves = {
-            name: flat[..., self.offsets[name] : self.offsets[name] + math.prod(shape)].reshape(
-                flat.shape[:-1] + shape
-            )
-            for name, shape in self.shapes.items()
-        }
+        """Returns the parameters as a tree, without the state.
+
+        `flat` is a NumPy or JAX array. Its leading axes, such as one of members, are kept.
+        """
+        leaves = {}
+        for name, shape in self.shapes.items():
+            start = self.offsets[name]
+            values = flat[..., start : start + math.prod(shape)]
+            leaves[name] = values.reshape(flat.shape[:-1] + shape)
         return unflatten_dict(leaves, sep="/")
 
     def to_flat(self, tree: Tree) -> Any:
+        """Undoes `to_tree`, and returns an array of the same library as the tree's."""
         leaves = flatten_dict(tree, sep="/")
         parts = [
             leaves[name].reshape(*leaves[name].shape[: leaves[name].ndim - len(shape)], -1)
@@ -70,7 +91,7 @@ class Layout:
 
 
 def random_streams(key: jax.Array) -> dict[str, jax.Array]:
-    """Gives a training step's streams. Flax serves any other name from `params`."""
+    """Returns the random streams of a training step. Flax serves any other from `params`."""
     return dict(zip(("params", "dropout"), jax.random.split(key), strict=True))
 
 
@@ -83,6 +104,7 @@ def _initial_variables(model: Model, seed: Any) -> Tree:
 
 @functools.lru_cache(maxsize=256)
 def layout_of(model: Model) -> Layout:
+    """Returns the layout of a model's parameters and state, without computing any weights."""
     leaves = flatten_dict(jax.eval_shape(lambda: _initial_variables(model, 0))["params"], sep="/")
     return Layout.of({name: leaf.shape for name, leaf in leaves.items()}, model.state_shapes())
 
@@ -99,10 +121,10 @@ def _initial_flat(model: Model, seed: jax.Array) -> jax.Array:
 
 
 def initial_weights(model: Model, seed: int) -> np.ndarray:
-    """Gives the vector that a member starts from: its parameters, and then any state."""
+    """Returns the vector that a member starts from: its parameters, and then any state."""
     return np.asarray(_initial_flat(model, np.uint32(seed)))
 
 
 def initial_parameters(model: Model, seed: int) -> np.ndarray:
-    """Gives a member's first parameters, without any state."""
+    """Returns the parameters that a member starts from, without any state."""
     return initial_weights(model, seed)[: layout_of(model).size]

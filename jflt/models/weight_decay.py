@@ -39,6 +39,7 @@ def decayed_spans(model: Model) -> Spans:
 
 
 def _is_exempt(name: str, shape: Sequence[int]) -> bool:
+    """Says whether a parameter is a bias, a gain, a vector, or a rate of a recurrence."""
     last = name.rpartition("/")[2]
     # Biases and gains can have several axes, as in Flax's attention or under `nn.scan`.
     if "bias" in last.split("_") or last == "scale" or last in _OF_A_RECURRENCE:

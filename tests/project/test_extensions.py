@@ -3,13 +3,16 @@
 import importlib
 import sys
 
+import numpy as np
 import pytest
 
 import jflt
 from jflt.languages.catalogue import CATALOGUE
 from jflt.models.catalogue import MODELS
+from jflt.models.parameters import layout_of
 from jflt.models.positions.catalogue import POSITIONS
 from jflt.tasks.catalogue import TASKS
+from tests.building import build, noise
 from tests.conftest import TINY, TINY_FLAGS
 
 
@@ -41,6 +44,20 @@ def test_a_toy_task_runs_in_the_kernel_and_a_toy_scheme_on_xla(cli):
     out = cli(*TINY_FLAGS, "--pos=ramp", "--model_args=period=3")[1]
     assert "pos ramp" in out and "period 3" in out and "xla engine" in out
     assert "it belongs to pos ramp" in cli(*TINY_FLAGS, "--model_args=period=3")[2]
+
+
+@pytest.mark.parametrize(("model", "pos"), [("leaky", "none"), ("sliding", "log")])
+def test_a_toy_layer_trains_and_decodes_by_steps(cli, model, pos):
+    status, out, _ = cli(*TINY_FLAGS, f"--model={model}", f"--pos={pos}")
+    assert status == 0 and model in out and "xla engine" in out
+
+    module, tokens = build(model, pos), np.array([[0, 1, 2, 1], [2, 2, 0, 1]])
+    variables = layout_of(module).variables(noise(module))
+    whole = module.apply(variables, tokens, np.array([4, 4]), train=False)
+    _, state, step = module.stepper(variables, tokens)
+    for position in range(4):
+        state, logits = step(state, tokens[:, position])
+        np.testing.assert_allclose(logits, whole[:, position], atol=1e-4)
 
 
 def test_a_name_cannot_be_taken_twice(toys):

@@ -1,4 +1,13 @@
-"""Tries a user's module before it trains, since a model that sees the answer scores perfectly."""
+"""Tries a custom model before it trains, and refuses it with the cause if it is unsound.
+
+A model that sees the answer scores perfectly, and one that reads the padding scores by accident.
+Either would be taken for a fact about its architecture. So `check_model` runs the model on a few
+random rows, changes what must not matter, and compares the logits. It also checks the types and
+shapes, the gradient, and the conventions of `conventions.py`.
+
+Each check runs in training mode and outside it where both matter, and at two sets of weights; see
+`_trial_weights`.
+"""
 
 import contextlib
 import functools
@@ -21,12 +30,15 @@ from jflt.models.spec import Shape
 from jflt.tasks.rows import Visibility
 
 _WIDEST = 512  # The first checks go up to this many tokens, and `check_length` goes further.
+_ROWS = 6  # the number of rows in a trial batch
 _DRAWS = 4  # The conventions are tried on so many sets of random weights.
 _TOLERANCE = 1e-4  # of the largest logit
 # The programs here run a few times each, and unoptimised ones compile several times faster.
 _UNOPTIMISED = {"xla_backend_optimization_level": 0}
 
-# These say what is wrong with logits that depend on later tokens, and on where the row ends.
+# For each kind of task that forbids looking ahead, these are two messages: for logits that depend
+# on later tokens, and for logits that depend on where the row ends. The two blanks take the change
+# that was seen and a position.
 _LOOKING_AHEAD = {
     Visibility.CAUSAL: (
         "is not causal: {} when the tokens after position {} do, so it would see the answer. Mask "
@@ -47,62 +59,80 @@ _LOOKING_AHEAD = {
 _log = logging.getLogger("jflt")
 
 
-ROWS = 6
+class _TrialRows(NamedTuple):
+    """A batch of random rows, in the form that the task gives to its rows.
 
+    Attributes:
+        tokens: The rows, [rows, time].
+        others: Rows that differ from `tokens` at every position where the form allows it.
+        cuts: For each row, a number of tokens after which it may end.
+        first: For each row, the position from which its logits count. In a transduction this is the
+            separator, and otherwise it is 0.
+    """
 
-class TrialRows(NamedTuple):
     tokens: np.ndarray
-    others: np.ndarray  # They differ from `tokens` wherever the form lets them.
-    cuts: np.ndarray  # A row may end after this many tokens.
-    first: np.ndarray  # A row's logits count from this position on.
+    others: np.ndarray
+    cuts: np.ndarray
+    first: np.ndarray
 
 
-def trial_rows(shape: Shape, time: int) -> TrialRows:
+def _trial_rows(shape: Shape, time: int) -> _TrialRows:
+    """Draws rows of `time` tokens, which are the same in every call."""
     answering, places = shape.answering, np.arange(time)
     cuts = np.clip([1, 2, 3, time // 3, time // 2 | 1, time - 1], 1, time, dtype=np.int32)
     symbols = np.arange(shape.vocabulary, dtype=np.int32)
     if answering:
         symbols = np.delete(symbols, answering.separator)
-    drawn = np.random.default_rng(0).integers(len(symbols), size=(ROWS, time), dtype=np.int32)
+    drawn = np.random.default_rng(0).integers(len(symbols), size=(_ROWS, time), dtype=np.int32)
     tokens, others = symbols[drawn], np.roll(symbols, -1)[drawn]
     if not answering:
-        return TrialRows(tokens, others, cuts, np.zeros_like(cuts))
+        return _TrialRows(tokens, others, cuts, np.zeros_like(cuts))
     # Every second row is cut at its separator, which shows a leak of the answer's first token.
-    first = np.where(np.arange(ROWS) % 2, cuts - 1, cuts // 2)
+    first = np.where(np.arange(_ROWS) % 2, cuts - 1, cuts // 2)
     ends = first + 1 if answering.is_fed_back else cuts
     is_separator = (first[:, None] <= places) & (places < ends[:, None])
     tokens[is_separator] = others[is_separator] = answering.separator
-    return TrialRows(tokens, others, cuts, first)
+    return _TrialRows(tokens, others, cuts, first)
 
 
 @functools.lru_cache(maxsize=256)
 def check_model(model: Adapter, shape: Shape, needs: Visibility) -> None:
-    """Raises a UsageError that says what is wrong."""
+    """Runs every check on a custom model. One that has passed is not checked again.
+
+    Args:
+        model: The model's adapter.
+        shape: The form of its task's rows.
+        needs: What the task lets its outputs see.
+
+    Raises:
+        UsageError: The model is unsound. The message gives the cause and the remedy.
+    """
     _check_variables(model)
+    # Training meets only the training rows, and evaluation the longest.
     modes = {True: shape.lengths.training, False: shape.lengths.longest}
     for train, time in modes.items():
         _check_shape(model, train, time)
     model.check_state()
-    initial, stirred = _trial_weights(model)
-    gradient_rows = trial_rows(shape, min(shape.lengths.training, _WIDEST))
+    mild_weights, strong_weights = _trial_weights(model)
+    gradient_rows = _trial_rows(shape, min(shape.lengths.training, _WIDEST))
     drawn = _random_weights(model)
     # This comes first, because masking token 0 also makes a model fail the checks below, whose
     # messages would not name the cause.
     _check_token_zero(model, shape, drawn, gradient_rows)
     for train, time in modes.items():
-        rows = trial_rows(shape, min(time, _WIDEST))
-        gentle, rough = (_Trial(model, weights, rows, train) for weights in (initial, stirred))
-        gentle.check_finite()
+        rows = _trial_rows(shape, min(time, _WIDEST))
+        mild = _Trial(model, mild_weights, rows, train)
+        strong = _Trial(model, strong_weights, rows, train)
+        mild.check_finite()
         if shape.answering:
-            gentle.check_filler()
-        rough.check_independence(needs)
-        gentle.check_independence(needs)
+            mild.check_filler()
+        strong.check_independence(needs)
+        mild.check_independence(needs)
         forward = functools.partial(_forward, model, train)
-        if fault := conventions.output_fault(
-            forward, drawn, rows.tokens, rows.cuts, shape.is_softmax
-        ):
+        fault = conventions.output_fault(forward, drawn, rows.tokens, rows.cuts, shape.is_softmax)
+        if fault:
             raise model.refusal(fault)
-    gentle.check_width()
+    mild.check_width()  # This is the last trial of the loop, which is outside training.
     _check_gradient(model, gradient_rows)
     for train, time in modes.items():
         if time > _WIDEST:
@@ -121,7 +151,7 @@ def check_length(model: Adapter, shape: Shape, tokens: int, padded_to: int = 0) 
             compiling the model again for each length that a search tries.
 
     Raises:
-        UsageError: The model looks ahead or heeds padding at this length, or cannot run at it.
+        UsageError: The model looks ahead or reads padding at this length, or cannot run at it.
     """
     passed = _longest_passed(model, shape.needs)
     if tokens <= max(passed):
@@ -142,24 +172,28 @@ def _longest_passed(model: Adapter, needs: Visibility) -> set[int]:
 def _check_at_length(
     model: Adapter, shape: Shape, needs: Visibility, train: bool, time: int
 ) -> None:
-    """Logits that overflow on long strings pass here: that is a result, which the scores report."""
-    rows = trial_rows(shape, time)
-    gentle, rough = (_Trial(model, weights, rows, train) for weights in _trial_weights(model))
-    rough.check_independence(needs)
-    gentle.check_independence(needs)
+    """Checks causality and padding on rows of `time` tokens.
+
+    Logits that overflow on long strings pass here. That is a result, which the scores report.
+    """
+    rows = _trial_rows(shape, time)
+    mild, strong = (_Trial(model, weights, rows, train) for weights in _trial_weights(model))
+    strong.check_independence(needs)
+    mild.check_independence(needs)
     if not train:
-        gentle.check_width()
+        mild.check_width()
         _longest_passed(model, needs).add(time)
 
 
 def _check_token_zero(
-    model: Adapter, shape: Shape, drawn: list[np.ndarray], rows: TrialRows
+    model: Adapter, shape: Shape, drawn: list[np.ndarray], rows: _TrialRows
 ) -> None:
+    """Refuses a model that takes token 0 for padding, at any weights that training could reach."""
     # Weights that get no gradient keep their initial values in training, and so they do here.
     # PyTorch's `padding_idx` holds an embedding at zero in this way.
     is_separator = rows.tokens == (shape.answering.separator if shape.answering else -1)
     bits = np.where(is_separator, rows.tokens, rows.tokens % 2)
-    full = np.full(ROWS, bits.shape[1], np.int32)
+    full = np.full(_ROWS, bits.shape[1], np.int32)
     moves = np.any([_trial_gradient(model, params, bits, full) != 0 for params in drawn], axis=0)
     initial = initial_parameters(model, 0)
     reachable = [np.where(moves | (initial != 0), params, initial) for params in drawn]
@@ -168,10 +202,10 @@ def _check_token_zero(
         raise model.refusal(fault)
 
 
-def _check_gradient(model: Adapter, rows: TrialRows) -> None:
+def _check_gradient(model: Adapter, rows: _TrialRows) -> None:
     """Tries the first step of training: on whole rows, on padded ones, and on filler rows."""
     initial, layout = initial_parameters(model, 0), layout_of(model)
-    full = np.full(ROWS, rows.tokens.shape[1], np.int32)
+    full = np.full(_ROWS, rows.tokens.shape[1], np.int32)
     padded = np.where(np.arange(full[0]) < rows.cuts[:, None], rows.tokens, 0)
     batches = {
         "at its initial weights": (rows.tokens, full),
@@ -183,8 +217,11 @@ def _check_gradient(model: Adapter, rows: TrialRows) -> None:
     }
     for when, batch in batches.items():
         gradient = flatten_dict(layout.to_tree(_trial_gradient(model, initial, *batch)), sep="/")
-        if names := [name for name, own in gradient.items() if not np.isfinite(own).all()]:
-            listed = ", ".join(names[:4]) + (f" and {len(names) - 4} more" if names[4:] else "")
+        names = [name for name, values in gradient.items() if not np.isfinite(values).all()]
+        if names:
+            listed = ", ".join(names[:4])
+            if len(names) > 4:
+                listed += f" and {len(names) - 4} more"
             raise model.refusal(
                 f"has a gradient that is not finite for {listed} {when}, so no learning rate "
                 "would train it. The usual cause is a square root, norm, logarithm or division at "
@@ -194,6 +231,7 @@ def _check_gradient(model: Adapter, rows: TrialRows) -> None:
 
 
 def _warn_of_unseen_state(model: Adapter) -> None:
+    """Warns if the model depends on something that its fingerprint cannot pin down."""
     code = Code(model.module)
     if code.unread:
         names = ", ".join(sorted(code.unread))
@@ -209,10 +247,13 @@ def _warn_of_unseen_state(model: Adapter) -> None:
 
 
 def _blank(rows: int, time: int) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the tokens and the lengths of a batch of zeros."""
     return np.zeros((rows, time), np.int32), np.full(rows, time, np.int32)
 
 
 def _check_variables(model: Adapter) -> None:
+    """Checks that the model has parameters, and that a flat vector can hold them by name."""
+
     def run(method: Any, first: Any) -> Any:
         return jax.eval_shape(functools.partial(method, train=False), first, *_blank(1, 1))
 
@@ -228,9 +269,10 @@ def _check_variables(model: Adapter) -> None:
 
 
 def _check_shape(model: Adapter, train: bool, time: int) -> None:
+    """Checks that the model returns floats of shape [batch, time, columns]."""
     params = jax.ShapeDtypeStruct((layout_of(model).size,), np.float32)
-    output = _logits.jitted.eval_shape(model, train, params, *_blank(ROWS, time))
-    shape, wanted = getattr(output, "shape", None), (ROWS, time, model.columns)
+    output = _logits.jitted.eval_shape(model, train, params, *_blank(_ROWS, time))
+    shape, wanted = getattr(output, "shape", None), (_ROWS, time, model.columns)
     if shape != wanted or not jax.numpy.issubdtype(output.dtype, np.floating):
         given = f"{output.dtype} of shape {shape}" if shape else f"a {type(output).__name__}"
         raise model.refusal(
@@ -251,16 +293,19 @@ _logits = program(static=2, compiler_options=_UNOPTIMISED)(_apply)
 def _forward(
     model: Adapter, train: bool, params: np.ndarray, tokens: np.ndarray, lengths: np.ndarray
 ) -> np.ndarray:
-    """Long rows are run one by one, as attention over all of them might not fit in memory."""
+    """Returns the logits. Long rows run one by one, as attention over all might not fit."""
     size = len(tokens) if tokens.shape[1] <= _WIDEST else 1
-    parts = (slice(first, first + size) for first in range(0, len(tokens), size))
-    logits = [_logits(model, train, params, tokens[part], lengths[part]) for part in parts]
+    slices = (slice(first, first + size) for first in range(0, len(tokens), size))
+    logits = [_logits(model, train, params, tokens[rows], lengths[rows]) for rows in slices]
     return np.concatenate(logits, dtype=float)
 
 
 @program(static=1, compiler_options=_UNOPTIMISED)
 def _gradient(model: Adapter, params: Any, tokens: Any, lengths: Any, slopes: Any) -> Any:
-    return jax.grad(lambda p: (_apply(model, True, p, tokens, lengths) * slopes).sum())(params)
+    def weighted_sum(params: Any) -> Any:
+        return (_apply(model, True, params, tokens, lengths) * slopes).sum()
+
+    return jax.grad(weighted_sum)(params)
 
 
 def _trial_gradient(
@@ -278,13 +323,18 @@ def _trial_gradient(
 
 
 class _Trial:
-    """Changes what must not matter in a batch, and compares the logits before each row's cut."""
+    """One model at one set of weights, on one batch of trial rows.
 
-    def __init__(self, model: Adapter, params: np.ndarray, rows: TrialRows, train: bool) -> None:
+    Each check changes something that must not matter, and compares the logits before each row's
+    cut. It raises a UsageError if they differ.
+    """
+
+    def __init__(self, model: Adapter, params: np.ndarray, rows: _TrialRows, train: bool) -> None:
         self._model, self._params, self._train = model, params, train
         self._tokens, self._others, self._cuts, first = rows
-        places = np.arange(time := self._tokens.shape[1])
-        self._full = np.full(ROWS, time, np.int32)
+        time = self._tokens.shape[1]
+        places = np.arange(time)
+        self._full = np.full(_ROWS, time, np.int32)
         self._changed = np.where(places < self._cuts[:, None], self._tokens, self._others)
         self._counted = (first[:, None] <= places) & (places < self._cuts[:, None])
 
@@ -296,6 +346,7 @@ class _Trial:
             )
 
     def check_filler(self) -> None:
+        """Checks the rows of zeros that fill up a batch, and so lack a separator."""
         if not np.isfinite(self._run(np.zeros_like(self._tokens), np.ones_like(self._cuts))).all():
             raise self._model.refusal(
                 "gives logits that are not finite for a row without a separator. Such rows fill up "
@@ -303,8 +354,9 @@ class _Trial:
             )
 
     def check_independence(self, needs: Visibility) -> None:
+        """Checks that logits ignore the other rows, the padding and, if they must, later tokens."""
         whole, cut = self._run(self._tokens, self._full), self._run(self._tokens, self._cuts)
-        is_last = np.arange(ROWS) == ROWS - 1
+        is_last = np.arange(_ROWS) == _ROWS - 1
         other_rows = np.where(is_last[:, None], self._tokens, self._others)
         self._compare(
             cut,
@@ -324,7 +376,10 @@ class _Trial:
         )
 
     def check_width(self) -> None:
-        """This holds only outside training, where random numbers would change with the shape."""
+        """Checks that logits ignore the batch's width.
+
+        This holds only outside training, as random draws change with the shape.
+        """
         width = int(self._cuts[-2])
         self._compare(
             self._run(self._tokens, self._cuts)[:, :width],
@@ -338,8 +393,17 @@ class _Trial:
         return _forward(self._model, self._train, self._params, tokens, lengths)
 
     def _compare(self, one: np.ndarray, other: np.ndarray, reason: str, rows: Any = True) -> None:
+        """Refuses the model if two arrays of logits differ at a position that counts.
+
+        Args:
+            one: Logits of shape [rows, time, columns].
+            other: The logits after a change that must not matter.
+            reason: The message, with blanks for the change and for the last position before the
+                cut.
+            rows: A mask of the rows to compare. By default all are.
+        """
         compared = self._counted[:, : one.shape[1]] & np.reshape(rows, (-1, 1))
-        compared &= np.isfinite([one, other]).all(axis=(0, -1))  # stirred weights may overflow
+        compared &= np.isfinite([one, other]).all(axis=(0, -1))  # noisy weights may overflow
         one, other = (np.where(compared[..., None], logits, 0) for logits in (one, other))
         gaps = np.abs(one - other).max(axis=-1)
         row, position = np.unravel_index(gaps.argmax(), gaps.shape)
@@ -353,17 +417,23 @@ def _random_weights(model: Adapter) -> list[np.ndarray]:
 
 
 def _trial_weights(model: Adapter, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
-    """Gives the initial weights with noise on the constant ones, and with noise on all.
+    """Returns two flat vectors of weights to try the model at, a mild and a strong one.
 
-    Zero or small weights hide what they multiply. But large ones may make a sound model unstable,
-    so only the first kind must give finite logits, and the same ones in another program.
+    Weights that start at zero or near it hide what they multiply, and with that any leak. So the
+    mild vector has the initial weights with noise on those that start constant, and the strong one
+    has noise on all. Large weights may make a sound model unstable, so only the mild one must give
+    finite logits, and the same ones in another program.
     """
     layout, rng = layout_of(model), np.random.default_rng(seed)
     initial = layout.to_tree(initial_parameters(model, seed))
 
-    def stir(leaf: np.ndarray) -> np.ndarray:
+    def add_noise(leaf: np.ndarray) -> np.ndarray:
         fan_in = leaf.size // leaf.shape[-1] if leaf.ndim > 1 else 25
         return np.asarray(leaf + rng.normal(0, fan_in**-0.5, leaf.shape), np.float32)
 
-    woken = jax.tree.map(lambda leaf: stir(leaf) if leaf.min() == leaf.max() else leaf, initial)
-    return layout.to_flat(woken), layout.to_flat(jax.tree.map(stir, initial))
+    def add_noise_if_constant(leaf: np.ndarray) -> np.ndarray:
+        return add_noise(leaf) if leaf.min() == leaf.max() else leaf
+
+    mild = jax.tree.map(add_noise_if_constant, initial)
+    strong = jax.tree.map(add_noise, initial)
+    return layout.to_flat(mild), layout.to_flat(strong)

@@ -12,12 +12,12 @@ import numpy as np
 from jflt.models.parameters import Layout
 from jflt.models.spec import Shape
 
-# It takes flat parameters, tokens and lengths, and gives the logits.
+# Maps flat parameters, tokens and lengths to logits of shape [batch, time, columns].
 Forward = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
-_SCALES = (1, -1, 10, -10, 100, -100)
+_SCALES = (1, -1, 10, -10, 100, -100)  # Weights are multiplied by these, to make logits large.
 _VISIBLE = 1e-3  # A change of this share of the largest logit is certainly more than rounding.
-_ROUNDING = 1e-5
+_ROUNDING = 1e-5  # A change of this share counts as none.
 _SYMBOLS = 5  # The longest of the strings below has this many.
 
 # Each string is tried beside its mirror image, in which 0 and 1 have changed places.
@@ -33,11 +33,21 @@ def output_fault(
     lengths: np.ndarray,
     is_softmax: bool,
 ) -> str | None:
-    """Says what is wrong if the outputs are probabilities or their logarithms, and else None.
+    """Says what is wrong if the outputs are probabilities or their logarithms.
 
     Logits take any value if the weights are large enough, whereas probabilities stay in [0, 1] and
     their logarithms never pass 0. Log-probabilities are harmless under a softmax objective, because
     the softmax gives the same probabilities back.
+
+    Args:
+        forward: Runs the model.
+        weights: Several flat vectors of random weights.
+        tokens: A batch of rows, [batch, time].
+        lengths: The number of tokens in each row.
+        is_softmax: Whether the task applies one softmax to the columns, and not a sigmoid to each.
+
+    Returns:
+        The reason to refuse the model, or None if there is none.
     """
     lowest, highest = np.inf, -np.inf
     is_real = np.arange(tokens.shape[1]) < lengths[:, None]
@@ -63,14 +73,24 @@ def output_fault(
 def token_zero_fault(
     forward: Forward, weights: Sequence[np.ndarray], layout: Layout, shape: Shape
 ) -> str | None:
-    """Says what is wrong if the model takes token 0 for padding, and else None.
+    """Says what is wrong if the model takes token 0 for padding.
 
     Every test asks whether something about token 0 makes no difference, although the same thing
     about token 1 does. A model that merely has a short memory, or that ignores the order of the
     tokens, treats the two alike and passes.
+
+    Args:
+        forward: Runs the model.
+        weights: Several flat vectors of random weights.
+        layout: The layout of those vectors.
+        shape: The form of the task's rows.
+
+    Returns:
+        The reason to refuse the model, or None if there is none or the rows are too short to tell.
     """
-    symbols = shape.vocabulary - shape.bos - bool(shape.answering)
-    if symbols < 2 or shape.lengths.longest < _SYMBOLS + shape.bos + bool(shape.answering):
+    start, end = _special_tokens(shape)
+    special = len(start) + len(end)
+    if shape.vocabulary - special < 2 or shape.lengths.longest - special < _SYMBOLS:
         return None
     trial = _MirrorTrial(forward, weights, shape)
     if trial.fails_at_a_leading_zero():
@@ -94,6 +114,13 @@ def token_zero_fault(
     )
 
 
+def _special_tokens(shape: Shape) -> tuple[list[int], list[int]]:
+    """Returns the tokens that the task puts before a string, and those that it puts after it."""
+    start = [shape.vocabulary - 1] if shape.bos else []
+    end = [shape.answering.separator] if shape.answering else []
+    return start, end
+
+
 class _MirrorTrial:
     """Runs a model on a few short strings of the tokens 0 and 1, and on their mirror images."""
 
@@ -101,8 +128,7 @@ class _MirrorTrial:
         self._forward, self._weights, self._vocabulary = forward, weights, shape.vocabulary
         strings = [*_STRINGS, *(string.translate(_MIRROR) for string in _STRINGS)]
         self._row_of = {string: row for row, string in enumerate(strings)}
-        start = [shape.vocabulary - 1] if shape.bos else []
-        end = [shape.answering.separator] if shape.answering else []
+        start, end = _special_tokens(shape)
         rows = [[*start, *map(int, string), *end] for string in strings]
         self._lengths = np.array([len(row) for row in rows], np.int32)
         width = self._lengths.max()
@@ -114,7 +140,13 @@ class _MirrorTrial:
 
         def change(mirrored: bool) -> float:
             rows = [[self._row(string, mirrored) for string in pair] for pair in pairs]
-            return _largest([_gap(own[a], own[b]) for own in self._outputs for a, b in rows])
+            return _largest(
+                [
+                    _gap(logits[one], logits[other])
+                    for logits in self._outputs
+                    for one, other in rows
+                ]
+            )
 
         return change(mirrored=False) <= _ROUNDING and change(mirrored=True) > _VISIBLE
 
@@ -124,15 +156,18 @@ class _MirrorTrial:
         If the first token is 0, its every key is masked. Depending on the library, the softmax then
         gives NaN, or spreads evenly over the whole row and so sees later tokens.
         """
-        firsts = [self._forward(own, self._tokens, self._lengths)[:, 0] for own in self._weights]
+        firsts = [
+            self._forward(params, self._tokens, self._lengths)[:, 0] for params in self._weights
+        ]
 
         def gaps(mirrored: bool) -> np.ndarray:
             one, other = (self._row(string, mirrored) for string in ("0101", "00001"))
             return np.array([_gap(first[one], first[other]) for first in firsts])
 
-        return bool(
-            (gaps(mirrored=True) <= _ROUNDING).all() and not (gaps(False) <= _VISIBLE).any()
-        )
+        # A gap of NaN counts as a failure, so the second test cannot be written with `>`.
+        is_causal_after_one = (gaps(mirrored=True) <= _ROUNDING).all()
+        fails_after_zero = not (gaps(mirrored=False) <= _VISIBLE).any()
+        return bool(is_causal_after_one and fails_after_zero)
 
     def hides_zeros_from_later_positions(self, layout: Layout) -> bool:
         """Finds attention that masks its keys by `tokens != 0`.
@@ -143,7 +178,7 @@ class _MirrorTrial:
         found = False
         for zero, one in self._embeddings(layout):
             if self._effect(zero, ("11", "1"), mirrored=False) > 0:
-                continue  # These weights are no token's own.
+                continue  # These weights matter without token 0, so they are not its embedding.
             if self._effect(zero, _ENDING_IN_ONE, mirrored=False) > _ROUNDING:
                 return False
             found |= (
@@ -178,17 +213,18 @@ class _MirrorTrial:
         return self._row_of[string.translate(_MIRROR) if mirrored else string]
 
     def _last_logits(self, params: np.ndarray) -> np.ndarray:
+        """Returns the logits at the last token of each string, as [strings, columns]."""
         logits = self._forward(params, self._tokens, self._lengths)
         return logits[np.arange(len(logits)), self._lengths - 1]
 
 
 def _largest(gaps: Sequence[float]) -> float:
-    """Passes over NaN. If there is nothing else it gives NaN, which meets no threshold."""
+    """Returns the largest gap that is not NaN, or else NaN, which meets no threshold."""
     return np.fmax.reduce(gaps)
 
 
 def _gap(one: np.ndarray, other: np.ndarray) -> float:
-    """Gives the largest difference, as a share of the largest logit, or NaN if it has none."""
+    """Returns the largest difference over the largest logit, or NaN if a logit is not finite."""
     if not np.isfinite([one, other]).all():
         return np.nan
     return float(np.abs(one - other).max() / (np.abs([one, other]).max() or 1))

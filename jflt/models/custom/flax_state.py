@@ -1,4 +1,4 @@
-"""Packs the state of a Flax module into float32 numbers, and unpacks it without loss.
+"""Packs the state of a Linen or NNX module into float32 numbers, and unpacks it without loss.
 
 A member's state is stored and selected in the same float32 vector as its parameters. Values that
 float32 cannot hold, such as large integers, are cut into pieces of 16 bits along a new last axis.
@@ -13,7 +13,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 
 from jflt.models.parameters import Layout
 
-Kinds = Mapping[str, jax.ShapeDtypeStruct]  # It gives each variable's shape and type, by name.
+Kinds = Mapping[str, jax.ShapeDtypeStruct]  # the shape and the type of each variable, by name
 
 
 def packed_shapes(kinds: Kinds) -> dict[str, tuple[int, ...]]:
@@ -22,7 +22,15 @@ def packed_shapes(kinds: Kinds) -> dict[str, tuple[int, ...]]:
 
 
 def pack(values: Mapping[str, Any], kinds: Kinds) -> jax.Array:
-    """Gives one float32 vector that holds the variables which `kinds` names."""
+    """Packs variables into one float32 vector, through which no gradient flows.
+
+    Args:
+        values: The variables by name. Those that `kinds` does not name are left out.
+        kinds: The shape and the type that each variable has.
+
+    Raises:
+        ValueError: A variable's shape is not the one in `kinds`.
+    """
     floats = {}
     for name, kind in kinds.items():
         if (shape := jnp.shape(values[name])) != kind.shape:
@@ -35,7 +43,7 @@ def pack(values: Mapping[str, Any], kinds: Kinds) -> jax.Array:
 
 
 def unpack(packed: jax.Array, kinds: Kinds) -> dict[str, jax.Array]:
-    """Undoes `pack`."""
+    """Undoes `pack`, and returns the variables by name."""
     floats = flatten_dict(Layout.of(packed_shapes(kinds)).to_tree(packed), sep="/")
     return {name: _from_floats(floats[name], kind.dtype) for name, kind in kinds.items()}
 
@@ -49,6 +57,7 @@ def _fits_in_a_float(dtype: Any) -> bool:
 
 
 def _as_floats(array: jax.Array) -> jax.Array:
+    """Converts a random key, or an array of any numeric type, to float32 without loss."""
     if _is_key(array):
         return _as_floats(jax.random.key_data(array))
     if jnp.iscomplexobj(array):
@@ -59,6 +68,7 @@ def _as_floats(array: jax.Array) -> jax.Array:
 
 
 def _from_floats(floats: jax.Array, dtype: Any) -> jax.Array:
+    """Undoes `_as_floats`, for an array that had this type."""
     if jnp.issubdtype(dtype, jax.dtypes.prng_key):
         return jax.random.wrap_key_data(_from_floats(floats, jnp.dtype(jnp.uint32)))
     if jnp.issubdtype(dtype, jnp.complexfloating):

@@ -1,7 +1,11 @@
-"""Runs a user's Flax NNX module, which is built anew in each trace and given the run's weights.
+"""The adapter for a custom module in Flax NNX.
 
-Its state is every other array that it draws at random or changes in training. The constructor
-builds the rest again each time, so constants are not stored.
+An NNX module holds its weights, whereas jflt passes weights in. So the adapter builds the module
+anew in each trace, and then overwrites its parameters and its state with the member's.
+
+The state is every array beside the parameters that the module draws at random or changes in
+training. NNX does not say which those are, so `_find_state` traces a few steps to find out.
+Constants are not stored, as the constructor makes them again each time.
 """
 
 import contextlib
@@ -22,27 +26,31 @@ from jflt.models.custom.flax_state import Kinds, pack, unpack
 
 
 class NnxAdapter(Adapter):
+    """Runs a subclass of `flax.nnx.Module`."""
+
     def _run(self, tokens: Array, lengths: Array, train: bool) -> Array:
         if self.is_initializing():
             inner = self._built(self.make_rng("params"))
         else:
             noise = self.make_rng("dropout") if train else jax.random.key(1)
             inner = self._built(jax.random.key(0), noise)
-        params = {tuple(map(str, path)): own for path, own in _variables(inner, nnx.Param)}
+        params = {tuple(map(str, path)): param for path, param in _nodes(inner, nnx.Param)}
         kinds = self._state_kinds()
         if self.is_initializing():
-            for name, tree in unflatten_dict({p: own[...] for p, own in params.items()}).items():
+            initial = {path: param[...] for path, param in params.items()}
+            for name, tree in unflatten_dict(initial).items():
                 self.put_variable("params", name, tree)
             if kinds:
                 self._keep_state(pack(_values(inner), kinds))
         for path, weights in flatten_dict(self.variables.get("params", {})).items():
             params[path].set_value(weights)
-        if (state := self._given_state()) is not None:
+        state = self._given_state()
+        if state is not None:
             _load(inner, unpack(state, kinds))
         logits = _call(inner, tokens, lengths, train)
         if train and state is not None:
             self._keep_state(pack(_values(inner), kinds))
-        for path, sown in _variables(inner, nnx.Intermediate):
+        for path, sown in _nodes(inner, nnx.Intermediate):
             for value in jax.tree.leaves(sown):
                 self.sow("intermediates", ".".join(map(str, path)), value)
         return logits
@@ -54,39 +62,44 @@ class NnxAdapter(Adapter):
 
     @nn.nowrap
     def check_state(self) -> None:
+        """Refuses the module if something that it changes, and that is not stored, matters."""
         found = _findings(self.clone(parent=None))
-        if not found.unkept:
+        if not found.unstored:
             return
 
         def both_ways() -> list[tuple[Array, Array]]:
             """Runs one instance throughout, and also a new one in each step as training does."""
-            plain, pairs = self._stirred(), []
+            plain, pairs = self._with_noisy_weights(), []
             state = _values(plain)
             for train, tokens, lengths in self._trial_inputs():
-                anew, inputs = self._stirred(), (tokens, lengths, train)
+                anew, inputs = self._with_noisy_weights(), (tokens, lengths, train)
                 _load(anew, {name: state[name] for name in found.kinds})
-                for (_, own), (_, theirs) in zip(
-                    *(_variables(m, nnx.RngCount) for m in (anew, plain)), strict=True
-                ):
-                    own.set_value(theirs[...])
+                # Both instances must draw the same random numbers.
+                counts = zip(_nodes(anew, nnx.RngCount), _nodes(plain, nnx.RngCount), strict=True)
+                for (_, count), (_, plain_count) in counts:
+                    count.set_value(plain_count[...])
                 pairs.append((_call(plain, *inputs), _call(anew, *inputs)))
                 state = _values(anew)
             return pairs
 
-        self._require_agreement(jax.jit(both_ways), found.unkept)
+        self._require_agreement(jax.jit(both_ways), found.unstored)
 
     @nn.nowrap
     def _built(self, key: Array, noise: Array | None = None) -> nnx.Module:
-        """A constructor may draw from any stream, so by default all of them follow from `key`."""
+        """Builds the module, with `key` for the stream `params` and `noise` for every other.
+
+        A constructor may draw its weights from any stream, so by default `noise` follows from
+        `key`.
+        """
         noise = jax.random.fold_in(key, 1) if noise is None else noise
         return self.module(**dict(self.arguments), rngs=nnx.Rngs(noise, params=key))
 
     @nn.nowrap
-    def _stirred(self) -> nnx.Module:
-        """Adds noise to the weights, because one that starts at zero hides what it multiplies."""
+    def _with_noisy_weights(self) -> nnx.Module:
+        """Builds the module and adds noise, as a weight of zero hides what it multiplies."""
         inner, rng = self._built(jax.random.key(0)), np.random.default_rng(0)
-        for _, own in _variables(inner, nnx.Param):
-            own.set_value(own[...] + rng.normal(0, 0.1, own[...].shape).astype(np.float32))
+        for _, param in _nodes(inner, nnx.Param):
+            param.set_value(param[...] + rng.normal(0, 0.1, param[...].shape).astype(np.float32))
         return inner
 
     @nn.nowrap
@@ -98,18 +111,20 @@ class NnxAdapter(Adapter):
         names: list[str] = []
 
         def look() -> None:
-            for path, part in _variables(self._built(jax.random.key(0)), nnx.Module):
-                names.extend(listed_no_decay(part, path))
+            for path, submodule in _nodes(self._built(jax.random.key(0)), nnx.Module):
+                names.extend(listed_no_decay(submodule, path))
 
         jax.eval_shape(look)  # No weights are computed.
         return names
 
     @nn.nowrap
     def _find_state(self) -> "_Findings":
-        built: dict[str, Any] = {}  # It has the shape and type of each array that could be state.
-        written, reshaped = set[str](), set[str]()
+        """Finds the arrays that training steps write, or that depend on the constructor's key."""
+        built: dict[str, Any] = {}  # the shape and the type of each array that could be state
+        written: set[str] = set()
+        reshaped: set[str] = set()  # These were written, but with no array of a fixed shape.
 
-        def trace() -> None:
+        def trace_training_steps() -> None:
             inner = self._built(jax.random.key(0))
             built.update({name: _kind(value) for name, value in _arrays(inner).items()})
             for train, tokens, lengths in self._trial_inputs():
@@ -122,30 +137,41 @@ class NnxAdapter(Adapter):
                     inner(tokens, lengths, train=True)
                 for name, value in _values(inner).items():
                     old, length = before.get(name, (None, None))
-                    if value is not old or _length(value) != length:
-                        written.add(name)
-                        if name in built and _is_array(value, like=built[name]):
-                            built[name] = _kind(value)  # A Python 0 may have become a float32.
-                        else:
-                            reshaped.add(name)
+                    if value is old and _length(value) == length:
+                        continue
+                    written.add(name)
+                    if name in built and _is_array(value, like=built[name]):
+                        built[name] = _kind(value)  # A Python 0 may have become a float32.
+                    else:
+                        reshaped.add(name)
 
         def arrays_from(key: Array) -> dict[str, Any]:
             values = _arrays(self._built(key))
             return {name: pack(values, {name: built[name]}) for name in built}
 
-        jax.eval_shape(trace)
+        jax.eval_shape(trace_training_steps)
         state = written - reshaped
-        if built.keys() - written:
+        if built.keys() - written:  # An array is random if two keys build it differently.
             with jax.ensure_compile_time_eval():  # This may be called while a program is traced.
-                one, other = map(jax.jit(arrays_from), map(jax.random.key, (0, 1)))
-            state |= {n for n in built if not np.array_equal(one[n], other[n], equal_nan=True)}
+                build = jax.jit(arrays_from)
+                one, other = build(jax.random.key(0)), build(jax.random.key(1))
+            state |= {
+                name for name in built if not np.array_equal(one[name], other[name], equal_nan=True)
+            }
         kinds = {name: built[name] for name in sorted(state - reshaped)}
         return _Findings(kinds, sorted(written - kinds.keys()))
 
 
 class _Findings(NamedTuple):
-    kinds: Kinds  # These are the state.
-    unkept: list[str]  # Training changes these too, which is harmless only if they are caches.
+    """What a few traced steps have shown about a module.
+
+    Attributes:
+        kinds: The shape and the type of each array in its state.
+        unstored: What else training changes. That is harmless only if these are caches.
+    """
+
+    kinds: Kinds
+    unstored: list[str]
 
 
 @functools.lru_cache(maxsize=64)
@@ -154,54 +180,67 @@ def _findings(adapter: NnxAdapter) -> _Findings:
 
 
 def _call(module: nnx.Module, tokens: Any, lengths: Any, train: bool) -> Array:
-    (module.train if train else module.eval)()
+    if train:
+        module.train()
+    else:
+        module.eval()
     return module(tokens, lengths, train=train)
 
 
-def _variables(module: nnx.Module, kind: type) -> list[tuple[tuple, Any]]:
-    return [(path, own) for path, own in nnx.iter_graph(module) if isinstance(own, kind)]
+def _nodes(module: nnx.Module, kind: type) -> list[tuple[tuple, Any]]:
+    """Returns each variable or submodule of this kind, with its path."""
+    return [(path, node) for path, node in nnx.iter_graph(module) if isinstance(node, kind)]
 
 
 def _places(module: nnx.Module) -> Iterator[tuple[str, Any, str | None]]:
-    """Yields each variable under its name, and each plain attribute with its owner and its key."""
-    for path, own in nnx.iter_graph(module):
-        if isinstance(own, nnx.Variable):
-            if not isinstance(own, nnx.RngState | nnx.Intermediate):
-                yield "/".join(map(str, path)), own, None
-        elif isinstance(own, nnx.Module):
-            for key, value in vars(own).items():
-                is_nnxs = str(key).startswith(("_pytree__", "_object__"))
-                if not is_nnxs and not isinstance(value, nnx.Variable | nnx.Module):
-                    yield "/".join(map(str, (*path, key))), own, key
+    """Yields every place where the module holds a value, as a name, a holder and a key.
+
+    The holder is an `nnx.Variable` and the key None, or the holder is a module and the key is the
+    name of a plain attribute.
+    """
+    for path, node in nnx.iter_graph(module):
+        if isinstance(node, nnx.Variable):
+            if not isinstance(node, nnx.RngState | nnx.Intermediate):
+                yield "/".join(map(str, path)), node, None
+        elif isinstance(node, nnx.Module):
+            for key, value in vars(node).items():
+                is_internal = str(key).startswith(("_pytree__", "_object__"))
+                if not is_internal and not isinstance(value, nnx.Variable | nnx.Module):
+                    yield "/".join(map(str, (*path, key))), node, key
 
 
-def _value(own: Any, key: str | None) -> Any:
-    return own.get_value() if key is None else vars(own)[key]
+def _value(holder: Any, key: str | None) -> Any:
+    return holder.get_value() if key is None else vars(holder)[key]
 
 
 def _values(module: nnx.Module) -> dict[str, Any]:
-    return {name: _value(own, key) for name, own, key in _places(module)}
+    return {name: _value(holder, key) for name, holder, key in _places(module)}
 
 
 def _arrays(module: nnx.Module) -> dict[str, Any]:
-    """Gives what could be state. A plain Python number is left out, as it may set a shape."""
-    return {
-        name: value
-        for name, own, key in _places(module)
-        if _is_array(value := _value(own, key)) and not isinstance(own, nnx.Param)
-        if key is None or isinstance(value, jax.Array)
-    }
+    """Returns what could be state. A plain Python number is left out, as it may set a shape."""
+    found = {}
+    for name, holder, key in _places(module):
+        value = _value(holder, key)
+        is_variable = key is None
+        if isinstance(holder, nnx.Param) or not _is_array(value):
+            continue
+        if is_variable or isinstance(value, jax.Array):
+            found[name] = value
+    return found
 
 
 def _load(module: nnx.Module, values: dict[str, Array]) -> None:
-    for name, own, key in list(_places(module)):
+    """Overwrites the module's variables and attributes that `values` names."""
+    for name, holder, key in list(_places(module)):
         if name in values and key is None:
-            own.set_value(values[name])
+            holder.set_value(values[name])
         elif name in values:
-            vars(own)[key] = values[name]
+            vars(holder)[key] = values[name]
 
 
 def _is_array(value: Any, like: Any = None) -> bool:
+    """Says whether a value is a number or a nonempty array, of the shape of `like` if given."""
     if not isinstance(value, jax.Array | np.ndarray | int | float) or 0 in jnp.shape(value):
         return False
     return like is None or jnp.shape(value) == like.shape
@@ -212,5 +251,5 @@ def _kind(value: Any) -> jax.ShapeDtypeStruct:
 
 
 def _length(value: Any) -> int | None:
-    """A list or a dictionary stays the same object when it grows."""
+    """Returns a container's length, since it stays the same object when it grows."""
     return len(value) if isinstance(value, list | dict | set) else None

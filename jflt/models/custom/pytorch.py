@@ -1,6 +1,12 @@
-"""Runs a user's PyTorch module inside JAX's programs, by calling back to the host.
+"""The adapter for a custom module in PyTorch, which runs it inside JAX's programs.
 
-The forward pass keeps its graph under a handle, which the backward pass then takes.
+JAX cannot trace PyTorch, so the program calls back to Python, which JAX calls the *host*. The two
+sides of that call are the two classes here. `TorchAdapter` is what JAX traces: it makes the
+callbacks, and defines their gradient. `_Host` answers them with one instance of the module, into
+which it puts a member's weights and state for each pass.
+
+The forward pass of a training step keeps its autograd graph under a number, the *handle*. JAX hands
+that to the backward pass, which takes the graph and frees it.
 """
 
 import contextlib
@@ -24,25 +30,45 @@ from jflt.models.model import STATE
 from jflt.models.parameters import Layout
 
 # A pass swaps the module's weights and seeds PyTorch's one generator, so passes take turns.
-_turn = threading.Lock()
+_pass_lock = threading.Lock()
 
 
 class _Pass(NamedTuple):
+    """The result of one pass through the module.
+
+    Attributes:
+        logits: Its output, [batch, time, columns].
+        leaves: The weights that it used, for which a gradient can be asked.
+        state: The member's state after the pass.
+    """
+
     logits: torch.Tensor
-    leaves: list[torch.Tensor]  # These are the weights, for which a gradient can be asked.
-    state: np.ndarray  # This is the member's state after the pass.
+    leaves: list[torch.Tensor]
+    state: np.ndarray
 
 
 class _Host:
-    """One instance of the module, which serves every member."""
+    """One instance of the module, which serves every member.
+
+    Where a method takes `*inputs`, they are the arguments of `_pass` from `flat` to `seed`.
+
+    Attributes:
+        inner: The instance.
+        layout: Where each trained parameter lies in a member's flat vector.
+        no_decay: The names that the module's author has exempted from weight decay.
+        state: What the instance holds beside its trained parameters.
+    """
 
     def __init__(self, adapter: "TorchAdapter") -> None:
         self._build = functools.partial(adapter.module, **dict(adapter.arguments))
         self.inner = self._built(0)
-        trained = {n: p for n, p in self.inner.named_parameters() if p.requires_grad}
-        if any(own.dtype != torch.float32 or own.device.type != "cpu" for own in trained.values()):
-            raise ValueError("its parameters must be float32, and on the CPU")
-        self.layout = Layout.of({name.replace(".", "/"): p.shape for name, p in trained.items()})
+        parameters = self.inner.named_parameters()
+        trained = {name: weight for name, weight in parameters if weight.requires_grad}
+        for weight in trained.values():
+            if weight.dtype != torch.float32 or weight.device.type != "cpu":
+                raise ValueError("its parameters must be float32, and on the CPU")
+        shapes = {name.replace(".", "/"): weight.shape for name, weight in trained.items()}
+        self.layout = Layout.of(shapes)
         self._names = [name.replace("/", ".") for name in self.layout.shapes]
         self._sizes = [trained[name].numel() for name in self._names]
         self.no_decay = _marked_no_decay(self.inner)
@@ -51,16 +77,18 @@ class _Host:
         self._handles = itertools.count()
 
     def initial(self, seed: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Gives the weights and the state that this seed builds."""
+        """Returns the flat weights and the state that this seed builds."""
         module = self._built(int(seed))
         return self._weights_of(module), self.state.read(module)
 
     def forward(self, train: bool, *inputs: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the logits and the new state, where no gradient will be asked for."""
         with torch.no_grad():
             done = self._pass(train, *inputs)
         return done.logits.numpy(), done.state
 
     def forward_and_keep(self, train: bool, *inputs: Any) -> tuple[Any, np.ndarray]:
+        """Returns what `forward` does, and the handle under which the graph is kept."""
         handle = next(self._handles) % 2**31
         with torch.enable_grad():
             done = self._pass(train, *inputs)
@@ -68,19 +96,22 @@ class _Host:
         return (done.logits.detach().numpy(), done.state), np.array(handle, np.int32)
 
     def backward(self, handle: Any, cotangent: Any) -> np.ndarray:
+        """Returns the gradient of the flat weights, given that of the logits of a kept pass."""
         logits, leaves = self._graphs.pop(int(handle))
         grads = torch.autograd.grad(
             logits, leaves, torch.from_numpy(cotangent), materialize_grads=True
         )
-        return torch.cat([own.reshape(-1) for own in grads]).numpy()
+        return torch.cat([grad.reshape(-1) for grad in grads]).numpy()
 
     def outputs(self, *inputs: Any) -> dict[str, np.ndarray]:
-        """Gives what the direct submodules return, or the first thing that they do."""
+        """Returns the output of each direct submodule, or the first if it returns several."""
         found: dict[str, np.ndarray] = {}
 
-        def keep(name: str, part: Any, given: Any, output: Any) -> None:
-            if isinstance(own := output[0] if isinstance(output, tuple) else output, torch.Tensor):
-                found[f"{name}/output"] = own.float().numpy().copy()
+        def keep(name: str, submodule: Any, given: Any, output: Any) -> None:
+            if isinstance(output, tuple):
+                output = output[0]
+            if isinstance(output, torch.Tensor):
+                found[f"{name}/output"] = output.float().numpy().copy()
 
         with torch.no_grad():
             self._pass(False, *inputs, hook=keep)
@@ -120,6 +151,17 @@ class _Host:
         *,
         hook: Any = None,
     ) -> _Pass:
+        """Runs the module once, with one member's weights and state.
+
+        Args:
+            train: Whether this is a training step.
+            flat: The member's parameters, as one vector.
+            state: The member's state, as one vector.
+            tokens: The batch, [batch, time].
+            lengths: The number of tokens in each row.
+            seed: The seed of the pass's random draws, such as dropout's.
+            hook: A forward hook for the direct submodules, which is first given each one's name.
+        """
         parts = zip(
             torch.from_numpy(flat).split(self._sizes), self.layout.shapes.values(), strict=True
         )
@@ -128,20 +170,24 @@ class _Host:
         inputs = torch.from_numpy(tokens).long(), torch.from_numpy(lengths).long()
         with _seeded(int(seed)), self.state.holding(state, train):
             children = self.inner.named_children() if hook else ()
-            hooks = [own.register_forward_hook(functools.partial(hook, n)) for n, own in children]
+            hooks = [
+                child.register_forward_hook(functools.partial(hook, name))
+                for name, child in children
+            ]
             try:
                 logits = torch.func.functional_call(
                     self.inner.train(train), weights, inputs, {"train": train}
                 )
             finally:
-                for own in hooks:
-                    own.remove()
+                for registered in hooks:
+                    registered.remove()
             return _Pass(logits.float(), leaves, self.state.read(self.inner) if train else state)
 
 
 @contextlib.contextmanager
 def _seeded(seed: int) -> Iterator[None]:
-    with _turn, torch.random.fork_rng([]):
+    """Waits for any other pass to end, and seeds PyTorch's generator for this block alone."""
+    with _pass_lock, torch.random.fork_rng([]):
         torch.default_generator.manual_seed(seed)
         yield
 
@@ -156,8 +202,8 @@ def _plain_pass(module: torch.nn.Module, trial: Trial) -> np.ndarray:
 def _marked_no_decay(module: torch.nn.Module) -> list[str]:
     """Reads the marks that Mamba, flash-linear-attention and S4 put on their parameters."""
     names = []
-    for path, part in module.named_modules():
-        names += listed_no_decay(part, [path] if path else [])
+    for path, submodule in module.named_modules():
+        names += listed_no_decay(submodule, [path] if path else [])
     for name, weight in module.named_parameters():
         owner = module.get_submodule(name.rpartition(".")[0])
         if weight.requires_grad and (
@@ -175,20 +221,31 @@ def _host_of(adapter: "TorchAdapter") -> _Host:
 
 
 def _on_host(function: Any, shapes: Any, *arguments: Any) -> Any:
-    """`jax.pure_callback` copies on XLA's own threads, and can wait forever where they are few."""
+    """Calls a Python function on NumPy arrays from inside a JAX program.
+
+    `jax.pure_callback` would do the same. But it copies on XLA's threads, and can wait forever
+    where those are few.
+
+    Args:
+        function: Takes the arguments as NumPy arrays, and returns a tree of arrays.
+        shapes: The shapes and types of that tree.
+        *arguments: Its arguments, which may be traced.
+    """
 
     def call(_: Any, outputs: Any, *buffers: Any) -> None:
-        found = function(*(np.asarray(own).copy() for own in buffers))
-        jax.tree.map(lambda out, own: np.copyto(np.asarray(out), own), outputs, found)
+        results = function(*(np.asarray(buffer).copy() for buffer in buffers))
+        jax.tree.map(lambda output, result: np.copyto(np.asarray(output), result), outputs, results)
 
     return buffer_callback(call, shapes, vmap_method="sequential")(*map(jnp.asarray, arguments))
 
 
 def _shaped(arrays: Any) -> Any:
-    return jax.tree.map(lambda own: jax.ShapeDtypeStruct(own.shape, np.float32), arrays)
+    return jax.tree.map(lambda array: jax.ShapeDtypeStruct(array.shape, np.float32), arrays)
 
 
 class TorchAdapter(Adapter):
+    """Runs a subclass of `torch.nn.Module`."""
+
     calls_pytorch: ClassVar[bool] = True
 
     def _run(self, tokens: Array, lengths: Array, train: bool) -> Array:
@@ -202,7 +259,7 @@ class TorchAdapter(Adapter):
             if host.state.layout:
                 self._keep_state(state)
         # A trial pass finds the shape, and lets a mistake surface here with its own message.
-        shapes = _shaped(host.forward(train, *_trial(host, tokens)))
+        shapes = _shaped(host.forward(train, *_blank_inputs(host, tokens)))
 
         @jax.custom_vjp
         def run(*inputs: Array) -> tuple[Array, Array]:
@@ -225,11 +282,14 @@ class TorchAdapter(Adapter):
 
     @nn.nowrap
     def state_trials(self) -> list[Trial]:
-        """The evaluations come first and fill any cache, so that training changes only state."""
-        steps = [own for own in self._trial_inputs() if own[0]]
+        """Returns the passes that find the module's state.
+
+        The evaluations come first and fill any cache, so that training changes only state.
+        """
+        steps = [(tokens, lengths) for train, tokens, lengths in self._trial_inputs() if train]
         longest = np.zeros((1, self.longest_bin), np.int32), np.full(1, self.longest_bin)
-        inputs = [(False, *steps[0][1:]), (False, *longest), *steps]
-        return [Trial(*own, seed) for seed, own in enumerate(inputs)]
+        passes = [(False, *steps[0]), (False, *longest)] + [(True, *step) for step in steps]
+        return [Trial(*inputs, seed) for seed, inputs in enumerate(passes)]
 
     @nn.nowrap
     def state_shapes(self) -> dict[str, tuple[int, ...]]:
@@ -251,8 +311,8 @@ class TorchAdapter(Adapter):
     @nn.nowrap
     def check_state(self) -> None:
         host = _host_of(self)
-        trials = [Trial(*own, seed) for seed, own in enumerate(self._trial_inputs())]
-        self._require_agreement(lambda: host.both_ways(trials), host.state.unkept)
+        trials = [Trial(*inputs, seed) for seed, inputs in enumerate(self._trial_inputs())]
+        self._require_agreement(lambda: host.both_ways(trials), host.state.unstored)
 
     @nn.nowrap
     def require_state_kept(self) -> None:
@@ -271,16 +331,17 @@ class TorchAdapter(Adapter):
     def activations(self, variables: Any, tokens: Array, lengths: Array) -> dict[str, Array]:
         host = _host_of(self)
         inputs = *_flat(host, variables), tokens, lengths.clip(min=1), 0
-        named = _on_host(host.outputs, _shaped(host.outputs(*_trial(host, tokens))), *inputs)
+        named = _on_host(host.outputs, _shaped(host.outputs(*_blank_inputs(host, tokens))), *inputs)
         return by_feature(named, tokens.shape)
 
 
 def _flat(host: _Host, variables: Any) -> tuple[Array, Any]:
-    """Gives the weights and the state that these variables hold, each as one vector."""
+    """Returns the weights and the state that these variables hold, each as one vector."""
     state = variables.get(STATE, {}).get("packed", host.state.as_built)
     return host.layout.to_flat(dict(variables["params"])), state
 
 
-def _trial(host: _Host, tokens: Array) -> tuple[Any, ...]:
+def _blank_inputs(host: _Host, tokens: Array) -> tuple[Any, ...]:
+    """Returns inputs of the same shape for a pass that only finds the shapes of the outputs."""
     rows, time = tokens.shape
     return *host.initial(0), np.zeros((rows, time), np.int32), np.full(rows, time), 0

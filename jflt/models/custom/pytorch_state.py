@@ -1,4 +1,4 @@
-"""Gives each member its own copy of what a PyTorch module holds beside its trained weights.
+"""Keeps a separate copy, for each member, of what a PyTorch module holds beside its weights.
 
 One instance of the module serves every member. A member's state is put into it for one pass, and
 afterwards the instance is put back as it was built. So whatever the module holds is one of these:
@@ -7,7 +7,8 @@ afterwards the instance is put back as it was built. So whatever the module hold
 - a cache, which the module fills by itself and so fills again in every pass;
 - a large constant, such as a causal mask, which the constructor builds and nobody stores.
 
-PyTorch does not say which is which, so a few trial passes find out.
+PyTorch does not say which is which, so a few trial passes find out. `_Findings` runs them, and
+`ModuleState` then swaps the state in and out.
 """
 
 import contextlib
@@ -22,6 +23,7 @@ from jflt.models.parameters import Layout
 
 # A tensor of up to this many numbers is stored even if no trial changed it, as a later step may.
 _SMALL = 1024
+# PyTorch gives every module these attributes. Only the registries hold what the model defines.
 _INTERNAL = frozenset(vars(torch.nn.Module()))
 _REGISTRIES = ("_parameters", "_buffers", "_non_persistent_buffers_set", "_modules")
 
@@ -36,7 +38,13 @@ class Trial(NamedTuple):
 
 
 class _Slot(NamedTuple):
-    """A place where a module holds something: its buffers, its parameters or its attributes."""
+    """A place where a module holds a value.
+
+    Attributes:
+        holder: The module's dictionary of buffers, of parameters or of attributes.
+        key: The value's key there.
+        is_attribute: Whether it is a plain attribute.
+    """
 
     holder: Any
     key: str
@@ -47,21 +55,30 @@ class _Slot(NamedTuple):
         return self.holder[self.key]
 
 
-class _Seen(NamedTuple):
-    """A value at one moment. A tensor is copied, because it may then be changed in place."""
+class _Snapshot(NamedTuple):
+    """A value at one moment, with which a later one can be compared.
+
+    Attributes:
+        value: The object itself.
+        copy: A copy of a tensor or a container, because the object may be changed in place.
+        version: PyTorch's count of the writes to a tensor.
+    """
 
     value: Any
     copy: Any
     version: int
 
     @classmethod
-    def of(cls, value: Any) -> "_Seen":
+    def of(cls, value: Any) -> "_Snapshot":
         if _is_tensor(value):
             return cls(value, value.detach().clone(), value._version)  # noqa: SLF001 (no other way)
         return cls(value, value.copy() if type(value) in (list, dict, set) else value, 0)
 
     def was_written(self, now: Any) -> bool:
-        """Counts a write that left the same numbers too, as another step might write others."""
+        """Says whether the place has been written since, given what it holds now.
+
+        A write that left the same numbers counts too, as another step might write others.
+        """
         if _is_tensor(self.value):
             is_same = now is self.value and now._version == self.version  # noqa: SLF001
             return not (is_same and _equal(self.copy, now))
@@ -78,7 +95,7 @@ class ModuleState:
         as_built: The state of the instance that was given, as one vector.
         constants: The small tensors that are stored although no trial changed them.
         written: The names of what the trials changed.
-        unkept: Those of them that are not stored.
+        unstored: Those of them that are not stored.
         lost: The name of a supposed constant that a training step has changed, if there is one.
     """
 
@@ -89,10 +106,18 @@ class ModuleState:
         trials: Sequence[Trial],
         run: Callable[[torch.nn.Module, Trial], Any],
     ) -> None:
-        """`other` was built from another seed, and is used up by the trials that `run` makes."""
+        """Finds the state of a module.
+
+        Args:
+            module: The instance that will serve the members. It is not run here.
+            other: An instance that was built from another seed, and that the trials use up.
+            trials: The inputs of the trial passes.
+            run: Runs one trial pass on an instance.
+        """
         self._module = module
         built = {name: slot.value for name, slot in _slots(module).items()}
         tried = _Findings(built, other, trials, run)
+
         self._types: dict[str, Any] = {}  # A tensor has its dtype here, and a number its class.
         self._aliases: dict[str, str] = {}  # One tensor may be held under several names.
         first_name: dict[int, str] = {}
@@ -102,16 +127,21 @@ class ModuleState:
             elif _is_tensor(value) and tried.is_state(name, value):
                 self._aliases[name] = first_name.setdefault(id(value), name)
                 self._types[self._aliases[name]] = value.dtype
+
         self._shapes = {name: np.shape(built[name]) for name in self._types}
         floats = {name: _as_floats(built[name]) for name in self._types}
-        self.layout = Layout.of({n: own.shape for n, own in floats.items()}) if floats else None
+        float_shapes = {name: array.shape for name, array in floats.items()}
+        self.layout = Layout.of(float_shapes) if floats else None
         self.as_built = self.read(module)
-        self.constants = {n: floats[n] for n in floats.keys() - tried.written - tried.random}
+
+        constant_names = floats.keys() - tried.written - tried.random
+        self.constants = {name: floats[name] for name in constant_names}
         self.written = tried.written
-        self.unkept = sorted(tried.written - self._aliases.keys())
-        self._caches = [name for name in self.unkept if _is_tensor(built.get(name))]
+        self.unstored = sorted(tried.written - self._aliases.keys())
+        self._caches = [name for name in self.unstored if _is_tensor(built.get(name))]
+        # The rest is taken to be constant, and `_check_constants` sees that it stays so.
         self._watched = {
-            name: _Seen.of(value)
+            name: _Snapshot.of(value)
             for name, value in built.items()
             if name not in self._aliases and name not in tried.written
             if _is_tensor(value) or _is_number(value)
@@ -119,7 +149,7 @@ class ModuleState:
         self.lost: str | None = None
 
     def read(self, module: torch.nn.Module) -> np.ndarray:
-        """Gives the state that an instance of the module holds now, as one float32 vector."""
+        """Returns the state that an instance of the module holds now, as one float32 vector."""
         if self.layout is None:
             return np.zeros(0, np.float32)
         slots, floats = _slots(module), {}
@@ -134,13 +164,13 @@ class ModuleState:
     @contextlib.contextmanager
     def holding(self, state: np.ndarray, train: bool) -> Iterator[None]:
         """Lends the module a member's state. Nothing that happens inside outlasts the block."""
-        saved = [(part, dict(vars(part))) for part in self._module.modules()]
+        saved = [(submodule, dict(vars(submodule))) for submodule in self._module.modules()]
         try:
-            for part, attributes in saved:
+            for submodule, attributes in saved:
                 for key, value in attributes.items():
-                    is_the_users = key in _REGISTRIES or key not in _INTERNAL
-                    if is_the_users and type(value) in (list, dict, set):
-                        vars(part)[key] = value.copy()
+                    belongs_to_the_model = key in _REGISTRIES or key not in _INTERNAL
+                    if belongs_to_the_model and type(value) in (list, dict, set):
+                        vars(submodule)[key] = value.copy()
             slots, values = _slots(self._module), self._unpacked(state)
             for name, first in self._aliases.items():
                 slots[name].holder[slots[name].key] = values[first]
@@ -149,26 +179,31 @@ class ModuleState:
             yield
             self._check_constants(train)
         finally:
-            for part, attributes in saved:
-                vars(part).update(attributes)
-                for key in vars(part).keys() - attributes.keys():
-                    del vars(part)[key]
+            for submodule, attributes in saved:
+                vars(submodule).update(attributes)
+                for key in vars(submodule).keys() - attributes.keys():
+                    del vars(submodule)[key]
 
     def _unpacked(self, state: np.ndarray) -> dict[str, Any]:
         if self.layout is None:
             return {}
         floats = flatten_dict(self.layout.to_tree(state), sep="/")
         return {
-            n: _from_floats(floats[n], kind, self._shapes[n]) for n, kind in self._types.items()
+            name: _from_floats(floats[name], kind, self._shapes[name])
+            for name, kind in self._types.items()
         }
 
     def _check_constants(self, train: bool) -> None:
         """Undoes changes to supposed constants, and notes one that training should have kept."""
         slots = _slots(self._module)
         now = {name: _value(slots, name) for name in self._watched}
-        changed = [name for name, seen in self._watched.items() if not _equal(seen.copy, now[name])]
+        changed = [
+            name for name, snapshot in self._watched.items() if not _equal(snapshot.copy, now[name])
+        ]
         # A table that has grown is a cache after all, and a number beside it is its length.
-        has_grown = any(np.shape(now[n]) != np.shape(self._watched[n].copy) for n in changed)
+        has_grown = any(
+            np.shape(now[name]) != np.shape(self._watched[name].copy) for name in changed
+        )
         if changed and train and not has_grown:
             self.lost = changed[0]
         for name in changed:
@@ -177,7 +212,15 @@ class ModuleState:
 
 
 class _Findings:
-    """What the trial passes did to the values that a module holds."""
+    """Runs the trial passes, and records what they did to the values that a module holds.
+
+    The arguments are those of `ModuleState`, with `built` for the values of its `module`.
+
+    Attributes:
+        written: The names of the values that any trial wrote.
+        random: The names of the tensors that two seeds build differently.
+        counters: The class of each plain number that the last trial wrote, by name.
+    """
 
     def __init__(
         self,
@@ -188,46 +231,57 @@ class _Findings:
     ) -> None:
         self.written: set[str] = set()
         self._in_training: set[str] = set()
-        self._unfit: set[str] = set()  # These have no fixed shape, or follow from the weights.
+        self._not_storable: set[str] = set()  # Their shape changes, or they carry a gradient.
         self.counters: dict[str, type] = {}
-        now = self._look(other, built)
-        self.random = {n for n, v in built.items() if _is_tensor(v) and not _equal(v, now.get(n))}
+        now = self._inspect(other, built)
+        self.random = {
+            name
+            for name, value in built.items()
+            if _is_tensor(value) and not _equal(value, now.get(name))
+        }
         for trial in trials:
-            before = {name: _Seen.of(value) for name, value in now.items()}
+            before = {name: _Snapshot.of(value) for name, value in now.items()}
             # The checks before training meet the same error, and report it with its inputs.
             with contextlib.suppress(Exception):
                 run(other, trial)
-            now = self._look(other, built)
-            written = {n for n in now if n not in before or before[n].was_written(now[n])}
+            now = self._inspect(other, built)
+            written = {
+                name for name in now if name not in before or before[name].was_written(now[name])
+            }
             self.written |= written
-            self._in_training |= written if trial.train else set()
+            if trial.train:
+                self._in_training |= written
             # The last trial is as wide as the one before, so it changes no cache's length.
             self.counters = {
-                n: type(now[n]) for n in written if _is_number(now[n]) and _is_number(built.get(n))
+                name: type(now[name])
+                for name in written
+                if _is_number(now[name]) and _is_number(built.get(name))
             }
 
     def is_state(self, name: str, tensor: torch.Tensor) -> bool:
-        if name in self._unfit or not tensor.numel():
+        """Says whether each member must store this tensor, which the constructor has built."""
+        if name in self._not_storable or not tensor.numel():
             return False
         if name in self._in_training or name in self.random:
             return True
         return name not in self.written and tensor.numel() <= _SMALL
 
-    def _look(self, module: torch.nn.Module, built: dict[str, Any]) -> dict[str, Any]:
+    def _inspect(self, module: torch.nn.Module, built: dict[str, Any]) -> dict[str, Any]:
+        """Returns all that the module holds now, and notes the tensors that cannot be stored."""
         slots = _slots(module)
         for name, first in built.items():
             if _is_tensor(first):
                 now = _value(slots, name)
                 if not _same_kind(first, now) or (slots[name].is_attribute and now.requires_grad):
-                    self._unfit.add(name)
+                    self._not_storable.add(name)
         return {name: slot.value for name, slot in slots.items()}
 
 
 def _slots(module: torch.nn.Module) -> dict[str, _Slot]:
-    """Finds all that a module and its parts hold beside trained weights. Names have slashes."""
+    """Finds all that a module and its submodules hold beside trained weights, by `a/b` names."""
     found = {}
-    for path, part in module.named_modules():
-        prefix, attributes = f"{path.replace('.', '/')}/" if path else "", vars(part)
+    for path, submodule in module.named_modules():
+        prefix, attributes = f"{path.replace('.', '/')}/" if path else "", vars(submodule)
         for key in attributes:
             # An RNN keeps lists of its own weights, which it renews when they are swapped.
             if key not in _INTERNAL and not key.startswith("_flat_weight"):
@@ -241,7 +295,7 @@ def _slots(module: torch.nn.Module) -> dict[str, _Slot]:
 
 
 def _value(slots: dict[str, _Slot], name: str) -> Any:
-    """Gives None for what the module has deleted."""
+    """Returns the value of this name, or None if the module has deleted it."""
     return slots[name].value if name in slots else None
 
 
@@ -271,7 +325,10 @@ def _fits_in_a_float(dtype: torch.dtype) -> bool:
 
 
 def _as_floats(value: Any) -> np.ndarray:
-    """What float32 cannot hold is cut into pieces of 16 bits, along a new last axis."""
+    """Converts a tensor or a number to float32 without loss.
+
+    What float32 cannot hold is cut into pieces of 16 bits, along a new last axis.
+    """
     tensor = value.detach() if _is_tensor(value) else torch.tensor(value, dtype=torch.float64)
     if _fits_in_a_float(tensor.dtype):
         return tensor.float().numpy().copy()

@@ -1,7 +1,8 @@
 """Every positional scheme that `--pos` may name, with its options.
 
-To add one, subclass `Scheme` of `base.py` and add a `SchemeSpec` to `POSITIONS`. As in
-`models/catalogue.py`, a class is named by a string.
+To add one, subclass `Scheme` of `base.py` and add an entry to `POSITIONS`:
+
+    SchemeSpec("log", "jflt.models.positions.log:LogDistance", in_attention=True)
 """
 
 import dataclasses
