@@ -1,11 +1,24 @@
-"""Aggregates each group of members into a score chosen on validation, and the paper's score."""
+"""Aggregates the members of a sweep into one row for each group and test bin.
+
+The members (see records.py) are grouped by some settings, by default the language, the model and
+the positional scheme. Within a group, a *configuration* is one choice of all other hyperparameters,
+and its members differ only in their seeds. A row has two scores:
+
+- `selected` is the mean over the seeds of the configuration that is best on validation.
+- `paper` follows Bhattamishra et al. (2020): the mean of the five best members, each at its best
+  epoch on the test bin. It is chosen on the test strings, and so flatters the model.
+
+`RULES`, at the end, has that rule and those of other papers, for setting a suite's results beside
+published figures.
+"""
 
 import itertools
 import logging
 import math
 import os
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 from jflt._base import parsing
 from jflt._base.containers import grouped_by
@@ -16,22 +29,24 @@ from jflt.runs.config import names_in
 from jflt.sweeps.records import Results, bins_of, read_results
 
 DEFAULT_BY = ("lang", "model", "pos")
-PAPER_BEST = 5
-PASS_ACCURACY = 0.99
-
+PAPER_BEST = 5  # The paper averages so many members.
+PASS_ACCURACY = 0.99  # A seed passes a bin with this accuracy or more.
 
 # Scores on different data say nothing about one another, so these are never pooled.
 _NEVER_POOLED = [name for name in names_in("data") if name != "data_seed"]
+# Members that agree in these settings have read the same files in the same way.
 _NAMING_FILES = ("lang", "data", *reading.FLAGS)
 # Members that agree in all of these are seeds of one run.
 CONFIGURATION = [*names_in("model", "recipe"), "lr", "max_epochs", "max_steps"]
 _GROUPABLE = [*names_in("data", "origin"), *CONFIGURATION, "seed", "strings"]
+# `--by` also takes the names of the flags for these fields of a record.
 _ALIASES = {"seeds": "seed", "epochs": "max_epochs", "steps": "max_steps"}
 
 
 def tabulate(
     folder: str | os.PathLike[str], by: str | Sequence[str], members: bool
 ) -> tuple[list[Record], Results]:
+    """Reads a folder, and returns the rows of `jflt.table` with the results that they come from."""
     names = [
         choose("setting to group by", name, [*_GROUPABLE, *_ALIASES])
         for name in parsing.items("by", by)
@@ -44,6 +59,7 @@ def tabulate(
 
 
 def warn_of_missing(results: Results) -> None:
+    """Logs how many points are missing or unfinished, with the reasons for the first five."""
     if results.missing:
         shown = "".join(f"\n  {name}: {why}" for name, why in list(results.missing.items())[:5])
         logging.getLogger("jflt").warning(
@@ -52,12 +68,13 @@ def warn_of_missing(results: Results) -> None:
 
 
 def aggregate(members: list[Record], by: list[str]) -> list[Record]:
+    """Returns a row for each group of members and each test bin. docs/sweeps.md has its fields."""
     by = [*by, *data_columns(members, by)]
     return [row for group in grouped(members, by) for row in _rows(group, by)]
 
 
 def data_columns(members: list[Record], by: list[str]) -> list[str]:
-    """Gives what else must label the rows, so that no two stand side by side on different data.
+    """Returns the settings that must be added to `by`, so that no row pools different data.
 
     Each language has its own lengths and sizes, which need a column only if they vary within it.
     """
@@ -76,12 +93,14 @@ def data_columns(members: list[Record], by: list[str]) -> list[str]:
 
 
 def _differ_in_strings(members: list[Record], columns: list[str]) -> bool:
-    """A file may have changed under its name, and a sampler between releases."""
-    one_name = grouped((member for member in members if member["files"]), _NAMING_FILES)
-    one_draw = grouped(members, [*columns, "data_seed"])
-    return any(_varies(g, "files") for g in one_name) or any(
-        _varies(g, "strings") for g in one_draw
-    )
+    """Says whether equal settings gave different strings.
+
+    A file may have changed under its name, and a sampler between releases.
+    """
+    from_files = [member for member in members if member["files"]]
+    if any(_varies(group, "files") for group in grouped(from_files, _NAMING_FILES)):
+        return True
+    return any(_varies(group, "strings") for group in grouped(members, [*columns, "data_seed"]))
 
 
 def _varies(members: list[Record], name: str) -> bool:
@@ -89,23 +108,26 @@ def _varies(members: list[Record], name: str) -> bool:
 
 
 def overlap_note(rows: list[Record]) -> str:
-    """Warns of the languages whose scores are in part on strings that the models have seen."""
+    """Returns a warning if some scores are on strings that the models have seen, or else ""."""
     seen = [row for row in rows if row["shared"] or row["validation_shared"]]
     if not seen:
         return ""
     names = ", ".join(dict.fromkeys(str(row["lang"]) for row in seen if "lang" in row))
+    which = f" ({names})" if names else ""
     return (
-        f"Not disjoint{names and f' ({names})'}: the validation split, or a bin marked (seen), "
+        f"Not disjoint{which}: the validation split, or a bin marked (seen), "
         "repeats training strings, so a score there shows no generalisation."
     )
 
 
 def labels_of(row: Record) -> Record:
-    """Gives the settings that an aggregated row was grouped by."""
+    """Returns the settings by which an aggregated row was grouped, which precede its `bin`."""
     return dict(itertools.takewhile(lambda item: item[0] != "bin", row.items()))
 
 
 def grouped(members: Iterable[Record], names: Sequence[str]) -> list[list[Record]]:
+    """Groups records by these fields. The groups are sorted by their values, with None first."""
+
     def key(member: Record) -> tuple:
         return tuple((member[name] is not None, member[name]) for name in names)
 
@@ -113,19 +135,30 @@ def grouped(members: Iterable[Record], names: Sequence[str]) -> list[list[Record
 
 
 def chosen_on_validation(group: list[Record]) -> tuple[list[Record], str]:
-    """Gives the members of the best configuration, and what tells it from the others."""
+    """Picks the configuration of a group that is best on validation.
+
+    Returns:
+        Its members, and the settings that tell it from the others, as in "d_model=8 lr=0.01".
+    """
     chosen = max(grouped(group, CONFIGURATION), key=validation_merit)
-    return chosen, " ".join(f"{n}={chosen[0][n]}" for n in CONFIGURATION if _varies(group, n))
+    varied = [name for name in CONFIGURATION if _varies(group, name)]
+    return chosen, " ".join(f"{name}={chosen[0][name]}" for name in varied)
 
 
 def samples_of(members: list[Record], field: str) -> list[float]:
-    """Members trained on the same strings are not independent samples of the data."""
-    if len(by_data := grouped(members, ["data_seed"])) > 1:
+    """Returns independent samples of a score, for a confidence interval.
+
+    Members that trained on the same strings are not independent samples of the data. So if there
+    are several data seeds, each gives one sample, which is the mean of its members.
+    """
+    by_data = grouped(members, ["data_seed"])
+    if len(by_data) > 1:
         return [_mean(same, field) for same in by_data]
     return [member[field] for member in members]
 
 
 def _rows(group: list[Record], by: list[str]) -> list[Record]:
+    """Returns one group's rows, from its shortest bin to its longest."""
     chosen, settings = chosen_on_validation(group)
     rows = []
     for number, lengths in bins_of(chosen):
@@ -162,13 +195,17 @@ def _rows(group: list[Record], by: list[str]) -> list[Record]:
 
 
 def papers_score(members: list[Record], number: int) -> float | None:
-    """Is None on a bin that `eval` added, as only the selected epoch was scored there."""
-    best = [member[field] for member in members if (field := f"best_bin{number}") in member]
+    """Returns the mean of the five best members on bin `number`, each at its best epoch.
+
+    It is None on a bin that `eval` added, as only the selected epoch was scored there.
+    """
+    field = f"best_bin{number}"
+    best = [member[field] for member in members if field in member]
     return statistics.fmean(sorted(best, reverse=True)[:PAPER_BEST]) if best else None
 
 
 def _proved(members: list[Record], number: int) -> float | None:
-    """Is None until `prove` has looked at one of them. Any that it has not are not proved."""
+    """Returns the share of members proved right on a bin, or None if `prove` has seen none."""
     proofs = [member.get(f"proved_bin{number}") for member in members]
     return None if set(proofs) == {None} else statistics.fmean(map(bool, proofs))
 
@@ -178,23 +215,63 @@ def _mean(members: list[Record], field: str) -> float:
 
 
 def mean_if_all(members: list[Record], field: str) -> float | None:
+    """Returns the mean of a field, or None if any member has no value for it."""
     return None if any(member[field] is None for member in members) else _mean(members, field)
 
 
 def validation_merit(
     members: list[Record], accuracy: str = "validation_accuracy"
 ) -> tuple[float, float]:
-    """Higher is better: the mean accuracy, and then the mean loss."""
+    """Returns a key that is higher for better members: by mean accuracy, and then by loss."""
     losses = [math.inf if m["validation_loss"] is None else m["validation_loss"] for m in members]
     return _mean(members, accuracy), -statistics.fmean(losses)
 
 
 def interval(samples: list[float]) -> tuple[float | None, float | None]:
-    """Student's 95% interval for the mean, cut to [0, 1]. One sample has none."""
-    from scipy.special import stdtrit  # slow to import, and `jflt --help` loads this module
+    """Returns Student's 95% interval for the mean, cut to [0, 1]. One sample has none."""
+    from scipy.special import stdtrit  # It is slow to import, and `--help` loads this module.
 
     if len(samples) < 2:
         return None, None
     error = statistics.stdev(samples) / math.sqrt(len(samples))
     mean, half = statistics.fmean(samples), float(stdtrit(len(samples) - 1, 0.975)) * error
     return max(0.0, mean - half), min(1.0, mean + half)
+
+
+class Rule(NamedTuple):
+    """A paper's way to get one score from many members. Each such rule looks at the test strings.
+
+    Attributes:
+        text: Describes the rule in a report.
+        apply: Takes the members, the prefix of the field with their score ("selected" or
+            "tokens"), and a bin's number. It returns None if no member qualifies.
+    """
+
+    text: str
+    apply: Callable[[list[Record], str, int], float | None]
+
+
+def _best_seed(members: list[Record], field: str, number: int) -> float:
+    return max(member.get(f"{field}_bin{number}", 0.0) for member in members)
+
+
+def _fitted_seeds(members: list[Record], field: str, number: int) -> float | None:
+    fitted = [m for m in members if m["selected_bin0"] == 1 and f"{field}_bin{number}" in m]
+    means = (
+        statistics.fmean(member[f"{field}_bin{number}"] for member in same)
+        for same in grouped(fitted, CONFIGURATION)
+    )
+    return max(means, default=None)
+
+
+RULES = {
+    "best five": Rule(
+        "the mean of the five best runs, each at its best epoch",
+        lambda members, _, number: papers_score(members, number),
+    ),
+    "best seed": Rule("the best of all seeds and settings", _best_seed),
+    "fitted seeds": Rule(
+        "the mean of the seeds that are perfect on the first bin, at the best settings",
+        _fitted_seeds,
+    ),
+}

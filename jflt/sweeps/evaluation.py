@@ -1,4 +1,7 @@
-"""`evaluate`: scores every run of a sweep on further bins, and stores the scores."""
+"""`jflt.evaluate`: scores every run of a sweep on further bins of lengths, without training.
+
+The scores are stored in each run's folder, where records.py finds them for `table` and `compare`.
+"""
 
 import os
 from collections.abc import Callable
@@ -35,7 +38,7 @@ def evaluate(
         data_seed: As for `Run.evaluate`.
         engine: As for `jflt.restore`.
         lang: As for `jflt.restore`, for the runs whose language is code.
-        model: As for `jflt.restore`, for the runs whose model is your own.
+        model: As for `jflt.restore`, for the runs whose model is custom.
 
     Returns:
         "scores": the records of `Run.evaluate`, each with its "point". "skipped": the reason for
@@ -43,32 +46,48 @@ def evaluate(
 
     Raises:
         UsageError: A value is malformed, the folder holds no results, or no run can be scored.
+
+    Example:
+        jflt.evaluate("sweeps/first", "201-400")
+        rows = jflt.table("sweeps/first")  # It has a row for the new bin.
     """
-    drawn = {"test_size": test_size, "sampler": sampler, "data_seed": data_seed}
+    sampling = {"test_size": test_size, "sampler": sampler, "data_seed": data_seed}
     restoring = {"engine": engine, "lang": lang, "model": model}
-    return evaluate_observed(folder, bins, drawn, restoring, lambda *_: None)
+    return evaluate_observed(folder, bins, sampling, restoring, lambda *_: None)
 
 
 def evaluate_observed(
-    folder: Any, bins: Any, drawn: Record, restoring: Record, observe: Callable[[int, int], None]
+    folder: Any, bins: Any, sampling: Record, restoring: Record, observe: Callable[[int, int], None]
 ) -> Record:
+    """Does the work of `evaluate`, and reports its progress.
+
+    Args:
+        folder: As for `evaluate`.
+        bins: As for `evaluate`.
+        sampling: Its `test_size`, `sampler` and `data_seed`. Any of them may be None or absent.
+        restoring: Its `engine`, `lang` and `model`.
+        observe: Is called before each point with the points done and their total.
+    """
     if bins is None:
         raise UsageError("give the further bins to store, as in --bins=201-400.")
     windows = parse_setting("bins", bins)
-    drawn = {name: parse_setting(name, own) for name, own in drawn.items() if own is not None}
-    folders, scores, skipped = read_results(parsing.path(folder)).folders, [], {}
+    sampling = {
+        name: parse_setting(name, value) for name, value in sampling.items() if value is not None
+    }
+    folders = read_results(parsing.path(folder)).folders
+    scores: list[Record] = []
+    skipped: dict[str, str] = {}
     for number, (point, path) in enumerate(folders.items()):
         observe(number, len(folders))
         try:
             run = restore_if_code(path, **restoring)
-            own = run.evaluate(windows, **drawn)
+            records = run.evaluate(windows, **sampling)
         except UsageError as error:
             skipped[point] = str(error)
             continue
-        evaluations.write(path, drawn, own, run.result["members"])
-        scores += [{"point": point} | record for record in own]
+        evaluations.write(path, sampling, records, run.result["members"])
+        scores += [{"point": point} | record for record in records]
     if not scores:
-        raise UsageError(
-            f"no run could be scored: {next(iter(skipped.values()), 'none has begun.')}"
-        )
+        reason = next(iter(skipped.values()), "none has begun.")
+        raise UsageError(f"no run could be scored: {reason}")
     return {"scores": scores, "skipped": skipped}

@@ -1,4 +1,10 @@
-"""Expands axes and a file of points into the distinct runs that they ask for."""
+"""Expands the axes of a sweep into the distinct runs that they ask for.
+
+An *axis* is a setting with a list of alternatives, such as `--pos=none,sin`. `expand` takes every
+combination of the axes and resolves it into an experiment. A combination that is impossible is
+skipped, and combinations that are the same run, such as an LSTM under two `--pos`, become one
+point. Seeds and learning rates are not axes: they are the members of each point.
+"""
 
 import collections
 import dataclasses
@@ -24,13 +30,22 @@ from jflt.training.recipe import OPTIMIZERS
 
 MAX_POINTS = 200_000
 AXES = [name for name in SETTINGS if name not in ("out", "threads")]
-_ENSEMBLE = ("lr", "seeds")  # their lists are the members of a point, not axes
+_ENSEMBLE = ("lr", "seeds")  # Their lists are the members of a point, and not axes.
+_COMMAS_ARE_LITERAL = ("bins", "alphabet", "data", "columns")
 
 Points = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 
 
 @dataclasses.dataclass(frozen=True)
 class Point:
+    """One run of a sweep.
+
+    Attributes:
+        name: The name of its folder.
+        experiment: Its resolved settings.
+        plan: The epochs or steps wanted of each member, by seed and learning rate.
+    """
+
     name: str
     experiment: Experiment
     plan: Plan
@@ -38,36 +53,58 @@ class Point:
 
 @dataclasses.dataclass(frozen=True)
 class Grid:
+    """The points of a sweep, and what became of the other combinations.
+
+    Attributes:
+        points: The distinct runs.
+        skipped: The number of impossible combinations, by their reason.
+        duplicates: The number of combinations that are the same run as an earlier one.
+    """
+
     points: list[Point]
-    skipped: collections.Counter[str]  # impossible combinations, by their reason
-    duplicates: int  # combinations that are the same run as an earlier one
+    skipped: collections.Counter[str]
+    duplicates: int
 
 
 def expand(
     axes: Mapping[str, Any], listed: Points | None = None, optional_args: bool = False
 ) -> Grid:
-    """Each listed point is crossed with the axes that it does not set itself."""
+    """Returns the grid of all combinations of the axes.
+
+    Args:
+        axes: The alternatives of each setting, as a list, a range or text with commas.
+        listed: A JSON Lines file or dictionaries, with the settings of one point each. Each is
+            crossed with the axes that it does not set itself.
+        optional_args: Whether to drop the `model_args` that a point's model lacks. Otherwise
+            such a point is skipped.
+
+    Raises:
+        UsageError: A value is malformed, or the grid is too large.
+        ImpossibleConfigError: No combination is possible.
+    """
     values = {choose("setting", name, AXES): value for name, value in axes.items()}
     values = {name: _axis_values(name, value) for name, value in values.items()}
     points: dict[str, Point] = {}
     skipped: collections.Counter[str] = collections.Counter()
     combinations = 0
-    for where, own in [("", {})] if listed is None else _read_points(listed):
+    listed_points = [("", {})] if listed is None else _read_points(listed)
+    for where, fixed in listed_points:
         try:
-            crossed = values | {choose("setting", name, AXES): [own[name]] for name in own}
+            crossed = values | {choose("setting", name, AXES): [fixed[name]] for name in fixed}
             combinations += math.prod(map(len, crossed.values()))
-            _require_few(combinations)
+            _check_size(combinations)
             for experiment in _experiments(crossed, skipped, optional_args):
-                _add(points, experiment)
+                _add_point(points, experiment)
         except UsageError as error:
             raise UsageError(f"{where}{error}") from error
     if not points:
         reason = next(iter(skipped), "it is empty.")
         raise ImpossibleConfigError(f"the grid has no possible point: {reason}")
-    return Grid(list(points.values()), skipped, combinations - skipped.total() - len(points))
+    duplicates = combinations - skipped.total() - len(points)
+    return Grid(list(points.values()), skipped, duplicates)
 
 
-def _require_few(points: int) -> None:
+def _check_size(points: int) -> None:
     if points > MAX_POINTS:
         raise UsageError(f"the grid has more than {MAX_POINTS:,} points; split it.")
 
@@ -75,24 +112,15 @@ def _require_few(points: int) -> None:
 def _experiments(
     axes: dict[str, list[Any]], skipped: collections.Counter[str], optional_args: bool
 ) -> Iterator[Experiment]:
+    """Yields the experiment of each combination, and counts the impossible ones in `skipped`."""
     from jflt.runs.api import prepare  # It needs JAX, and `--help` loads this module.
 
-    decaying = [
-        n for n in OPTIMIZERS if OPTIMIZERS[n].weight_decay and n in axes.get("optimizer", ())
-    ]
     for combination in itertools.product(*axes.values()):
         chosen = dict(zip(axes, combination, strict=True))
-        if decaying and chosen["optimizer"] not in decaying:
-            chosen.pop("weight_decay", None)  # It was meant for the others.
-        if "init_from" in chosen and not chosen["init_from"] and any(axes["init_from"]):
-            chosen |= {"freeze": False, "init_member": None}  # They were meant for the others.
-        if len(axes.get("lang", ())) > 1 and not takes_alphabet(chosen["lang"]):
-            chosen.pop("alphabet", None)  # it was meant for the others
-        if len(axes.get("model", ())) > 1 and "model_args" in chosen:
-            chosen["model_args"] = _args_meant_for(chosen["model"], chosen["model_args"], axes)
+        _drop_what_is_meant_for_others(chosen, axes)
         if optional_args and "model_args" in chosen:
             spec = find_model(chosen.get("model", usual_value("model")))
-            chosen["model_args"] = heeded_args(
+            chosen["model_args"] = accepted_args(
                 spec, chosen.get("pos", "none"), chosen["model_args"]
             )
         try:
@@ -101,24 +129,55 @@ def _experiments(
             skipped[str(error)] += 1
 
 
+def _drop_what_is_meant_for_others(chosen: dict[str, Any], axes: dict[str, list[Any]]) -> None:
+    """Removes from one combination the settings that only apply to other values of some axis.
+
+    For example, `--optimizer=adam,adamw --weight_decay=0.1` means the decay for AdamW alone.
+    """
+    optimizers = axes.get("optimizer", ())
+    decaying = [name for name in OPTIMIZERS if name in optimizers and OPTIMIZERS[name].weight_decay]
+    if decaying and chosen["optimizer"] not in decaying:
+        chosen.pop("weight_decay", None)
+    if "init_from" in chosen and not chosen["init_from"] and any(axes["init_from"]):
+        chosen.update(freeze=False, init_member=None)
+    if len(axes.get("lang", ())) > 1 and not takes_alphabet(chosen["lang"]):
+        chosen.pop("alphabet", None)
+    if len(axes.get("model", ())) > 1 and "model_args" in chosen:
+        chosen["model_args"] = _args_meant_for(chosen["model"], chosen["model_args"], axes)
+
+
 def _args_meant_for(model: Any, args: ModelArgs, axes: dict[str, list[Any]]) -> ModelArgs:
-    """Drops the options that are meant for a user's module, or not for it. Misspelt ones stay."""
-    spec, listed = find_model(model), map(find_model, axes["model"])
-    others = {name for other in listed if not other.shares_options for name in other.option_names}
+    """Drops the options that are meant for the other models of the axis.
+
+    A custom model loses the options of built-in models, and any model loses those of the custom
+    ones. A misspelt option stays, so that it is reported.
+    """
+    spec = find_model(model)
+    of_others: set[str] = set()
+    for other in map(find_model, axes["model"]):
+        if not other.shares_options:
+            of_others.update(other.option_names)
     if not spec.shares_options:
-        others |= all_options().keys()
-    return tuple(pair for pair in args if pair[0] in spec.option_names or pair[0] not in others)
+        of_others.update(all_options())
+    unwanted = of_others - set(spec.option_names)
+    return tuple((name, value) for name, value in args if name not in unwanted)
 
 
-def heeded_args(spec: ModelSpec, pos: str, args: ModelArgs) -> ModelArgs:
-    """Drops the built-in options that this model and scheme lack. Misspelt ones stay."""
-    own = set(spec.option_names)
-    if scheme := POSITIONS.get(str(spec.fixed.get("pos", pos))):
-        own |= {option.name for option in scheme.options}
-    return tuple(pair for pair in args if pair[0] in own or pair[0] not in all_options())
+def accepted_args(spec: ModelSpec, pos: str, args: ModelArgs) -> ModelArgs:
+    """Drops the built-in options that this model and positional scheme do not have.
+
+    A misspelt option stays, so that it is reported.
+    """
+    accepted = set(spec.option_names)
+    scheme = POSITIONS.get(str(spec.fixed.get("pos", pos)))
+    if scheme:
+        accepted |= {option.name for option in scheme.options}
+    unwanted = all_options().keys() - accepted
+    return tuple((name, value) for name, value in args if name not in unwanted)
 
 
-def _add(points: dict[str, Point], experiment: Experiment) -> None:
+def _add_point(points: dict[str, Point], experiment: Experiment) -> None:
+    """Adds an experiment. If its run is there already, each member gets the longer training."""
     name = folder_name(experiment)
     plan = points.setdefault(name, Point(name, experiment, {})).plan
     for key, wanted in experiment.ensemble.plan().items():
@@ -126,29 +185,32 @@ def _add(points: dict[str, Point], experiment: Experiment) -> None:
 
 
 def _axis_values(name: str, given: Any) -> list[Any]:
-    """A list or range holds alternatives, and so does text with commas, as in a flag."""
+    """Returns the parsed alternatives that a list, a range or text with commas holds."""
     if isinstance(given, range):
-        _require_few(len(given[: MAX_POINTS + 1]))
+        _check_size(len(given[: MAX_POINTS + 1]))
     listed = list(given) if isinstance(given, list | range) else [given]
     if name in _ENSEMBLE:
-        return [
-            parse_setting(name, [part for value in listed for part in parsing.items(name, value)])
-        ]
+        members = [item for value in listed for item in parsing.items(name, value)]
+        return [parse_setting(name, members)]
     alternatives = []
     for value in listed:
         alternatives += _split_text(name, value)
-        _require_few(len(alternatives))
+        _check_size(len(alternatives))
     if not alternatives:
         raise UsageError(f"{name} is empty; give at least one value.")
     if len(alternatives) > 1 and SETTINGS[name].metadata["group"] == "execution":
-        raise UsageError(f"{name} is not part of a run's identity; give each its own --out.")
+        raise UsageError(
+            f"{name} cannot be an axis, as it is not part of a run's identity; "
+            "run a sweep for each value, with its own --out."
+        )
     return [parse_setting(name, value) for value in alternatives]
 
 
 def _split_text(name: str, value: Any) -> list[Any]:
-    if not isinstance(value, str) or name in ("bins", "alphabet", "data", "columns"):
+    """Splits the text of a flag into its alternatives. Any other value is one alternative."""
+    if not isinstance(value, str) or name in _COMMAS_ARE_LITERAL:
         return [value]
-    if name == "lang" and "regex:" in value:  # the pattern runs to the end, commas and all
+    if name == "lang" and "regex:" in value:  # The pattern runs to the end, with any commas.
         names, prefix, pattern = value.partition("regex:")
         return [*filter(None, map(str.strip, names.split(","))), prefix + pattern]
     if name == "model_args":
@@ -170,20 +232,21 @@ def _model_args_grid(text: str) -> list[dict[str, str]]:
         elif name is None:
             raise UsageError(f"model_args takes name=value pairs, not {part!r}.")
         options.setdefault(name, []).append(part)
-    _require_few(math.prod(map(len, options.values())))
+    _check_size(math.prod(map(len, options.values())))
     return [
         dict(zip(options, values, strict=True)) for values in itertools.product(*options.values())
     ]
 
 
 def _read_points(listed: Points) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    """Gives each point, after the words that locate it in an error."""
+    """Yields each listed point, after the words that locate it in an error message."""
     if not isinstance(listed, str | os.PathLike):
-        yield from ((f"point {number}: ", point) for number, point in enumerate(listed, start=1))
+        for number, point in enumerate(listed, start=1):
+            yield f"point {number}: ", point
         return
     for number, line in read_lines(os.fspath(listed)):
-        where = f"{listed}, line {number}: "
-        point = parse_json_line(line, where.removesuffix(": "))
+        where = f"{listed}, line {number}"
+        point = parse_json_line(line, where)
         if not isinstance(point, dict):
-            raise UsageError(f'{where}a point is one object, such as {{"lang": "parity"}}.')
-        yield where, point
+            raise UsageError(f'{where}: a point is one object, such as {{"lang": "parity"}}.')
+        yield f"{where}: ", point

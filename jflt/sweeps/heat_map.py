@@ -1,4 +1,7 @@
-"""The figure of a table: languages by models."""
+"""Draws the rows of `jflt.table` as a heat map, with languages down the side and models across.
+
+It is apart from table.py so that printing a table does not load Matplotlib.
+"""
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -14,40 +17,47 @@ _BINS = ("shortest bin", "longest bin")
 
 def heat_map(rows: list[Record]) -> Figure:
     """Draws the selected accuracy by language and model, in the shortest and the longest bin."""
-    cells = {}
-    for group in grouped(rows, list(labels_of(rows[0]))):
-        first = group[0]
-        data = [
-            f"{name}={value}" for name, value in labels_of(first).items() if name not in DEFAULT_BY
-        ]
-        model = first["model"]
-        if has_setting(model, "pos"):
-            model += f"\n{first['pos']}"
-        cells[" ".join([first["lang"], *data]), model] = first, group[-1]
+    cells = _cells(rows)
     languages, models = (sorted(set(names)) for names in zip(*cells, strict=True))
-    lines = [wrapped(label, 30) for label in languages]
-    columns = [wrapped(label, 12) for label in models]
-    widest = max(len(part) for label in lines for part in label.split("\n"))
-    row = 0.15 + 0.15 * max(label.count("\n") + 1 for label in lines)
-    size = (0.8 + 0.04 * widest + 0.95 * len(models), 1.6 + row * len(languages))
+    row_labels = [wrapped(label, 30) for label in languages]
+    column_labels = [wrapped(label, 12) for label in models]
+    widest = max(len(part) for label in row_labels for part in label.split("\n"))
+    row_height = 0.15 + 0.15 * max(label.count("\n") + 1 for label in row_labels)
+    # A panel grows with its labels and its cells. The sizes are in inches.
+    size = (0.8 + 0.04 * widest + 0.95 * len(models), 1.6 + row_height * len(languages))
     figure, all_axes = panels(2, 2, size, sharey=True)
     for index, (axes, title) in enumerate(zip(all_axes, _BINS, strict=True)):
         values = np.full((len(languages), len(models)), np.nan)
-        for (language, model), ends in cells.items():
-            y, x, accuracy = languages.index(language), models.index(model), ends[index]["selected"]
+        for (language, model), by_bin in cells.items():
+            y, x = languages.index(language), models.index(model)
+            accuracy = by_bin[index]["selected"]
             values[y, x] = 100 * accuracy
             axes.text(
                 x,
                 y,
-                percent(accuracy) + ("\nnot finite" if ends[index].get("not_finite") else ""),
+                percent(accuracy) + ("\nnot finite" if by_bin[index].get("not_finite") else ""),
                 ha="center",
                 va="center",
                 color="black" if accuracy > 0.6 else "white",
             )
         image = axes.imshow(values, "viridis", vmin=0, vmax=100, aspect="auto")
-        axes.set_xticks(range(len(models)), columns, fontsize=8)
-        axes.set_yticks(range(len(languages)), lines)
+        axes.set_xticks(range(len(models)), column_labels, fontsize=8)
+        axes.set_yticks(range(len(languages)), row_labels)
         axes.set(title=title, xlabel="model")
     all_axes[0].set(ylabel="language")
     figure.colorbar(image, ax=all_axes, label="strings right, %")
     return figure
+
+
+def _cells(rows: list[Record]) -> dict[tuple[str, str], tuple[Record, Record]]:
+    """Returns the rows of the shortest and the longest bin, by the labels of language and model."""
+    cells = {}
+    for group in grouped(rows, list(labels_of(rows[0]))):
+        shortest, longest = group[0], group[-1]
+        labels = labels_of(shortest)
+        data = [f"{name}={value}" for name, value in labels.items() if name not in DEFAULT_BY]
+        language, model = " ".join([shortest["lang"], *data]), shortest["model"]
+        if has_setting(model, "pos"):
+            model += f"\n{shortest['pos']}"
+        cells[language, model] = shortest, longest
+    return cells

@@ -1,6 +1,10 @@
-"""What a sweep folder holds beside its runs: the grids that were asked for, and failures.
+"""What a sweep folder holds beside its runs: the grids that were asked for, and the failures.
 
-Every file is named after its content or its point, so folders merge by copying.
+    grids/HASH.json       the points of one grid, with the training wanted of each member
+    failures/POINT.json   the error and traceback of a point, until that point succeeds
+
+With these, `table` can say what is missing and why. Every file is named after its content or its
+point, so the folders of several machines can be merged by copying.
 """
 
 import contextlib
@@ -16,6 +20,7 @@ _GRIDS, _FAILURES = "grids", "failures"
 
 
 def record_grid(folder: Path, grid: Grid) -> None:
+    """Stores which members the grid asks for. It creates the sweep's folder if necessary."""
     if (folder / files.CONFIG).exists() and (folder / files.HISTORY).exists():
         raise UsageError(f"{folder} is one run's folder; give the sweep a folder of its own.")
     points = {
@@ -30,7 +35,7 @@ def record_grid(folder: Path, grid: Grid) -> None:
 
 
 def expected_members(folder: Path) -> dict[str, dict[tuple[int, float], int]]:
-    """Gives for each point the epochs, or steps, that any grid asked of each member."""
+    """Returns the most epochs or steps that any grid asked for, by point and by (seed, lr)."""
     expected: dict[str, dict[tuple[int, float], int]] = {}
     for path in sorted(folder.glob(f"{_GRIDS}/*.json")):
         with files.reading(path):
@@ -42,8 +47,9 @@ def expected_members(folder: Path) -> dict[str, dict[tuple[int, float], int]]:
 
 
 def record_outcome(folder: Path, point: str, error: str | None, trace: str = "") -> None:
+    """Stores a point's error or, if `error` is None, removes the one that was stored."""
     path = folder / _FAILURES / f"{point}.json"
-    with contextlib.suppress(OSError, files.UnwritableError):  # the failure may be a full disk
+    with contextlib.suppress(OSError, files.UnwritableError):  # The failure may be a full disk.
         if error is None:
             path.unlink(missing_ok=True)
         else:
@@ -52,5 +58,6 @@ def record_outcome(folder: Path, point: str, error: str | None, trace: str = "")
 
 
 def failure(folder: Path, point: str) -> str | None:
+    """Returns the stored error message of a point, if it has one."""
     path = folder / _FAILURES / f"{point}.json"
     return files.read_document(path).get("error") if path.exists() else None

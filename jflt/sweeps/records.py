@@ -1,4 +1,10 @@
-"""Reads the results under a folder as one flat record a member, and finds what is missing."""
+"""Reads the results under a folder as one flat record for each member, and finds what is missing.
+
+A record holds only scalars, so that it can be grouped, and written as a row of CSV. It has the
+run's settings, the member's `seed`, `lr` and `status`, its validation scores, and for test bin
+number N such fields as `selected_binN`, `best_binN` and `constant_binN`. These records are what
+`jflt table --members` prints, and what aggregate.py and `compare` start from.
+"""
 
 import collections
 import dataclasses
@@ -26,16 +32,29 @@ _ENDED_EARLY = ("stopped", "stalled", "diverged")
 
 @dataclasses.dataclass(frozen=True)
 class Results:
+    """What some folders of runs hold.
+
+    Attributes:
+        members: A flat record for each member, finished or not.
+        missing: The reason for each point that is absent, damaged, failed or unfinished.
+        folders: The run folder of each point that has results.
+    """
+
     members: list[Record]
-    missing: dict[str, str]  # points that are not whole, each with the reason
-    folders: dict[str, Path]  # by point, for those that have results
+    missing: dict[str, str]
+    folders: dict[str, Path]
 
     def finished(self) -> list[Record]:
-        """A member that two folders hold counts once."""
-        done = (member for member in self.members if member["status"] != "unfinished")
-        return list({repr(member | {"point": "", "member": 0}): member for member in done}.values())
+        """Returns the members that have ended. One that two folders hold counts once."""
+        distinct = {}
+        for member in self.members:
+            if member["status"] != "unfinished":
+                without_location = member | {"point": "", "member": 0}
+                distinct[repr(without_location)] = member
+        return list(distinct.values())
 
     def only(self, points: Set[str]) -> "Results":
+        """Returns the results of these points."""
         return Results(
             [member for member in self.members if member["point"] in points],
             {point: why for point, why in self.missing.items() if point in points},
@@ -44,14 +63,22 @@ class Results:
 
 
 def read_results(*folders: Path) -> Results:
-    """Each folder is a sweep's, any folder of runs, or one run."""
-    parts = [_read_folder(folder, f"{folder}/" * (len(folders) > 1)) for folder in folders]
-    members = [member for part in parts for member in part.members]
-    return Results(
-        _with_further_bins(_with_distinct_names(members)),
-        {point: why for part in parts for point, why in part.missing.items()},
-        {point: path for part in parts for point, path in part.folders.items()},
-    )
+    """Reads the results in folders, each of which is a sweep's, any folder of runs, or one run.
+
+    With several folders, a point's name starts with its folder.
+
+    Raises:
+        UsageError: A folder does not exist, or holds no results.
+    """
+    members: list[Record] = []
+    missing: dict[str, str] = {}
+    paths: dict[str, Path] = {}
+    for folder in folders:
+        results = _read_folder(folder, prefix=f"{folder}/" if len(folders) > 1 else "")
+        members += results.members
+        missing |= results.missing
+        paths |= results.folders
+    return Results(_with_further_bins(_with_distinct_names(members)), missing, paths)
 
 
 def _read_folder(folder: Path, prefix: str) -> Results:
@@ -65,41 +92,50 @@ def _read_folder(folder: Path, prefix: str) -> Results:
     if not runs and not expected:
         raise UsageError(f"{folder} holds no results; give the folder that sweep wrote.")
 
-    members, missing, paths = [], {}, dict[str, Path]()
+    members: list[Record] = []
+    missing: dict[str, str] = {}
+    paths: dict[str, Path] = {}
     for name in sorted(runs.keys() | expected.keys()):
+        point = prefix + name
         path = runs.get(name, folder / name) / files.RESULT
         try:
-            own = _members_of(prefix + name, path, read_result(path)) if path.exists() else []
+            stored = _members_of(point, path, read_result(path)) if path.exists() else []
         except files.DamagedError as error:
-            missing[prefix + name] = str(error)
+            missing[point] = str(error)
             continue
-        members += own
-        paths |= {prefix + name: path.parent} if own else {}
-        plan = {(m["seed"], m["lr"]): 0 for m in own} | expected.get(name, {})
-        whole = sum(_is_whole(member, plan[member["seed"], member["lr"]]) for member in own)
-        if whole < len(plan) or not plan:
-            error_text = ledger.failure(folder, name)
-            missing[prefix + name] = (
-                f"failed: {error_text}"
-                if error_text
-                else f"{whole} of {len(plan) or 'its'} members finished; run its command again"
-            )
+        if stored:
+            members += stored
+            paths[point] = path.parent
+        # A member that no grid lists is complete whenever it has ended.
+        plan = {(m["seed"], m["lr"]): 0 for m in stored} | expected.get(name, {})
+        complete = sum(_is_complete(m, plan[m["seed"], m["lr"]]) for m in stored)
+        if complete < len(plan) or not plan:
+            failure = ledger.failure(folder, name)
+            wanted = len(plan) or "its"
+            unfinished = f"{complete} of {wanted} members finished; run its command again"
+            missing[point] = f"failed: {failure}" if failure else unfinished
     return Results(members, missing, paths)
 
 
 def _with_further_bins(members: list[Record]) -> list[Record]:
-    """Numbers the bins that `eval` stored, after those of every run, and alike in all of them."""
+    """Turns the scores that `eval` stored, which wait under "further", into flat fields.
+
+    Those bins are numbered after the test bins of every run, and alike in all the members.
+    """
     further = [member.pop("further") for member in members]
     first = max((member["bins"].count(",") + 1 for member in members), default=0)
-    numbers = {key: n for n, key in enumerate(sorted(set().union(*further)), start=first)}
-    for member, own in zip(members, further, strict=True):
-        for key, score in own.items():
-            fields = _of_split(score | {"name": key[1]}, score) | {"lengths": window(key[0])}
-            member |= {f"{name}_bin{numbers[key]}": value for name, value in fields.items()}
+    all_bins = sorted(set().union(*further))
+    numbers = {key: number for number, key in enumerate(all_bins, start=first)}
+    for member, scores in zip(members, further, strict=True):
+        for (lengths, name), score in scores.items():
+            fields = _bin_fields(score | {"name": name}, score) | {"lengths": window(lengths)}
+            number = numbers[lengths, name]
+            member |= {f"{field}_bin{number}": value for field, value in fields.items()}
     return members
 
 
-def _of_split(split: Record, scores: Record) -> Record:
+def _bin_fields(split: Record, scores: Record) -> Record:
+    """Returns a member's fields for one test bin, without their suffix `_binN`."""
     return {
         "selected": scores.get("accuracy"),
         "tokens": scores.get("token_accuracy"),
@@ -112,7 +148,7 @@ def _of_split(split: Record, scores: Record) -> Record:
 
 
 def share_seen(split: Record) -> float:
-    """Gives the fraction of a split's distinct strings that an earlier split has too.
+    """Returns the fraction of a split's distinct strings that an earlier split has too.
 
     Args:
         split: One of the `splits` of a result, or a record of `Run.evaluate`. Its `shared` counts
@@ -125,7 +161,7 @@ def share_seen(split: Record) -> float:
 
 
 def failed_bin(member: Record) -> list[int] | None:
-    """Gives the lengths of the shortest bin in which a member gets a string wrong.
+    """Returns the lengths of the shortest bin in which a member gets a string wrong.
 
     Args:
         member: One of `Results.members`. The bins that `eval` stored count too.
@@ -141,61 +177,68 @@ def failed_bin(member: Record) -> list[int] | None:
 
 
 def _with_distinct_names(members: list[Record]) -> list[Record]:
-    """Different languages may share a name, such as that of a file; so do versions of a model."""
-    for setting, mark in (("lang", "language"), ("model", "model_code")):
-        kinds = collections.Counter(name for name, _ in {(m[setting], m[mark]) for m in members})
+    """Adds a fingerprint to the name of a language or model where that name is ambiguous.
+
+    Different languages may share a name, such as that of a file, and so do the versions of a custom
+    model.
+    """
+    for setting, exact in (("lang", "language"), ("model", "model_code")):
+        versions = collections.Counter(
+            name for name, _ in {(m[setting], m[exact]) for m in members}
+        )
         for member in members:
-            fingerprint = member.pop(mark).rpartition("#")[2]
-            if kinds[member[setting]] > 1:
+            fingerprint = member.pop(exact).rpartition("#")[2]
+            if versions[member[setting]] > 1:
                 member[setting] += f" ({fingerprint[:6]})"
     return members
 
 
-def _is_whole(member: Record, wanted: int) -> bool:
+def _is_complete(member: Record, wanted: int) -> bool:
+    """Says whether a member has ended early, or has had the epochs or steps that are wanted."""
     done = member["steps" if member["max_steps"] else "epochs"]
     return member["status"] != "unfinished" and (member["status"] != "done" or done >= wanted)
 
 
 def members_of_run(folder: Path, result: Record) -> list[Record]:
-    """Gives the flat records of a run that is already open, with the bins that `eval` stored."""
+    """Returns the flat records of a run that is already open, with the bins that `eval` stored."""
     return _with_further_bins(_members_of(folder.name, folder / files.RESULT, result))
 
 
 def _members_of(point: str, path: Path, result: Record) -> list[Record]:
+    """Flattens one run's `result`, which was read from `path`, into a record for each member."""
     with files.reading(path):
         shared = {"point": point, "language": result["language"]} | _flat_settings(result["config"])
         shared["recipe_version"] = shared.get("recipe_version") or CURRENT_RECIPE
         shared["model_code"] = result["model"]
         shared["strings"] = result["strings_digest"][:8]
-        shared["files"] = result["files_digest"] and result["files_digest"][:8]
-        (held_out,) = (split for split in result["splits"] if split["role"] == "validation")
+        shared["files"] = result["files_digest"][:8] if result["files_digest"] else None
+        (validation_split,) = (split for split in result["splits"] if split["role"] == "validation")
         tests = [split for split in result["splits"] if split["role"] == "test"]
         records, further = [], evaluations.read(path.parent)
         for index, member in enumerate(result["members"]):
-            validation = validation_of(member["scores"].get("selected", {}))
+            selected = member["scores"].get("selected", {})
+            validation = validation_of(selected)
             record = shared | {"member": index}
             record |= {key: member[key] for key in _OF_A_MEMBER}
             record |= {key: member.get(key) for key in _ON_FRESH_BATCHES}
             record |= {f"validation_{key}": validation.get(key) for key in ("accuracy", "loss")}
-            record["validation_shared"] = share_seen(held_out)
+            record["validation_shared"] = share_seen(validation_split)
             record["validation_not_finite"] = validation.get("not_finite", 0.0)
             proof = verdicts.read(path.parent, member)
-            record["verdict"] = proof and proof["verdict"]
-            record["right_to"] = proof and proof["right_to"]
+            record["verdict"] = proof["verdict"] if proof else None
+            record["right_to"] = proof["right_to"] if proof else None
             for number, split in enumerate(tests):
-                record[f"proved_bin{number}"] = proof and verdicts.proves(
-                    proof, split["lengths"][1]
-                )
-                fields = _of_split(
-                    split, member["scores"].get("selected", {}).get(split["name"], {})
-                )
-                for score in ("selected", "final", "best"):
-                    fields[score] = member[score][number] if member["epochs"] else None
+                proved = verdicts.proves(proof, split["lengths"][1]) if proof else None
+                record[f"proved_bin{number}"] = proved
+                fields = _bin_fields(split, selected.get(split["name"], {}))
+                for kind in ("selected", "final", "best"):
+                    fields[kind] = member[kind][number] if member["epochs"] else None
                 record |= {f"{name}_bin{number}": value for name, value in fields.items()}
+            # `_with_further_bins` numbers these, once the bins of all the runs are known.
             record["further"] = {
-                (tuple(own["lengths"]), f"eval {as_flag(own['drawn'])}".strip()): own
-                for own in further
-                if evaluations.is_of(own, member)
+                (tuple(score["lengths"]), f"eval {as_flag(score['drawn'])}".strip()): score
+                for score in further
+                if evaluations.is_of(score, member)
             }
             records.append(record)
     _keep_ended_members_with_their_seeds(records)
@@ -217,27 +260,28 @@ def _keep_ended_members_with_their_seeds(members: list[Record]) -> None:
 
 
 def bins_of(members: list[Record]) -> list[tuple[int, str]]:
-    """Gives the number and the lengths of each bin that all of them have, the shortest first."""
+    """Returns the number and the lengths of each bin that all of them have, the shortest first."""
     bins = dict(enumerate(members[0]["bins"].split(",")))
     for field, lengths in members[0].items():
         if field.startswith("lengths_bin") and all(field in member for member in members):
             bins[int(field.removeprefix("lengths_bin"))] = lengths
-    order = in_order_of_length([parsing.window("bins", own, shortest=0) for own in bins.values()])
+    order = in_order_of_length([parsing.window("bins", text, shortest=0) for text in bins.values()])
     return [list(bins.items())[place] for place in order]
 
 
 def _flat_settings(config: Record) -> Record:
-    """Gives one scalar for each setting, so that records can be grouped and written as CSV."""
+    """Returns one scalar for each setting, so that records can be grouped and written as CSV."""
     ensemble = names_in("ensemble")
     return {name: as_flag(value) for name, value in config.items() if name not in ensemble}
 
 
 def as_flag(value: Any) -> Any:
+    """Writes a stored list or dictionary as a flag would, such as "2-50,51-100" or "a=1,b=2"."""
     match value:
         case dict():
-            return ",".join(f"{name}={_as_text(own)}" for name, own in value.items())
-        case [int(lo), int(hi)]:
-            return f"{lo}-{hi}"
+            return ",".join(f"{name}={_as_text(item)}" for name, item in value.items())
+        case [int(shortest), int(longest)]:
+            return f"{shortest}-{longest}"
         case list():
             return ",".join(str(as_flag(part)) for part in value)
     return value

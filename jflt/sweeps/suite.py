@@ -1,4 +1,10 @@
-"""A suite is a fixed list of tasks with the settings to train on them, read from one TOML file."""
+"""Reads a suite: a fixed list of tasks with the settings to train on them, in one TOML file.
+
+`jflt bench` trains one model on a suite. The built-in ones are in suites/, and a user may give a
+file of the same form. `read_suite` checks the file, and `Suite.grid` turns it into a sweep for one
+model. `mark` notes the suite in the sweep's folder, so that the results of different suites, or of
+different versions of one, are never mixed.
+"""
 
 import collections
 import dataclasses
@@ -18,8 +24,8 @@ from jflt.models.catalogue import MODELS, find_model
 from jflt.models.options import read_pairs
 from jflt.runs.experiment import Experiment
 from jflt.runs.storage import files
-from jflt.sweeps.grid import AXES, Grid, expand, heeded_args
-from jflt.sweeps.rules import RULES
+from jflt.sweeps.aggregate import RULES
+from jflt.sweeps.grid import AXES, Grid, Point, accepted_args, expand
 
 FOLDER = Path(__file__).parent / "suites"
 NAMES = ("default", "paper", "chomsky", "huang", "flare")
@@ -27,61 +33,94 @@ SIZES = ("small", "full")
 SCORES = ("accuracy", "token_accuracy")
 MODEL_SETTINGS = ("pos", "model_args", "layers", "heads", "d_ffn", "bos", "engine")
 _KEYS = ("format", "version", "score", "rule", "source", "published", "settings", "tasks", *SIZES)
-_PUBLISHED = {"lang", "model", "lengths", "percent"}
-_OVER_BUDGET = 1.5
-_KEPT = ("name", "version", "size", "classes", "score", "rule", "published")
-_MARK = "suite.json"
+_PUBLISHED_KEYS = {"lang", "model", "lengths", "percent"}
+_OVER_BUDGET = 1.5  # A model may have up to so many times the parameters that a task allows.
+_STORED_FIELDS = ("name", "version", "size", "classes", "score", "rule", "published")
+_SUITE_FILE = "suite.json"
 
 
 @dataclasses.dataclass(frozen=True)
 class Suite:
+    """A suite at one of its sizes.
+
+    Attributes:
+        name: The name of its file, without `.toml`.
+        version: The version that the file states.
+        size: "small" or "full", or None for a suite that has only one size.
+        settings: The axes that all tasks and models share.
+        by_model: Settings that override those for one built-in model, by its name.
+        tasks: The settings of each task, which override both. Each has a different `lang`.
+        names: The name under which runs report each task's language, by the task's `lang`.
+        classes: The class of each language for which the file states one, by that name. For the
+            others, jflt works the class out.
+        score: One of `SCORES`.
+        rule: The key in `RULES` of the rule by which the suite's paper reports its scores, if any.
+        published: The paper's figures, each with its `source`.
+    """
+
     name: str
     version: int
-    size: str | None  # It is None for a suite that has one size.
+    size: str | None
     settings: Record
     by_model: dict[str, Record]
     tasks: list[Record]
-    names: dict[str, str]  # Runs report a language by its name, however the file gives it.
-    classes: dict[str, str]  # A language that is not here has the class that jflt finds.
+    names: dict[str, str]
+    classes: dict[str, str]
     score: str
     rule: str | None
     published: list[Record]
 
     @property
     def about(self) -> Record:
-        """Gives what a folder keeps. The digest changes with anything that changes a run."""
+        """Returns what a folder stores. Its digest changes with anything that changes a run."""
         content = json.dumps(
             [self.settings, self.by_model, self.tasks], sort_keys=True, default=str
         )
         digest = hashlib.sha256(content.encode()).hexdigest()[:12]
         langs = list(self.names.values())
-        return {name: getattr(self, name) for name in _KEPT} | {"langs": langs, "digest": digest}
+        return {name: getattr(self, name) for name in _STORED_FIELDS} | {
+            "langs": langs,
+            "digest": digest,
+        }
 
     def grid(self, model: Record) -> tuple[Grid, dict[str, str]]:
-        """Gives the points for one model, and the reason for each language that it cannot take."""
-        spec, points, marks = find_model(model["model"]), [], {}
+        """Makes the sweep that trains one model on the suite.
+
+        Args:
+            model: The setting "model", and any of `MODEL_SETTINGS`.
+
+        Returns:
+            The grid, and the reason for each language that the model cannot be trained on.
+
+        Raises:
+            ImpossibleConfigError: The model can be trained on none of them.
+        """
+        spec = find_model(model["model"])
+        points: list[Point] = []
+        refusals: dict[str, str] = {}
         for task in self.tasks:
             axes = self.settings | self.by_model.get(spec.name, {}) | task
-            if "d_model" in spec.fixed:  # A module without a width keeps its own size.
+            if "d_model" in spec.fixed:  # A module without a width keeps the size that it has.
                 axes.pop("params", None)
             offered = read_pairs("model_args", axes.get("model_args", ()))
-            args = dict(heeded_args(spec, (axes | model).get("pos", "none"), offered))
+            args = dict(accepted_args(spec, (axes | model).get("pos", "none"), offered))
             args |= read_pairs("model_args", model.get("model_args", ()))
             try:
-                own = expand(axes | model | {"model_args": args}).points
-                _require_budget(own[0].experiment, axes.get("params"))
-                points += own
+                of_task = expand(axes | model | {"model_args": args}).points
+                _require_budget(of_task[0].experiment, axes.get("params"))
+                points += of_task
             except ImpossibleConfigError as error:
-                marks[task["lang"]] = str(error).removeprefix("the grid has no possible point: ")
+                refusals[task["lang"]] = str(error).removeprefix("the grid has no possible point: ")
         if not points:
             raise ImpossibleConfigError(
-                f"{spec} can take no task of {self.name}: {next(iter(marks.values()))}"
+                f"{spec} can take no task of {self.name}: {next(iter(refusals.values()))}"
             )
-        return Grid(points, collections.Counter(marks.values()), 0), marks
+        return Grid(points, collections.Counter(refusals.values()), 0), refusals
 
 
 def _require_budget(experiment: Experiment, budget: Any) -> None:
-    from jflt.models.parameters import layout_of
+    """Refuses a model whose smallest size is far beyond the suite's number of parameters."""
+    from jflt.models.parameters import layout_of  # It needs JAX, and `--help` loads this module.
 
     count = layout_of(experiment.module()).size
     if str(budget).isdigit() and count > _OVER_BUDGET * int(budget):
@@ -91,13 +130,21 @@ def _require_budget(experiment: Experiment, budget: Any) -> None:
 
 
 def read_suite(given: Any, size: str | None) -> Suite:
-    """`given` is a built-in suite's name, or a file."""
+    """Reads and checks a suite.
+
+    Args:
+        given: The name of a built-in suite, or the path of a file.
+        size: One of `SIZES`. By default it is the smallest that the suite has.
+
+    Raises:
+        UsageError: There is no such suite or size, or the file is malformed.
+    """
     path = FOLDER / f"{given}.toml" if given in NAMES else parsing.path(given)
     if not path.exists():
         raise UsageError(f"there is no suite {str(given)!r}; give a file, or {', '.join(NAMES)}.")
     text = "\n".join(read_all_lines(path))
     try:
-        return _suite(path, tomllib.loads(text), size and choose("size", size, SIZES))
+        return _suite(path, tomllib.loads(text), choose("size", size, SIZES) if size else None)
     except (tomllib.TOMLDecodeError, UsageError) as error:
         raise UsageError(f"{path}: {error}") from error
 
@@ -105,27 +152,26 @@ def read_suite(given: Any, size: str | None) -> Suite:
 def _suite(path: Path, content: Record, size: str | None) -> Suite:
     content = {choose("key", key, _KEYS): value for key, value in content.items()}
     parsing.integer("format", content.get("format", 1), most=1)
-    sizes = [own for own in SIZES if own in content]
+    sizes = [name for name in SIZES if name in content]
     if size and size not in sizes:
         raise UsageError(f"this suite has no size {size}; leave --size out.")
     size = size or next(iter(sizes), None)
-    tables = _table("settings", content.get("settings", {})) | _table(
-        "size", content.get(size or "", {})
-    )
-    by_model = {n: _settings(own) for n, own in tables.items() if n in MODELS}
-    tasks = [_table("a task", own) for own in _list("tasks", content.get("tasks"))]
+    shared = _table("settings", content.get("settings", {}))
+    if size:
+        shared |= _table("size", content[size])
+    # Among the settings, a table with the name of a model holds the settings for that model.
+    by_model = {name: _settings(value) for name, value in shared.items() if name in MODELS}
+    tasks = [_table("a task", task) for task in _list("tasks", content.get("tasks"))]
     langs = [task.get("lang") for task in tasks]
     if not all(isinstance(lang, str) for lang in langs) or len(set(langs)) < len(langs):
         raise UsageError('each task needs a language of its own, as in lang = "parity".')
-    published = [
-        _table("published", own) for own in _list("published", content.get("published", []), 0)
-    ]
-    if published and (
-        "source" not in content or any(own.keys() != _PUBLISHED for own in published)
-    ):
-        raise UsageError(f"published figures need a source, and {', '.join(sorted(_PUBLISHED))}.")
-    settings = _settings({name: own for name, own in tables.items() if name not in by_model})
+    published = _published_figures(content)
+    settings = _settings({name: value for name, value in shared.items() if name not in by_model})
     names = {task["lang"]: _name_of(settings | task) for task in tasks}
+    classes = {}
+    for task in tasks:
+        if "class" in task:  # It is no setting, so it leaves the task.
+            classes[names[task["lang"]]] = str(task.pop("class"))
     return Suite(
         name=path.stem,
         version=parsing.integer("version", content.get("version", 1)),
@@ -133,22 +179,32 @@ def _suite(path: Path, content: Record, size: str | None) -> Suite:
         settings=settings,
         by_model=by_model,
         names=names,
-        classes={names[task["lang"]]: str(task.pop("class")) for task in tasks if "class" in task},
+        classes=classes,
         tasks=list(map(_settings, tasks)),
         score=choose("score", content.get("score", SCORES[0]), SCORES),
         rule=choose("rule", content["rule"], RULES) if "rule" in content else None,
-        published=[
-            own | {"lang": _name_of(settings | own), "source": str(content["source"])}
-            for own in published
-        ],
+        published=[figure | {"lang": _name_of(settings | figure)} for figure in published],
     )
 
 
+def _published_figures(content: Record) -> list[Record]:
+    """Returns the file's published figures, each with the file's `source`."""
+    listed = _list("published", content.get("published", []), least=0)
+    figures = [_table("published", figure) for figure in listed]
+    for figure in figures:
+        if "source" not in content or figure.keys() != _PUBLISHED_KEYS:
+            keys = ", ".join(sorted(_PUBLISHED_KEYS))
+            raise UsageError(f"published figures need a source, and {keys}.")
+        figure["source"] = str(content["source"])
+    return figures
+
+
 def _name_of(settings: Record) -> str:
+    """Returns the name under which runs will report the language of these settings."""
     lang = str(settings["lang"])
     try:
         return language(lang, settings.get("alphabet") if takes_alphabet(lang) else None).name
-    except UsageError:  # The grid says what is wrong with it, if it is a task's.
+    except UsageError:  # If this is a task's language, expanding the grid reports the error.
         return lang
 
 
@@ -166,19 +222,24 @@ def _list(name: str, value: Any, least: int = 1) -> list[Any]:
 
 def _settings(value: Any) -> Record:
     allowed = [name for name in AXES if name != "model"]
-    return {choose("setting", n, allowed): own for n, own in _table("settings", value).items()}
+    return {
+        choose("setting", name, allowed): setting
+        for name, setting in _table("settings", value).items()
+    }
 
 
 def suite_in(folder: Path) -> Record | None:
-    """Gives `Suite.about` for a folder that `bench` wrote."""
-    if not (path := folder / _MARK).exists():
+    """Returns the stored `Suite.about` of a folder that `bench` wrote, and None for any other."""
+    path = folder / _SUITE_FILE
+    if not path.exists():
         return None
     document = files.read_document(path)
     with files.reading(path):
-        return {key: document[key] for key in (*_KEPT, "langs", "digest")}
+        return {key: document[key] for key in (*_STORED_FIELDS, "langs", "digest")}
 
 
 def require_unmixed(one: Mapping[str, Any], other: Mapping[str, Any], where: object) -> None:
+    """Refuses two `Suite.about` that differ in version or settings. `other` is from `where`."""
     if (one["version"], one["digest"]) != (other["version"], other["digest"]):
         raise UsageError(
             f"{where} holds results of {title_of(other)}, which cannot stand beside those of "
@@ -187,11 +248,13 @@ def require_unmixed(one: Mapping[str, Any], other: Mapping[str, Any], where: obj
 
 
 def mark(folder: Path, suite: Suite) -> None:
-    if stored := suite_in(folder):
+    """Notes in a folder which suite it holds, unless it already holds a different one."""
+    stored = suite_in(folder)
+    if stored:
         require_unmixed(suite.about, stored, folder)
     with files.writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
-    files.write_document(folder / _MARK, suite.about)
+    files.write_document(folder / _SUITE_FILE, suite.about)
 
 
 def title_of(about: Mapping[str, Any]) -> str:

@@ -1,6 +1,13 @@
-"""`sweep`: trains every point of a grid, each in a run folder of its own."""
+"""`jflt.sweep`: trains every point of a grid, each in a run folder of its own.
+
+`sweep` expands the axes into a grid (grid.py). `run_grid` then picks this process's share of the
+points, makes a job of each, and either hands the jobs to the scheduler (schedule.py) or, in a dry
+run, only estimates them. The commands `sweep` and `bench` call `run_grid` directly, to show
+progress.
+"""
 
 import dataclasses
+import math
 import os
 import re
 from typing import Any
@@ -18,9 +25,13 @@ from jflt.runs.storage.earlier_fingerprints import folder_name_in
 from jflt.runs.storage.folder import RunFolder
 from jflt.runs.storage.header import stored_settings
 from jflt.sweeps import ledger
-from jflt.sweeps.estimate import estimate
 from jflt.sweeps.grid import Grid, Point, Points, expand
 from jflt.sweeps.schedule import SweepObserver, run_jobs
+from jflt.training.ensemble import work_left
+
+_HISTORY_BYTES = 110  # The scores of one split in one epoch take about this much.
+_FOLDER_BYTES = 80_000  # Orbax's and jflt's small files take this, in whole disk blocks.
+_BYTES_PER_PARAMETER = 12  # A checkpoint holds about three 4-byte numbers for each.
 
 
 def sweep(
@@ -54,6 +65,10 @@ def sweep(
 
     Raises:
         UsageError: A value is malformed, the grid is empty or too large, or `out` cannot be used.
+
+    Example:
+        jflt.sweep(out="sweeps/first", lang=["parity", "dyck-1"], pos=["none", "sin"], seeds="0-4")
+        rows = jflt.table("sweeps/first")
     """
     grid = expand(axes, points, optional_args)
     return run_grid(grid, out, shard, threads, save_weights, dry_run, lambda *_: None)
@@ -69,33 +84,39 @@ def run_grid(
     observe: SweepObserver,
     place: tuple[int, int] | None = None,
 ) -> dict[str, Any]:
-    folder, workers = (
-        parsing.path(parse_setting("out", out)),
-        parse_setting("threads", threads),
-    )
-    index, count = _parse_shard(shard)
+    """Trains or estimates this process's share of a grid, and returns what `sweep` returns.
+
+    Args:
+        grid: The points.
+        out: As for `sweep`.
+        shard: As for `sweep`.
+        threads: As for `sweep`.
+        save_weights: As for `sweep`.
+        dry_run: As for `sweep`.
+        observe: Is called with the progress several times a second.
+        place: This host's number and the number of hosts. By default they are JAX's.
+    """
+    folder = parsing.path(parse_setting("out", out))
+    workers = parse_setting("threads", threads)
+    shard_index, shards = _parse_shard(shard)
+    # A point that an earlier release stored under another name keeps its folder.
     named = [dataclasses.replace(p, name=folder_name_in(folder, p.experiment)) for p in grid.points]
     grid = dataclasses.replace(grid, points=named)
     if any(point.experiment.execution.tensorboard for point in grid.points):
         tensorboard.require_writer()
     # Members never exchange anything, so hosts share out the points instead of moving in lockstep.
     host, hosts = place or (jax.process_index(), jax.process_count())
-    own = _in_running_order(grid.points)[index::count][host::hosts]
+    share = _in_running_order(grid.points)[shard_index::shards][host::hosts]
     jobs = [
         Job(p.experiment, p.plan, RunFolder(folder / p.name), save_weights).with_stored_recipe()
-        for p in own
+        for p in share
     ]
     if dry_run:
-        outcomes = [estimate(job) for job in jobs]
+        outcomes = [_estimate(job) for job in jobs]
     else:
         ledger.record_grid(folder, grid)
         errors = run_jobs(jobs, folder, workers, observe)
-        outcomes = [
-            {"status": "failed", "error": errors[job.name]}
-            if job.name in errors
-            else {"status": "done"}
-            for job in jobs
-        ]
+        outcomes = [_outcome(errors.get(job.name)) for job in jobs]
     return {
         "out": str(folder),
         "points": [
@@ -114,30 +135,79 @@ def run_grid(
     }
 
 
+def _outcome(error: str | None) -> dict[str, Any]:
+    return {"status": "done"} if error is None else {"status": "failed", "error": error}
+
+
 def _parse_shard(shard: str) -> tuple[int, int]:
-    """n/n is 0/n, so job arrays may count from 0 or from 1."""
+    """Reads "i/n". Shard n/n is the same as 0/n, so job arrays may count from 0 or from 1."""
     match = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", str(shard).strip())
-    if not match or not 0 <= int(match[1]) <= int(match[2]) or not int(match[2]):
-        raise UsageError(f"shard must be i/n with i from 0 to n - 1, such as 0/4, not {shard!r}.")
-    return int(match[1]) % int(match[2]), int(match[2])
+    if match:
+        index, count = int(match[1]), int(match[2])
+        if count > 0 and index <= count:
+            return index % count, count
+    raise UsageError(f"shard must be i/n with i from 0 to n - 1, such as 0/4, not {shard!r}.")
 
 
 def _in_running_order(points: list[Point]) -> list[Point]:
-    """Points that share data are neighbours, the largest first, which also balances shards."""
-    by_data = grouped_by(points, lambda p: tuple(p.experiment.settings_in("data").values()))
-    return [
-        point
-        for group in by_data
-        for point in sorted(
-            group,
-            key=lambda p: (p.experiment.task.vocabulary.bos, -_bulk(p.experiment.model), p.name),
-        )
-    ]
+    """Puts points with the same data next to each other, and the largest models first among them.
+
+    Neighbours can share their strings in memory, and every n-th point makes a balanced shard.
+    """
+
+    def data_settings(point: Point) -> tuple[Any, ...]:
+        return tuple(point.experiment.settings_in("data").values())
+
+    def rank(point: Point) -> tuple[Any, ...]:
+        experiment = point.experiment
+        return experiment.task.vocabulary.bos, -_rough_size(experiment.model), point.name
+
+    ordered = []
+    for same_data in grouped_by(points, data_settings):
+        ordered += sorted(same_data, key=rank)
+    return ordered
 
 
-def _bulk(model: BoundModel) -> int:
-    """Ranks models by size without building them. Shards are cut by it, so it never changes."""
-    d = model.d_model
+def _rough_size(model: BoundModel) -> int:
+    """Returns about the number of parameters of a recurrent model or a Transformer of these sizes.
+
+    It only ranks models, without building them. The formula must never change, because it decides
+    which points belong to which shard.
+    """
+    width = model.d_model
     if model.d_ffn is None:
-        return (2 * model.layers - 1) * 4 * d * d + 24 * d
-    return model.layers * (4 * d * d + 2 * d * model.d_ffn + 10 * d) + 8 * d
+        return (2 * model.layers - 1) * 4 * width * width + 24 * width
+    return model.layers * (4 * width * width + 2 * width * model.d_ffn + 10 * width) + 8 * width
+
+
+def _estimate(job: Job) -> dict[str, Any]:
+    """Returns what a dry run says about a point: its engine, and the time and disk it still needs.
+
+    The time is for one CPU core, and counts neither compiling nor an early stop. Expect it to be
+    off by a factor of two.
+    """
+    try:
+        costs = job.costs()
+        stored = job.folder.members() if job.folder.holds_run() else []
+        dataset = job.experiment.dataset()
+    except UsageError as error:
+        return {"status": "failed", "error": str(error)}
+    work = work_left(member for member in job.enrol(stored) if member.key in job.plan)
+    epochs = job.experiment.ensemble.epochs_in(work)
+    source, splits = job.experiment.recipe.source(dataset), list(dataset.splits)
+    epoch_seconds = source.steps_per_evaluation * costs.step_seconds(dataset, source)
+    epoch_seconds += costs.scoring_seconds(dataset)
+
+    disk: float = epochs * len(splits) * _HISTORY_BYTES
+    if not stored:  # A new folder also gets its strings, compressed.
+        symbols = sum(len(split.symbols) for split in splits)
+        disk += symbols * math.log2(dataset.task.vocabulary.size + 1) / 8 + _FOLDER_BYTES
+    if job.save_weights:
+        new_members = job.plan.keys() - {member.key for member in stored}
+        disk += _BYTES_PER_PARAMETER * costs.engine.parameters * len(new_members)
+    return {
+        "status": "planned" if epochs else "done",
+        "engine": costs.engine.name,
+        "seconds": epochs * epoch_seconds,
+        "bytes": round(disk),
+    }

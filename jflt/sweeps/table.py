@@ -1,4 +1,8 @@
-"""`table`: a sweep's aggregated rows, which a notebook shows as a table."""
+"""`jflt.table`: the aggregated rows of a sweep, and their wording for people.
+
+aggregate.py computes the rows, which hold fractions. `readable` words them with percentages and
+remarks, for the command `table` and for notebooks.
+"""
 
 import os
 from collections.abc import Sequence
@@ -18,7 +22,7 @@ PROVED = "proved to this length"  # This heading stands for the field `proved`.
 
 
 class Table(list[Record]):
-    """A list of flat records, with a figure."""
+    """The list of flat records that `jflt.table` returns. A notebook shows it as a table."""
 
     def figure(self) -> "Figure":
         """Draws the selected accuracy by language and model, for you to change or to save."""
@@ -53,19 +57,29 @@ def table(
 
     Raises:
         UsageError: The folder holds no results, or `by` names no setting.
+
+    Example:
+        for row in jflt.table("sweeps/first", by="lang,model"):
+            print(row["lang"], row["model"], row["lengths"], row["selected"])
     """
-    return Table(tabulate(folder, by, members)[0])
+    rows, _ = tabulate(folder, by, members)
+    return Table(rows)
 
 
 def as_cells(records: Sequence[Record]) -> tuple[list[str], list[list[object]]]:
+    """Returns headings and rows. A field that a record lacks, or that is None, is left empty."""
     headings = list(dict.fromkeys(key for record in records for key in record))
-    return headings, [["" if r.get(key) is None else r[key] for key in headings] for r in records]
+
+    def cells(record: Record) -> list[object]:
+        return ["" if record.get(key) is None else record[key] for key in headings]
+
+    return headings, [cells(record) for record in records]
 
 
 def readable(rows: Sequence[Record], all_scores: bool = False) -> list[Record]:
     """Words aggregated rows for people. The paper's score is there only with `all_scores`."""
-    named = any(row["split"] != f"bin{row['bin']}" for row in rows)
-    return [_readable(row, named, all_scores) for row in rows]
+    has_split_names = any(row["split"] != f"bin{row['bin']}" for row in rows)
+    return [_readable(row, has_split_names, all_scores) for row in rows]
 
 
 def readable_members(members: Sequence[Record], all_scores: bool = False) -> list[Record]:
@@ -73,7 +87,9 @@ def readable_members(members: Sequence[Record], all_scores: bool = False) -> lis
     hidden = () if all_scores else ("best_bin", "final_bin")
     shown = []
     for member in members:
-        verdict = member["verdict"] and short_verdict(member | {"failed_bin": failed_bin(member)})
+        verdict = None
+        if member["verdict"]:
+            verdict = short_verdict(member | {"failed_bin": failed_bin(member)})
         kept = {name: value for name, value in member.items() if not name.startswith(hidden)}
         shown.append(kept | {"verdict": verdict})
     return shown
@@ -108,23 +124,26 @@ def remarks_on(row: Record) -> list[str]:
     return remarks + not_finite_remark(row["not_finite"])
 
 
-def _readable(row: Record, named: bool, all_scores: bool) -> Record:
+def _readable(row: Record, has_split_names: bool, all_scores: bool) -> Record:
+    shown = labels_of(row)
+    if has_split_names:
+        shown["split"] = row["split"]
+    shown["lengths"] = f"{row['lengths']} (seen)" if row["shared"] else row["lengths"]
+    if all_scores:
+        shown["paper"] = percent(row["paper"])
     interval = "-" if row["low"] is None else f"{percent(row['low'])} to {percent(row['high'])}"
-    return (
-        labels_of(row)
-        | ({"split": row["split"]} if named else {})
-        | {
-            "lengths": row["lengths"] + " (seen)" * bool(row["shared"]),
-            **({"paper": percent(row["paper"])} if all_scores else {}),
-            "runs": row["runs"],
-            "selected": with_remarks(percent(row["selected"]), remarks_on(row)),
-            "95% interval": interval,
-            "seeds": row["seeds"],
-            "data": "varied" if row["data_varied"] else "fixed",
-            "pass": percent(row["passed"]),
-            **({} if row["proved"] is None else {PROVED: percent(row["proved"])}),
-            "constant": percent(row["constant"]),
-            **({} if row["trivial"] is None else {"trivial": percent(row["trivial"])}),
-            "chosen": row["chosen"],
-        }
-    )
+    shown |= {
+        "runs": row["runs"],
+        "selected": with_remarks(percent(row["selected"]), remarks_on(row)),
+        "95% interval": interval,
+        "seeds": row["seeds"],
+        "data": "varied" if row["data_varied"] else "fixed",
+        "pass": percent(row["passed"]),
+    }
+    if row["proved"] is not None:
+        shown[PROVED] = percent(row["proved"])
+    shown["constant"] = percent(row["constant"])
+    if row["trivial"] is not None:
+        shown["trivial"] = percent(row["trivial"])
+    shown["chosen"] = row["chosen"]
+    return shown

@@ -10,7 +10,7 @@ from jflt._base.compilation import Program
 from jflt.runs.experiment import resolve
 from jflt.runs.job import Job
 from jflt.runs.storage.folder import RunFolder
-from jflt.sweeps import ensembles
+from jflt.sweeps import schedule
 from jflt.training import evaluate, step
 from jflt.training.costs import Costs
 from jflt.training.devices import Placement
@@ -121,7 +121,7 @@ def test_points_join_only_if_that_leaves_their_results_alone(monkeypatch, shared
         for clip in (None, 1)
         for seed in (0, 1)
     ]
-    parts = [part for own in ensembles.by_shape(jobs) for part in ensembles.compatible(own)]
+    parts = [part for own in schedule.by_shape(jobs) for part in schedule.compatible(own)]
     assert [len(part) for part in parts] == sizes
     assert all(len({job.experiment.config.layers for job in part}) == 1 for part in parts)
 

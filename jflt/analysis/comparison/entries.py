@@ -16,8 +16,8 @@ from jflt.runs.experiment import Experiment
 from jflt.runs.storage import files
 from jflt.runs.storage.folder import RunFolder
 from jflt.sweeps import aggregate
+from jflt.sweeps.aggregate import RULES
 from jflt.sweeps.records import Results, bins_of
-from jflt.sweeps.rules import RULES
 
 CLASSES = (
     "regular",

@@ -13,7 +13,7 @@ from jflt.analysis.comparison import figure, sheets
 from jflt.analysis.comparison.standings import Standings, name_of, sentences
 from jflt.analysis.reports import pages
 from jflt.runs.storage import files
-from jflt.sweeps.rules import RULES
+from jflt.sweeps.aggregate import RULES
 from jflt.sweeps.suite import title_of
 
 
