@@ -89,8 +89,8 @@ def _built_in(name: str) -> Language:
             raise
         raise UsageError(
             f"{name} is a file, but an automaton's name ends in .att, .dot or .gv, and a grammar's "
-            "in .cfg or .pcfg. Print a binary automaton as text first, as `fstprint` does; give a "
-            "file of strings to --data."
+            "in .cfg or .pcfg. If it is a binary automaton, print it as text first, as `fstprint` "
+            "does. If it holds strings, give it to --data."
         ) from error
 
 

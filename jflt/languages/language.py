@@ -228,7 +228,9 @@ class Language:
         sample = source.with_repeats_if_few(count, Random(parsing.seed("seed", seed)))
         if sample.topped_up:
             logging.getLogger("jflt").warning(
-                "The sampler ran dry: %d of these strings are uniform draws.", sample.topped_up
+                "The sampler ran dry: it found no more new strings, so %d of these are uniform "
+                "draws.",
+                sample.topped_up,
             )
         return [self.decode(word) for word in sample.words]
 
@@ -287,7 +289,7 @@ class Language:
             )
         if not isinstance(self.machine, Dfa):
             raise UsageError(
-                f"this needs a regular language, given as an automaton; {self} is not."
+                f"this needs a regular language, given as an automaton, and {self} is not one."
             )
         return tables.table_of(self.machine)
 

@@ -37,10 +37,12 @@ def checked_alphabet(given: str | Iterable[str]) -> tuple[str, ...]:
     if not all(isinstance(symbol, str) and symbol for symbol in symbols):
         raise UsageError("the symbols of an alphabet must be non-empty strings.")
     if len(set(symbols)) < len(symbols) or "END" in symbols:
-        raise UsageError("an alphabet must not repeat a symbol, nor hold END.")
+        raise UsageError("an alphabet must not repeat a symbol, and END cannot be a symbol.")
     is_spaced = any(len(symbol) > 1 for symbol in symbols)
     if is_spaced and any(symbol.split() != [symbol] for symbol in symbols):
-        raise UsageError("tokens are written with spaces between them, so they cannot hold any.")
+        raise UsageError(
+            "tokens are written with spaces between them, so they cannot hold a space."
+        )
     return symbols
 
 

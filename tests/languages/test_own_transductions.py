@@ -74,7 +74,7 @@ def test_an_alphabet_of_numbers_reaches_the_function_as_numbers():
         ({"answer": lambda t: random.choice("01")}, "is not deterministic: it gave two answers"),
         ({"alphabet": {"0", "1"}}, "an alphabet is a str or a list"),
         ({"output_alphabet": 2}, "an alphabet is a str or a list"),
-        ({"longest_answer": 3}, "with 4 symbols, where 3 were provided for"),
+        ({"longest_answer": 3}, "with 4 symbols, but the limit is 3"),
         ({"longest_answer": (1, 2, 3)}, "a number or a pair"),
         ({"sample": ["01"]}, "sample must be a function"),
         ({"sample": lambda rng: "01"}, r"TypeError.*sample\(rng, shortest, longest\)"),

@@ -133,7 +133,8 @@ def _check_is_one_acceptor(
     for tail, head, attributes, line in graph.edges:
         if attributes.get("dir", "forward") != "forward":
             raise UsageError(
-                f"{path}, line {line}: `dir` changes the arrow; write each arc as it runs."
+                f"{path}, line {line}: `dir` changes the direction of an arrow. Remove it, and "
+                "write each edge from its source to its target."
             )
         if graph.is_strict and (tail, head) in joined:
             raise UsageError(

@@ -241,8 +241,9 @@ class _CheckedFunctions:
         if self.length and not self.length.allows(len(word), len(answer)):
             raise UsageError(
                 f"{self.name} answers {self.inputs.shown(word)} with {len(answer):,} symbols, "
-                f"where {self.length.most(len(word)):,} were provided for. Give jflt.transduction "
-                "a longest_answer=(a, b) such that no input of n has more than a * n + b."
+                f"but the limit is {self.length.most(len(word)):,}. Give jflt.transduction a "
+                "longest_answer=(a, b) such that an input of n symbols never has an answer of more "
+                "than a * n + b."
             )
 
     def proposed(self, rng: Random, count: int, window: Window) -> list[Word]:

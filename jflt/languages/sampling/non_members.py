@@ -26,7 +26,7 @@ class TooFewNonMembersError(UsageError):
     def __init__(self, lang: Language, window: Window) -> None:
         super().__init__(
             f"too few non-members of {lang} were found at lengths {window[0]}-{window[1]} to "
-            "classify."
+            "classify. Choose other lengths, or another task."
         )
 
 
