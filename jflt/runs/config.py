@@ -35,7 +35,7 @@ from jflt.models.catalogue import MODELS, all_options, find_model
 from jflt.models.custom.spec import is_instance
 from jflt.models.options import ModelArgs, read_pairs
 from jflt.models.positions.catalogue import POSITIONS
-from jflt.runs.storage.migrations import CURRENT_RECIPE
+from jflt.runs.recipe_versions import CURRENT_RECIPE
 from jflt.tasks.catalogue import TASKS
 from jflt.tasks.next_symbols import TARGETS
 from jflt.tasks.objectives import LOSSES

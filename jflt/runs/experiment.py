@@ -24,9 +24,9 @@ from jflt.engines.choice import choose_engine
 from jflt.languages.definitions import language
 from jflt.models.catalogue import find_model
 from jflt.models.spec import BoundModel, Lengths, Shape
+from jflt.runs import recipe_versions
 from jflt.runs.budget import nearest_width
 from jflt.runs.config import Config, model_settings, settings_in, usual_value
-from jflt.runs.storage import migrations
 from jflt.tasks.catalogue import DEFAULT_TASK, TASKS, make_task
 from jflt.tasks.heads import sharing_a_body
 from jflt.tasks.objectives import Softmax
@@ -236,8 +236,8 @@ def _experiment(config: Config) -> Experiment:
     """Builds the parts, and writes what they decided back into the flat settings."""
     task, *companions = _tasks(config)
     # Where the two versions of the recipe train alike, a run counts as one of the current version.
-    version = migrations.CURRENT_RECIPE
-    if config.recipe_version == 1 and migrations.corrections_to(vars(config) | task.settings):
+    version = recipe_versions.CURRENT_RECIPE
+    if config.recipe_version == 1 and recipe_versions.corrections_to(vars(config) | task.settings):
         version = 1
     data, recipe = _data(config, task, version), _recipe(config, version)
     model_of_width, width = functools.partial(_model, config, task), config.d_model

@@ -7,7 +7,7 @@ from typing import Any
 
 from jflt.runs.config import SETTINGS, usual_value
 from jflt.runs.experiment import Experiment
-from jflt.runs.storage.migrations import CURRENT_RECIPE
+from jflt.runs.recipe_versions import CURRENT_RECIPE
 from jflt.tasks.catalogue import DEFAULT_TASK
 
 _SIZES = ("d_model", "heads", "layers")

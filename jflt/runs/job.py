@@ -1,4 +1,10 @@
-"""Brings one run folder up to what a configuration asks for: starts, resumes or extends it."""
+"""`Job`: brings one run folder up to what an experiment asks for.
+
+Starting, resuming, training longer and adding members are all the same steps. The job locks the
+folder, creates it or checks that it holds the same run, reads the stored members, and hands those
+with work left to the loop in `training/loop.py`, together with a function that saves them.
+`jflt.train` runs one job, and a sweep runs one for each point of its grid.
+"""
 
 import contextlib
 import dataclasses
@@ -13,60 +19,55 @@ from jflt.data.dataset import Dataset
 from jflt.data.leaks import inherited_by
 from jflt.models.parameters import Layout, layout_of
 from jflt.models.transfer import head_spans
-from jflt.runs import tensorboard
-from jflt.runs.experiment import Experiment, resolve_stored
-from jflt.runs.fine_tuning import inherited_strings, starter
+from jflt.runs import fine_tuning, format_1
+from jflt.runs.experiment import Experiment
 from jflt.runs.identity import differences
-from jflt.runs.storage import files, migrations
-from jflt.runs.storage.earlier_fingerprints import folder_name_in, identity_for
+from jflt.runs.storage import files, tensorboard
 from jflt.runs.storage.folder import RunFolder
 from jflt.runs.storage.header import Header
-from jflt.runs.storage.stored_state import resumable
 from jflt.training.costs import Costs
 from jflt.training.devices import Workers
 from jflt.training.ensemble import Observer, OpenRun, Plan, Reports, Setup, Start, enrol
 from jflt.training.loop import Trainer, train
 from jflt.training.member import Member, MemberKey
 
-_RUNS = Path("runs")
-SAVE_SECONDS = 20.0  # a save costs more than a small epoch, so it goes by the clock
-_SAVES_AT_THAT_PACE = 8  # More runs than these that train together are saved less often.
+_RUNS = Path("runs")  # A run without `--out` gets a folder in here.
+SAVE_SECONDS = 20.0  # A save costs more than a small epoch, so saves go by the clock.
+_RUNS_AT_THAT_PACE = 8  # If more runs than this train together, they are saved less often.
 
 _log = logging.getLogger("jflt")
 
 
 @dataclasses.dataclass(frozen=True)
 class Job:
+    """An experiment, and the folder that it is trained in. Make one with `Job.of`.
+
+    Attributes:
+        experiment: What to train.
+        plan: The epochs or steps that are wanted of each member, by its seed and learning rate.
+        folder: Where the run is, or will be.
+        save_weights: If false, a member's weights are dropped when it finishes.
+    """
+
     experiment: Experiment
     plan: Plan
     folder: RunFolder
     save_weights: bool = True
 
     @classmethod
-    def of(cls, experiment: Experiment) -> "Job":
-        path = experiment.execution.out or _RUNS / folder_name_in(_RUNS, experiment)
-        return cls(experiment, experiment.ensemble.plan(), RunFolder(path)).with_stored_recipe()
-
-    def with_stored_recipe(self) -> "Job":
-        """Gives the job that goes on with its folder's run, if that has an earlier recipe."""
-        asked = self.experiment
-        corrections = migrations.corrections_to(asked.settings)
-        if not corrections or not asked.takes_stored_recipe:
-            return self
-        try:
-            stored = self.folder.header().identity
-        except UsageError:  # There is no run yet, or opening the folder will say what is wrong.
-            return self
-        if stored.get("recipe_version") != 1:
-            return self
-        earlier = resolve_stored({**asked.settings, "recipe_version": 1})
-        if not differences(stored, identity_for(self.folder, stored, earlier)):
-            _log.warning(
-                "%s was begun with version 1 of the recipe, and keeps it: %s. For today's "
-                "recipe, train into another folder.",
-                *(self.folder.path, "; ".join(corrections)),
-            )
-        return dataclasses.replace(self, experiment=dataclasses.replace(earlier, data=asked.data))
+    def of(
+        cls,
+        experiment: Experiment,
+        path: Path | None = None,
+        plan: Plan | None = None,
+        save_weights: bool = True,
+    ) -> "Job":
+        """Makes a job, by default with the folder and the members that the experiment names."""
+        folder = RunFolder(
+            path or experiment.execution.out or _RUNS / format_1.folder_name_in(_RUNS, experiment)
+        )
+        plan = plan or experiment.ensemble.plan()
+        return cls(format_1.with_stored_recipe(experiment, folder), plan, folder, save_weights)
 
     @property
     def name(self) -> str:
@@ -74,22 +75,30 @@ class Job:
 
     @property
     def work(self) -> int:
-        """Sums the epochs, or the steps, that are asked of its members."""
+        """The epochs, or the steps, that are asked of all its members together."""
         return sum(self.plan.values())
 
     def enrol(self, stored: list[Member]) -> list[Member]:
+        """Applies the plan to a folder's members, which adds those that are new."""
         return enrol(stored, self.plan, self.experiment.ensemble.unit)
 
     def costs(self) -> Costs:
-        """Chooses the engine, and so raises if the model cannot be trained."""
-        e = self.experiment
-        rows = (
-            e.recipe.batch_size if e.recipe.draws else min(e.recipe.batch_size, e.data.train_size)
-        )
-        return Costs(e.engine(), e.model, e.task, e.data, rows)
+        """Estimates time and memory.
+
+        This chooses the engine, and so raises a UsageError if the model cannot be trained.
+        """
+        experiment = self.experiment
+        rows = experiment.recipe.batch_size
+        if not experiment.recipe.draws:  # A batch of fixed strings has at most all of them.
+            rows = min(rows, experiment.data.train_size)
+        return Costs(experiment.engine(), experiment.model, experiment.task, experiment.data, rows)
 
     def is_finished(self) -> bool:
-        """Raises if the folder holds a run of another identity."""
+        """Says whether the folder already has all that is asked for. It loads no weights.
+
+        Raises:
+            UsageError: The folder holds a different run.
+        """
         if not self.folder.holds_run():
             return False
         header, stored = self._matching_header(), self.folder.members()
@@ -102,43 +111,55 @@ class Job:
 
     @contextlib.contextmanager
     def opened(self, costs: Costs, observe: Observer, wait: bool) -> Iterator[OpenRun]:
-        """Holds the folder's lock."""
+        """Locks the folder, creates or reads the run, and yields it for the training loop.
+
+        Args:
+            costs: What `costs` returned, which has the engine.
+            observe: Is shown the members' progress.
+            wait: Whether to wait if another process holds the lock, or to raise a `BusyError`.
+        """
         if self.experiment.execution.tensorboard:
             tensorboard.require_writer()
         files.require_writable(self.folder.path)
         start = self._start()
-        if not self.folder.holds_run():  # A mistake in the data or the weights leaves no folder.
-            for dataset in self._new_datasets():
-                dataset.label()
-            start.parameters(next(iter(self.plan))[0])
-        layout = layout_of(costs.engine.model)
+        if not self.folder.holds_run():
+            self._try_data_and_weights(start)
+        model = costs.engine.model
+        layout = layout_of(model)
 
         with self.folder.locked(wait):
-            header, datasets = self._open(layout)
+            header, datasets = self._create_or_read(layout)
             stored = self.folder.members(layout)
-            stored, layout = resumable(costs.engine.model, stored, self.folder.state_layout())
+            stored, layout = format_1.with_state(model, stored, self.folder.state_layout())
             start = start._replace(has_state=layout.state is not None)
             self.folder.tidy(header, stored)
             members, has_changed = self._enrolled(stored)
             if any(members[member.key].step < member.step for member in stored):
                 _log.warning("%s kept no weights, so its members start again.", self.folder.path)
             yield OpenRun(
-                Setup(datasets, self.experiment.recipe, start),
-                members,
-                self._waiting(members),
-                Reports(observe, lambda: [members[key] for key in self.plan]),
-                functools.partial(self.folder.save, header, layout=layout),
-                self.save_weights,
-                has_changed,
+                setup=Setup(datasets, self.experiment.recipe, start),
+                members=members,
+                waiting=self._waiting(members),
+                reports=Reports(observe, lambda: [members[key] for key in self.plan]),
+                write=functools.partial(self.folder.save, header, layout=layout),
+                keeps_weights=self.save_weights,
+                is_unsaved=has_changed,
             )
             if self.experiment.execution.tensorboard:
                 tensorboard.write(self.folder.path, list(members.values()))
 
     def _start(self) -> Start:
-        e = self.experiment
-        return Start(
-            starter(e), head_spans(e.model, e.shape) if e.origin and e.origin.freeze else None
-        )
+        experiment = self.experiment
+        is_frozen = experiment.origin is not None and experiment.origin.freeze
+        trainable = head_spans(experiment.model, experiment.shape) if is_frozen else None
+        return Start(fine_tuning.starter(experiment), trainable)
+
+    def _try_data_and_weights(self, start: Start) -> None:
+        """Meets any mistake in these before a folder is made, so that it leaves none behind."""
+        for dataset in self._new_datasets():
+            dataset.label()
+        first_seed, _lr = next(iter(self.plan))
+        start.parameters(first_seed)
 
     def _enrolled(self, stored: list[Member]) -> tuple[dict[MemberKey, Member], bool]:
         """Applies the plan, and says whether that alone changed a stored member's status."""
@@ -149,9 +170,11 @@ class Job:
         return {key for key in self.plan if members[key].status == "unfinished"}
 
     def _new_datasets(self) -> list[Dataset]:
-        return self.experiment.datasets(self.experiment.splits(inherited_strings(self.experiment)))
+        splits = self.experiment.splits(fine_tuning.inherited_strings(self.experiment))
+        return self.experiment.datasets(splits)
 
-    def _open(self, layout: Layout) -> tuple[Header, list[Dataset]]:
+    def _create_or_read(self, layout: Layout) -> tuple[Header, list[Dataset]]:
+        """A run that exists trains on its stored strings, whatever a sampler would draw today."""
         if self.folder.holds_run():
             header = self._matching_header()
             return header, self.experiment.datasets(self.folder.splits(header))
@@ -161,15 +184,10 @@ class Job:
         return header, datasets
 
     def _matching_header(self) -> Header:
-        header, asked = self.folder.header(), self.experiment
-        found = differences(header.identity, identity_for(self.folder, header.identity, asked))
-        in_data = differences(header.experiment.settings_in("data"), asked.settings_in("data"))
-        # Other settings may draw the same strings; the same settings keep the stored strings.
-        if (in_data or asked.data.path) and not found:
-            inherited = inherited_by(self.folder.splits(header))
-            same_strings = asked.splits(inherited).digest == header.strings_digest
-            if not same_strings or asked.model.build(header.experiment.shape) != asked.module():
-                found = in_data or [f"the strings in {asked.data.path} differ"]
+        """Returns the folder's header, or raises a UsageError if it describes a different run."""
+        header = self.folder.header()
+        asked = format_1.identity_for(self.folder, header.identity, self.experiment)
+        found = differences(header.identity, asked) or self._differences_in_data(header)
         if found:
             raise UsageError(
                 f"{self.folder.path} holds a different run ({'; '.join(found)}). "
@@ -177,13 +195,32 @@ class Job:
             )
         return header
 
+    def _differences_in_data(self, header: Header) -> list[str]:
+        """Data counts by its content, so other settings are fine if they give the same strings."""
+        stored, asked = header.experiment, self.experiment
+        in_settings = differences(stored.settings_in("data"), asked.settings_in("data"))
+        if not in_settings and not asked.data.path:  # Files may change under the same settings.
+            return []
+        inherited = inherited_by(self.folder.splits(header))
+        same_strings = asked.splits(inherited).digest == header.strings_digest
+        # The windows of lengths may also size a part of the model, such as a table of positions.
+        if same_strings and asked.model.build(stored.shape) == asked.module():
+            return []
+        return in_settings or [f"the strings in {asked.data.path} differ"]
+
 
 def run_together(
     jobs: Sequence[Job], workers: Workers, observers: Sequence[Observer], wait: bool
 ) -> None:
-    """Trains runs of one shape as one ensemble.
+    """Trains the members of one or more jobs as one ensemble.
 
     What has been done is saved also when it is interrupted, or when `workers` are stopping.
+
+    Args:
+        jobs: If there are several, their models and batches must have the same shapes.
+        workers: The threads and devices to train on.
+        observers: One for each job, which is shown its members' progress.
+        wait: Whether to wait for a folder that another process is training in.
     """
     costs, members = jobs[0].costs(), sum(len(job.plan) for job in jobs)
     costs.require_memory(members)
@@ -195,4 +232,4 @@ def run_together(
             runs.append(held.enter_context(job.opened(costs, observe, wait)))
         devices = held.enter_context(workers.devices_for(costs.engine, members))
         trainer = Trainer(costs, [run.setup for run in runs], devices)
-        train(runs, trainer, workers, SAVE_SECONDS * math.ceil(len(runs) / _SAVES_AT_THAT_PACE))
+        train(runs, trainer, workers, SAVE_SECONDS * math.ceil(len(runs) / _RUNS_AT_THAT_PACE))

@@ -19,8 +19,8 @@ from jflt._base.parsing import Record
 from jflt._base.text import window
 from jflt.data.splits import in_order_of_length
 from jflt.runs.config import names_in
+from jflt.runs.recipe_versions import CURRENT_RECIPE
 from jflt.runs.storage import evaluations, files, verdicts
-from jflt.runs.storage.migrations import CURRENT_RECIPE
 from jflt.runs.storage.results import read_result
 from jflt.sweeps import ledger
 from jflt.training.selection import validation_of

@@ -18,11 +18,10 @@ from jflt._base import parsing
 from jflt._base.containers import grouped_by
 from jflt._base.errors import UsageError
 from jflt.models.spec import BoundModel
-from jflt.runs import tensorboard
 from jflt.runs.config import parse_setting
+from jflt.runs.format_1 import folder_name_in
 from jflt.runs.job import Job
-from jflt.runs.storage.earlier_fingerprints import folder_name_in
-from jflt.runs.storage.folder import RunFolder
+from jflt.runs.storage import tensorboard
 from jflt.runs.storage.header import stored_settings
 from jflt.sweeps import ledger
 from jflt.sweeps.grid import Grid, Point, Points, expand
@@ -108,8 +107,7 @@ def run_grid(
     host, hosts = place or (jax.process_index(), jax.process_count())
     share = _in_running_order(grid.points)[shard_index::shards][host::hosts]
     jobs = [
-        Job(p.experiment, p.plan, RunFolder(folder / p.name), save_weights).with_stored_recipe()
-        for p in share
+        Job.of(point.experiment, folder / point.name, point.plan, save_weights) for point in share
     ]
     if dry_run:
         outcomes = [_estimate(job) for job in jobs]

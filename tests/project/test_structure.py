@@ -48,6 +48,17 @@ def test_imports_run_one_way_in_every_sub_package():
                 assert name.split(".")[1] in allowed, f"{module} imports {name}"
 
 
+def test_the_stored_formats_know_only_what_describes_a_run():
+    """They import nothing that opens or trains one."""
+    allowed = {"storage", "config", "experiment", "identity", "recipe_versions"}
+    for module, path in modules("jflt/runs/storage").items():
+        for name in all_imports(path):
+            if name.startswith("jflt.runs."):
+                assert name.split(".")[2] in allowed, f"{module} imports {name}"
+    for module in allowed - {"storage"}:
+        assert not any("storage" in name for name in all_imports(ROOT / f"jflt/runs/{module}.py"))
+
+
 def test_no_modules_import_each_other():
     sources, order = modules("jflt"), graphlib.TopologicalSorter()
     for module, path in sources.items():

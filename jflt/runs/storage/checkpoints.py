@@ -9,8 +9,8 @@ without it:
   run's disk is full, it prints a row of tracebacks from its threads before it raises.
 - Each file has a digest, which is checked before Orbax sees it. Orbax reports a damaged file as a
   decoding error or a missing driver, and does not name the file.
-- In a job on several hosts each host saves its own runs, whereas Orbax would wait for all hosts
-  and let only the first one write.
+- In a job on several hosts each host saves its own runs, whereas Orbax expects all of them to
+  take part in every save.
 """
 
 import contextlib

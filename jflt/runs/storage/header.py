@@ -13,10 +13,10 @@ from jflt._base.user_code.importing import is_reference
 from jflt.data.dataset import Dataset
 from jflt.languages.definitions import from_stored
 from jflt.models.custom.spec import CustomModel
+from jflt.runs import recipe_versions
 from jflt.runs.config import names_in, parse_setting, settings_in, usual_value
 from jflt.runs.experiment import Experiment, resolve_stored
 from jflt.runs.identity import identity
-from jflt.runs.storage import migrations
 from jflt.training.member import Member
 from jflt.version import __version__
 
@@ -69,7 +69,7 @@ class Header:
         for name in {"lang", "model"} - own.keys():
             if is_reference(str(document["config"][name]).strip()):  # A folder never runs code.
                 raise ValueError(f"its {name} has no definition")
-        settings = migrations.current_settings(document["config"]) | own
+        settings = recipe_versions.current_settings(document["config"]) | own
         version = {"recipe_version": 1} if settings["recipe_version"] == 1 else {}
         return cls(
             experiment=resolve_stored(settings),
@@ -113,7 +113,7 @@ def stored_settings(settings: Mapping[str, Any]) -> Record:
 
 def with_later_settings(stored: Record) -> Record:
     """Adds the settings that came after these were stored, with the values that fit them."""
-    stored = migrations.current_settings(stored)
+    stored = recipe_versions.current_settings(stored)
     later = (name for name in names_in(*STORED_GROUPS) if name not in stored)
     return stored | _as_read_back({name: usual_value(name) for name in later})
 

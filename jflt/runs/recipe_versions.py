@@ -1,8 +1,9 @@
-"""Reads what earlier releases stored as today's code expects it, without rewriting any file.
+"""The two versions of the recipe, the way in which a run is trained.
 
-Format 2 came with three corrections to training. A run that was stored in format 1 must go on as
-it began, so if one of the corrections concerns it, it is read with `recipe_version=1`, which
-leaves them out.
+Folders of format 2 came with three corrections to training, which `corrections_to` lists. A run
+that was stored in format 1 must go on as it began. So if one of the corrections concerns it, it is
+read with `recipe_version=1`, which leaves them out. `format_1.py` has all else that such folders
+need.
 """
 
 from collections.abc import Mapping
@@ -35,7 +36,11 @@ def corrections_to(settings: Mapping[str, Any]) -> list[str]:
 
 
 def current_settings(stored: Record) -> Record:
-    """Gives the settings with which today's code trains as the release that stored these did."""
+    """Returns the settings with which today's code trains as the release that stored these did.
+
+    Args:
+        stored: The `config` of a stored file. Only that of format 1 lacks `recipe_version`.
+    """
     if "recipe_version" in stored:
         return stored
     settings = stored | {"recipe_version": 1 if corrections_to(stored) else CURRENT_RECIPE}
