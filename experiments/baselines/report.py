@@ -6,8 +6,8 @@ from experiments import members, records
 from jflt._base import drawing
 from jflt._base.parsing import Record
 from jflt._base.tables import markdown
-from jflt.analysis.comparison import baselines, figure, sheets
-from jflt.analysis.comparison.standings import Standings
+from jflt.analysis.comparison import baselines, figure, output
+from jflt.analysis.comparison.score_table import ScoreTable
 
 
 def page(stored: list[Record], lacking: int) -> str:
@@ -25,7 +25,7 @@ def page(stored: list[Record], lacking: int) -> str:
         .format(
             count=len(stored),
             lacking=f" Another {lacking} have not been run yet." * bool(lacking),
-            table=sheets.markdown(Standings(rows, "accuracy", None)),
+            table=output.markdown(ScoreTable(rows, "accuracy", None)),
             refused="".join(f"\n- {reason}" for reason in refused),
             runs=markdown(("baseline", "command", "commit", "CPU minutes"), runs),
             hours=f"{members.cpu_hours(stored):.1f}",
@@ -43,5 +43,5 @@ def write(stored: list[Record], lacking: int) -> None:
         for row in own["rows"]
     ]
     with drawing.style():
-        png = drawing.rendered(figure.length_curves(Standings(main, "accuracy", None)), "png", 110)
+        png = drawing.rendered(figure.length_curves(ScoreTable(main, "accuracy", None)), "png", 110)
     (records.DOCS / "figures" / "baselines.png").write_bytes(png)

@@ -1,7 +1,12 @@
-"""Hand-set weights for the `bare` Transformer, after Section 4 and Appendix C of the paper.
+"""`construct`: Transformers whose weights are set by hand, so that they are known to be right.
 
-All rest on one step. With keys of zero, attention is uniform; so if each symbol's value is what it
-adds to a counter, the output at position i is that counter divided by i. The FFN tests it for zero.
+They follow Section 4 and Appendix C of Bhattamishra et al. (2020), and use the `bare` model, which
+has no residuals and no normalisation. They show what a Transformer can represent, whether or not
+training finds it, and they give the probes and the proofs a model whose answer is known.
+
+All rest on one step. With keys of zero, attention is uniform. So if each symbol's value is what it
+adds to a counter, the output at position i is that counter divided by i. The feed-forward network
+(FFN) then tests it for zero.
 """
 
 import itertools
@@ -62,7 +67,7 @@ class Construction:
         Raises:
             UsageError: A symbol is unknown, or a string is longer than `holds_to`.
         """
-        return self._network.predict(self._within_reach(strings))
+        return self._network.predict(self._encode(strings))
 
     def activations(self, string: Iterable[str]) -> dict[str, np.ndarray]:
         """Looks inside the model while it reads one string.
@@ -76,7 +81,7 @@ class Construction:
         Raises:
             UsageError: As for `predict`, or the attention weights would not fit in memory.
         """
-        return self._network.activations(self._within_reach([string]))[0]
+        return self._network.activations(self._encode([string]))[0]
 
     def params(self) -> dict[str, Any]:
         """Copies the weights.
@@ -86,7 +91,7 @@ class Construction:
         """
         return self._network.tree()
 
-    def _within_reach(self, strings: Iterable[Iterable[str]]) -> list[Word]:
+    def _encode(self, strings: Iterable[Iterable[str]]) -> list[Word]:
         words = self._network.encode(strings)
         if (longest := max(map(len, words), default=0)) > HOLDS_TO:
             raise UsageError(
@@ -112,6 +117,11 @@ def construct(name: str | StatelessMachine, *, engine: str = "auto") -> Construc
 
     Raises:
         UsageError: There is no construction for this language.
+
+    Example:
+        model = jflt.construct("dyck-1")
+        (outputs,) = model.predict(["(()"])
+        print(model.columns, outputs[-1] > 0.5)  # Both brackets may follow, but not END.
     """
     engine = parse_setting("engine", engine)
     if isinstance(name, StatelessMachine):
@@ -121,7 +131,7 @@ def construct(name: str | StatelessMachine, *, engine: str = "auto") -> Construc
     if isinstance(machine, ShuffleDyck):
         return _shuffle(lang, len(machine.start)).finish(engine)
     if isinstance(machine, BooleanExpression):
-        return _expression(lang, machine.arities).finish(engine)
+        return _boolean_expression(lang, machine.arities).finish(engine)
     if lang.name == "aa-star":
         return _even_length(lang).finish(engine)
     raise UsageError(
@@ -131,7 +141,11 @@ def construct(name: str | StatelessMachine, *, engine: str = "auto") -> Construc
 
 
 class _Weights:
-    """A `bare` model whose weights start at zero, with tokens embedded one-hot."""
+    """A `bare` model that is being built.
+
+    Tokens are embedded one-hot, attention's output projection is the identity, and the readout
+    scales the first features into logits. All other weights start at zero, and `put` sets them.
+    """
 
     def __init__(
         self, task: Task, width: int, d_ffn: int, heads: int = 1, layers: int = 1, pos: str = "none"
@@ -150,7 +164,7 @@ class _Weights:
             self.put(f"layer{layer}/attention/out/kernel", np.eye(width))
 
     def put(self, name: str, values: Any, column: int = 0) -> None:
-        """Sets the top left corner of a tensor, or a block further right."""
+        """Writes a matrix or a vector into the first rows of a parameter, from `column` on."""
         tensor, block = np.atleast_2d(self._tensors[name]), np.atleast_2d(values)
         tensor[: len(block), column : column + block.shape[1]] = block
 
@@ -158,8 +172,21 @@ class _Weights:
         return Construction(Network(self._task, self._model, self._flat, engine))
 
 
-def _zero_tests(task: Task, updates: Any, slopes: Any, at_zero: Any, pos: str = "none") -> _Weights:
-    """Sets one layer whose logits are at_zero + counters @ slopes, for counters of 0 or more."""
+def _zero_test_layer(
+    task: Task, updates: Any, slopes: Any, at_zero: Any, pos: str = "none"
+) -> _Weights:
+    """Builds one layer whose outputs say which counters are zero.
+
+    Its logits are proportional to `at_zero + scaled @ slopes`, where a scaled counter is 0 if the
+    counter is, and at least 1 if it is positive.
+
+    Args:
+        task: Gives the tokens and the columns.
+        updates: [tokens, counters], what each token adds to each counter.
+        slopes: [counters, columns], how a positive counter moves each logit.
+        at_zero: [columns], the logits where every counter is zero.
+        pos: The positional scheme.
+    """
     counters = len(slopes)
     weights = _Weights(task, max(task.vocabulary.size, len(task.outputs.names)), counters, pos=pos)
     weights.put("layer0/attention/value/kernel", updates)
@@ -170,46 +197,58 @@ def _zero_tests(task: Task, updates: Any, slopes: Any, at_zero: Any, pos: str = 
 
 
 def _shuffle(lang: Language, types: int) -> _Weights:
-    """Proposition 4.1: a type may close where its depth is positive, and END needs all at zero."""
+    """Builds Shuffle-Dyck by Proposition 4.1, with a counter for each bracket type's depth.
+
+    A type may always open, and may close where its depth is positive. END needs all at zero.
+    """
     slopes = np.hstack([np.kron(np.eye(types), [0, 1]), -np.ones((types, 1))])
     updates = np.kron(np.eye(types), [[1], [-1]])
-    return _zero_tests(
-        NextSymbols.create(lang, TaskSettings()), updates, slopes, [0.5, -0.5] * types + [0.5]
-    )
+    task = NextSymbols.create(lang, TaskSettings())
+    return _zero_test_layer(task, updates, slopes, at_zero=[0.5, -0.5] * types + [0.5])
 
 
-def _expression(lang: Language, arities: tuple[int, ...]) -> _Weights:
-    """Lemma C.2: the counter is the operands owed, and a start symbol owes the first."""
+def _boolean_expression(lang: Language, arities: tuple[int, ...]) -> _Weights:
+    """Builds Boolean expressions in prefix notation, by Lemma C.2.
+
+    The counter is the number of operands that are still owed, and a start symbol owes the first.
+    Every symbol may follow while it is positive, and only END when it is zero.
+    """
     updates = [[arity - 1] for arity in arities] + [[1]]
     slopes = np.array([[1] * len(arities) + [-1]])
-    return _zero_tests(
-        NextSymbols.create(lang, TaskSettings(bos=True)), updates, slopes, -slopes / 2
-    )
+    task = NextSymbols.create(lang, TaskSettings(bos=True))
+    return _zero_test_layer(task, updates, slopes, at_zero=-slopes / 2)
 
 
 def _even_length(lang: Language) -> _Weights:
-    """cos(n pi) sums to 1 over an odd length and to 0 over an even one. It is feature 1."""
-    return _zero_tests(
-        NextSymbols.create(lang, TaskSettings()), [[0], [1]], [[0, -1]], [0.5, 0.5], pos="cos"
-    )
+    """Builds (aa)* from the positions, as in Section 7.2.
+
+    The encoding cos(n pi) sums to 1 over an odd length and to 0 over an even one, so it serves as
+    the counter. It is read from feature 1, which no token's embedding uses.
+    """
+    task = NextSymbols.create(lang, TaskSettings())
+    return _zero_test_layer(task, [[0], [1]], slopes=[[0, -1]], at_zero=[0.5, 0.5], pos="cos")
 
 
 def _stateless(machine: StatelessMachine) -> _Weights:
-    """Follows Lemma C.1, but heads attend to positions like their own in place of its residual."""
+    """Builds any stateless counter machine in two layers, by Lemma C.1.
+
+    Such a machine accepts by its last symbol and by which counters are zero. Layer 0 computes these
+    as *flags*: the symbol one-hot, then for each counter whether it is non-zero, then whether it is
+    zero. Layer 1 recognises the accepted patterns of flags. The lemma passes values on by a
+    residual, which `bare` lacks, so heads attend to the positions that equal their query instead.
+    """
     symbols, counters = len(machine.alphabet), len(machine.start[1])
-    accepted = [
-        [*np.eye(symbols)[symbol], *np.logical_not(is_zero), *is_zero]
-        for symbol, is_zero in itertools.product(
-            range(symbols), itertools.product((False, True), repeat=counters)
-        )
-        if machine.accepts((symbol, tuple(int(not zero) for zero in is_zero)))
-    ]
-    size = symbols + 2 * counters  # of a head; and of the flags: symbol, non-zero and zero
+    accepted = []
+    for symbol in range(symbols):
+        for is_zero in itertools.product((False, True), repeat=counters):
+            counts = tuple(0 if zero else 1 for zero in is_zero)
+            if machine.accepts((symbol, counts)):
+                accepted.append([*np.eye(symbols)[symbol], *np.logical_not(is_zero), *is_zero])
+    size = symbols + 2 * counters  # the number of flags, and the size of a head
     lang = Language("this machine", "a stateless counter machine", machine, Defaults("end"))
     hidden = max(symbols + 4 * counters, len(accepted))
-    weights = _Weights(
-        NextSymbols.create(lang, TaskSettings(targets="end")), 2 * size, hidden, heads=2, layers=2
-    )
+    task = NextSymbols.create(lang, TaskSettings(targets="end"))
+    weights = _Weights(task, 2 * size, hidden, heads=2, layers=2)
 
     def attend_to_equal(layer: str, features: int, column: int) -> None:
         for name, gain in (("query", _SHARPNESS * math.sqrt(size)), ("key", 1), ("value", 1)):

@@ -1,4 +1,8 @@
-"""The scores that Bhattamishra et al. (2020) published; third_party/README.md has the source."""
+"""The scores that Bhattamishra et al. (2020) published, to show beside a run's results.
+
+published.csv has one line for each cell of the paper's tables; third_party/README.md has the
+source. A published score is shown only if the run set the same task at the same lengths.
+"""
 
 import csv
 import functools
@@ -13,19 +17,32 @@ FILE = Path(__file__).with_name("published.csv")
 
 
 class Published(NamedTuple):
-    """One model's scores on one language. An empty `pos` or `layers` stands for any."""
+    """The paper's scores for one model on one language.
+
+    Attributes:
+        model: The model's name in jflt.
+        pos: Its positional scheme. Schemes that the paper pools are joined by a plus, and an empty
+            string stands for any.
+        layers: Its number of layers. An empty string stands for any.
+        accuracies: A fraction for each bin.
+    """
 
     model: str
-    pos: str  # Schemes that the paper pools are joined by a plus.
+    pos: str
     layers: str
-    accuracies: list[float]  # They are fractions, one for each bin.
+    accuracies: list[float]
 
     @property
     def label(self) -> str:
-        pos = self.pos and f"pos {self.pos.replace('+', ' or ')}"
-        return ", ".join(filter(None, (self.model, pos, self.layers and f"layers {self.layers}")))
+        parts = [self.model]
+        if self.pos:
+            parts.append(f"pos {self.pos.replace('+', ' or ')}")
+        if self.layers:
+            parts.append(f"layers {self.layers}")
+        return ", ".join(parts)
 
     def covers(self, experiment: Experiment) -> bool:
+        """Says whether the experiment's model is one that these scores are about."""
         model = experiment.model
         return (
             self.model == model.spec.name
@@ -36,16 +53,16 @@ class Published(NamedTuple):
 
 @functools.cache
 def cells() -> list[dict[str, Any]]:
-    """Gives a record for each cell of the paper's tables, with its accuracy in percent."""
+    """Returns a record for each cell of the paper's tables, with its accuracy in percent."""
     with FILE.open(newline="") as file:
         rows = list(csv.DictReader(file))
     return [row | {"bin": int(row["bin"]), "accuracy": float(row["accuracy"])} for row in rows]
 
 
 def published_for(experiment: Experiment) -> list[Published]:
-    """Gives the paper's models on this language, if it set the same task at the same lengths."""
+    """Returns the paper's models on this language, if it set the same task at the same lengths."""
     name = experiment.task.language.fingerprint
-    if name not in PAPER or _question(experiment) != _question(resolve(Config(name))):
+    if name not in PAPER or _task_and_data(experiment) != _task_and_data(resolve(Config(name))):
         return []
     found: dict[tuple[str, str, str], list[float]] = {}
     for cell in (cell for cell in cells() if cell["language"] == name):
@@ -54,6 +71,7 @@ def published_for(experiment: Experiment) -> list[Published]:
     return [Published(*key, accuracies) for key, accuracies in found.items()]
 
 
-def _question(experiment: Experiment) -> tuple:
+def _task_and_data(experiment: Experiment) -> tuple:
+    """Returns what two experiments must share for their scores to be comparable."""
     task, data = experiment.task, experiment.data
     return task.name, task.outputs.names, data.windows, data.sampler, data.path

@@ -90,15 +90,15 @@ def _compare(flags: Flags) -> None:
 
 
 def _print(found: "Comparison") -> None:
-    from jflt.analysis.comparison.standings import sentences
+    from jflt.analysis.comparison.score_table import sentences
 
-    for headings, rows in found.standings.blocks():
+    for headings, rows in found.score_table.blocks():
         cells = [[f"  {row[0]}", *row[1:]] if len(row) > 1 else row for row in rows[1:]]
         output.print_table(
             [textwrap.fill(own, _HEADING_WIDTH) for own in headings], [rows[0], *cells]
         )
         print()
-    for text in (found.standings.legend, "", *sentences(found["summary"][0]), ""):
+    for text in (found.score_table.legend, "", *sentences(found["summary"][0]), ""):
         print(textwrap.fill(text, 100, break_on_hyphens=False))
     print("Wrote:", *found["files"], sep="\n  ")
 

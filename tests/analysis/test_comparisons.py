@@ -13,7 +13,7 @@ import pytest
 import jflt
 from experiments.baselines import design, report
 from jflt.analysis.comparison import baselines, output
-from jflt.analysis.comparison.standings import Standings, sentences
+from jflt.analysis.comparison.score_table import ScoreTable, sentences
 from jflt.models.catalogue import MODELS
 from jflt.runs.storage import files
 from jflt.sweeps.suite import NAMES, SIZES, read_suite
@@ -232,7 +232,7 @@ def test_a_model_is_ahead_only_of_all_and_by_a_margin():
     scores = {"a": [(1, 0.9), (0.5, 0.6), (0, 0)], "b": [(0.2, 0.9), (0, 0), (0.8, 0.8)]}
     scores["c"] = [(1, 1), (0.96, 0.96), (0, 0)]
     rows = [entry(lang, m, *s) for lang in scores for m, s in zip("xyz", scores[lang], strict=True)]
-    assert sentences(Standings(rows, "accuracy", None).summary("x")) == [
+    assert sentences(ScoreTable(rows, "accuracy", None).summary("x")) == [
         "x is ahead of all the others on a (95.0 against 55.0 for y).",
         "It is behind the best of them on b (55.0 against 80.0 for z, but the seeds overlap).",
         "It is within 5 points of the best on c.",
@@ -248,7 +248,7 @@ def crowded(tmp_path_factory):
     langs = [HOSTILE, "regex:" + "(ab|ba)*" * 12]
     rows = [entry(lang, model, 1.0, n / 20) for lang in langs for n, model in enumerate(models)]
     output.write(
-        Standings(rows, "accuracy", None), out := tmp_path_factory.mktemp("out"), None, [], {}
+        ScoreTable(rows, "accuracy", None), out := tmp_path_factory.mktemp("out"), None, [], {}
     )
     return out
 

@@ -14,7 +14,7 @@ import pytest
 import jflt
 from jflt._base.text import percent
 from jflt.analysis.comparison import baselines
-from jflt.analysis.comparison.api import View, compared
+from jflt.analysis.comparison.api import View, compare_results
 from jflt.sweeps.records import read_results
 from jflt.sweeps.suite import read_suite
 from tests.conftest import TINY, TINY_FLAGS
@@ -90,7 +90,7 @@ def test_the_cells_of_a_row_cover_the_same_bins(cli, runs):
     )
     assert standing["score"] == pytest.approx(np.mean([member["selected"][1] for member in lstm]))
     assert [own["in_table"] for own in found["rows"][0]["bins"]] == [False, False, True, False]
-    assert "22-23 of tomita-4, 90-100 of tomita-4" in found.standings.legend
+    assert "22-23 of tomita-4, 90-100 of tomita-4" in found.score_table.legend
     assert cells("--bin=2") == before and cells("--bin=1")[-1] == "-"
 
     jflt.evaluate(runs / "rnn", "90-100", sampler="uniform")  # These are other strings.
@@ -151,7 +151,9 @@ def test_baselines_on_the_old_state_task_get_rows_of_their_own(cli):
 
     def beside_the_run():
         view = View(["model"], None, None, stored, evidence=False, all_scores=False)
-        found = compared(read_results(Path("run")), None, view, Path("out"), {}, lambda *_: None)
+        found = compare_results(
+            read_results(Path("run")), None, view, Path("out"), {}, lambda *_: None
+        )
         return [row["model"] for row in found["rows"] if row["lang"] == "parity"]
 
     assert beside_the_run() == ["gru"]

@@ -1,1 +1,15 @@
-"""Sets models side by side: `compare` and `bench`."""
+"""`compare` and `bench`: set many models side by side on many languages.
+
+An *entry* is how one model did on one language. A comparison collects entries, arranges them in a
+table, and writes that in several forms. docs/comparing.md defines the results. The files, in the
+order in which the data flows:
+
+    api.py           `jflt.compare`, and the pipeline that calls the files below
+    bench.py         `jflt.bench`: trains a model on a suite first, and then runs that pipeline
+    entries.py       turns finished members into entries, choosing settings on validation
+    baselines.py     the stored entries of the built-in models, from baselines.json
+    evidence.py      adds a counterexample or a proof to each entry
+    score_table.py   arranges the entries as languages by models, and says who is ahead
+    figure.py        draws accuracy against length
+    output.py        writes the table as Markdown, CSV and LaTeX, and the report
+"""

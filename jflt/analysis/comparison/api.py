@@ -1,4 +1,8 @@
-"""`compare`: sets the models of any runs and sweeps side by side."""
+"""`compare`: sets the models of any runs and sweeps side by side.
+
+`compare_results` is the pipeline, from finished members to the written report. `compare` runs it on
+folders that exist, and `bench` runs it after it has trained a suite.
+"""
 
 import dataclasses
 import os
@@ -13,7 +17,7 @@ from jflt.analysis.comparison import baselines, output
 from jflt.analysis.comparison.entries import entries_of
 from jflt.analysis.comparison.evidence import add_evidence
 from jflt.analysis.comparison.output import Comparison
-from jflt.analysis.comparison.standings import Standings
+from jflt.analysis.comparison.score_table import ScoreTable
 from jflt.languages.language import Language
 from jflt.runs.run import Run
 from jflt.runs.storage import files
@@ -21,6 +25,7 @@ from jflt.sweeps import aggregate
 from jflt.sweeps.records import Results, read_results
 from jflt.sweeps.suite import SCORES, require_unmixed, suite_in
 
+# By default, members that differ in one of these settings count as different models.
 BY = ("model", "pos", "model_args", "init_from")
 
 Folder = Run | str | os.PathLike[str]
@@ -28,7 +33,16 @@ Folder = Run | str | os.PathLike[str]
 
 @dataclasses.dataclass(frozen=True)
 class View:
-    """What a comparison shows. It is checked before anything is trained or searched."""
+    """What a comparison shows. It is checked before anything is trained or searched.
+
+    Attributes:
+        by: The settings that tell models apart.
+        score: "accuracy" or "token_accuracy". None is the first of these.
+        bin_number: The bin that the table shows, or None for the mean of all but the shortest.
+        stored: The entries of the stored baselines that stand beside the runs.
+        evidence: Whether to look for each entry's counterexample or proof.
+        all_scores: Whether the report also shows the score that a paper chose on its test bins.
+    """
 
     by: Sequence[str]
     score: str | None
@@ -48,16 +62,16 @@ class View:
         evidence: bool,
         all_scores: bool,
     ) -> "View":
-        names = (
-            choose("setting", n, [*aggregate.CONFIGURATION, *BY]) for n in parsing.items("by", by)
-        )
+        """Checks the arguments of `compare`. `suite` describes the runs' suite, if there is one."""
+        settings = [*aggregate.CONFIGURATION, *BY]
+        names = [choose("setting", name, settings) for name in parsing.items("by", by)]
         return cls(
-            list(dict.fromkeys(["model", *names])),
-            choose("score", score, SCORES) if score else (suite or {}).get("score"),
-            None if bin is None else parsing.integer("bin", bin, least=0),
-            baselines.stored_entries(suite, against),
-            evidence,
-            all_scores,
+            by=list(dict.fromkeys(["model", *names])),
+            score=choose("score", score, SCORES) if score else (suite or {}).get("score"),
+            bin_number=None if bin is None else parsing.integer("bin", bin, least=0),
+            stored=baselines.stored_entries(suite, against),
+            evidence=evidence,
+            all_scores=all_scores,
         )
 
 
@@ -86,66 +100,116 @@ def compare(
             "all", "none", or names of models.
         evidence: Whether to look for each entry's counterexample or proof.
         lang: As for `jflt.restore`. Only the evidence needs it.
-        model: Likewise.
+        model: As for `jflt.restore`. Only the evidence needs it.
         all_scores: Whether the report of a paper's suite also shows that paper's own score, which
             is chosen on the test bins. The returned rows always have it.
 
     Returns:
-        A dictionary, which docs/comparing.md defines. Its method `figure` gives the figure.
+        A dictionary, which docs/comparing.md defines. Its method `figure` returns the figure.
 
     Raises:
         UsageError: A folder holds nothing finished, two are of different suites or versions, or
             `out` cannot be written.
+
+    Example:
+        runs = [jflt.train(jflt.Config("parity", model=name)) for name in ("lstm", "transformer")]
+        comparison = jflt.compare(runs, out="comparison")
+        print(comparison["summary"][0]["ahead"], comparison["files"])
     """
-    view = {"by": by, "score": score, "bin": bin, "against": against, "evidence": evidence}
-    view["all_scores"] = all_scores
+    view = {
+        "by": by,
+        "score": score,
+        "bin": bin,
+        "against": against,
+        "evidence": evidence,
+        "all_scores": all_scores,
+    }
     return compare_observed(folders, out, view, {"lang": lang, "model": model}, lambda *_: None)
 
 
 def compare_observed(
-    folders: Any, out: Any, view: Record, code: Record, observe: Callable[[int, int], None]
+    folders: Any,
+    out: Any,
+    view: Record,
+    restore_options: Record,
+    observe: Callable[[int, int], None],
 ) -> Comparison:
-    given = [folders] if isinstance(folders, Run | str | os.PathLike) else folders
-    paths = [own.folder if isinstance(own, Run) else parsing.path(own) for own in given]
+    """Does what `compare` does, and reports its progress, for the command line.
+
+    `view` has the arguments of `View.of` but the suite. The last two are as for `compare_results`.
+    """
+    if isinstance(folders, Run | str | os.PathLike):
+        folders = [folders]
+    paths = [given.folder if isinstance(given, Run) else parsing.path(given) for given in folders]
     if not paths:
         raise UsageError("give at least one folder of runs to compare.")
     suites = {path: suite for path in paths if (suite := suite_in(path))}
-    first = next(iter(suites.values()), None)
+    common_suite = next(iter(suites.values()), None)
     for path, suite in suites.items():
-        require_unmixed(first or suite, suite, path)
-    # A run outside the suite may have other settings, so the baselines cannot stand beside it.
-    first = first if len(suites) == len(set(paths)) else None
-    shown = View.of(first, **view)
-    return compared(read_results(*paths), first, shown, parsing.path(out), code, observe)
+        require_unmixed(common_suite or suite, suite, path)
+    if len(suites) < len(set(paths)):
+        # A run outside the suite may have other settings, so the baselines cannot stand beside it.
+        common_suite = None
+    checked_view = View.of(common_suite, **view)
+    results, out = read_results(*paths), parsing.path(out)
+    return compare_results(results, common_suite, checked_view, out, restore_options, observe)
 
 
-def compared(
+def compare_results(
     results: Results,
     suite: Record | None,
     view: View,
     out: Path,
-    code: Record,
+    restore_options: Record,
     observe: Callable[[int, int], None],
     skipped: Sequence[Record] = (),
 ) -> Comparison:
+    """Turns members into entries, adds the baselines and the evidence, and writes the files.
+
+    Args:
+        results: The members of the runs to compare.
+        suite: Describes the suite that they all belong to, if there is one.
+        view: What to show.
+        out: Where the files go.
+        restore_options: The `lang` and `model` with which to open a run that has custom code.
+        observe: Is told how many entries have their evidence, and how many there are.
+        skipped: Entries for the tasks of a suite that a model cannot take.
+
+    Raises:
+        UsageError: No member has finished, no run has the bin to show, or `out` cannot be written.
+    """
     aggregate.warn_of_missing(results)
-    order = list(results.folders.values())
-    found = sorted(entries_of(results, view.by, suite), key=lambda own: order.index(own.folder))
-    if not found:
+    folders = list(results.folders.values())
+    trained = entries_of(results, view.by, suite)
+    trained.sort(key=lambda item: folders.index(item.folder))
+    if not trained:
         raise UsageError("no member has finished yet, so there is nothing to compare.")
-    entries = [*(own.entry for own in found), *skipped, *view.stored]
-    if suite:
-        langs = {lang: number for number, lang in enumerate(suite["langs"])}
-        entries.sort(key=lambda entry: langs.get(entry["lang"], len(langs)))
-    trained = [own.entry for own in found]
-    entries = [baselines.apart_from_other_tasks(e, trained) if e["stored"] else e for e in entries]
-    if view.bin_number is not None and all(len(e["bins"]) <= view.bin_number for e in entries):
-        raise UsageError(f"no run has a bin {view.bin_number}; they count from 0.")
+    entries = _all_entries([item.entry for item in trained], skipped, view.stored, suite)
+    number = view.bin_number
+    if number is not None and all(len(entry["bins"]) <= number for entry in entries):
+        raise UsageError(f"no run has a bin {number}; they count from 0.")
+
     files.require_writable(out)
     with files.writing(out):
         out.mkdir(parents=True, exist_ok=True)
     if view.evidence:
-        add_evidence(found, out, code, observe)
-    published = [*(suite or {}).get("published", ()), *(p for own in found for p in own.published)]
-    standings = Standings(entries, view.score or SCORES[0], view.bin_number)
-    return output.write(standings, out, suite, published, results.missing, view.all_scores)
+        add_evidence(trained, out, restore_options, observe)
+    published = list(suite.get("published", ())) if suite else []
+    for item in trained:
+        published += item.published
+    table = ScoreTable(entries, view.score or SCORES[0], view.bin_number)
+    return output.write(table, out, suite, published, results.missing, view.all_scores)
+
+
+def _all_entries(
+    trained: list[Record], skipped: Sequence[Record], stored: list[Record], suite: Record | None
+) -> list[Record]:
+    """Joins the three kinds of entry, in the order of the suite's languages if there is a suite."""
+    entries = [*trained, *skipped, *stored]
+    if suite:
+        places = {lang: place for place, lang in enumerate(suite["langs"])}
+        entries.sort(key=lambda entry: places.get(entry["lang"], len(places)))
+    return [
+        baselines.apart_from_other_tasks(entry, trained) if entry["stored"] else entry
+        for entry in entries
+    ]

@@ -1,4 +1,8 @@
-"""`bench`: trains a model on a suite, as a sweep, and sets it beside the stored baselines."""
+"""`bench`: trains a model on a suite, and sets it beside the stored baselines.
+
+A *suite* is a fixed list of tasks with their settings; see `sweeps/`. This file runs it as a sweep,
+and then hands the results to the pipeline of `compare`.
+"""
 
 import dataclasses
 import os
@@ -10,7 +14,7 @@ from typing import Any
 from jflt._base import parsing
 from jflt._base.errors import choose
 from jflt._base.parsing import Record
-from jflt.analysis.comparison.api import BY, View, compared
+from jflt.analysis.comparison.api import BY, View, compare_results
 from jflt.analysis.comparison.entries import class_of, label_of, skipped_entry
 from jflt.models.catalogue import find_model
 from jflt.models.options import read_pairs
@@ -23,6 +27,8 @@ from jflt.sweeps.sweep import run_grid
 
 @dataclasses.dataclass(frozen=True)
 class Request:
+    """The arguments of `bench`, which explains them. `settings` holds its further keywords."""
+
     model: Any
     settings: Record
     suite: str | os.PathLike[str] = "default"
@@ -57,7 +63,7 @@ def bench(
     """Trains what a folder still lacks of a suite, and writes what `compare` writes.
 
     Args:
-        model: As for `Config`: a built-in model's name, or your own module.
+        model: As for `Config`: a built-in model's name, or a custom module.
         suite: "default", "paper", "chomsky", "huang", "flare", or a file.
         size: "small" (the default) or "full", for a suite that has both.
         out: The sweep's folder, by default one under `sweeps/`. The files go to its `report/`.
@@ -78,43 +84,76 @@ def bench(
     Raises:
         UsageError: The suite is malformed, the model can take none of its tasks, or the folder
             holds another suite or version.
+
+    Example:
+        print(jflt.bench("gru", dry_run=True)["sweep"])  # How long would it take?
+        comparison = jflt.bench("gru", against="lstm")
     """
-    options = suite, size, out, against, score, bin, evidence, shard, threads, dry_run, all_scores
-    return bench_observed(Request(model, settings, *options), lambda *_: None, lambda *_: None)
+    request = Request(
+        model=model,
+        settings=settings,
+        suite=suite,
+        size=size,
+        out=out,
+        against=against,
+        score=score,
+        bin=bin,
+        evidence=evidence,
+        shard=shard,
+        threads=threads,
+        dry_run=dry_run,
+        all_scores=all_scores,
+    )
+    return bench_observed(request, lambda *_: None, lambda *_: None)
 
 
 def bench_observed(
-    asked: Request, training: SweepObserver, searching: Callable[[int, int], None]
+    request: Request,
+    observe_training: SweepObserver,
+    observe_evidence: Callable[[int, int], None],
 ) -> Record:
-    suite, spec = suites.read_suite(asked.suite, asked.size), find_model(asked.model)
-    given = {
-        choose("setting of the model", n, suites.MODEL_SETTINGS): v
-        for n, v in asked.settings.items()
-    }
-    settings = {name: parse_setting(name, value) for name, value in given.items()}
+    """Does what `bench` does, and reports the progress of its two phases, for the command line."""
+    suite, spec = suites.read_suite(request.suite, request.size), find_model(request.model)
+    settings = {}
+    for name, value in request.settings.items():
+        name = choose("setting of the model", name, suites.MODEL_SETTINGS)
+        settings[name] = parse_setting(name, value)
     view = View.of(
-        suite.about, BY, asked.score, asked.bin, asked.against, asked.evidence, asked.all_scores
+        suite.about,
+        by=BY,
+        score=request.score,
+        bin=request.bin,
+        against=request.against,
+        evidence=request.evidence,
+        all_scores=request.all_scores,
     )
-    grid, marks = suite.grid(settings | {"model": asked.model})
-    args = as_flag(dict(read_pairs("model_args", settings.get("model_args", ()))))
-    label = label_of({"pos": "none"} | settings | {"model": spec.name, "model_args": args}, BY)
+    grid, reasons_to_skip = suite.grid(settings | {"model": request.model})
+
+    model_args = as_flag(dict(read_pairs("model_args", settings.get("model_args", ()))))
+    label = label_of(
+        {"pos": "none"} | settings | {"model": spec.name, "model_args": model_args}, BY
+    )
     slug = re.sub(r"[^A-Za-z0-9_]+", "-", f"bench-{suite.name}-{suite.size or ''}-{label}")
-    out = parsing.path(asked.out) if asked.out else Path("sweeps") / slug.strip("-")[:100]
-    if not asked.dry_run:
+    out = parsing.path(request.out) if request.out else Path("sweeps") / slug.strip("-")[:100]
+    if not request.dry_run:
         suites.mark(out, suite)
-    report = run_grid(grid, out, asked.shard, asked.threads, True, asked.dry_run, training)
-    if asked.dry_run or len(report["points"]) < len(grid.points):
+    report = run_grid(
+        grid, out, request.shard, request.threads, True, request.dry_run, observe_training
+    )
+    is_one_shard = len(report["points"]) < len(grid.points)
+    if request.dry_run or is_one_shard:
         return {"rows": [], "files": [], "sweep": report}
 
     results = read_results(out).only({point["name"] for point in report["points"]})
-    if results.members:  # The suite may have given it options, which its name then has.
+    if results.members:  # The suite may have given the model options, which its name then has.
         label = label_of(results.members[0], BY)
     skipped = [
-        skipped_entry(name, suite.classes.get(name) or class_of(lang), label, marks[lang])
+        skipped_entry(name, suite.classes.get(name) or class_of(lang), label, reasons_to_skip[lang])
         for lang, name in suite.names.items()
-        if lang in marks
+        if lang in reasons_to_skip
     ]
-    code = {"model": spec}
-    comparison = compared(results, suite.about, view, out / "report", code, searching, skipped)
+    comparison = compare_results(
+        results, suite.about, view, out / "report", {"model": spec}, observe_evidence, skipped
+    )
     comparison["sweep"] = report
     return comparison

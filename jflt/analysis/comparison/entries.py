@@ -1,4 +1,10 @@
-"""An *entry* is how one model did on one language, with its settings chosen on validation alone."""
+"""Turns the finished members of runs into entries.
+
+An *entry* is how one model did on one language. Where the model was trained with several settings,
+such as learning rates, one of them is chosen on validation alone, and the entry summarises its
+seeds on each test bin. Entries are plain dictionaries, because they are returned and stored as the
+`rows` that docs/comparing.md defines.
+"""
 
 import dataclasses
 import statistics
@@ -19,6 +25,7 @@ from jflt.sweeps import aggregate
 from jflt.sweeps.aggregate import RULES
 from jflt.sweeps.records import Results, bins_of
 
+# The classes of languages, in the order in which a table lists them.
 CLASSES = (
     "regular",
     "star-free",
@@ -28,68 +35,99 @@ CLASSES = (
     "context-free",
     "context-sensitive",
 )
-FIELDS = {"accuracy": "selected", "token_accuracy": "tokens"}  # A member's record has these names.
+# Each score, and the name under which a member's record has it.
+FIELDS = {"accuracy": "selected", "token_accuracy": "tokens"}
 _PAPER = "Bhattamishra, Ahuja and Goyal (2020), arXiv 2009.11264"
 
 
 @dataclasses.dataclass(frozen=True)
-class Found:
+class TrainedEntry:
+    """An entry that was made from runs, with what is needed to look for its evidence.
+
+    Attributes:
+        entry: The entry itself.
+        folder: The run that holds `member`.
+        member: The record of the entry's member that did best on validation.
+        published: The scores that the first paper gives for the same language and task.
+    """
+
     entry: Record
-    folder: Path  # It holds the best of the chosen members.
+    folder: Path
     member: Record
     published: list[Record]
 
 
-def entries_of(results: Results, by: Sequence[str], suite: Mapping | None) -> list[Found]:
-    """`by` names the settings that tell models apart. Languages on other data are other rows."""
-    found = []
-    members = results.finished()
-    for of_lang in aggregate.grouped(members, ["lang"]):
-        differing = aggregate.data_columns(of_lang, ["lang", *by])
-        for group in aggregate.grouped(of_lang, [*differing, *by]):
-            about = ", ".join(f"{name}={group[0][name]}" for name in differing)
-            lang = group[0]["lang"] + (f" ({about})" if about else "")
-            found.append(_found(group, lang, label_of(group[0], by), results, suite or {}))
-    return found
+def entries_of(results: Results, by: Sequence[str], suite: Mapping | None) -> list[TrainedEntry]:
+    """Returns an entry for each language and model that has a finished member.
+
+    Runs on one language with different data cannot be compared. They get separate rows, named for
+    the settings in which they differ.
+
+    Args:
+        results: The members of the runs.
+        by: The settings that tell models apart.
+        suite: Describes the runs' suite, if there is one.
+    """
+    entries = []
+    for of_language in aggregate.grouped(results.finished(), ["lang"]):
+        differing = aggregate.data_columns(of_language, ["lang", *by])
+        for group in aggregate.grouped(of_language, [*differing, *by]):
+            first = group[0]
+            lang = _with_details(first["lang"], [f"{name}={first[name]}" for name in differing])
+            entries.append(_entry_of(group, lang, label_of(first, by), results, suite or {}))
+    return entries
 
 
 def label_of(member: Mapping, by: Sequence[str]) -> str:
-    """A model's options stand in brackets, as in `transformer (rotary, dropout=0.1)`."""
-    parts = [member["pos"]] if "pos" in by and has_setting(member["model"], "pos") else []
-    parts = [part for part in parts if part != "none"]
+    """Names a member's model by the settings in `by`, as in `transformer (rotary, dropout=0.1)`."""
+    details = []
+    if "pos" in by and has_setting(member["model"], "pos") and member["pos"] != "none":
+        details.append(member["pos"])
     if "model_args" in by and member["model_args"]:
-        parts.append(member["model_args"].replace("=true", "").replace(",", ", "))
-    others = (name for name in by if name not in ("model", "pos", "model_args"))
-    parts += [f"{name}={member[name]}" for name in others if member.get(name) is not None]
-    return member["model"] + (f" ({', '.join(parts)})" if parts else "")
+        details.append(member["model_args"].replace("=true", "").replace(",", ", "))
+    for name in by:
+        if name not in ("model", "pos", "model_args") and member.get(name) is not None:
+            details.append(f"{name}={member[name]}")
+    return _with_details(member["model"], details)
+
+
+def _with_details(name: str, details: list[str]) -> str:
+    return f"{name} ({', '.join(details)})" if details else name
 
 
 def skipped_entry(lang: str, kind: str, model: str, reason: str) -> Record:
+    """Returns the entry of a model that cannot take a task. `kind` is the language's class."""
     blank = dict.fromkeys(("task", "params", "chosen", "evidence", "recipe_version"))
     about = {"lang": lang, "class": kind, "model": model, "stored": False}
     return about | blank | {"seeds": [], "steps": [], "statuses": [], "bins": [], "skipped": reason}
 
 
-def _found(group: list[Record], lang: str, model: str, results: Results, suite: Mapping) -> Found:
+def _entry_of(
+    group: list[Record], lang: str, model: str, results: Results, suite: Mapping
+) -> TrainedEntry:
+    """Summarises all the members of one model on one language."""
     chosen, settings = aggregate.chosen_on_validation(group)
     best = max(chosen, key=lambda member: aggregate.validation_merit([member]))
     folder = results.folders[best["point"]]
+    # A folder that `score` wrote has a result but no configuration.
     experiment = RunFolder(folder).header().experiment if (folder / files.CONFIG).exists() else None
     kind = suite.get("classes", {}).get(best["lang"])
     if not kind and (experiment or best["lang"] in CATALOGUE):
         kind = class_of(experiment.settings["lang"] if experiment else best["lang"])
+
     bins = []
     for number, lengths in bins_of(chosen):
-        own: Record = {"lengths": list(parsing.window("bins", lengths, shortest=0))}
-        own["split"] = best[f"name_bin{number}"]
-        own |= {score: _summary(chosen, f"{field}_bin{number}") for score, field in FIELDS.items()}
-        own |= {
-            n: aggregate.mean_if_all(chosen, f"{n}_bin{number}")
-            for n in ("constant", "trivial", "shared", "not_finite")
+        record: Record = {
+            "lengths": list(parsing.window("bins", lengths, shortest=0)),
+            "split": best[f"name_bin{number}"],
         }
+        for score, field in FIELDS.items():
+            record[score] = _summary(chosen, f"{field}_bin{number}")
+        for field in ("constant", "trivial", "shared", "not_finite"):
+            record[field] = aggregate.mean_if_all(chosen, f"{field}_bin{number}")
         if rule := suite.get("rule"):
-            own["by_rule"] = RULES[rule].apply(group, FIELDS[suite["score"]], number)
-        bins.append(own)
+            record["by_rule"] = RULES[rule].apply(group, FIELDS[suite["score"]], number)
+        bins.append(record)
     entry = {
         "lang": lang,
         "class": kind or "other",
@@ -106,13 +144,13 @@ def _found(group: list[Record], lang: str, model: str, results: Results, suite: 
         "bins": bins,
         "skipped": None,
     }
-    return Found(entry, folder, best, _published(experiment, lang) if experiment else [])
+    return TrainedEntry(entry, folder, best, _published(experiment, lang) if experiment else [])
 
 
 def _steps_taken(members: list[Record], results: Results) -> list[int]:
     """Counts updates and not epochs, as an epoch has fewer of them with a larger batch.
 
-    The list is empty for a model that was trained elsewhere.
+    The list is empty for a model that was trained outside jflt.
     """
     folders = {member["point"]: results.folders[member["point"]] for member in members}
     if not all((folder / files.HISTORY).exists() for folder in folders.values()):
@@ -122,29 +160,35 @@ def _steps_taken(members: list[Record], results: Results) -> list[int]:
 
 
 def _summary(members: list[Record], field: str) -> Record:
+    """Returns a score's mean over the seeds, its 95% interval, and the seeds' scores."""
     samples = aggregate.samples_of(members, field)
     low, high = aggregate.interval(samples)
     return {"mean": statistics.fmean(samples), "low": low, "high": high, "samples": samples}
 
 
 def class_of(lang: object) -> str:
-    """A regular language that is not star-free is periodic, or has a group that is not solvable."""
+    """Returns a language's class in the table: one of CLASSES, "transduction" or "other".
+
+    A regular language that is not star-free is "periodic" if all the groups in its syntactic monoid
+    are solvable, and "non-solvable" otherwise.
+    """
     try:
-        found = describe(lang)  # type: ignore[arg-type]
+        description = describe(lang)  # type: ignore[arg-type]
     except UsageError:
         return "other"
-    if found["class"] == "regular" and found["solvable"] is not None:
-        return "periodic" if found["solvable"] else "non-solvable"
-    if found["class"] in CLASSES:
-        return found["class"]
-    return "transduction" if "output_alphabet" in found else "other"
+    if description["class"] == "regular" and description["solvable"] is not None:
+        return "periodic" if description["solvable"] else "non-solvable"
+    if description["class"] in CLASSES:
+        return description["class"]
+    return "transduction" if "output_alphabet" in description else "other"
 
 
 def _published(experiment: Experiment, lang: str) -> list[Record]:
+    """Returns the first paper's scores on the last bin, if it ran the same experiment."""
     lo, hi = experiment.data.bins[-1]
     about = {"lang": lang, "lengths": f"{lo}-{hi}", "source": _PAPER}
     return [
-        about | {"model": own.label, "percent": round(100 * own.accuracies[-1], 1)}
-        for own in published_for(experiment)
-        if len(own.accuracies) == len(experiment.data.bins)
+        about | {"model": row.label, "percent": round(100 * row.accuracies[-1], 1)}
+        for row in published_for(experiment)
+        if len(row.accuracies) == len(experiment.data.bins)
     ]

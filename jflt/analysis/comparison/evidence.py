@@ -1,4 +1,8 @@
-"""Finds, for an entry's best member, a string that it gets wrong or a proof that there is none."""
+"""Finds, for each entry's best member, a string that it gets wrong or a proof that there is none.
+
+A score says how often a model fails, and this *evidence* shows how. The cheapest source that
+settles a member is taken: a stored verdict, a failed test string, or a quick attempt at a proof.
+"""
 
 import hashlib
 from collections.abc import Callable, Sequence
@@ -6,43 +10,59 @@ from pathlib import Path
 
 from jflt._base.errors import UsageError
 from jflt._base.parsing import Record
-from jflt.analysis.comparison.entries import Found
+from jflt.analysis.comparison.entries import TrainedEntry
 from jflt.analysis.proofs.api import QUICK_EFFORT, failed_test_string, prover_for, store_verdict
 from jflt.runs.api import restore_if_code
 from jflt.runs.storage import files, verdicts
 from jflt.sweeps.records import failed_bin
 
-_KEPT = ("verdict", "right_to", "counterexample", "certificate", "failed_bin")
+_FIELDS = ("verdict", "right_to", "counterexample", "certificate", "failed_bin")
 
 
 def add_evidence(
-    found: Sequence[Found], out: Path, code: Record, observe: Callable[[int, int], None]
+    entries: Sequence[TrainedEntry],
+    out: Path,
+    restore_options: Record,
+    observe: Callable[[int, int], None],
 ) -> None:
-    """What it finds is kept under `out`, so a second comparison only reads it."""
-    for number, own in enumerate(found):
-        observe(number, len(found))
-        state = own.folder.resolve(), sorted(own.member.items(), key=lambda item: item[0])
-        folder = out / "evidence" / hashlib.sha256(repr(state).encode()).hexdigest()[:12]
-        if (path := folder / "evidence.json").exists():
+    """Sets the field `evidence` of each entry. If a run cannot be examined, its `why` says so.
+
+    Args:
+        entries: They are changed in place.
+        out: The evidence is kept under this folder, so that a second comparison only reads it.
+        restore_options: The `lang` and `model` with which to open a run that has custom code.
+        observe: Is told how many entries are done, and how many there are.
+    """
+    for number, trained in enumerate(entries):
+        observe(number, len(entries))
+        # The member's record changes with any further training, and so does this folder's name.
+        identity = (
+            trained.folder.resolve(),
+            sorted(trained.member.items(), key=lambda item: item[0]),
+        )
+        folder = out / "evidence" / hashlib.sha256(repr(identity).encode()).hexdigest()[:12]
+        path = folder / "evidence.json"
+        if path.exists():
             record = files.read_document(path)
         else:
             try:
-                record = _outranked_by_tests(_evidence(own, folder, code), own.member)
+                record = _find_evidence(trained, folder, restore_options)
             except UsageError as error:
-                own.entry["evidence"] = dict.fromkeys(_KEPT) | {"why": str(error)}
+                trained.entry["evidence"] = dict.fromkeys(_FIELDS) | {"why": str(error)}
                 continue
+            record = _with_failed_bin(record, trained.member)
             with files.writing(folder):
                 folder.mkdir(parents=True, exist_ok=True)
             files.write_document(path, record)
-        own.entry["evidence"] = {key: record.get(key) for key in _KEPT} | {"why": None}
-    observe(len(found), len(found))
+        trained.entry["evidence"] = {key: record.get(key) for key in _FIELDS} | {"why": None}
+    observe(len(entries), len(entries))
 
 
-def _evidence(found: Found, folder: Path, code: Record) -> Record:
-    if not (found.folder / files.CONFIG).exists():  # `score` wrote it.
-        example = files.read_document(found.folder / files.RESULT).get("counterexample")
+def _find_evidence(trained: TrainedEntry, folder: Path, restore_options: Record) -> Record:
+    if not (trained.folder / files.CONFIG).exists():  # `score` wrote it, so there are no weights.
+        example = files.read_document(trained.folder / files.RESULT).get("counterexample")
         return {"verdict": "refuted" if example else "unknown", "counterexample": example}
-    run, index = restore_if_code(found.folder, **code), found.member["member"]
+    run, index = restore_if_code(trained.folder, **restore_options), trained.member["member"]
     proof = verdicts.read(run.folder, run.result["members"][index])
     if proof and verdicts.is_final(proof):
         return proof
@@ -53,8 +73,11 @@ def _evidence(found: Found, folder: Path, code: Record) -> Record:
     return store_verdict(run, index, prover_for(run, index, QUICK_EFFORT).decide(), folder)
 
 
-def _outranked_by_tests(evidence: Record, member: Record) -> Record:
-    """A bin that `eval` added keeps no strings, but a failure there still refutes the member."""
+def _with_failed_bin(evidence: Record, member: Record) -> Record:
+    """Adds the member's shortest failed bin, which outranks all but a proof for every length.
+
+    A bin that `eval` added keeps no strings to show, but a failure there still refutes the member.
+    """
     failed = failed_bin(member)
     holds_always = evidence["verdict"] == "proved" and evidence["right_to"] is None
     verdict = "refuted" if failed and not holds_always else evidence["verdict"]

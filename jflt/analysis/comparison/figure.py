@@ -1,62 +1,82 @@
-"""Accuracy against length: a panel for each language, and a line for each model."""
+"""Draws a comparison's figure: accuracy against length, with a panel for each language."""
 
-import itertools
-from typing import Any
+import math
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 
 from jflt._base.drawing import COLOURS, panels, wrapped
-from jflt.analysis.comparison.standings import SCORE_NAMES, Standings
+from jflt._base.parsing import Record
+from jflt.analysis.comparison.score_table import SCORE_NAMES, ScoreTable
 
 _MARKERS, _DASHES = "osD^vPX<>", ("-", "--", ":", "-.")
-_MOST_TICKS = 5
+_COLUMNS = 4
+_MAX_TICKS = 5
 
 
-def length_curves(standings: Standings) -> Figure:
-    """A point stands at the end of its bin, and a band spans the seeds."""
-    langs = [own for own in standings.langs if any(e["bins"] for e in standings.on(own).values())]
-    figure, all_axes = panels(len(langs), 4, (2.4, 1.9), sharey=True)
-    looks = zip(standings.models, itertools.cycle(_MARKERS))
-    styles: dict[str, dict[str, Any]] = {
+def length_curves(table: ScoreTable) -> Figure:
+    """Draws a line for each model. A point stands at the end of a bin, and a band spans seeds."""
+    langs = [
+        lang for lang in table.langs if any(entry["bins"] for entry in table.row(lang).values())
+    ]
+    figure, all_axes = panels(len(langs), _COLUMNS, (2.4, 1.9), sharey=True)
+    styles = _line_styles(table.models)
+    for number, (axes, lang) in enumerate(zip(all_axes, langs, strict=True)):
+        _draw_language(axes, table, lang, styles)
+        if number % _COLUMNS == 0:
+            axes.set_ylabel(f"{SCORE_NAMES[table.score]}, %")
+
+    drawn = {name for lang in langs for name, entry in table.row(lang).items() if entry["bins"]}
+    drawn_styles = {model: style for model, style in styles.items() if model in drawn}
+    _add_legend(figure, drawn_styles, min(_COLUMNS, len(langs)))
+    return figure
+
+
+def _line_styles(models: list[str]) -> dict[str, Record]:
+    """Returns a style for each model. The first model leads the report, so its line is thicker."""
+    return {
         model: {
             "color": COLOURS[number % len(COLOURS)],
             "linestyle": _DASHES[number // len(COLOURS) % len(_DASHES)],
-            "marker": marker,
+            "marker": _MARKERS[number % len(_MARKERS)],
             "markersize": 3.5,
-            "linewidth": 2.2 if number == 0 and len(standings.models) > 1 else 1.1,
+            "linewidth": 2.2 if number == 0 and len(models) > 1 else 1.1,
         }
-        for number, (model, marker) in enumerate(looks)
+        for number, model in enumerate(models)
     }
-    drawn, shade = set(), min(0.12, 0.7 / len(standings.models))
-    for number, (axes, lang) in enumerate(zip(all_axes, langs, strict=True)):
-        entries = {name: entry for name, entry in standings.on(lang).items() if entry["bins"]}
-        ticks = set()
-        for model in filter(entries.__contains__, reversed(standings.models)):
-            ends = [max(1, own["lengths"][1]) for own in entries[model]["bins"]]
-            scores = [own[standings.score] for own in entries[model]["bins"]]
-            low, high = ([100 * edge(own["samples"]) for own in scores] for edge in (min, max))
-            axes.fill_between(
-                ends, low, high, color=styles[model]["color"], alpha=shade, linewidth=0
-            )
-            axes.plot(ends, [100 * own["mean"] for own in scores], **styles[model])
-            ticks |= set(ends)
-            drawn.add(model)
-        axes.set(xscale="log", ylim=(-4, 104), xlabel="length")
-        title = f"{wrapped(lang, 30, 2)}\n({wrapped(entries[model]['class'], 28, 1)})"
-        if cautions := standings.cautions(lang):
-            title += f"\n{wrapped(', '.join(cautions), 30, 3)}"
-        axes.set_title(title, size=8.5)
-        shown = sorted(ticks)[:: -(-len(ticks) // _MOST_TICKS)]
-        axes.set_xticks(shown, list(map(str, shown)))
-        axes.xaxis.set_minor_locator(NullLocator())
-        if number % 4 == 0:
-            axes.set_ylabel(f"{SCORE_NAMES[standings.score]}, %")
-    models = [model for model in standings.models if model in drawn]
-    labels, columns = [wrapped(model, 28, 3) for model in models], min(4, len(langs))
-    lines = -(-len(labels) // columns) * (0.06 + 0.14 * max(1 + own.count("\n") for own in labels))
-    figure.set_figheight(figure.get_figheight() + 0.3 + lines)
-    handles = [Line2D([], [], **styles[model]) for model in models]
+
+
+def _draw_language(axes: Axes, table: ScoreTable, lang: str, styles: dict[str, Record]) -> None:
+    entries = {name: entry for name, entry in table.row(lang).items() if entry["bins"]}
+    models = [model for model in table.models if model in entries]
+    opacity = min(0.12, 0.7 / len(table.models))
+    ticks = set()
+    for model in reversed(models):  # The first model is drawn last, on top of the others.
+        ends = [max(1, record["lengths"][1]) for record in entries[model]["bins"]]
+        scores = [record[table.score] for record in entries[model]["bins"]]
+        low = [100 * min(score["samples"]) for score in scores]
+        high = [100 * max(score["samples"]) for score in scores]
+        axes.fill_between(ends, low, high, color=styles[model]["color"], alpha=opacity, linewidth=0)
+        axes.plot(ends, [100 * score["mean"] for score in scores], **styles[model])
+        ticks.update(ends)
+    axes.set(xscale="log", ylim=(-4, 104), xlabel="length")
+
+    title = f"{wrapped(lang, 30, 2)}\n({wrapped(entries[models[0]]['class'], 28, 1)})"
+    if cautions := table.cautions(lang):
+        title += f"\n{wrapped(', '.join(cautions), 30, 3)}"
+    axes.set_title(title, size=8.5)
+    shown = sorted(ticks)[:: math.ceil(len(ticks) / _MAX_TICKS)]
+    axes.set_xticks(shown, list(map(str, shown)))
+    axes.xaxis.set_minor_locator(NullLocator())
+
+
+def _add_legend(figure: Figure, styles: dict[str, Record], columns: int) -> None:
+    """Puts the legend under the panels, and makes the figure taller by the room that it needs."""
+    labels = [wrapped(model, 28, 3) for model in styles]
+    most_lines = max(1 + label.count("\n") for label in labels)
+    inches = math.ceil(len(labels) / columns) * (0.06 + 0.14 * most_lines)
+    figure.set_figheight(figure.get_figheight() + 0.3 + inches)
+    handles = [Line2D([], [], **style) for style in styles.values()]
     figure.legend(handles, labels, loc="outside lower center", ncols=columns, fontsize=8)
-    return figure

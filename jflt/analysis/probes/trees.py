@@ -1,4 +1,8 @@
-"""The tree that a Tree Transformer induces from its links (Wang et al. 2019, algorithm 1)."""
+"""Reads the parse tree that a Tree Transformer induces (Wang et al. 2019, algorithm 1).
+
+In each layer, that model gives every pair of neighbouring symbols a *link* from 0 to 1, which says
+how strongly they belong to one constituent. A tree comes from splitting the string at weak links.
+"""
 
 from collections.abc import Sequence
 
@@ -10,15 +14,19 @@ from jflt.training.network import Network
 
 _JOINED = 0.8  # In one layer, a span whose links are all stronger is not split.
 
-Span = tuple[int, int]
+Span = tuple[int, int]  # the start and the stop of a slice
 
 
 def constituents(links: Sequence[np.ndarray]) -> list[Span]:
-    """Takes each layer's links between neighbours, the lowest layer first.
+    """Returns the spans of the tree, each before the spans inside it.
 
     A span is split at its weakest link, and its parts are looked at one layer lower.
+
+    Args:
+        links: For each layer, the lowest first, the [symbols - 1] links between neighbours.
     """
-    found, waiting = set(), [(0, len(links[0]) + 1, len(links) - 1)]
+    found = set()
+    waiting = [(0, len(links[0]) + 1, len(links) - 1)]  # Each is a start, a stop and a layer.
     while waiting:
         start, stop, layer = waiting.pop()
         if stop - start > 1:
@@ -34,15 +42,22 @@ def constituents(links: Sequence[np.ndarray]) -> list[Span]:
 
 
 def induced_tree(network: Network, word: Word) -> Record | None:
-    """Gives None for a model without links."""
-    (named,) = network.activations([word])
-    layers = sorted((n for n in named if n.endswith("/links")), key=lambda n: (len(n), n))
-    if not layers or not word or network.task.layout.answering:
+    """Returns the tree of one word, or None for a model without links.
+
+    The record has the `string`, its `spans`, and the `tree` as text, such as "⟨⟨a b⟩ c⟩".
+    """
+    task = network.task
+    (activations,) = network.activations([word])
+    names = [name for name in activations if name.endswith("/links")]
+    names.sort(key=lambda name: (len(name), name))  # so that layer10 comes after layer9
+    if not names or not word or task.layout.answering:
         return None
-    first = network.task.vocabulary.bos + 1  # A position holds its link with the one before it.
-    spans = constituents([named[name][first:, 0] for name in layers])
+    first = task.vocabulary.start_tokens + 1  # A position holds its link with the one before it.
+    spans = constituents([activations[name][first:, 0] for name in names])
+
+    starts, stops = [start for start, _ in spans], [stop for _, stop in spans]
     text = " ".join(
-        "⟨" * sum(start == t for start, _ in spans) + s + "⟩" * sum(e == t + 1 for _, e in spans)
-        for t, s in enumerate(network.task.language.symbols(word))
+        "⟨" * starts.count(position) + symbol + "⟩" * stops.count(position + 1)
+        for position, symbol in enumerate(task.language.symbols(word))
     )
-    return {"string": network.task.language.text(word), "spans": [*map(list, spans)], "tree": text}
+    return {"string": task.language.text(word), "spans": list(map(list, spans)), "tree": text}

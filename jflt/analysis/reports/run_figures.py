@@ -1,4 +1,8 @@
-"""The figures of one run."""
+"""Draws the figures of one run, from the records that `member_analysis.py` measured.
+
+There are three groups: where the model is wrong, its attention maps, and the activations that
+follow a counter. A function returns None if the model has nothing of its kind to show.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -16,15 +20,17 @@ from jflt.analysis.probes.linear_probes import visible_keys
 from jflt.languages.machine import Word
 from jflt.training.network import Network
 
-_LABELLED_SYMBOLS = 40
-_MOST_MAPS = 16
+_MAX_LABELLED_SYMBOLS = 40  # An axis for a longer string shows positions in place of symbols.
+_MAX_MAPS = 16
 
 
 def length_curve(curve: list[Record], train_lengths: Sequence[int]) -> Figure:
+    """Draws accuracy against length, with the training lengths shaded."""
     figure, (axes,) = panels(1, 1, (6, 2.8))
     middles = [np.mean(point["lengths"]) for point in curve]
     low, high, strings, tokens = (
-        [100 * p[key] for p in curve] for key in ("low", "high", "accuracy", "token_accuracy")
+        [100 * point[key] for point in curve]
+        for key in ("low", "high", "accuracy", "token_accuracy")
     )
     axes.axvspan(train_lengths[0], train_lengths[1], color="0.9", label="training lengths")
     axes.fill_between(
@@ -38,8 +44,10 @@ def length_curve(curve: list[Record], train_lengths: Sequence[int]) -> Figure:
 
 
 def errors_by_state(records: list[Record]) -> Figure:
+    """Draws the share of wrong positions in each state of an automaton, or at each depth."""
     kind = "state" if "state" in records[0] else "depth"
-    keys, rates = [r[kind] for r in records], [100 * r["error_rate"] for r in records]
+    keys = [record[kind] for record in records]
+    rates = [100 * record["error_rate"] for record in records]
     figure, (axes,) = panels(1, 1, (6, 2.2 + inches_for(keys)))
     if isinstance(keys[0], str):
         axes.bar(range(len(keys)), rates)
@@ -53,26 +61,33 @@ def errors_by_state(records: list[Record]) -> Figure:
 
 
 def errors_by_edits(records: list[Record]) -> Figure:
+    """Draws a classifier's error rate on members, and on non-members by their number of edits."""
     figure, (axes,) = panels(1, 1, (6, 2.4))
-    colours = [COLOURS[record["edits"] > 0] for record in records]
-    axes.bar(range(len(records)), [100 * r["error_rate"] for r in records], color=colours)
+    colours = [COLOURS[1] if record["edits"] else COLOURS[0] for record in records]
+    rates = [100 * record["error_rate"] for record in records]
+    axes.bar(range(len(records)), rates, color=colours)
     label_ticks(axes.xaxis, [record["edits"] or "member" for record in records], 70)
     axes.set(xlabel="edits that made a non-member", ylabel="strings wrong, %", ylim=(0, None))
     return figure
 
 
 def _heads(activations: dict[str, np.ndarray], kind: str) -> list[tuple[str, np.ndarray]]:
+    """Returns a title and the [queries, keys] weights for each head of this kind of attention."""
     return [
         (f"{name.rpartition('/')[0]}, head {head}", weights)
         for name, array in activations.items()
         if name.endswith(f"/{kind}")
         for head, weights in enumerate(array)
-    ][:_MOST_MAPS]
+    ][:_MAX_MAPS]
 
 
 def attention_maps(activations: dict[str, np.ndarray], symbols: Sequence[str]) -> Figure | None:
-    maps = _heads(activations, "attention_weights")
-    return _maps(maps, symbols, lambda axes, own, title: draw_attention(axes, own, symbols, title))
+    """Draws each head's attention weights on one string, whose tokens are `symbols`."""
+
+    def draw(axes: Axes, weights: np.ndarray, title: str) -> Any:
+        return draw_attention(axes, weights, symbols, title)
+
+    return _grid_of_maps(_heads(activations, "attention_weights"), symbols, draw)
 
 
 def cross_attention_maps(
@@ -86,23 +101,26 @@ def cross_attention_maps(
         part = weights[separator:, : separator + 1]
         return _draw_weights(axes, part, written, symbols[: separator + 1])
 
-    return _maps(_heads(activations, "cross_attention_weights"), symbols, draw)
+    return _grid_of_maps(_heads(activations, "cross_attention_weights"), symbols, draw)
 
 
-def _maps(
+def _grid_of_maps(
     maps: list[tuple[str, np.ndarray]], symbols: Sequence[str], draw: Callable[..., Any]
 ) -> Figure | None:
+    """Calls `draw(axes, weights, title)` in a panel for each map, and adds one colour bar."""
     if not maps:
         return None
-    figure, all_axes = panels(
-        len(maps), 4 if len(maps) > 4 else 2, (3.6 + inches_for(symbols),) * 2
-    )
-    images = [draw(axes, own, title) for axes, (title, own) in zip(all_axes, maps, strict=True)]
+    columns, side = 4 if len(maps) > 4 else 2, 3.6 + inches_for(symbols)
+    figure, all_axes = panels(len(maps), columns, (side, side))
+    images = [
+        draw(axes, weights, title) for axes, (title, weights) in zip(all_axes, maps, strict=True)
+    ]
     figure.colorbar(images[0], ax=all_axes, label="attention weight", shrink=0.8)
     return figure
 
 
 def draw_attention(axes: Axes, weights: np.ndarray, symbols: Sequence[str], title: str) -> Any:
+    """Draws one head's [queries, keys] weights with masked keys blank, and returns the image."""
     axes.set(title=title, xlabel="key", ylabel="query")
     return _draw_weights(axes, np.where(visible_keys(weights), weights, np.nan), symbols, symbols)
 
@@ -111,7 +129,7 @@ def _draw_weights(
     axes: Axes, weights: np.ndarray, queries: Sequence[str], keys: Sequence[str]
 ) -> Any:
     image = axes.imshow(weights, "viridis", norm=PowerNorm(0.5, 0, 1))
-    if max(len(queries), len(keys)) <= _LABELLED_SYMBOLS:
+    if max(len(queries), len(keys)) <= _MAX_LABELLED_SYMBOLS:
         label_ticks(axes.xaxis, keys, 56, fontsize=7)
         axes.set_yticks(range(len(queries)), [shortened(s) for s in queries], fontsize=7)
     return image
@@ -124,7 +142,11 @@ def _draw_counters(
     found: list[Record],
     symbols: Sequence[str],
 ) -> None:
-    """Draws each counter's best coordinate along one string and, dotted, the scaled counter."""
+    """Draws each counter's best coordinate along one string and, dotted, the counter fitted to it.
+
+    `features` is [time, width] and `targets` is [time, counters]. `found` has the record of each
+    counter's correlation.
+    """
     for number, record in enumerate(found):
         colour, target = COLOURS[number % len(COLOURS)], targets[:, record["counter"]]
         values = features[:, record["coordinate"]]
@@ -139,13 +161,14 @@ def _draw_counters(
             label=f"{record['target']} {record['counter']}, scaled",
         )
     axes.set(xlabel="position", ylabel=found[0]["activation"])
-    if len(symbols) <= _LABELLED_SYMBOLS:
+    if len(symbols) <= _MAX_LABELLED_SYMBOLS:
         label_ticks(axes.xaxis, symbols, 56)
         axes.set(xlabel="symbol")
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize=8)
 
 
 def counter_tracks(network: Network, word: Word, correlations: list[Record]) -> Figure | None:
+    """Draws the activations that follow the counters along one word, as `track_counters` does."""
     if not correlations:
         return None
     figure, (axes,) = panels(1, 1, (7, 2.6 + inches_for(network.task.language.symbols(word))))
@@ -155,18 +178,34 @@ def counter_tracks(network: Network, word: Word, correlations: list[Record]) -> 
 def track_counters(
     axes: Axes, network: Network, word: Word, correlations: list[Record]
 ) -> list[Record]:
-    """Draws where the paper finds counters: in attention's output, or in an LSTM's cell."""
-    kinds = (("attention_output", "counter/position"), ("cell", "counter"))
-    fitting = (r for r in correlations if (r["activation"].split("/")[1], r["target"]) in kinds)
-    candidates = grouped_by(fitting, lambda record: record["activation"])
-    found = max(candidates, key=lambda records: sum(abs(r["r"]) for r in records), default=[])
-    if found:
-        lang, bos = network.task.language, network.task.vocabulary.bos
-        targets = np.array(
-            [lang.machine.counters(state) for state in lang.machine.trace(word)], float
-        )
-        if found[0]["target"] == "counter/position":
-            targets /= np.arange(1, len(word) + 1)[:, None] + bos
-        features = network.activations([word])[0][found[0]["activation"]][bos:]
-        _draw_counters(axes, features, targets, found, [lang.alphabet[symbol] for symbol in word])
-    return found
+    """Draws the activation that follows the counters best, beside the counters themselves.
+
+    It looks where the paper finds counters: in attention's output, or in an LSTM's cell.
+
+    Args:
+        axes: Where to draw.
+        network: The probed network.
+        word: The string along which to draw.
+        correlations: What `jflt.probe` returns under "correlations".
+
+    Returns:
+        The records of the activation that was drawn. If there are none, nothing was drawn.
+    """
+    places = (("attention_output", "counter/position"), ("cell", "counter"))
+    relevant = [
+        record
+        for record in correlations
+        if (record["activation"].split("/")[1], record["target"]) in places
+    ]
+    by_activation = grouped_by(relevant, lambda record: record["activation"])
+    if not by_activation:
+        return []
+    best = max(by_activation, key=lambda records: sum(abs(record["r"]) for record in records))
+
+    lang, start = network.task.language, network.task.vocabulary.start_tokens
+    targets = np.array([lang.machine.counters(state) for state in lang.machine.trace(word)], float)
+    if best[0]["target"] == "counter/position":
+        targets /= np.arange(1, len(word) + 1)[:, None] + start
+    features = network.activations([word])[0][best[0]["activation"]][start:]
+    _draw_counters(axes, features, targets, best, [lang.alphabet[symbol] for symbol in word])
+    return best
