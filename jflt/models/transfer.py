@@ -136,7 +136,7 @@ def _grown_shapes(shape: Shape) -> tuple[Shape, Shape, Shape]:
     return (
         shape._replace(columns=shape.columns + 1),
         shape._replace(vocabulary=shape.vocabulary + 1),
-        shape._replace(lengths=Lengths(*(n + 1 for n in shape.lengths))),
+        shape._replace(lengths=Lengths(*(length + 1 for length in shape.lengths))),
     )
 
 

@@ -36,7 +36,7 @@ def causal_taps(module: nn.Module, x: Features, size: int, dilation: int = 1) ->
         padded = caching.advance(
             module, "window", lambda: empty, lambda kept: jnp.concatenate([kept[..., 1:], x], -1)
         )
-    return jnp.stack([padded[..., n * dilation : n * dilation + time] for n in range(size)])
+    return jnp.stack([padded[..., tap * dilation : tap * dilation + time] for tap in range(size)])
 
 
 def centred_taps(x: Features, size: int, lengths: Int[Array, " batch"]) -> Taps:
@@ -44,7 +44,7 @@ def centred_taps(x: Features, size: int, lengths: Int[Array, " batch"]) -> Taps:
     time = x.shape[-1]
     x = jnp.where((jnp.arange(time)[None] < lengths[:, None])[None], x, 0)
     padded = jnp.pad(x, ((0, 0), (0, 0), (size // 2, size // 2)))
-    return jnp.stack([padded[..., n : n + time] for n in range(size)])
+    return jnp.stack([padded[..., tap : tap + time] for tap in range(size)])
 
 
 class _Windowed(nn.Module):
