@@ -203,7 +203,7 @@ def _shuffle(lang: Language, types: int) -> _Weights:
     """
     slopes = np.hstack([np.kron(np.eye(types), [0, 1]), -np.ones((types, 1))])
     updates = np.kron(np.eye(types), [[1], [-1]])
-    task = NextSymbols.create(lang, TaskSettings())
+    task = NextSymbols.create(lang, TaskSettings(targets="next"))
     return _zero_test_layer(task, updates, slopes, at_zero=[0.5, -0.5] * types + [0.5])
 
 
@@ -215,7 +215,7 @@ def _boolean_expression(lang: Language, arities: tuple[int, ...]) -> _Weights:
     """
     updates = [[arity - 1] for arity in arities] + [[1]]
     slopes = np.array([[1] * len(arities) + [-1]])
-    task = NextSymbols.create(lang, TaskSettings(bos=True))
+    task = NextSymbols.create(lang, TaskSettings(bos=True, targets="next"))
     return _zero_test_layer(task, updates, slopes, at_zero=-slopes / 2)
 
 
@@ -225,7 +225,7 @@ def _even_length(lang: Language) -> _Weights:
     The encoding cos(n pi) sums to 1 over an odd length and to 0 over an even one, so it serves as
     the counter. It is read from feature 1, which no token's embedding uses.
     """
-    task = NextSymbols.create(lang, TaskSettings())
+    task = NextSymbols.create(lang, TaskSettings(targets="next"))
     return _zero_test_layer(task, [[0], [1]], slopes=[[0, -1]], at_zero=[0.5, 0.5], pos="cos")
 
 
