@@ -1,6 +1,38 @@
 """Can this architecture learn this formal language, and does it still know it on longer strings?
 
-The names in `__all__` are the public interface; the modules under them are private.
+    import jflt
+
+    run = jflt.train(jflt.Config("parity", model="lstm", bins="2-50,51-100"))
+    run.evaluate("101-200")  # scores on strings far longer than those of training
+    jflt.analyze(run)  # finds where the network breaks, and writes a report
+
+A tour of the public interface:
+
+Languages
+    `language` returns a built-in `Language` by name, or reads a regex or a file. `dfa`, `grammar`,
+    `counter_machine` and `machine` (with `StatelessMachine`) define new ones, and `transduction`
+    defines a `Transduction`, which maps an input to an answer. `END` stands for the end of a
+    string among the symbols that may come next. `describe` says what theory knows about a
+    language, and `audit` checks a dataset on disk.
+
+Training
+    A `Config` has one field for each flag of the command line. `train` takes it and returns a
+    `Run`, which predicts, evaluates, and gives out weights and activations. `restore` opens a run
+    again from its folder.
+
+Many runs
+    `sweep` trains a grid, `evaluate` scores it on further lengths, and `table` aggregates it.
+    `compare` sets the models of any runs side by side, and `bench` trains one model on a suite of
+    tasks and sets it beside stored baselines.
+
+Looking inside
+    `analyze` finds where a run breaks and what it learned. `probe` looks for counters and states in
+    its activations, `prove` proves it right on every string or refutes it, and `extract` learns the
+    automaton that it behaves as. `construct` returns a `Construction`, a network whose weights are
+    set by hand. `score` tests a model that was trained outside jflt.
+
+A mistake in any call raises `UsageError`. Only the names in `__all__` are public; the modules under
+them are private, and docs/architecture.md is the guide to those.
 """
 
 import importlib
@@ -66,7 +98,8 @@ __all__ = [
     "transduction",
 ]
 
-# Imported on first use, as JAX takes seconds to load.
+# These names need JAX, which takes seconds to load, so each is imported on its first use.
+# The imports under TYPE_CHECKING above show the same names to editors and to mypy.
 _LAZY = {
     "train": "jflt.runs.api",
     "restore": "jflt.runs.api",

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from jflt import Config
 from jflt._base.parsing import Record
-from jflt.cli.commands import COMMANDS
 from jflt.cli.flags import parse
+from jflt.main import COMMANDS
 from jflt.sweeps.grid import AXES, expand
 
 HERE = Path(__file__).parent

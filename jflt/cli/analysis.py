@@ -1,68 +1,173 @@
-"""The command `analyze`."""
+"""The commands that look inside a trained network: `analyze`, `prove` and `extract`.
 
+Each calls the public function of the same name, and prints the record that it returns.
+"""
+
+import math
 from typing import Any
 
 import jflt
+from jflt._base.parsing import Record
 from jflt._base.text import not_finite_remark, percent, window, with_remarks
 from jflt.cli import output
-from jflt.cli.flags import ALL_SCORES, JSON, OWN_CODE, Command, Flags, Option, setting_options
-from jflt.cli.proofs import print_counterexample
-from jflt.cli.runs import MEMBER_KEY, run_and_member
+from jflt.cli.flags import Command, Flags, Option
+from jflt.cli.options import (
+    ALL_SCORES,
+    CUSTOM_CODE,
+    JSON,
+    MEMBER_KEY,
+    run_and_member,
+    setting_options,
+)
+from jflt.sweeps.table import short_verdict
+
+_SHOWN_LENGTHS = 10  # `prove` shows its exact accuracy at so many lengths at most.
 
 
 def _analyze(flags: Flags) -> None:
-    as_json, (run, member) = flags.switch("json"), run_and_member(flags)
-    options = flags.among("out", "engine", *OWN_CODE)
+    as_json = flags.switch("json")
+    run, member = run_and_member(flags)
+    options = flags.among("out", "engine", *CUSTOM_CODE)
     found = jflt.analyze(run, **member, **options, all_scores=flags.switch("all_scores"))
     if as_json:
         output.print_json(found)
         return
     print(*found["verdict"], sep="\n")
     if "probes" in found:
-        _print_member(found)
+        _print_findings(found)
     print(f"\nReport: {found['report']}")
 
 
-def _print_member(found: dict[str, Any]) -> None:
+def _print_findings(found: dict[str, Any]) -> None:
+    """Prints what `analyze` found about one member, after its verdict."""
     print(
         f"\nMember {found['member']} (seed {found['seed']}, lr {found['lr']}) at epoch "
         f"{found['selected_epoch']}."
     )
     if found["counterexample"]:
-        print_counterexample(found["counterexample"])
+        _print_counterexample(found["counterexample"])
     if "tree" in found:
         print(f"Induced tree: {found['tree']['tree']}")
     rows = [
         (
-            window(p["lengths"]),
-            p["strings"],
-            p["seen"],
-            with_remarks(percent(p["accuracy"]), not_finite_remark(p.get("not_finite"))),
-            f"{percent(p['low'])} to {percent(p['high'])}",
+            window(point["lengths"]),
+            point["strings"],
+            point["seen"],
+            with_remarks(percent(point["accuracy"]), not_finite_remark(point.get("not_finite"))),
+            f"{percent(point['low'])} to {percent(point['high'])}",
         )
-        for p in found["length_curve"]
+        for point in found["length_curve"]
     ]
     if rows:
         print()
         output.print_table(("lengths", "strings", "seen before", "% right", "95% interval"), rows)
-    if by_edits := found.get("errors_by_edits"):
+    by_edits = found.get("errors_by_edits")
+    if by_edits:
         print()
         output.print_table(
             ("edits from a member", "strings", "% wrong"),
-            ((r["edits"], r["strings"], percent(r["error_rate"])) for r in by_edits),
+            (
+                (record["edits"], record["strings"], percent(record["error_rate"]))
+                for record in by_edits
+            ),
         )
     for kind, records in found["probes"].items():
         if records:
             headings = [key for key in records[0] if key != "by_coordinate"]
             print(f"\nProbes: {kind}")
-            output.print_table(
-                headings, ([_cell(r[key]) for key in headings] for r in records), left=2
-            )
+            cells = [[_cell(record[key]) for key in headings] for record in records]
+            output.print_table(headings, cells, left=2)
 
 
 def _cell(value: Any) -> str:
-    return f"{value:.3f}" if isinstance(value, float) else "-" if value is None else str(value)
+    if value is None:
+        return "-"
+    return f"{value:.3f}" if isinstance(value, float) else str(value)
 
+
+def _prove(flags: Flags) -> None:
+    as_json = flags.switch("json")
+    run, member = run_and_member(flags)
+    names = "max_length", "effort", "certificate", "out", "engine", *CUSTOM_CODE
+    found = jflt.prove(run, **member, **flags.among(*names))
+    if as_json:
+        output.print_json(found)
+    elif "members" in found:
+        _print_members(found["members"])
+    else:
+        _print_verdict(found)
+
+
+def _print_verdict(found: Record) -> None:
+    """Prints what `prove` found about one member."""
+    from jflt.analysis.sentences import of_proof
+
+    print(of_proof(found))
+    print(f"\nMember {found['member']} (seed {found['seed']}, lr {found['lr']}).")
+    if found["counterexample"]:
+        _print_counterexample(found["counterexample"])
+    points = found["exact_accuracy"]
+    if points:
+        stride = math.ceil(len(points) / _SHOWN_LENGTHS)
+        shown = points[(len(points) - 1) % stride :: stride]  # These end with the longest.
+        rows = (
+            (p["length"], percent(p["accuracy"]), f"{percent(p['low'])} to {percent(p['high'])}")
+            for p in shown
+        )
+        print()
+        output.print_table(("length", "% of all members right", "however it rounds"), rows, left=0)
+    if found["certificate"]:
+        print(f"Certificate: {found['certificate']}")
+
+
+def _print_members(members: list[Record]) -> None:
+    """Prints what `prove` found about a sweep, with a row for each member."""
+
+    def row(proof: Record) -> tuple[Any, ...]:
+        right_to = "every length" if proof["right_to"] is None else proof["right_to"]
+        wrong_at = proof["counterexample"]["length"] if proof["counterexample"] else ""
+        return proof["point"], proof["seed"], proof["lr"], short_verdict(proof), right_to, wrong_at
+
+    headings = "point", "seed", "lr", "verdict", "right to", "wrong at"
+    output.print_table(headings, map(row, members), left=4)
+
+
+def _print_counterexample(example: Record) -> None:
+    """Prints a whole string or a prefix, with the outputs that should be on and those that are."""
+    kind = "string" if "string" in example else "after"
+    print(f"\n{kind:<10} {example['prefix'] or '(empty)'}")
+    is_classifier = ["member"] in (example["expected"], example["predicted"])
+    no_output = "non-member" if is_classifier else "nothing"
+    for key in ("expected", "predicted"):
+        print(f"{key:<10} {' '.join(example[key]) or no_output}")
+
+
+def _extract(flags: Flags) -> None:
+    as_json = flags.switch("json")
+    run, member = run_and_member(flags)
+    names = "max_states", "max_length", "out", "engine", *CUSTOM_CODE
+    found = jflt.extract(run, **member, **flags.among(*names))
+    if as_json:
+        output.print_json(found)
+        return
+    from jflt.analysis.sentences import of_extraction
+
+    print(of_extraction(found))
+    if found["differences"]:
+        columns = "expected", "extracted", "predicted"
+        rows = []
+        for difference in found["differences"]:
+            outputs = [" ".join(difference[name]) or "-" for name in columns]
+            rows.append([difference["prefix"] or "(empty)", *outputs])
+        print()
+        output.print_table(("after", "the language", "the automaton", "the network"), rows, left=4)
+    if found["counterexample"]:
+        _print_counterexample(found["counterexample"])
+    print("\nFiles:", *found["files"])
+
+
+_ONE_MEMBER = {"member": Option("which member (the best on validation)"), **MEMBER_KEY}
+_OPENING = {**setting_options("engine"), **CUSTOM_CODE, **JSON}
 
 ANALYZE = Command(
     "analyze",
@@ -73,9 +178,38 @@ ANALYZE = Command(
         **MEMBER_KEY,
         "out": Option("where the report and figures go (analysis/ in that folder)"),
         **setting_options("engine"),
-        **OWN_CODE,
+        **CUSTOM_CODE,
         **ALL_SCORES,
         **JSON,
     },
     _analyze,
+)
+
+PROVE = Command(
+    "prove",
+    "Prove a network right on every string, or find one that it gets wrong.",
+    {
+        "run": Option("a run folder; or a sweep's, for all its members"),
+        **_ONE_MEMBER,
+        "max_length": Option("the longest string to try, and how far a bounded proof must reach"),
+        "effort": Option("multiplies the work that each method may do", 1),
+        "certificate": Option("verify this file, and search for nothing"),
+        "out": Option("where the verdict and the certificate go (proofs/ in the run folder)"),
+        **_OPENING,
+    },
+    _prove,
+)
+
+EXTRACT = Command(
+    "extract",
+    "Learn the automaton that a network behaves as, and compare it with the language's.",
+    {
+        "run": Option("the run folder"),
+        **_ONE_MEMBER,
+        "max_states": Option("stop at so many states", 50),
+        "max_length": Option("the longest string to test (ten times the training length)"),
+        "out": Option("where the files go (extraction/ in the run folder)"),
+        **_OPENING,
+    },
+    _extract,
 )

@@ -1,4 +1,8 @@
-"""The commands `bench` and `compare`."""
+"""The commands that set models side by side: `bench` and `compare`.
+
+`bench` first trains one model on a suite, and `compare` takes runs that exist. Both then print the
+same table, so they share the flags that choose what it shows.
+"""
 
 import contextlib
 import textwrap
@@ -6,7 +10,13 @@ from typing import TYPE_CHECKING
 
 from jflt._base.parsing import Record
 from jflt.cli import output
-from jflt.cli.flags import ALL_SCORES, JSON, OWN_CODE, Command, Flags, Option, setting_options
+from jflt.cli.flags import Command, Flags, Option
+from jflt.cli.options import (
+    ALL_SCORES,
+    CUSTOM_CODE,
+    JSON,
+    setting_options,
+)
 from jflt.cli.sweeps import print_report
 from jflt.sweeps.suite import MODEL_SETTINGS, NAMES
 
@@ -29,6 +39,7 @@ _VIEW = {
 
 
 def _view(flags: Flags) -> Record:
+    """Reads the flags that choose what a comparison shows."""
     named = {name: flags.get(name) for name in ("score", "bin", "against")}
     named["all_scores"] = flags.switch("all_scores")
     return named | {"evidence": flags.switch("evidence", default=True)}
@@ -43,11 +54,13 @@ def _bench(flags: Flags) -> int:
     options = flags.among("suite", "size", "out", "shard", "threads") | _view(flags)
     settings = flags.among(*MODEL_SETTINGS)
     if "model_args" in settings:
+        # Every occurrence counts, so each option may have a flag of its own.
         settings["model_args"] = ",".join(flags.given["model_args"])
     with contextlib.ExitStack() as bars:
         progress = bars.enter_context(output.Progress("steps or epochs"))
 
         def searching(done: int, total: int) -> None:
+            """Replaces the bar of the training by that of the search, once that begins."""
             nonlocal progress
             if not done:
                 bars.close()
@@ -65,7 +78,7 @@ def _bench(flags: Flags) -> int:
         print_report(found["sweep"], dry_run)
         if isinstance(found, Comparison):
             print()
-            _print(found)
+            _print_comparison(found)
         elif not dry_run:
             print("Once every shard has ended, the same command without --shard compares.")
     return 1 if found["sweep"]["failed"] else 0
@@ -80,28 +93,31 @@ def _compare(flags: Flags) -> None:
             flags.operands,
             flags.get("out", "comparison"),
             _view(flags) | {"by": flags.get("by", _BY)},
-            flags.among(*OWN_CODE),
+            flags.among(*CUSTOM_CODE),
             lambda done, total: progress.update(done, total, ""),
         )
     if as_json:
         output.print_json(found)
     else:
-        _print(found)
+        _print_comparison(found)
 
 
-def _print(found: "Comparison") -> None:
+def _print_comparison(found: "Comparison") -> None:
     from jflt.analysis.comparison.score_table import sentences
 
     for headings, rows in found.score_table.blocks():
+        # A row of one cell is the heading of a group, and the rows below it are indented.
         cells = [[f"  {row[0]}", *row[1:]] if len(row) > 1 else row for row in rows[1:]]
         output.print_table(
-            [textwrap.fill(own, _HEADING_WIDTH) for own in headings], [rows[0], *cells]
+            [textwrap.fill(heading, _HEADING_WIDTH) for heading in headings], [rows[0], *cells]
         )
         print()
     for text in (found.score_table.legend, "", *sentences(found["summary"][0]), ""):
         print(textwrap.fill(text, 100, break_on_hyphens=False))
     print("Wrote:", *found["files"], sep="\n  ")
 
+
+_OF_THE_MODEL = setting_options(*MODEL_SETTINGS, "threads")
 
 BENCH = Command(
     "bench",
@@ -114,7 +130,8 @@ BENCH = Command(
         "dry_run": Option("list the points with their time and disk, and train nothing", False),
         "shard": Option("i/n: train the i-th of n parts of the suite"),
         **_VIEW,
-        **{n: Option(own.help) for n, own in setting_options(*MODEL_SETTINGS, "threads").items()},
+        # These show no defaults, because the suite decides them.
+        **{name: Option(option.help) for name, option in _OF_THE_MODEL.items()},
         **JSON,
     },
     _bench,
@@ -127,7 +144,7 @@ COMPARE = Command(
         "out": Option("where the files go", "comparison"),
         "by": Option("the settings that tell models apart; any other is chosen on validation", _BY),
         **_VIEW,
-        **OWN_CODE,
+        **CUSTOM_CODE,
         **JSON,
     },
     _compare,

@@ -1,4 +1,13 @@
-"""Describes commands. absl parses their flags and writes their help."""
+"""Parses a command line, and writes `--help`.
+
+absl splits the arguments into flags and operands, and lays out the help. Values stay text here,
+because the library parses and checks them, in the same way as for a call from Python.
+
+Flag files are the one thing that is not left to absl, for two reasons, which are both tested.
+absl cannot read a file with a byte-order mark, as Windows writes them. And it splices a file's
+flags into the command line, so that in a sweep a typed flag would be added to the file's axis
+instead of replacing it.
+"""
 
 import dataclasses
 import logging
@@ -11,30 +20,47 @@ from absl import flags as absl_flags
 from jflt._base import parsing
 from jflt._base.errors import UsageError, choose, suggestion
 from jflt._base.files import read_lines
-from jflt.runs.config import SETTINGS, usual_value
 from jflt.version import __version__
 
 _DEFAULT_COMMAND = "train"
 
+_log = logging.getLogger("jflt")
+
 
 @dataclasses.dataclass(frozen=True)
 class Option:
+    """Describes one flag.
+
+    Attributes:
+        help: Its text in `--help`.
+        default: What `--help` shows as its default. The command or the library applies the real
+            one. A bool makes the flag a switch, which is written `--name` or `--noname`.
+        section: The heading under which `--help` lists it.
+    """
+
     help: str
-    default: Any = None  # It is only shown. A bool makes this a switch.
+    default: Any = None
     section: str = "flags"
 
 
 @dataclasses.dataclass(frozen=True)
 class Flags:
-    """The text of the flags that were given. The library parses and checks it."""
+    """A parsed command line.
+
+    Attributes:
+        given: The text of each occurrence of each flag. Flags that were left out are absent.
+        operands: The arguments that are not flags.
+    """
 
     given: dict[str, list[str]]
     operands: list[str]
 
     def get(self, name: str, default: Any = None) -> Any:
+        """Returns the text of a flag. If it was repeated, the last occurrence counts."""
         return self.given[name][-1] if name in self.given else default
 
     def require(self, name: str, example: str) -> str:
+        """Returns the text of a flag that must be given. `example` is a value for the message."""
         if not self.get(name):
             raise UsageError(f"--{name} is required, as in --{name}={example}. See --help.")
         return self.get(name)
@@ -43,11 +69,22 @@ class Flags:
         return parsing.boolean(name, self.get(name, default))
 
     def among(self, *names: str) -> dict[str, Any]:
+        """Returns those of the named flags that were given, to be passed on as keywords."""
         return {name: self.get(name) for name in names if name in self.given}
 
 
 @dataclasses.dataclass(frozen=True)
 class Command:
+    """One command, such as `jflt sweep`.
+
+    Attributes:
+        name: The word that selects it.
+        summary: One sentence for `--help`.
+        options: Its flags, by name.
+        run: Runs it, and returns the exit status, or None for success.
+        operands: Shows its operands in `--help`, such as "DIR...". If empty, it takes none.
+    """
+
     name: str
     summary: str
     options: dict[str, Option]
@@ -55,35 +92,12 @@ class Command:
     operands: str = ""
 
 
-JSON = {"json": Option("print one JSON document", False)}
-ALL_SCORES = {
-    "all_scores": Option("also show the scores that were not chosen on validation", False)
-}
-OWN_CODE = {
-    "lang": Option("module:name, if the run's language is code"),
-    "model": Option("module:Class, if the run's model is your own"),
-}
-
-
-def setting_options(*names: str) -> dict[str, Option]:
-    return {name: Option(SETTINGS[name].metadata["help"], usual_value(name)) for name in names}
-
-
-def all_settings() -> dict[str, Option]:
-    """Gives every field of Config, with a section of the help for each group."""
-    sections = {name: field.metadata["group"] for name, field in SETTINGS.items()}
-    sections |= {"alphabet": sections["lang"], "params": sections["d_model"]}
-    return {
-        n: dataclasses.replace(o, section=sections[n])
-        for n, o in setting_options(*SETTINGS).items()
-    }
-
-
 class _TextFlag(absl_flags.Flag):
-    """Keeps the text of each occurrence, as a sweep makes an axis of a repeated flag."""
+    """An absl flag that keeps the text of each occurrence, as a sweep makes an axis of them."""
 
     def __init__(self, name: str, option: Option) -> None:
-        is_switch, parser = isinstance(option.default, bool), absl_flags.ArgumentParser[str]()
+        is_switch = isinstance(option.default, bool)
+        parser = absl_flags.ArgumentParser[str]()
         super().__init__(
             parser, None, name, _as_text(option.default), option.help, boolean=is_switch
         )
@@ -94,80 +108,109 @@ class _TextFlag(absl_flags.Flag):
 
 
 def _as_text(default: Any) -> str | None:
+    """Words a default for the help, or returns None if there is nothing to show."""
     if default is None or default is False or default == ():
         return None
     return ",".join(map(str, default)) if isinstance(default, tuple) else str(default)
 
 
-def _define(options: Mapping[str, Option]) -> tuple[absl_flags.FlagValues, list[_TextFlag]]:
-    values, flags = absl_flags.FlagValues(), [_TextFlag(*item) for item in options.items()]
-    for flag in flags:
-        values[flag.name] = flag
-        values.register_flag_by_module(options[flag.name].section, flag)
+class _FlagValues(absl_flags.FlagValues):
+    """absl's parser without its expansion of `--flagfile`, which becomes an ordinary flag."""
+
+    def read_flags_from_files(self, argv: Sequence[str], force_gnu: bool = True) -> list[str]:
+        return list(argv)
+
+
+def _define(command: Command) -> tuple[absl_flags.FlagValues, list[_TextFlag]]:
+    """Returns a fresh absl parser for a command, and its flags."""
+    values, flags = _FlagValues(), []
+    for name, option in _options_of(command).items():
+        flag = _TextFlag(name, option)
+        values[name] = flag
+        values.register_flag_by_module(option.section, flag)  # absl groups its help by module.
+        flags.append(flag)
     return values, flags
+
+
+def _options_of(command: Command) -> dict[str, Option]:
+    return command.options | {"flagfile": Option("read flags from a file, one a line")}
 
 
 def parse(
     arguments: Sequence[str], commands: Mapping[str, Command]
 ) -> tuple[Command, Flags | None]:
-    """No flags means that help was asked for. A flag on the command line overrides flag files."""
-    named = bool(arguments) and not arguments[0].startswith("-")
-    command = commands[choose("command", arguments[0], commands) if named else _DEFAULT_COMMAND]
-    before_operands = arguments[: arguments.index("--")] if "--" in arguments else arguments
-    if not arguments or {"--help", "-h", "--helpfull"} & set(before_operands):
-        return command, None
-    direct, from_files = _expand_flag_files(arguments[named:], ())
-    filed, typed = _parse_with_absl(command, from_files), _parse_with_absl(command, direct)
-    if stray := filed.operands or (not command.operands and typed.operands):
-        raise UsageError(f"unexpected argument {stray[0]!r}; flags look like --name=value.")
-    return command, Flags(filed.given | typed.given, typed.operands)
+    """Parses a command line.
 
+    Args:
+        arguments: The words after `jflt`. Unless the first names a command, it is `train`.
+        commands: The commands, by name.
 
-def _expand_flag_files(
-    arguments: Sequence[str], within: tuple[str, ...]
-) -> tuple[list[str], list[str]]:
-    """Gives the arguments without --flagfile, and those that the files hold.
+    Returns:
+        The command and its flags. In place of the flags is None if help was asked for.
 
-    absl's own expansion fails on a file with a byte-order mark. It also splices a file in where it
-    stands, so that a typed flag would lengthen the file's axis and not replace it.
+    Raises:
+        UsageError: A command or flag is unknown, or a flag file cannot be read.
     """
-    direct: list[str] = []
-    from_files: list[str] = []
-    rest = iter(arguments)
-    for argument in rest:
-        name, _, path = argument.partition("=")
-        if argument == "--":
-            direct += [argument, *rest]
-        elif name in ("--flagfile", "-flagfile"):
-            if not (path := path or next(rest, "")):
-                raise UsageError("--flagfile needs the path of a file.")
-            if path in within:
-                raise UsageError(f"the flag file {path} includes itself.")
-            own, included = _expand_flag_files(_flags_in(path), (*within, path))
-            overridden = {line.partition("=")[0] for line in own}
-            from_files += [
-                line for line in included if line.partition("=")[0] not in overridden
-            ] + own
-        else:
-            direct.append(argument)
-    return direct, from_files
+    if not arguments:
+        return commands[_DEFAULT_COMMAND], None
+    command = commands[_DEFAULT_COMMAND]
+    if not arguments[0].startswith("-"):
+        command = commands[choose("command", arguments[0], commands)]
+        arguments = arguments[1:]
+    before_operands = arguments[: arguments.index("--")] if "--" in arguments else arguments
+    if {"--help", "-h", "--helpfull"} & set(before_operands):
+        return command, None
+    return command, _parse_with_files(command, arguments, open_files=())
+
+
+def _parse_with_files(
+    command: Command, arguments: Sequence[str], open_files: tuple[str, ...]
+) -> Flags:
+    """Parses a command line or the lines of a flag file, which override the files that they name.
+
+    `open_files` are the flag files that led here, from the outermost on.
+    """
+    flags = _parse_with_absl(command, arguments)
+    if flags.operands and (open_files or not command.operands):
+        raise UsageError(
+            f"unexpected argument {flags.operands[0]!r}; flags look like --name=value."
+        )
+    from_files: dict[str, list[str]] = {}
+    for path in flags.given.pop("flagfile", []):
+        if not path:
+            raise UsageError("--flagfile needs the path of a file.")
+        if path in open_files:
+            raise UsageError(f"the flag file {path} includes itself.")
+        included = _parse_with_files(command, _flags_in(path), (*open_files, path))
+        for name, texts in included.given.items():
+            from_files.setdefault(name, []).extend(texts)
+    return Flags(from_files | flags.given, flags.operands)
 
 
 def _flags_in(path: str) -> list[str]:
-    """Only a whole line is a comment, as `#` is a symbol of some languages."""
-    lines = [(n, line) for n, line in read_lines(path) if not line.startswith(("#", "//"))]
-    for number, line in lines:
-        if comment := re.search(r"\s(#.*)", line):
-            logging.getLogger("jflt").warning(
+    """Returns the lines of a flag file without comments.
+
+    Only a whole line can be a comment, because `#` is a symbol of some languages.
+    """
+    lines = []
+    for number, line in read_lines(path):
+        if line.startswith(("#", "//")):
+            continue
+        comment = re.search(r"\s(#.*)", line)
+        if comment:
+            _log.warning(
                 "%s, line %d: %r is part of the value, as # can be a symbol; a comment needs a "
                 "line of its own.",
-                *(path, number, comment[1]),
+                path,
+                number,
+                comment[1],
             )
-    return [line for _, line in lines]
+        lines.append(line)
+    return lines
 
 
-def _parse_with_absl(command: Command, arguments: list[str]) -> Flags:
-    values, flags = _define(command.options)
+def _parse_with_absl(command: Command, arguments: Sequence[str]) -> Flags:
+    values, flags = _define(command)
     try:
         operands = values(["jflt", *arguments])[1:]
     except absl_flags.UnrecognizedFlagError as error:
@@ -182,16 +225,17 @@ def _parse_with_absl(command: Command, arguments: list[str]) -> Flags:
 
 
 def usage(command: Command, commands: Mapping[str, Command]) -> str:
-    options = command.options | {"flagfile": Option("read flags from a file, one a line")}
-    values, _ = _define(options)
+    """Returns a command's help. That of the default command also lists the other commands."""
+    values, _ = _define(command)
+    sections = dict.fromkeys(option.section for option in _options_of(command).values())
     lines = [f"usage: jflt {command.name} [--flag=value ...] {command.operands}".rstrip(), ""]
     lines += [absl_flags.text_wrap(command.summary)]
-    lines += map(values.module_help, dict.fromkeys(option.section for option in options.values()))
+    lines += [values.module_help(section) for section in sections]
     if command.name == _DEFAULT_COMMAND:
         lines += ["", f"commands of jflt {__version__}, each with its own --help:"]
         lines += [
             absl_flags.text_wrap(other.summary, indent=" " * 13, firstline_indent=f"  {name:<11}")
             for name, other in commands.items()
         ]
-    # absl breaks lines at hyphens, also inside a name such as encoder-decoder.
+    # absl breaks lines at hyphens, even inside a name such as encoder-decoder. This undoes that.
     return re.sub(r"(?<=\S) (\S*\w-)\n( +)", r"\n\2\1", "\n".join(lines))

@@ -1,4 +1,7 @@
-"""The commands `languages`, `sample` and `describe`."""
+"""The commands on languages, which train nothing: `languages`, `sample` and `describe`.
+
+None of them loads JAX, so they start quickly.
+"""
 
 import logging
 from collections.abc import Sequence
@@ -7,7 +10,11 @@ from typing import Any
 from jflt._base.errors import UsageError
 from jflt._base.text import window
 from jflt.cli import output
-from jflt.cli.flags import JSON, Command, Flags, Option, setting_options
+from jflt.cli.flags import Command, Flags, Option
+from jflt.cli.options import (
+    JSON,
+    setting_options,
+)
 from jflt.data.files.export import FORMATS, export, format_for
 from jflt.languages.catalogue import CATALOGUE, FAMILIES, TRANSDUCTIONS
 from jflt.languages.definitions import language
@@ -18,6 +25,12 @@ from jflt.runs.config import Config
 from jflt.runs.experiment import resolve
 from jflt.tasks.next_symbols import NextSymbols
 from jflt.tasks.task import TaskSettings
+
+_COUNT = 3  # `sample` prints so many strings by default.
+_EMPTY = "(the empty string)"
+_ARCS_SHOWN = 60  # `describe` lists an automaton only up to so many transitions.
+# `sample` takes these flags only with `--out`.
+_FOR_FILES = ("task", "targets", "test_size", "bins")
 
 
 def _languages(flags: Flags) -> None:
@@ -33,13 +46,13 @@ def _languages(flags: Flags) -> None:
         return
     rows = [
         (
-            r["name"],
-            r["description"],
-            _shortened(r["alphabet"]),
-            r["targets"] or r["task"],
-            " ".join(map(window, r["bins"])),
+            record["name"],
+            record["description"],
+            _shortened(record["alphabet"]),
+            record["targets"] or record["task"],
+            " ".join(map(window, record["bins"])),
         )
-        for r in records
+        for record in records
     ]
     output.print_table(("name", "members", "alphabet", "targets", "bins"), rows, left=5)
     print()
@@ -48,6 +61,7 @@ def _languages(flags: Flags) -> None:
         map(_transduction_row, transductions),
         left=5,
     )
+    # Each family is shown with a letter for every number in its name.
     families = (stem + "-k" * (numbers - 1) + "-n" for stem, numbers in FAMILIES)
     print(f"\nTraining lengths are those of the first bin. Families: {', '.join(families)}.")
 
@@ -72,7 +86,9 @@ def _transduction_row(record: dict[str, Any]) -> tuple[str, ...]:
 
 
 def _shortened(alphabet: Sequence[str]) -> str:
-    text = (" " * any(len(symbol) > 1 for symbol in alphabet)).join(alphabet)
+    """Lists an alphabet for a table's cell, or only counts it if it is long."""
+    separator = " " if any(len(symbol) > 1 for symbol in alphabet) else ""
+    text = separator.join(alphabet)
     return text if len(text) < 24 else f"{len(alphabet)} tokens"
 
 
@@ -81,14 +97,16 @@ def _language(flags: Flags) -> Language:
 
 
 def _export(flags: Flags, lang: Language) -> None:
+    """Writes the strings that a run with these settings would be trained and tested on."""
     renamed = {"train_size": "count", "train_lengths": "lengths", "data_seed": "seed"}
     settings = {name: flags.get(flag) for name, flag in renamed.items() if flag in flags.given}
-    format = format_for(out := flags.get("out"), flags.get("format"))
+    out = flags.get("out")
+    file_format = format_for(out, flags.get("format"))
     if not isinstance(lang, Transduction):
-        settings["task"] = format.default_task.name
+        settings["task"] = file_format.default_task.name
     settings |= flags.among("sampler", *_FOR_FILES)
     experiment = resolve(Config(lang, **settings))
-    paths = list(map(str, export(experiment.task, experiment.data, out, format)))
+    paths = list(map(str, export(experiment.task, experiment.data, out, file_format)))
     if flags.switch("json"):
         output.print_json({"files": paths})
     else:
@@ -100,7 +118,8 @@ def _sample(flags: Flags) -> None:
     if flags.get("out"):
         _export(flags, lang)
         return
-    if stray := flags.among("format", *_FOR_FILES):
+    stray = flags.among("format", *_FOR_FILES)
+    if stray:
         raise UsageError(f"--{min(stray)} applies to files; give --out.")
     strings = lang.sample(
         flags.get("count", _COUNT),
@@ -133,10 +152,10 @@ def _print_answers(flags: Flags, spec: Transduction, strings: list[Any]) -> None
 
 def _print_next_symbols(flags: Flags, lang: Language, strings: list[Any]) -> None:
     task = NextSymbols.create(lang, TaskSettings())
-    legal = [
-        list(map(task.outputs.names_on, task.targets_of([task.language.encode(s)])))
-        for s in strings
-    ]
+    legal = []  # For each string and position, these are the symbols that may come next.
+    for string in strings:
+        targets = task.targets_of([task.language.encode(string)])
+        legal.append([task.outputs.names_on(row) for row in targets])
     samples = [{"string": s, "next": sets} for s, sets in zip(strings, legal, strict=True)]
     if flags.switch("json"):
         output.print_json({"lang": lang.name, "samples": samples})
@@ -158,29 +177,30 @@ def _describe(flags: Flags) -> None:
             raise UsageError(f"{found['lang']} is not given as a finite automaton.")
         print(found["graphviz"])
     else:
-        words = {True: "yes", False: "no", None: "not computed"}
-        facts = {key: value for key, value in found.items() if key not in ("automaton", "graphviz")}
-        facts["alphabet"] = " ".join(found["alphabet"])
-        if "output_alphabet" in facts:  # What is not computed for a transduction does not apply.
-            facts["output_alphabet"] = " ".join(found["output_alphabet"])
-            facts = {key: value for key, value in facts.items() if value is not None}
-        for key, value in facts.items():
-            shown = words[value] if value is None or isinstance(value, bool) else value
-            print(f"{key.replace('_', ' '):<20} {shown}")
-        if found["automaton"] and len(found["automaton"]["arcs"]) <= _ARCS_SHOWN:
-            print(
-                "\nMinimal automaton from q0; accepting:",
-                *(f"q{q}" for q in found["automaton"]["accepting"]),
-            )
-            print(
-                *(f"  q{a} {symbol} q{b}" for a, symbol, b in found["automaton"]["arcs"]), sep="\n"
-            )
+        _print_facts(found)
+        automaton = found["automaton"]
+        if automaton and len(automaton["arcs"]) <= _ARCS_SHOWN:
+            _print_automaton(automaton)
 
 
-_COUNT = 3
-_EMPTY = "(the empty string)"
-_ARCS_SHOWN = 60
-_FOR_FILES = ("task", "targets", "test_size", "bins")
+def _print_facts(found: dict[str, Any]) -> None:
+    words = {True: "yes", False: "no", None: "not computed"}
+    facts = {key: value for key, value in found.items() if key not in ("automaton", "graphviz")}
+    facts["alphabet"] = " ".join(found["alphabet"])
+    if "output_alphabet" in facts:  # What is not computed for a transduction does not apply.
+        facts["output_alphabet"] = " ".join(found["output_alphabet"])
+        facts = {key: value for key, value in facts.items() if value is not None}
+    for key, value in facts.items():
+        shown = words[value] if value is None or isinstance(value, bool) else value
+        print(f"{key.replace('_', ' '):<20} {shown}")
+
+
+def _print_automaton(automaton: dict[str, Any]) -> None:
+    accepting = [f"q{state}" for state in automaton["accepting"]]
+    print("\nMinimal automaton from q0; accepting:", *accepting)
+    arcs = [f"  q{source} {symbol} q{target}" for source, symbol, target in automaton["arcs"]]
+    print(*arcs, sep="\n")
+
 
 DESCRIBE = Command(
     "describe",

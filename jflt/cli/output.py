@@ -1,4 +1,8 @@
-"""Tables and JSON on standard output; notices and progress on standard error."""
+"""How commands print: tables, JSON, progress, and the notes that go under a table of scores.
+
+Results go to standard output. Notices and progress go to standard error, so that with `--json`
+standard output is one document.
+"""
 
 import contextlib
 import json
@@ -12,22 +16,32 @@ from rich import box, progress
 from rich.console import Console
 from rich.table import Column, Table
 
+from jflt._base.parsing import Record
+from jflt._base.text import window
+
 _LOG_LINE_SECONDS = 5.0
 _UNLIMITED_WIDTH = 1_000_000
+NOT_FINITE_LEGEND = (
+    "not finite: the percent of the strings on which an output was NaN or infinite. "
+    "This is a numerical failure of the model."
+)
 
 
 def _console(**options: Any) -> Console:
-    """Markup is off, as `[` and `:` are symbols of some alphabets."""
+    """Returns a Rich console without markup, as `[` and `:` are symbols of some alphabets."""
     return Console(markup=False, emoji=False, highlight=False, **options)
 
 
 class _StandardError(logging.Handler):
+    """Logs to whatever `sys.stderr` is at that moment, since a progress bar replaces it."""
+
     def emit(self, record: logging.LogRecord) -> None:
-        print(self.format(record), file=sys.stderr, flush=True)  # a progress bar replaces stderr
+        print(self.format(record), file=sys.stderr, flush=True)
 
 
 @contextlib.contextmanager
 def notices() -> Iterator[None]:
+    """Prints the library's log messages on standard error while a command runs."""
     logger, handler = logging.getLogger("jflt"), _StandardError()
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
@@ -44,8 +58,11 @@ def print_json(document: Any) -> None:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]], left: int = 1) -> None:
-    """The first `left` columns are aligned left. No cell is ever cut short to fit."""
-    columns = [Column(h, justify="left" if i < left else "right") for i, h in enumerate(headings)]
+    """Prints a table with its first `left` columns aligned left. No cell is cut short to fit."""
+    columns = [
+        Column(heading, justify="left" if index < left else "right")
+        for index, heading in enumerate(headings)
+    ]
     table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for row in rows:
         table.add_row(*map(str, row))
@@ -56,7 +73,11 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]], left: in
 
 
 class Progress(contextlib.AbstractContextManager):
-    """A bar on a terminal; elsewhere a plain line every few seconds."""
+    """Shows progress as a bar on a terminal, and otherwise as a plain line every few seconds.
+
+    Args:
+        unit: What is counted, such as "epochs".
+    """
 
     def __init__(self, unit: str) -> None:
         self._unit = unit
@@ -95,3 +116,41 @@ class Progress(contextlib.AbstractContextManager):
         if self._unprinted:
             print(self._unprinted, file=sys.stderr, flush=True)
         self._printed_at, self._unprinted = time.monotonic(), ""
+
+
+def rules_note(splits: Iterable[Record]) -> str:
+    """Names the best trivial rule, such as one on the length alone, of each test bin."""
+    rules = "; ".join(f"{window(split['lengths'])}: {split['trivial_rule']}" for split in splits)
+    return f"The trivial rules, each fitted to its bin: {rules}."
+
+
+def split_notes(splits: Iterable[Record], is_fresh: bool) -> list[str]:
+    """Warns of splits that repeat strings, overlap with others, or had to be filled up.
+
+    Args:
+        splits: Records such as the `splits` of a result.
+        is_fresh: Whether the run draws new strings for every batch, and has no fixed training set.
+    """
+    notes = []
+    where = "may be in a training batch" if is_fresh else "are in an earlier split too"
+    for split in splits:
+        if split.get("fresh"):
+            continue
+        name, strings = split["name"], split["strings"]
+        distinct = split.get("distinct", strings)
+        if distinct < strings:
+            notes.append(
+                f"Repeats: the {strings:,} {name} strings are draws of {distinct:,} distinct ones."
+            )
+        if split["shared"]:
+            counted = "distinct strings" if distinct < strings else "strings"
+            notes.append(
+                f"Not disjoint: {split['shared']:,} of the {distinct:,} {counted} in {name} "
+                f"{where}."
+            )
+        if split["topped_up"]:
+            notes.append(
+                f"The paper's sampler ran dry: {split['topped_up']:,} strings in {name} are "
+                "uniform draws."
+            )
+    return notes

@@ -1,15 +1,20 @@
-"""The commands `sweep` and `table`."""
+"""The commands `sweep`, which trains a grid, and `table`, which aggregates its results."""
 
 import contextlib
 from typing import Any
 
 from jflt._base import tables
 from jflt._base.errors import choose
-from jflt._base.tables import comma_separated
 from jflt.cli import output
-from jflt.cli.flags import ALL_SCORES, JSON, Command, Flags, Option, all_settings
-from jflt.cli.results import NOT_FINITE_LEGEND
-from jflt.cli.runs import CONFIG, repeated
+from jflt.cli.flags import Command, Flags, Option
+from jflt.cli.options import (
+    ALL_SCORES,
+    CONFIG,
+    JSON,
+    all_settings,
+    stored_settings,
+)
+from jflt.cli.output import NOT_FINITE_LEGEND
 from jflt.sweeps.aggregate import DEFAULT_BY, overlap_note, tabulate
 from jflt.sweeps.grid import AXES, expand
 from jflt.sweeps.table import PROVED, as_cells, readable, readable_members
@@ -31,17 +36,16 @@ _FURTHER_LEGENDS = {
 def _sweep(flags: Flags) -> int:
     dry_run, as_json = flags.switch("dry_run"), flags.switch("json")
     out = flags.get("out", "sweep") if dry_run else flags.require("out", "sweeps/NAME")
-    axes = {name: [value] for name, value in repeated(flags).items()}
+    # Every occurrence of a flag counts, since a repeated flag makes an axis.
+    axes = {name: [value] for name, value in stored_settings(flags).items()}
     axes |= {name: flags.given[name] for name in AXES if name in flags.given}
     from jflt.sweeps.sweep import run_grid
     from jflt.training.hosts import place_in_job
 
     several_hosts = flags.switch("distributed") or flags.among(*_HOSTS)
     hosts = place_in_job(**flags.among(*_HOSTS)) if several_hosts else contextlib.nullcontext()
-    with (
-        hosts as place,
-        output.Progress("steps" if any(axes.get("steps", ())) else "epochs") as progress,
-    ):
+    unit = "steps" if any(axes.get("steps", ())) else "epochs"
+    with hosts as place, output.Progress(unit) as progress:
         report = run_grid(
             expand(axes, flags.get("points"), flags.switch("optional_args")),
             out,
@@ -60,19 +64,20 @@ def _sweep(flags: Flags) -> int:
 
 
 def print_report(report: dict[str, Any], dry_run: bool) -> None:
+    """Prints what `jflt.sweep` returns. The command `bench` prints it too."""
     points = report["points"]
     working = [point for point in points if point["status"] != "failed"]
     if dry_run:
         rows = [
             (
-                p["name"],
-                p["status"],
-                p["engine"],
-                p["members"],
-                _duration(p["seconds"]),
-                _size(p["bytes"]),
+                point["name"],
+                point["status"],
+                point["engine"],
+                point["members"],
+                _duration(point["seconds"]),
+                _size(point["bytes"]),
             )
-            for p in working
+            for point in working
         ]
         output.print_table(("point", "status", "engine", "members", "time", "disk"), rows, left=3)
         seconds, size = (sum(point[key] for point in working) for key in ("seconds", "bytes"))
@@ -103,35 +108,40 @@ def _size(size: float) -> str:
 
 
 def _table(flags: Flags) -> None:
-    form = (
-        "json" if flags.switch("json") else choose("format", flags.get("format", "text"), _FORMATS)
-    )
+    form = "json"
+    if not flags.switch("json"):
+        form = choose("format", flags.get("format", "text"), _FORMATS)
     by_member, all_scores = flags.switch("members"), flags.switch("all_scores")
-    records, results = tabulate(
-        flags.require("run", "sweeps/NAME"), flags.get("by", DEFAULT_BY), by_member
-    )
+    folder = flags.require("run", "sweeps/NAME")
+    records, results = tabulate(folder, flags.get("by", DEFAULT_BY), by_member)
+    # JSON and CSV are for programs, so they hold every field, and fractions.
     if form == "json":
         output.print_json({"rows": records, "missing": results.missing})
         return
-    notes = [f"Points missing or unfinished: {len(results.missing)}."] * bool(results.missing)
-    if form != "csv" and not by_member:
-        notes = [*filter(None, [overlap_note(records)]), *notes]
-        if any(row["not_finite"] for row in records):
-            notes.append(NOT_FINITE_LEGEND)
-        records = readable(records, all_scores)
-    elif form != "csv":
-        records = readable_members(records, all_scores)
-    headings, rows = as_cells(records)
     if form == "csv":
-        print(comma_separated(headings, rows))
-    elif form == "latex":
-        print(tables.latex(headings, rows), *(f"% {' '.join(n.split())}" for n in notes), sep="\n")
+        print(tables.comma_separated(*as_cells(records)))
+        return
+
+    notes = []
+    overlap = "" if by_member else overlap_note(records)
+    if overlap:
+        notes.append(overlap)
+    if results.missing:
+        notes.append(f"Points missing or unfinished: {len(results.missing)}.")
+    if not by_member and any(row["not_finite"] for row in records):
+        notes.append(NOT_FINITE_LEGEND)
+    worded = readable_members(records, all_scores) if by_member else readable(records, all_scores)
+    headings, rows = as_cells(worded)
+    if form == "latex":
+        comments = [f"% {' '.join(note.split())}" for note in notes]
+        print(tables.latex(headings, rows), *comments, sep="\n")
     elif form == "markdown":
         print(tables.markdown(headings, rows), *map(tables.markdown_text, notes), sep="\n\n")
     else:
         output.print_table(headings, rows, left=len(headings))
-        legend = [_LEGEND, *(text for name, text in _FURTHER_LEGENDS.items() if name in headings)]
-        print("", *legend * (not by_member), *notes, sep="\n")
+        further = [text for name, text in _FURTHER_LEGENDS.items() if name in headings]
+        legends = [] if by_member else [_LEGEND, *further]
+        print("", *legends, *notes, sep="\n")
 
 
 SWEEP = Command(
@@ -147,7 +157,6 @@ SWEEP = Command(
         "save_weights": Option("keep the weights of finished members", True),
         "shard": Option("i/n: train the i-th of n parts of the grid"),
         "distributed": Option("share the points among the hosts of a Slurm, MPI or TPU job", False),
-        "coordinator": Option("has no effect, as hosts need not connect"),
         "hosts": Option("in place of --distributed: how many there are"),
         "host_index": Option("with --hosts: this host's number, from 0"),
         **JSON,

@@ -10,7 +10,8 @@ import pytest
 
 import jflt
 from jflt._base.text import percent
-from jflt.cli.commands import COMMANDS
+from jflt.cli.flags import parse
+from jflt.main import COMMANDS
 from tests.conftest import TINY, TINY_FLAGS, finish, snapshot, start_python
 
 
@@ -61,6 +62,18 @@ def test_flag_files(cli, encoding):
         False,
         4,
     )
+
+
+def test_a_flag_replaces_the_axis_of_a_file_that_it_overrides(tmp_path, monkeypatch):
+    """absl's own --flagfile would add each flag to the axis."""
+    monkeypatch.chdir(tmp_path)
+    Path("base").write_text("--pos=sin\n--pos=cos\n--bos\n--layers=1\n--layers=2")
+    Path("mine").write_text("--nobos\n--flagfile=base")
+    _, flags = parse(["sweep", "--pos=none", "--flagfile", "mine"], COMMANDS)
+    assert flags.given == {"pos": ["none"], "bos": ["false"], "layers": ["1", "2"]}
+    Path("base").write_text("--flagfile=mine")
+    with pytest.raises(jflt.UsageError, match="mine includes itself"):
+        parse(["sweep", "--flagfile=mine"], COMMANDS)
 
 
 def test_languages_and_sample(cli):

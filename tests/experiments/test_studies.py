@@ -13,8 +13,8 @@ from experiments.known import report as known_report
 from experiments.recipe import design as search
 from experiments.recipe import report as search_report
 from experiments.variants import design, report
-from jflt.cli.commands import COMMANDS
 from jflt.cli.flags import parse
+from jflt.main import COMMANDS
 from jflt.models.parameters import layout_of
 from jflt.runs.experiment import resolve
 from tests.conftest import finish, start_python

@@ -106,7 +106,7 @@ def test_the_gpu_check_passes_its_rehearsal():
 
 def test_hosts_share_a_sweep_and_need_not_run_at_once(tmp_path, cli, monkeypatch):
     command = ["sweep", *FLAGS, "--epochs=1", "--data_seed=0,1", "--json", "--out=hosts"]
-    by_hand = cli(*command, "--coordinator=127.0.0.1:1", "--hosts=2", "--host_index=0")[1]
+    by_hand = cli(*command, "--hosts=2", "--host_index=0")[1]
     monkeypatch.setenv("SLURM_PROCID", "1")
     monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "2")
     reports = map(json.loads, (by_hand, cli(*command, "--distributed")[1]))

@@ -1,9 +1,14 @@
-"""The command `audit`."""
+"""The command `audit`, which checks a dataset on disk. `jflt.audit` does the work."""
 
 import jflt
+from jflt._base.parsing import Record
 from jflt._base.text import window
 from jflt.cli import output
-from jflt.cli.flags import JSON, Command, Flags, Option, setting_options
+from jflt.cli.flags import Command, Flags, Option
+from jflt.cli.options import (
+    JSON,
+    setting_options,
+)
 from jflt.data.files.reading import FLAGS
 
 _COUNTS = ("strings", "members", "repeats", "also_in_train", "shared", "wrong_labels")
@@ -12,17 +17,21 @@ _COUNTS_OF_PAIRS = ("strings", "repeats", "conflicts", "also_in_train", "shared"
 
 def _audit(flags: Flags) -> None:
     data, as_json = flags.require("data", "PATH"), flags.switch("json")
-    lang = flags.get("lang") and jflt.language(flags.get("lang"), flags.get("alphabet"))
+    lang = jflt.language(flags.get("lang"), flags.get("alphabet")) if flags.get("lang") else None
     found = jflt.audit(data, lang, **flags.among(*FLAGS, "task"))
     if as_json:
         output.print_json(found)
-        return
+    else:
+        _print_audit(found)
+
+
+def _print_audit(found: Record) -> None:
     has_answers = found["conflicts"] is not None
     counts = _COUNTS_OF_PAIRS if has_answers else _COUNTS
-    rows = [
-        [s["name"], window(s["lengths"]), *("-" if s[key] is None else s[key] for key in counts)]
-        for s in found["splits"]
-    ]
+    rows = []
+    for split in found["splits"]:
+        cells = ["-" if split[key] is None else split[key] for key in counts]
+        rows.append([split["name"], window(split["lengths"]), *cells])
     print(found["reading"], end="\n\n")
     output.print_table(
         ["split", "lengths", *(key.replace("_", " ") for key in counts)], rows, left=2

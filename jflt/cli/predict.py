@@ -1,4 +1,7 @@
-"""The command `predict`: what a run says about some strings, beside what is right."""
+"""The command `predict`: what a run says about some strings, beside what is right.
+
+The strings are the command's operands, or else the lines of standard input.
+"""
 
 import sys
 from collections.abc import Sequence
@@ -10,7 +13,12 @@ from jflt._base.files import decode_lines, numbered
 from jflt._base.parsing import Record
 from jflt.cli import output
 from jflt.cli.flags import Command, Flags, Option
-from jflt.cli.runs import MEMBER_KEY, RESTORING, chosen_member, restore
+from jflt.cli.options import (
+    MEMBER_KEY,
+    RESTORING,
+    chosen_member,
+    restore,
+)
 from jflt.tasks.rows import ScoredAt
 from jflt.tasks.task import Prediction, Task
 from jflt.tasks.transduce import Transduce
@@ -21,13 +29,13 @@ _VERDICTS = {True: "right", False: "wrong", None: ""}
 def _predict(flags: Flags) -> None:
     run, strings, as_json = restore(flags), flags.operands, flags.switch("json")
     if not strings and not sys.stdin.isatty():
-        strings = [
-            line for _, line in numbered(decode_lines(sys.stdin.buffer.read(), "standard input"))
-        ]
+        lines = decode_lines(sys.stdin.buffer.read(), "standard input")
+        strings = [line for _, line in numbered(lines)]
     if not strings:
         raise UsageError("give strings as arguments, or on standard input, one a line.")
-    which, task = flags.among("weights") | chosen_member(flags, run), run.experiment.task
-    network = run.network(which.pop("member", 0), **which)
+    task = run.experiment.task
+    member = chosen_member(flags, run).get("member", 0)
+    network = run.network(member, **flags.among("weights"))
     words = network.encode(strings)
     predictions = task.describe(words, network.calls(words))
     records = list(map(_record, strings, predictions))
@@ -41,21 +49,30 @@ def _predict(flags: Flags) -> None:
 
 
 def _record(string: str, prediction: Prediction) -> Record:
-    """`expected` and `correct` are None where the run cannot know."""
+    """Returns a prediction as JSON. `expected` and `correct` are None if the run cannot know."""
     _, probabilities, predicted, expected = prediction
     return {
         "string": string,
-        "probabilities": [[None if np.isnan(p) else p for p in r] for r in probabilities.tolist()],
+        "probabilities": [_without_nans(row) for row in probabilities.tolist()],
         "predicted": predicted,
         "expected": expected,
         "correct": None if expected is None else predicted == expected,
     }
 
 
+def _without_nans(values: list[float]) -> list[float | None]:
+    """JSON has no NaN, so it becomes null."""
+    return [None if np.isnan(value) else value for value in values]
+
+
 def _print_answers(records: list[Record], task: Transduce) -> None:
+    """Prints a transduction's records as one table, with a row for each input."""
+
     def shown(symbols: tuple[str, ...] | None) -> str:
-        space = " " * task.language.is_answer_spaced
-        return "?" if symbols is None else space.join(symbols) or "(empty)"
+        if symbols is None:
+            return "?"
+        separator = " " if task.language.is_answer_spaced else ""
+        return separator.join(symbols) or "(empty)"
 
     rows = [
         (r["string"], shown(r["expected"]), shown(r["predicted"]), _VERDICTS[r["correct"]])
@@ -65,24 +82,19 @@ def _print_answers(records: list[Record], task: Transduce) -> None:
 
 
 def _print_prediction(record: Record, positions: Sequence[str], task: Task) -> None:
-    print(": ".join([record["string"], *filter(None, [_VERDICTS[record["correct"]]])]))
+    """Prints a table for one string, with a row for each scored position."""
+    verdict = _VERDICTS[record["correct"]]
+    print(f"{record['string']}: {verdict}" if verdict else record["string"])
+    is_known = record["expected"] is not None
     rows = []
-    for t, symbol in enumerate(positions):
-        predicted, expected = record["predicted"][t], (record["expected"] or {t: "?"})[t]
-        mark = "wrong" * (record["expected"] is not None and predicted != expected)
-        shown = ["nan" if p is None else f"{p:.3f}" for p in record["probabilities"][t]]
+    for index, symbol in enumerate(positions):
+        predicted = record["predicted"][index]
+        expected = record["expected"][index] if is_known else ["?"]
+        mark = "wrong" if is_known and predicted != expected else ""
+        shown = ["nan" if p is None else f"{p:.3f}" for p in record["probabilities"][index]]
         rows.append([symbol, " ".join(predicted), " ".join(expected), mark, *shown])
-    output.print_table(
-        (
-            "after" if task.layout.scored_at is not ScoredAt.HIDDEN_SYMBOLS else "hidden",
-            "predicted",
-            "expected",
-            "",
-            *task.outputs.names,
-        ),
-        rows,
-        left=4,
-    )
+    first = "hidden" if task.layout.scored_at is ScoredAt.HIDDEN_SYMBOLS else "after"
+    output.print_table((first, "predicted", "expected", "", *task.outputs.names), rows, left=4)
     print()
 
 

@@ -1,0 +1,119 @@
+"""The command `eval`.
+
+On one run it prints scores, on the run's test bins or on new ones. On a sweep, or with `--store`,
+it also stores them, so that `table` and `compare` show them.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from jflt._base import parsing
+from jflt._base.errors import UsageError
+from jflt._base.parsing import Record
+from jflt._base.text import percent, shown_score, window
+from jflt.cli import output
+from jflt.cli.flags import Command, Flags, Option
+from jflt.cli.options import CUSTOM_CODE, RESTORING, restore
+from jflt.cli.output import NOT_FINITE_LEGEND, rules_note, split_notes
+from jflt.runs.config import SETTINGS
+
+if TYPE_CHECKING:
+    from jflt.runs.run import Run
+
+# With any of these flags, new test strings are sampling.
+_NEW_BINS = ("bins", "test_size", "sampler", "data_seed")
+_HEADINGS = ("seed", "lr", "lengths", "strings")
+
+
+def _eval(flags: Flags) -> None:
+    from jflt.analysis.loading import is_run
+
+    as_json = flags.switch("json")
+    folder = parsing.path(flags.require("run", "runs/NAME"))
+    if flags.switch("store") or (folder.is_dir() and not is_run(folder)):
+        _eval_and_store(flags, as_json)
+        return
+    run = restore(flags)
+    records = run.evaluate(**flags.among(*_NEW_BINS, "weights"))
+    if as_json:
+        output.print_json({"scores": records})
+    else:
+        _print_scores(run, records, on_new_bins=bool(flags.among(*_NEW_BINS)))
+
+
+def _print_scores(run: "Run", records: list[Record], on_new_bins: bool) -> None:
+    """Prints a row for each record of `Run.evaluate`, and then the notes on its bins."""
+    from jflt.runs.storage.evaluations import with_distinct_counts
+
+    has_rules = "trivial" in records[0]
+    if has_rules:
+        second_score, score_headings = "trivial", ("% strings", "% by a trivial rule")
+    elif run.experiment.task.layout.answering:
+        second_score, score_headings = "token_accuracy", ("% exact", "% tokens")
+    else:
+        second_score, score_headings = "token_accuracy", ("% strings", "% positions")
+    rows = [
+        [record["member"], *_cells(record), percent(record[second_score])] for record in records
+    ]
+    output.print_table(("member", *_HEADINGS, *score_headings), rows, left=4)
+
+    bins = [
+        record | {"name": record["split"]}
+        for record in records
+        if record["member"] == records[0]["member"]
+    ]
+    if on_new_bins:
+        bins = with_distinct_counts(run.folder, bins)
+    else:
+        bins = [split for split in run.result["splits"] if split["role"] == "test"]
+    _explain_not_finite(records)
+    if has_rules:
+        print(rules_note(bins))
+    for note in split_notes(bins, run.experiment.data.is_fresh):
+        print(note)
+
+
+def _eval_and_store(flags: Flags, as_json: bool) -> None:
+    from jflt.sweeps.evaluation import evaluate_observed
+
+    if flags.get("weights", "selected") != "selected":
+        raise UsageError("only the scores of the selected weights are stored; leave --weights out.")
+    folder, sampling = flags.require("run", "sweeps/NAME"), flags.among(*_NEW_BINS)
+    bins = sampling.pop("bins", None)
+    with output.Progress("points") as progress:
+        found = evaluate_observed(
+            folder,
+            bins,
+            sampling,
+            flags.among("engine", *CUSTOM_CODE),
+            lambda done, total: progress.update(done, total, ""),
+        )
+    if as_json:
+        output.print_json(found)
+        return
+    rows = [[record["point"], *_cells(record)] for record in found["scores"]]
+    output.print_table(("point", *_HEADINGS, "% strings"), rows, left=4)
+    _explain_not_finite(found["scores"])
+    for point, reason in found["skipped"].items():
+        print(f"skipped {point}: {reason}")
+    print("The scores are stored; `jflt table` and `jflt compare` show them.")
+
+
+def _cells(record: Record) -> list[Any]:
+    """Returns the cells under `_HEADINGS`, followed by the accuracy."""
+    lengths = window(record["lengths"])
+    return [record["seed"], record["lr"], lengths, record["strings"], shown_score(record)]
+
+
+def _explain_not_finite(scores: list[Record]) -> None:
+    if any(score.get("not_finite") for score in scores):
+        print(NOT_FINITE_LEGEND)
+
+
+EVAL = Command(
+    "eval",
+    "Score a run on new bins, or a sweep, which stores them for `table` and `compare`.",
+    RESTORING
+    | {"store": Option("store the scores of a single run too", False)}
+    | {name: Option(f"{SETTINGS[name].metadata['help']} (the run's)") for name in _NEW_BINS},
+    _eval,
+)
