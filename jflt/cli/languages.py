@@ -151,7 +151,7 @@ def _print_answers(flags: Flags, spec: Transduction, strings: list[Any]) -> None
 
 
 def _print_next_symbols(flags: Flags, lang: Language, strings: list[Any]) -> None:
-    task = NextSymbols.create(lang, TaskSettings())
+    task = NextSymbols.create(lang, TaskSettings(targets="next"))
     legal = []  # For each string and position, these are the symbols that may come next.
     for string in strings:
         targets = task.targets_of([task.language.encode(string)])
