@@ -1,4 +1,9 @@
-"""Holds a file's answers to a transduction, and makes one of them where there is none."""
+"""The answers in a dataset of input and answer pairs.
+
+With a known transduction, `find_wrong_answers` checks them against it. Without one,
+`transduction_of` makes a transduction that has only the files' alphabets and answer lengths, and
+`file_answers` supplies the answers to train on.
+"""
 
 from collections.abc import Sequence
 
@@ -15,6 +20,7 @@ from jflt.languages.transduction import (
 
 
 def transduction_of(corpus: Corpus, name: str, alphabet: Sequence[str]) -> Transduction:
+    """Returns a transduction that can write the corpus's answers, but cannot compute any."""
     pairs = [
         pair
         for split in corpus.splits
@@ -29,8 +35,8 @@ def transduction_of(corpus: Corpus, name: str, alphabet: Sequence[str]) -> Trans
     return stored_transduction(name, alphabet, definition_of("pairs", outputs, length))
 
 
-def own_answers(split: FileSplit, lang: Transduction) -> list[Word]:
-    """`lang` was made of these files, though they may have changed since."""
+def file_answers(split: FileSplit, lang: Transduction) -> list[Word]:
+    """Encodes a split's answers. `lang` was made from these files, which may have changed since."""
     numbers = {symbol: number for number, symbol in enumerate(lang.output_alphabet)}
     found = []
     for index, (string, answer) in enumerate(zip(split.strings, split.answers or (), strict=True)):
@@ -41,7 +47,7 @@ def own_answers(split: FileSplit, lang: Transduction) -> list[Word]:
 
 
 def find_wrong_answers(split: FileSplit, words: list[Word], lang: Transduction) -> dict[int, str]:
-    """Says what is wrong with each answer, and with each string that is not an input."""
+    """Returns the fault of each row, by its index, that has a wrong answer or no valid input."""
     wrong = {}
     for index, word in enumerate(words):
         try:
@@ -73,9 +79,11 @@ def find_conflicts(splits: Sequence[FileSplit]) -> list[dict[int, str]]:
 
 
 def text_of(symbols: Tokens) -> str:
-    return (" " * any(len(symbol) > 1 for symbol in symbols)).join(symbols)
+    """Joins symbols, with spaces between them if any has more than one character."""
+    separator = " " if any(len(symbol) > 1 for symbol in symbols) else ""
+    return separator.join(symbols)
 
 
 def _shown(answer: Tokens) -> str:
     text = text_of(answer)
-    return repr(text[:80] + "..." * (len(text) > 80))
+    return repr(f"{text[:80]}..." if len(text) > 80 else text)

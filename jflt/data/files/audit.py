@@ -1,4 +1,7 @@
-"""`audit`: wrong labels, repeats, overlap and lengths in a dataset on disk."""
+"""`jflt.audit`: finds wrong labels, repeats, and overlap between the splits of a dataset on disk.
+
+It reads the files as training would, and counts the faults of each split.
+"""
 
 import itertools
 import os
@@ -16,7 +19,7 @@ from jflt.languages.language import Language
 from jflt.tasks.catalogue import TASKS
 from jflt.tasks.transduce import Transduce
 
-_EXAMPLES = 3  # from each split
+_EXAMPLES = 3  # So many faults of each kind are shown from each split.
 
 
 def audit(
@@ -46,6 +49,10 @@ def audit(
 
     Raises:
         UsageError: The files are unreadable or ambiguous, or hold a symbol outside the language.
+
+    Example:
+        found = jflt.audit("strings.csv", "parity")
+        print(found["wrong_labels"], found["leaked"])
     """
     spec = language(lang) if lang else None
     reading = checked(read_as, columns, tokens, spec.alphabet if spec else ())
@@ -59,8 +66,9 @@ def audit(
     earlier: set[Tokens] = set()
     splits: list[dict[str, Any]] = []
     examples = []
-    for split, own, clashes in zip(corpus.splits, wrong, conflicts, strict=True):
-        own |= find_non_members(split, spec) if spec else {}
+    for split, faults, clashes in zip(corpus.splits, wrong, conflicts, strict=True):
+        if spec:
+            faults |= find_non_members(split, spec)
         lengths, distinct = [len(string) for string in split.strings], set(split.strings)
         splits.append(
             {
@@ -68,18 +76,18 @@ def audit(
                 "role": split.role,
                 "strings": len(lengths),
                 "lengths": [min(lengths), max(lengths)],
-                "members": split.members and sum(split.members),
+                "members": sum(split.members) if split.members else None,
                 "repeats": len(lengths) - len(distinct),
                 "also_in_train": 0 if split.role == "train" else len(distinct & train),
                 "shared": len(distinct & earlier),
-                "wrong_labels": len(own) if spec else None,
+                "wrong_labels": len(faults) if spec else None,
             }
         )
         if split.answers:
             sizes = list(map(len, split.answers))
             splits[-1] |= {"answer_lengths": [min(sizes), max(sizes)], "conflicts": len(clashes)}
         earlier |= distinct
-        shown = (itertools.islice(causes.items(), _EXAMPLES) for causes in (own, clashes))
+        shown = (itertools.islice(causes.items(), _EXAMPLES) for causes in (faults, clashes))
         for index, cause in itertools.chain(*shown):
             symbols = split.strings[index]
             string = spec.text(spec.encode(symbols)) if spec else text_of(symbols)
@@ -95,7 +103,7 @@ def audit(
     return {
         "data_format": corpus.format,
         "reading": corpus.account,
-        "lang": spec and spec.name,
+        "lang": spec.name if spec else None,
         "wrong_labels": sum(map(len, wrong)) if spec else None,
         "leaked": sum(split["also_in_train"] for split in splits),
         "conflicts": sum(map(len, conflicts)) if corpus.has_answers else None,

@@ -1,4 +1,8 @@
-"""A dataset as its files give it, before any language or task is applied."""
+"""A dataset as its files give it, before any language or task is applied.
+
+layouts.py makes a `Corpus`, and loading.py and audit.py use it. Its strings are still tuples of
+text, since the numbers of symbols depend on the language.
+"""
 
 import dataclasses
 import functools
@@ -13,7 +17,7 @@ from jflt._base.errors import UsageError
 from jflt._base.parsing import MAX_LENGTH
 
 Tokens = tuple[str, ...]
-NextSet = tuple[str, bool]  # the legal tokens with spaces between, and whether END is legal
+NextSet = tuple[str, bool]  # The legal tokens with spaces between, and whether END is legal.
 
 _LABELS = dict.fromkeys(("1", "1.0", "true", "yes", "y"), True)
 _LABELS |= dict.fromkeys(("0", "0.0", "false", "no", "n"), False)
@@ -21,27 +25,46 @@ _LABELS |= dict.fromkeys(("0", "0.0", "false", "no", "n"), False)
 
 @dataclasses.dataclass(frozen=True)
 class FileSplit:
+    """One split of a dataset. Each list has an item for every string, and absent labels are None.
+
+    Attributes:
+        name: The split's name, from its file or from a column.
+        role: "train", "validation" or "test".
+        path: The file that holds its strings.
+        lines: Where in that file each string is, counted in `unit`.
+        strings: The strings, cut into symbols.
+        members: Whether each string is labelled a member.
+        codes: The labels of all positions as one text, in the layout of the paper's authors.
+        next_sets: FLaRe's sets of next symbols, from the empty prefix on. Non-members have None.
+        targets: A target for each symbol.
+        answers: The answer to each string, which is then the input of a transduction.
+        unit: "line", or "record" in a JSON array.
+        withheld: Whether the file says that its strings may or may not be members.
+    """
+
     name: str
-    role: str  # train, validation or test
+    role: str
     path: Path
     lines: list[int]
     strings: list[Tokens]
     members: list[bool] | None = None
-    codes: list[str] | None = None  # the authors' labels of every position
-    next_sets: list[list[NextSet] | None] | None = None  # FLaRe's, from the empty prefix on
-    targets: list[Tokens] | None = None  # There is one for each symbol.
-    answers: list[Tokens] | None = None  # The strings are then the inputs of a transduction.
-    unit: str = "line"  # It is what `lines` count.
-    withheld: bool = False  # The file says that its strings may or may not be members.
+    codes: list[str] | None = None
+    next_sets: list[list[NextSet] | None] | None = None
+    targets: list[Tokens] | None = None
+    answers: list[Tokens] | None = None
+    unit: str = "line"
+    withheld: bool = False
 
     @property
     def is_unlabelled(self) -> bool:
-        return all(own is None for own in (self.members, self.codes, self.targets, self.answers))
+        return all(kind is None for kind in (self.members, self.codes, self.targets, self.answers))
 
     def where(self, index: int) -> str:
+        """Names the file and line of a string, for a message."""
         return f"{self.path}, {self.unit} {self.lines[index]}"
 
     def subset(self, indices: list[int], **changes: Any) -> "FileSplit":
+        """Returns the split with only these strings, and with any other fields changed."""
         lists = {key: value for key, value in vars(self).items() if isinstance(value, list)}
         chosen: dict[str, Any] = {key: [value[i] for i in indices] for key, value in lists.items()}
         return dataclasses.replace(self, **chosen, **changes)
@@ -49,9 +72,17 @@ class FileSplit:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Corpus:
+    """All the splits of a dataset.
+
+    Attributes:
+        format: The layout: "plain", "mlregtest", "flare" or "authors".
+        splits: The splits, in the order training, validation, tests.
+        account: One line that tells the user how the files were read.
+    """
+
     format: str
     splits: list[FileSplit]
-    account: str  # It says in one line how the files were read.
+    account: str
 
     @property
     def has_targets(self) -> bool:
@@ -73,11 +104,14 @@ class Corpus:
 
 
 def as_label(text: object) -> bool | None:
+    """Reads a label of membership, such as "1" or "FALSE", and returns None for anything else."""
     return _LABELS.get(str(text).strip().lower())
 
 
 def label(text: object, where: str, otherwise: str = "") -> bool:
-    if (found := as_label(text)) is None:
+    """Reads a label of membership, or raises. `otherwise` is advice to add to the message."""
+    found = as_label(text)
+    if found is None:
         raise UsageError(
             f"{where}: {str(text)[:40]!r} is not a label; use 1 and 0, or TRUE and "
             f"FALSE.{otherwise}"
@@ -86,6 +120,7 @@ def label(text: object, where: str, otherwise: str = "") -> bool:
 
 
 def tokens(text: str | list[str], spaced: bool, where: str) -> Tokens:
+    """Cuts text into symbols, at spaces or else into characters. A list is already cut."""
     if isinstance(text, str):
         text = unicodedata.normalize("NFC", text.strip())
     found = text.split(maxsplit=MAX_LENGTH) if spaced and isinstance(text, str) else text

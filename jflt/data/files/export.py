@@ -1,4 +1,8 @@
-"""Writes a language's splits in the formats that `--data` reads."""
+"""Writes a language's splits in the formats that `--data` reads, for `jflt sample --out`.
+
+Each `Format` has a function that turns splits into the lines of its files. `export` draws the
+splits, calls that function, and writes all the files or none.
+"""
 
 import dataclasses
 import itertools
@@ -30,6 +34,15 @@ _SUFFIXES = {".csv": "csv", ".jsonl": "jsonl", ".txt": "text", ".tsv": "text"}
 
 @dataclasses.dataclass(frozen=True)
 class Format:
+    """One way to lay out a dataset.
+
+    Attributes:
+        name: The value of `--format`.
+        lines: Returns the lines of each file, for a language.
+        default_task: The task whose strings are exported unless `--task` names another.
+        pairs: Returns the lines of the one file for a transduction, if the format can hold one.
+    """
+
     name: str
     lines: Callable[[Task, Splits], _Files]
     default_task: type[Task] = NextSymbols
@@ -43,7 +56,8 @@ class Format:
 def format_for(out: str | Path, name: str | None) -> Format:
     """Takes the format from its name, or else from the output's suffix."""
     path = parsing.path(out)
-    if not (name := name or _SUFFIXES.get(path.suffix.lower())):
+    name = name or _SUFFIXES.get(path.suffix.lower())
+    if not name:
         raise UsageError(
             f"give --format, one of {', '.join(FORMATS)}, or end --out in .txt, .csv or .jsonl."
         )
@@ -82,7 +96,8 @@ def export(task: Task, data: DataSpec, out: str | Path, format: Format) -> list[
 
 
 def _files(task: Task, data: DataSpec, format: Format) -> _Files:
-    if not isinstance(lang := task.language, Transduction):
+    lang = task.language
+    if not isinstance(lang, Transduction):
         return format.lines(task, draw_splits(task, data, train_only=format.is_one_file))
     if format.pairs is None:
         raise UsageError(
@@ -103,7 +118,7 @@ def _labelled(lang: Language, split: Split) -> list[tuple[str, int]]:
 def _text(task: Task, splits: Splits) -> _Files:
     rows = _labelled(task.language, splits.train)
     with_labels = file_labels_of(task) is FileLabels.MEMBERSHIP
-    return {"": [f"{s}\t{member}" if with_labels else s for s, member in rows]}
+    return {"": [f"{text}\t{member}" if with_labels else text for text, member in rows]}
 
 
 def _csv(task: Task, splits: Splits) -> _Files:
@@ -120,8 +135,8 @@ def _csv_lines(lang: Language, headings: Sequence[str], rows: Sequence[tuple]) -
 def _jsonl(task: Task, splits: Splits) -> _Files:
     lang = task.language
     rows = (
-        {"string": lang.decode(w), "label": int(lang.machine.is_member(w))}
-        for w in splits.train.words
+        {"string": lang.decode(word), "label": int(lang.machine.is_member(word))}
+        for word in splits.train.words
     )
     return {"": [json.dumps(row, ensure_ascii=False) for row in rows]}
 
@@ -139,11 +154,14 @@ def _csv_pairs(lang: Transduction, pairs: _Pairs) -> list[str]:
 
 
 def _jsonl_pairs(lang: Transduction, pairs: _Pairs) -> list[str]:
-    rows = ({"input": lang.decode(w), "answer": lang.decode_answer(a)} for w, a in pairs)
+    rows = (
+        {"input": lang.decode(word), "answer": lang.decode_answer(answer)} for word, answer in pairs
+    )
     return [json.dumps(row, ensure_ascii=False) for row in rows]
 
 
 def _authors(task: Task, splits: Splits) -> _Files:
+    """The layout of the paper's authors: each split has a file of strings and one of bits."""
     lang = task.language
     if lang.is_spaced or file_labels_of(task) is not FileLabels.POSITIONS:
         raise UsageError(
@@ -154,8 +172,8 @@ def _authors(task: Task, splits: Splits) -> _Files:
         name = "train_{}.txt" if split.role == "train" else f"val_{{}}_{split.name}.txt"
         batch = task.encode(split.words)
         codes = (
-            (t[:n] + ord("0")).tobytes().decode()
-            for t, n in zip(batch.targets, batch.lengths, strict=True)
+            (targets[:length] + ord("0")).tobytes().decode()
+            for targets, length in zip(batch.targets, batch.lengths, strict=True)
         )
         files |= {
             name.format("src"): list(map(lang.text, split.words)),
@@ -165,6 +183,7 @@ def _authors(task: Task, splits: Splits) -> _Files:
 
 
 def _flare(task: Task, splits: Splits) -> _Files:
+    """FLaRe's layout: each split has a folder with strings, labels and sets of next symbols."""
     lang = task.language
     machine = lang.machine
 
@@ -189,8 +208,8 @@ def _flare(task: Task, splits: Splits) -> _Files:
         ]
         files[f"{folder}labels.txt"] = [str(int(member)) for member in members]
         files[f"{folder}next-symbols.jsonl"] = [
-            next_sets(w)
-            for w in reported(
+            next_sets(word)
+            for word in reported(
                 list(itertools.compress(split.words, members)), "Finding next symbols"
             )
         ]
@@ -198,6 +217,7 @@ def _flare(task: Task, splits: Splits) -> _Files:
 
 
 def _mlregtest(task: Task, splits: Splits) -> _Files:
+    """MLRegTest's layout: each split has a file of strings, each followed by TRUE or FALSE."""
     lang = task.language
     names = ["Train", "Dev", *(f"Test{number}" for number in range(1, len(splits.tests) + 1))]
     return {

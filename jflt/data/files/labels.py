@@ -1,4 +1,10 @@
-"""Holds a file's labels to a machine, and turns them into targets where there is none."""
+"""A dataset's labels: checking them against a language, or turning them into targets.
+
+With `--lang`, `find_wrong_labels` compares every kind of label with what the language's machine
+says. Without it the files are the only authority, and `file_columns` and `file_targets` turn their
+labels into a model's outputs and targets. Targets for each position are left to positions.py, and
+the answers of a transduction to answers.py.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -12,7 +18,9 @@ from jflt.languages.machine import Word
 from jflt.languages.transduction import Transduction
 from jflt.tasks.next_symbols import legal_after_each
 
-_Code = Callable[[np.ndarray, Sequence[str]], np.ndarray]  # legal sets to [positions, characters]
+# A code is one way in which the files of the paper's authors write what may follow each position.
+# It maps [positions, symbols + END] and the alphabet to code points, [positions, characters].
+_Code = Callable[[np.ndarray, Sequence[str]], np.ndarray]
 
 
 def _bits(columns: slice) -> _Code:
@@ -20,11 +28,13 @@ def _bits(columns: slice) -> _Code:
 
 
 def _last_letter(legal: np.ndarray, alphabet: Sequence[str]) -> np.ndarray:
+    """Writes the last legal symbol of the alphabet, or T where the string may end."""
     letters = np.array([ord(symbol[0]) for symbol in (*alphabet, "T")])
     return letters[len(alphabet) - legal[:, ::-1].argmax(axis=1), None]
 
 
 def _only_letter(legal: np.ndarray, alphabet: Sequence[str]) -> np.ndarray:
+    """Writes the one legal symbol, or the letter after the alphabet where several are legal."""
     either = max(ord(symbol[0]) for symbol in alphabet) + 1
     return np.where(legal.sum(axis=1, keepdims=True) > 1, either, _last_letter(legal, alphabet))
 
@@ -41,6 +51,7 @@ _CODES: dict[str, _Code] = {
 
 
 def words_of(split: FileSplit, lang: Language) -> list[Word]:
+    """Encodes a split's strings as the numbers of the language's symbols."""
     words = []
     for index, string in enumerate(split.strings):
         try:
@@ -63,41 +74,37 @@ def check_kind(corpus: Corpus, lang: Language) -> None:
 
 
 def find_wrong_labels(corpus: Corpus, lang: Language) -> list[dict[int, str]]:
-    """Says for each split what is wrong with each string that has any wrong label."""
+    """Returns for each split the fault of each string, by its index, that has a wrong label."""
     check_kind(corpus, lang)
     words = [words_of(split, lang) for split in corpus.splits]
     if isinstance(lang, Transduction):
         return [
-            answers.find_wrong_answers(split, own, lang)
-            for split, own in zip(corpus.splits, words, strict=True)
+            answers.find_wrong_answers(split, of_split, lang)
+            for split, of_split in zip(corpus.splits, words, strict=True)
         ]
     if corpus.has_targets:
         return positions.best_meaning(corpus.splits, words, lang)[1]
-    coded = [
-        (s, own, legal_after_each(lang.machine, own))
-        for s, own in zip(corpus.splits, words, strict=True)
-        if s.codes
-    ]
-    readings = [
-        {
-            s.name: _wrong_codes(s, own, _CODES[name](legal, lang.alphabet), name)
-            for s, own, legal in coded
-        }
-        for name in _CODES
-    ]
-    best = min(readings, key=lambda reading: sum(map(len, reading.values())))
-    return [
-        dict(
-            sorted(
-                (
-                    best.get(split.name, {})
-                    | _wrong_next_sets(split, own, lang)
-                    | _wrong_members(split, own, lang)
-                ).items()
-            )
-        )
-        for split, own in zip(corpus.splits, words, strict=True)
-    ]
+    wrong_codes = _wrong_under_best_code(corpus.splits, words, lang)
+    found = []
+    for split, of_split in zip(corpus.splits, words, strict=True):
+        wrong = wrong_codes.get(split.name, {}) | _wrong_next_sets(split, of_split, lang)
+        wrong |= _wrong_members(split, of_split, lang)
+        found.append(dict(sorted(wrong.items())))
+    return found
+
+
+def _wrong_under_best_code(
+    splits: list[FileSplit], words: list[list[Word]], lang: Language
+) -> dict[str, dict[int, str]]:
+    """Tries each of `_CODES`, and returns the faults, by split, under the one with the fewest."""
+    faults: dict[str, dict[str, dict[int, str]]] = {name: {} for name in _CODES}
+    for split, of_split in zip(splits, words, strict=True):
+        if split.codes:
+            legal = legal_after_each(lang.machine, of_split)
+            for name, code in _CODES.items():
+                expected = code(legal, lang.alphabet)
+                faults[name][split.name] = _wrong_codes(split, of_split, expected, name)
+    return min(faults.values(), key=lambda by_split: sum(map(len, by_split.values())))
 
 
 def find_non_members(split: FileSplit, lang: Language) -> dict[int, str]:
@@ -129,9 +136,8 @@ def _wrong_codes(
     for index, (word, given) in enumerate(zip(words, split.codes or (), strict=True)):
         right, start = text[start : start + width * len(word)], start + width * len(word)
         if given != right:
-            place = next(
-                (i for i, (a, b) in enumerate(zip(given, right, strict=False)) if a != b), 0
-            ) // max(1, width)
+            differs = [a != b for a, b in zip(given, right, strict=False)]
+            place = differs.index(True) // max(1, width) if any(differs) else 0
             shown = slice(place * width, (place + 1) * width)
             wrong[index] = (
                 f"after symbol {place + 1} the label is {given[shown]}, not {right[shown]} ({code})"
@@ -140,22 +146,26 @@ def _wrong_codes(
 
 
 def _wrong_next_sets(split: FileSplit, words: list[Word], lang: Language) -> dict[int, str]:
-    own = [index for index, sets in enumerate(split.next_sets or ()) if sets]
-    if not own or not split.next_sets:
+    labelled = [index for index, sets in enumerate(split.next_sets or ()) if sets]
+    if not labelled or not split.next_sets:
         return {}
     at_start = lang.legal_in(lang.machine.start)
     first_row = [[column in at_start for column in (*lang.alphabet, END)]]
     wrong = {}
-    for index in own:
+    for index in labelled:
         given = _as_rows(split.next_sets[index] or [], lang.alphabet)
         expected = np.concatenate([first_row, legal_after_each(lang.machine, [words[index]])])
-        if (differs := (given != expected).any(axis=1)).any():
+        differs = (given != expected).any(axis=1)
+        if differs.any():
             wrong[index] = f"the next symbols after {differs.argmax()} symbols are wrong"
     return wrong
 
 
 def _as_rows(sets: list[NextSet], alphabet: Sequence[str]) -> np.ndarray:
-    """A set with a symbol from outside the alphabet gets an END of 2, which equals no target."""
+    """Returns sets of next symbols as [sets, symbols + END].
+
+    A set with a symbol from outside the alphabet gets an END of 2, which equals no target.
+    """
     rows = {}
     for text, may_end in set(sets):
         legal = set(text.split())
@@ -166,8 +176,8 @@ def _as_rows(sets: list[NextSet], alphabet: Sequence[str]) -> np.ndarray:
     return np.array([rows[one] for one in sets], np.uint8)
 
 
-def own_columns(corpus: Corpus, alphabet: Sequence[str]) -> tuple[str, ...]:
-    """Gives what the files' labels of each position stand for, when no machine says."""
+def file_columns(corpus: Corpus, alphabet: Sequence[str]) -> tuple[str, ...]:
+    """Returns the names of the outputs that the files' labels of each position call for."""
     if corpus.has_targets:
         return positions.target_columns(corpus.splits)
     for split in corpus.splits:
@@ -191,8 +201,8 @@ def own_columns(corpus: Corpus, alphabet: Sequence[str]) -> tuple[str, ...]:
     )
 
 
-def own_targets(split: FileSplit, alphabet: Sequence[str], columns: Sequence[str]) -> np.ndarray:
-    """Gives [positions of all strings, columns]."""
+def file_targets(split: FileSplit, alphabet: Sequence[str], columns: Sequence[str]) -> np.ndarray:
+    """Returns a split's labels of each position as uint8 [positions of all strings, columns]."""
     if split.targets:
         return positions.one_hot(split, columns)
     if split.next_sets:

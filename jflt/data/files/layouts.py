@@ -1,4 +1,8 @@
-"""Tells a dataset's format from its files, and reads it."""
+"""Recognises a dataset's layout from its files, and reads it into a `Corpus`.
+
+Two layouts are fixed, and are read here: that of Bhattamishra et al. (2020), called "authors", and
+FLaRe's. Any other dataset consists of plain files, which plain/ reads.
+"""
 
 import dataclasses
 import functools
@@ -22,7 +26,15 @@ _NOTHING_SAID = Reading()
 
 
 def read_corpus(given: str | Path, reading: Reading = _NOTHING_SAID) -> Corpus:
-    """Gives the same object again while the files stay as they are."""
+    """Reads a dataset. It returns the same object again while the files stay as they are.
+
+    Args:
+        given: A file, a folder, or the prefix that the names of the splits' files share.
+        reading: What the user has said about plain files.
+
+    Raises:
+        UsageError: The files are missing, malformed or ambiguous.
+    """
     path = parsing.path(given)
     try:
         format, files = _locate(path)
@@ -36,7 +48,7 @@ def read_corpus(given: str | Path, reading: Reading = _NOTHING_SAID) -> Corpus:
 
 
 def _locate(path: Path) -> tuple[str, dict[str, Path]]:
-    """Gives the format, and each split's file of strings."""
+    """Returns the format, and each split's file of strings."""
     if path.suffix.lower() in _PICKLES:
         raise UsageError(f"{path} is a pickle, which jflt never opens; save the strings as text.")
     if (path / "train_src.txt").exists():
@@ -56,9 +68,11 @@ def _locate(path: Path) -> tuple[str, dict[str, Path]]:
 def _read(
     path: Path, format: str, files: tuple[tuple[str, Path], ...], reading: Reading, _version: tuple
 ) -> Corpus:
+    """Reads the files. `_version` has their times and sizes, only to be part of the cache's key."""
     if format in _ACCOUNTS:
-        for flag in (flag for flag in FLAGS if getattr(reading, flag)):
-            raise UsageError(f"{path} has {_ACCOUNTS[format]}; leave out --{flag}.")
+        for flag in FLAGS:
+            if getattr(reading, flag):
+                raise UsageError(f"{path} has {_ACCOUNTS[format]}; leave out --{flag}.")
         read = _read_authors if format == "authors" else _read_flare
         splits, how = [read(file, name) for name, file in files], _ACCOUNTS[format]
     else:
@@ -72,7 +86,8 @@ def _read(
             raise UsageError(f"{lacking[0].path} has no {kind}, and the other splits have.")
     count = sum(len(split.strings) for split in splits)
     source = f"{len(files)} files at {path}" if len(files) > 1 else files[0][1]
-    account = f"Read {count:,} string{'s' * (count != 1)} from {source}: {how}."
+    noun = "string" if count == 1 else "strings"
+    account = f"Read {count:,} {noun} from {source}: {how}."
     return Corpus(format, _with_roles(splits), account)
 
 
@@ -80,8 +95,9 @@ def _with_roles(splits: list[FileSplit]) -> list[FileSplit]:
     """The first split named like training or validation gets that role; the rest are tests."""
     roles = {}
     for role, pattern in (("train", "train"), ("validation", "val|dev")):
-        if name := next((s.name for s in splits if re.match(pattern, s.name.lower())), None):
-            roles[name] = role
+        names = [split.name for split in splits if re.match(pattern, split.name.lower())]
+        if names:
+            roles[names[0]] = role
     found = [dataclasses.replace(split, role=roles.get(split.name, "test")) for split in splits]
     return sorted(found, key=lambda split: ("train", "validation", "test").index(split.role))
 
@@ -94,10 +110,11 @@ def _require_aligned(
 
 
 def _read_authors(path: Path, name: str) -> FileSplit:
+    """Reads a `src` file of strings and, if there is one, the `tgt` file of their labels."""
     sources, labels = read_lines(path), path.with_name(path.name.replace("src", "tgt"))
     if not sources:
         raise UsageError(f"{path} holds no strings.")
-    lines, texts, codes = [n for n, _ in sources], [text for _, text in sources], None
+    lines, texts, codes = [number for number, _ in sources], [text for _, text in sources], None
     if labels.exists():
         targets = read_lines(labels)
         _require_aligned(labels, len(targets), path, len(sources))
@@ -105,9 +122,10 @@ def _read_authors(path: Path, name: str) -> FileSplit:
         if all(set(code) <= set("yn") for code in codes):
             codes = [code.translate(str.maketrans("yn", "10")) for code in codes]
         if all(
-            t.endswith("T") and len(c) == len(t) - 1 > 0 for t, c in zip(texts, codes, strict=True)
+            text.endswith("T") and len(code) == len(text) - 1 > 0
+            for text, code in zip(texts, codes, strict=True)
         ):
-            texts = [text[:-1] for text in texts]  # a marker that has no target
+            texts = [text[:-1] for text in texts]  # The T marks the end, and has no target.
         width = max(1, len(codes[0]) // len(texts[0]))
         for (number, code), text in zip(targets, texts, strict=True):
             if len(code) != width * len(text):
@@ -116,23 +134,28 @@ def _read_authors(path: Path, name: str) -> FileSplit:
                     f"expected {width} for each."
                 )
     strings = [
-        tokens(text, False, f"{path}, line {n}") for n, text in zip(lines, texts, strict=True)
+        tokens(text, False, f"{path}, line {number}")
+        for number, text in zip(lines, texts, strict=True)
     ]
     return FileSplit(name, "", path, lines, strings, codes=codes)
 
 
 def _read_flare(path: Path, name: str) -> FileSplit:
+    """Reads `main.tok` and `labels.txt` and, if there is one, `next-symbols.jsonl`."""
     labels, sets = path.with_name("labels.txt"), path.with_name("next-symbols.jsonl")
     members = [label(text, f"{labels}, line {number}") for number, text in read_lines(labels)]
-    texts = read_all_lines(path)  # a blank line is the empty string, but not past the last label
+    # A blank line is the empty string, unless it comes after the last label.
+    texts = read_all_lines(path)
     if not texts[-1]:
-        texts.pop()  # what follows the last line break is no line
+        texts.pop()  # What follows the last line break is not a line.
     while len(texts) > len(members) and not texts[-1].strip():
         texts.pop()
     _require_aligned(labels, len(members), path, len(texts))
     if not texts:
         raise UsageError(f"{path} holds no strings.")
-    strings = [tokens(text, True, f"{path}, line {n}") for n, text in enumerate(texts, start=1)]
+    strings = [
+        tokens(text, True, f"{path}, line {number}") for number, text in enumerate(texts, start=1)
+    ]
     split = FileSplit(name, "", path, list(range(1, len(texts) + 1)), strings, members)
     if not sets.exists():
         return split
@@ -140,8 +163,8 @@ def _read_flare(path: Path, name: str) -> FileSplit:
     _require_aligned(sets, len(lines), path, sum(members), "members")
     waiting = iter(lines)
     next_sets = [
-        _next_sets(sets, *next(waiting), len(s)) if m else None
-        for s, m in zip(strings, members, strict=True)
+        _next_sets(sets, *next(waiting), len(string)) if is_member else None
+        for string, is_member in zip(strings, members, strict=True)
     ]
     return dataclasses.replace(split, next_sets=next_sets)
 
@@ -152,7 +175,10 @@ def _next_sets(path: Path, number: int, line: str, length: int) -> list[NextSet]
     if (
         not isinstance(items, list)
         or len(items) != length + 1
-        or not all(isinstance(i, dict) and isinstance(i.get("s"), str) and "e" in i for i in items)
+        or not all(
+            isinstance(item, dict) and isinstance(item.get("s"), str) and "e" in item
+            for item in items
+        )
     ):
         raise UsageError(f'{where}: expected {length + 1} objects with "s" and "e".')
     return [(item["s"], label(item["e"], where)) for item in items]

@@ -1,4 +1,9 @@
-"""Applies a task to a dataset on disk, which decides the splits and perhaps the language."""
+"""Applies a task to a dataset on disk, which gives the splits to train and test on.
+
+It is called twice. While a run's settings are resolved, `decide` fills in what the files imply:
+the task, the sizes and lengths of the splits, and the language if none was named. When the strings
+are needed, `load_splits` builds the same splits again from those settings.
+"""
 
 import dataclasses
 import logging
@@ -29,11 +34,12 @@ from jflt.tasks.transduce import Transduce, pack_answers
 
 LABELS = ("file", "machine")
 _HELD_OUT = 10  # One string in this many goes to a split that the files lack.
+# A sweep resolves many points on the same files, and each dataset is announced only once.
 _decisions, _announced = LruCache(16), LruCache(16)
 
 
 class Request(NamedTuple):
-    """What was asked for beside the files. They decide whatever is None."""
+    """The run's settings that concern its files. The files decide whichever of them is None."""
 
     path: str
     reading: Reading
@@ -48,6 +54,8 @@ class Request(NamedTuple):
 
 
 class Decision(NamedTuple):
+    """What the files and the request settle between them."""
+
     language: Language
     task: type[Task]
     data: DataSpec
@@ -55,6 +63,7 @@ class Decision(NamedTuple):
 
 
 def decide(request: Request) -> Decision:
+    """Reads the files, and settles the language, the task and the data's sizes and lengths."""
     lang = request.language
     request = request._replace(reading=request.reading.given(lang, request.task is Transduce))
     corpus = read_corpus(request.path, request.reading)
@@ -89,6 +98,7 @@ def _decide(corpus: Corpus, request: Request) -> Decision:
 
 
 def _task_of(corpus: Corpus, request: Request) -> type[Task]:
+    """Returns the task that was asked for, or else the one that the files' labels suggest."""
     if request.language:
         labels.check_kind(corpus, request.language)
     if not corpus.has_answers and not request.reading.wants_answers:
@@ -105,13 +115,14 @@ def _task_of(corpus: Corpus, request: Request) -> type[Task]:
 
 
 def _task_of_targets(corpus: Corpus, lang: Language) -> tuple[type[Task], str | None]:
-    """Gives the task in which the machine answers as the files' targets do."""
+    """Returns the task in which the machine answers as the files' targets do."""
     words = [labels.words_of(split, lang) for split in corpus.splits]
     meaning, _ = positions.best_meaning(corpus.splits, words, lang)
     return (StateTracking, None) if meaning.is_state else (NextSymbols, "end")
 
 
 def _language_of_labels(corpus: Corpus, request: Request, task: type[Task]) -> Language:
+    """Returns a language without a machine, whose only labels are those of the files."""
     if request.labels == "machine" or file_labels_of(task) is None:
         raise UsageError(
             "these targets come from a machine; give a --lang that the labels agree with, or "
@@ -127,15 +138,16 @@ def _language_of_labels(corpus: Corpus, request: Request, task: type[Task]) -> L
     alphabet = request.language.alphabet if request.language else _alphabet_of(corpus)
     if kind is FileLabels.ANSWERS:
         return answers.transduction_of(corpus, name, alphabet)
-    columns = labels.own_columns(corpus, alphabet) if kind is FileLabels.POSITIONS else ()
+    columns = labels.file_columns(corpus, alphabet) if kind is FileLabels.POSITIONS else ()
     return file_language(name, alphabet, columns)
 
 
 def _alphabet_of(corpus: Corpus) -> tuple[str, ...]:
     symbols = set().union(*(string for split in corpus.splits for string in split.strings))
-    sets = {
-        text for split in corpus.splits for own in split.next_sets or () for text, _ in own or ()
-    }
+    sets: set[str] = set()  # A symbol may be legal somewhere without occurring in any string.
+    for split in corpus.splits:
+        for next_sets in split.next_sets or ():
+            sets.update(text for text, _ in next_sets or ())
     try:
         return checked_alphabet(sorted(symbols.union(*map(str.split, sets))))
     except UsageError as error:
@@ -143,11 +155,15 @@ def _alphabet_of(corpus: Corpus) -> tuple[str, ...]:
 
 
 def _files_prevail(preferred: str | None, corpus: Corpus, lang: Language) -> bool:
+    """Says whether to train on the files' labels instead of the language's.
+
+    If the two disagree, `preferred`, the value of `--labels`, must say which to believe.
+    """
     if not lang.is_known or preferred == "machine":
         return not lang.is_known
     wrong = labels.find_wrong_labels(corpus, lang)
-    for split, own in zip(corpus.splits, wrong, strict=True):
-        for index, cause in own.items():
+    for split, faults in zip(corpus.splits, wrong, strict=True):
+        for index, cause in faults.items():
             if corpus.splits[0].is_unlabelled:  # Then it is not a transduction's input.
                 raise UsageError(f"{split.where(index)}: {cause}.")
             if preferred == "file":
@@ -161,18 +177,19 @@ def _files_prevail(preferred: str | None, corpus: Corpus, lang: Language) -> boo
 
 
 def load_splits(corpus: Corpus, task: Task, data: DataSpec) -> Splits:
+    """Returns the splits of a run whose settings `decide` has filled in."""
     return _splits(corpus, task.language, type(task), data)
 
 
 def _splits(corpus: Corpus, lang: Language, task: type[Task], wanted: Request | DataSpec) -> Splits:
-    """Bins that are the windows of the files' own test splits leave those as they are."""
-    own = _files_splits(corpus, lang, task, wanted, wanted.test_size)
-    if wanted.bins in (None, tuple(split.window for split in own.tests)):
-        return own
+    """Returns the splits, with the test strings cut anew if other bins than theirs are wanted."""
+    as_given = _files_splits(corpus, lang, task, wanted, wanted.test_size)
+    if wanted.bins in (None, tuple(split.window for split in as_given.tests)):
+        return as_given
     tests = _files_splits(corpus, lang, task, wanted, None).tests
     return Splits(
         [
-            *own.seen,
+            *as_given.seen,
             *cut_into_bins(tests, file_labels_of(task), wanted.bins or (), wanted.test_size),
         ]
     )
@@ -185,6 +202,7 @@ def _files_splits(
     wanted: Request | DataSpec,
     test_size: int | None,
 ) -> Splits:
+    """Encodes the files' splits, cut to the wanted sizes, and holds out any that are missing."""
     by_membership = file_labels_of(task) is FileLabels.MEMBERSHIP
     keeps_all = by_membership or task is Transduce
     found = [split if keeps_all else _members_only(split, lang) for split in corpus.splits]
@@ -204,17 +222,20 @@ def _files_splits(
         elif not lang.is_known and by_membership:
             targets = np.array(split.members, np.uint8)[:, None]
         elif not lang.is_known:
-            targets = labels.own_targets(split, lang.alphabet, lang.file_columns)
+            targets = labels.file_targets(split, lang.alphabet, lang.file_columns)
         window = min(map(len, words)), max(map(len, words))
         splits.append(Split.of(split.name, split.role, window, words, targets=targets))
     return Splits(splits)
 
 
 def _packed_answers(split: FileSplit, words: list[Word], lang: Transduction) -> np.ndarray | None:
+    """Returns the files' answers or, for a known transduction, only checks the inputs."""
     if not lang.is_known:
-        return pack_answers(answers.own_answers(split, lang))
+        return pack_answers(answers.file_answers(split, lang))
     inputs = dataclasses.replace(split, answers=None)
-    for index, cause in answers.find_wrong_answers(inputs, words, lang).items():
+    wrong = answers.find_wrong_answers(inputs, words, lang)
+    if wrong:
+        index, cause = next(iter(wrong.items()))
         raise UsageError(f"{split.where(index)}: {cause}.")
     return None
 
@@ -223,10 +244,10 @@ def _members_only(split: FileSplit, lang: Language) -> FileSplit:
     """Only members and their prefixes have targets, and the empty string has no position."""
     if lang.is_known and not split.targets:
         words = labels.words_of(split, lang)
-        test = (
-            lang.machine.is_member if split.members else lambda w: lang.machine.run(w) is not None
-        )
-        kept = list(map(test, words))
+        if split.members:
+            kept = [lang.machine.is_member(word) for word in words]
+        else:
+            kept = [lang.machine.run(word) is not None for word in words]
         if not split.members and not all(kept):
             raise UsageError(
                 f"{split.where(kept.index(False))}: no member of {lang} starts with this string; "
@@ -238,7 +259,7 @@ def _members_only(split: FileSplit, lang: Language) -> FileSplit:
 
 
 def _validated_on(name: str | None, splits: list[FileSplit]) -> list[FileSplit]:
-    """The split that would have validated becomes a test."""
+    """Makes the named split the validation split. The one that had that role becomes a test."""
     if name is None:
         return splits
     train, *others = splits
@@ -256,15 +277,14 @@ def _with_every_role(splits: list[FileSplit], rng: Random) -> list[FileSplit]:
         raise UsageError(f"none of the splits beside {train.path} is named train.")
     distinct = list(dict.fromkeys(train.strings))
     rng.shuffle(distinct)
-    size, mostly_repeats = (
-        max(1, len(distinct) // _HELD_OUT),
-        2 * len(distinct) < len(train.strings),
-    )
+    size = max(1, len(distinct) // _HELD_OUT)
+    mostly_repeats = 2 * len(distinct) < len(train.strings)
     first_index = {string: index for index, string in reversed(list(enumerate(train.strings)))}
     for role in ("test", "validation"):
         if any(split.role == role for split in others):
             continue
-        if role == "validation" and mostly_repeats:  # as for a sampled language with few members
+        if role == "validation" and mostly_repeats:
+            # A language with so few members is validated on all of them, as when it is sampled.
             held = distinct
         else:
             held, distinct = distinct[:size], distinct[size:]

@@ -1,4 +1,8 @@
-"""Finds the files of a dataset's splits by their names."""
+"""Finds the files of a dataset's splits by their names, such as `train.txt` or `parity_Test1.txt`.
+
+A name is an optional prefix, the name of a split, and a suffix. In a match of the patterns below,
+group 1 is the prefix and group 2 is the split.
+"""
 
 import logging
 import re
@@ -21,21 +25,23 @@ _log = logging.getLogger("jflt")
 
 
 def split_files(path: Path) -> tuple[str, dict[str, Path]]:
-    """Gives the layout and each split's file, for a file, a folder or a common prefix."""
-    own = _USUAL.fullmatch(path.name)
-    if path.is_file() and not (own and own[1]):
+    """Returns the layout and each split's file, for a file, a folder or a common prefix."""
+    usual = _USUAL.fullmatch(path.name)
+    if path.is_file() and not (usual and usual[1]):
         return "plain", {"train": path}
     folder = path if path.is_dir() else path.parent
     files = sorted((file for file in folder.iterdir() if not file.is_dir()), key=in_natural_order)
-    prefixes = [own[1]] if own and path.is_file() else [path.name + mark for mark in "_.-"]
+    prefixes = [usual[1]] if usual and path.is_file() else [path.name + mark for mark in "_.-"]
 
     def named(pattern: re.Pattern[str]) -> list[re.Match[str]]:
         matches = (pattern.fullmatch(file.name) for file in files)
         return [m for m in matches if m and (path.is_dir() or m[1] in prefixes)]
 
     matches = named(_USUAL)
-    if not _training(matches) and (_training(wider := named(_ANY)) or not matches):
-        matches = wider
+    if not _training(matches):
+        wider = named(_ANY)
+        if _training(wider) or not matches:
+            matches = wider
     if not matches:
         raise UsageError(f"there is no dataset at {path}; docs/datasets.md lists the formats.")
     if (
@@ -55,6 +61,7 @@ def _training(matches: list[re.Match[str]]) -> list[re.Match[str]]:
 
 
 def _account_for_the_rest(files: list[Path], matches: list[re.Match[str]]) -> None:
+    """Warns of files that look like data and are left out, and refuses a lone test split."""
     taken = {match[0] for match in matches}
     rest = [file for file in files if file.name not in taken and not file.name.startswith(".")]
     if rest and len(matches) == 1 and not _training(matches):
@@ -68,4 +75,5 @@ def _account_for_the_rest(files: list[Path], matches: list[re.Match[str]]) -> No
 
 
 def in_natural_order(path: Path) -> list[str]:
+    """Returns a sort key that puts `Test2` before `Test10`."""
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"([0-9]+)", path.name)]

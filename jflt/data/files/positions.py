@@ -1,4 +1,9 @@
-"""A file's targets at each position: what they mean for a language, and their own columns."""
+"""Datasets that have a target for each symbol.
+
+A file does not say what its targets stand for. With a language, `best_meaning` tries the usual
+meanings, such as the automaton's state or whether the prefix is a member. Without one, each
+distinct target is simply a class; see `target_columns` and `one_hot`.
+"""
 
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
@@ -13,13 +18,21 @@ from jflt.languages.machine import MAX_SYMBOLS, Dfa, Machine, State, Word
 
 @dataclasses.dataclass(frozen=True)
 class Meaning:
-    """One thing that targets may stand for."""
+    """One thing that targets may stand for.
+
+    Attributes:
+        name: Describes it in messages.
+        is_state: Whether the targets name states, and not membership.
+        machine: Gives the state after each symbol.
+        expected: Returns the right target for a state.
+        spelled: Rewrites a file's target as `expected` would write it.
+    """
 
     name: str
     is_state: bool
     machine: Machine
     expected: Callable[[State], str]
-    spelled: Callable[[str], str]  # It writes a file's target as `expected` would.
+    spelled: Callable[[str], str]
 
 
 def _meanings(lang: Language) -> list[Meaning]:
@@ -36,6 +49,7 @@ def _meanings(lang: Language) -> list[Meaning]:
     minimal = lang.minimal
     numbers = {state: str(number) for number, state in enumerate(minimal.states)}
     found = [_naming("the state's number in `jflt describe`", minimal, numbers, "q"), membership]
+    # In a group's word problem each symbol leads to a different state, and so can name it.
     elements = {minimal.step(minimal.start, i): symbol for i, symbol in enumerate(lang.alphabet)}
     if elements.keys() == numbers.keys() and len(elements) == len(lang.alphabet):
         found.insert(0, _naming("the product so far", minimal, elements, ""))
@@ -45,22 +59,23 @@ def _meanings(lang: Language) -> list[Meaning]:
 def _naming(name: str, machine: Machine, names: dict[State, str], prefix: str) -> Meaning:
     """The dead state has no name, so any target that is not another state's stands for it."""
     known, dead = set(names.values()), "the dead state"
-    return Meaning(
-        name,
-        True,
-        machine,
-        lambda state: names.get(state, dead),
-        lambda target: bare if (bare := target.removeprefix(prefix)) in known else dead,
-    )
+
+    def spelled(target: str) -> str:
+        bare = target.removeprefix(prefix)
+        return bare if bare in known else dead
+
+    return Meaning(name, True, machine, lambda state: names.get(state, dead), spelled)
 
 
 def best_meaning(
     splits: Sequence[FileSplit], words: Sequence[list[Word]], lang: Language
 ) -> tuple[Meaning, list[dict[int, str]]]:
-    """Gives the meaning that the most targets bear out, and each split's strings that do not."""
+    """Returns the meaning that the most targets bear out, and each split's strings that do not."""
     best = None
     for meaning in _meanings(lang):
-        found = [_wrong(split, own, meaning) for split, own in zip(splits, words, strict=True)]
+        found = [
+            _wrong(split, of_split, meaning) for split, of_split in zip(splits, words, strict=True)
+        ]
         misses = sum(count for count, _ in found)
         if best is None or misses < best[0]:
             best = misses, meaning, [wrong for _, wrong in found]
@@ -71,12 +86,14 @@ def best_meaning(
 
 
 def _wrong(split: FileSplit, words: list[Word], meaning: Meaning) -> tuple[int, dict[int, str]]:
+    """Returns the number of wrong targets, and the first fault of each string that has one."""
     count, wrong = 0, {}
     for index, (word, targets) in enumerate(zip(words, split.targets or (), strict=True)):
         expected = list(map(meaning.expected, _states(meaning.machine, word)))
         places = [i for i, target in enumerate(targets) if meaning.spelled(target) != expected[i]]
         count += len(places)
-        for place in places[:1]:
+        if places:
+            place = places[0]
             wrong[index] = (
                 f"after symbol {place + 1} the target is {targets[place]}, not {expected[place]} "
                 f"({meaning.name})"
@@ -93,8 +110,8 @@ def _states(machine: Machine, word: Word) -> Iterator[State]:
 
 
 def target_columns(splits: Sequence[FileSplit]) -> tuple[str, ...]:
-    """Gives a column for each distinct target, with 9 before 10."""
-    used = set().union(*(own for split in splits for own in split.targets or ()))
+    """Returns a column for each distinct target, with 9 before 10."""
+    used = set().union(*(row for split in splits for row in split.targets or ()))
     if not 1 <= len(used) <= MAX_SYMBOLS:
         raise UsageError(
             f"{splits[0].path} has {len(used):,} distinct targets; 1 to {MAX_SYMBOLS:,} can be "
@@ -104,10 +121,10 @@ def target_columns(splits: Sequence[FileSplit]) -> tuple[str, ...]:
 
 
 def one_hot(split: FileSplit, columns: Sequence[str]) -> np.ndarray:
-    """Gives [positions of all strings, columns]."""
+    """Returns [positions of all strings, columns]."""
     numbers = {target: number for number, target in enumerate(columns)}
     try:
-        rows = [numbers[target] for own in split.targets or () for target in own]
+        rows = [numbers[target] for row in split.targets or () for target in row]
     except KeyError as error:
         raise UsageError(f"{split.path} has the target {error}, which this run lacks.") from error
     return np.eye(len(columns), dtype=np.uint8)[rows]

@@ -1,4 +1,8 @@
-"""What a user may say about how a plain file is read. The file decides whatever is left open."""
+"""What a user may say about how a plain file is read: `--read_as`, `--columns` and `--tokens`.
+
+The file decides whatever is left open; see plain/. A column's *role* is what it holds, and the
+roles are the keys of `USUAL_NAMES`.
+"""
 
 import dataclasses
 import functools
@@ -32,11 +36,22 @@ _ALIASES = {"input": "string", "source": "string", "output": "answer", "target":
 
 @dataclasses.dataclass(frozen=True)
 class Reading:
+    """What is known about plain files before they are opened. None leaves a matter to the file.
+
+    Attributes:
+        read_as: One of `FORMATS`.
+        columns: The roles in order, as in "label,string", or by heading, as in "string=word".
+        tokens: One of `TOKENS`.
+        alphabet: The language's symbols, if one was named. They settle some ambiguities.
+        wants_answers: Whether the task or the language says that the files hold pairs.
+        output_alphabet: The symbols of a transduction's answers, if one was named.
+    """
+
     read_as: str | None = None
     columns: str | None = None
     tokens: str | None = None
-    alphabet: frozenset[str] = frozenset()  # A language's symbols settle some ambiguities.
-    wants_answers: bool = False  # The task or the language says that the files hold pairs.
+    alphabet: frozenset[str] = frozenset()
+    wants_answers: bool = False
     output_alphabet: frozenset[str] = frozenset()
 
     def given(self, lang: Language | None, wants_answers: bool) -> "Reading":
@@ -48,25 +63,27 @@ class Reading:
 
     @property
     def order(self) -> tuple[str, ...]:
-        """Gives the role of each column, if they were given by their places."""
+        """Returns the role of each column, if they were given by their places."""
         return tuple(self.columns.split(",")) if self.columns and "=" not in self.columns else ()
 
     @functools.cached_property
     def is_named(self) -> bool:
+        """Says whether `columns` gives the columns by their headings."""
         return "=" in (self.columns or "")
 
     @functools.cached_property
     def names(self) -> dict[str, tuple[str, ...]]:
-        """Gives each role's possible headings. A split is not ignored for want of being named."""
+        """Returns each role's possible headings. A column `split` counts without being named."""
         if not self.is_named:
             return USUAL_NAMES
         pairs = (part.partition("=") for part in str(self.columns).split(","))
-        return {role: (name,) for role, _, name in pairs} | (
-            {} if "split=" in str(self.columns) else {"split": USUAL_NAMES["split"]}
-        )
+        names: dict[str, tuple[str, ...]] = {role: (name,) for role, _, name in pairs}
+        if "split=" not in str(self.columns):
+            names["split"] = USUAL_NAMES["split"]
+        return names
 
     def find(self, headings: list[str]) -> dict[str, str]:
-        """Gives the heading of each role that has one. Headings are in lower case."""
+        """Returns the heading of each role that has one. Headings are in lower case."""
         found = {}
         for role, names in self.names.items():
             for name in names:
@@ -89,7 +106,7 @@ class Reading:
         if self.is_named:
             wanted = (n for role, (n,) in self.names.items() if f"{role}=" in str(self.columns))
             missing = next((name for name in wanted if name not in headings), None)
-            return missing and f"there is no column {missing!r}, which --columns names."
+            return f"there is no column {missing!r}, which --columns names." if missing else None
         others = [h for h in headings if h not in (*USUAL_NAMES["string"], "split", "id", "")]
         if others and not found.keys() & TARGET_ROLES:
             string = f"--columns=string={found.get('string', 'NAME')}"
@@ -127,6 +144,7 @@ def checked_columns(name: str, value: Any) -> str:
 
 
 def checked(read_as: Any, columns: Any, tokens: Any, alphabet: tuple[str, ...]) -> Reading:
+    """Parses the three flags into a `Reading`."""
     return Reading(
         None if read_as is None else choose("read_as", read_as, FORMATS),
         None if columns is None else checked_columns("columns", columns),

@@ -10,6 +10,7 @@ from pathlib import Path
 from jflt._base.errors import UsageError
 from jflt.data.files.plain.rows import Row, Table
 
+# This says which field of a line is the length, in each format.
 LENGTH_FIELD = {"abbadingo": 1, "pautomac": 0}
 _HEADER = re.compile(r"([0-9]{1,12}) +([0-9]{1,12})")
 _WITHHELD = "-1"
@@ -23,10 +24,13 @@ def counted_format(path: Path, lines: _Lines) -> str | None:
 
     A damaged file is still recognised, so that it is refused and not read as tokens.
     """
-    if len(lines) < 2 or not (header := _HEADER.fullmatch(lines[0][1])):
+    header = _HEADER.fullmatch(lines[0][1]) if len(lines) >= 2 else None
+    if not header:
         return None
     rows = [line.split() for _, line in lines[1:]]
-    fitting = {name: sum(_fits(row, at) for row in rows) for name, at in LENGTH_FIELD.items()}
+    fitting = {
+        name: sum(_fits(row, length_at) for row in rows) for name, length_at in LENGTH_FIELD.items()
+    }
     name = max(fitting, key=fitting.__getitem__)
     if int(header[1]) != len(rows):  # Only lengths that vary are evidence enough on their own.
         is_evident = fitting[name] >= len(rows) - 1 > 1 and len(set(map(len, rows))) > 2
@@ -39,39 +43,45 @@ def counted_format(path: Path, lines: _Lines) -> str | None:
     return name if 2 * fitting[name] > len(rows) else None
 
 
-def _fits(fields: list[str], at: int) -> bool:
-    return len(fields) > at and fields[at] == str(len(fields) - at - 1)
+def _fits(fields: list[str], length_at: int) -> bool:
+    """Says whether the field at this place is the number of fields after it."""
+    return len(fields) > length_at and fields[length_at] == str(len(fields) - length_at - 1)
 
 
 def read_counted(path: Path, lines: _Lines, format: str) -> Table:
+    """Parses the numbered lines of a file in one of the formats of `LENGTH_FIELD`."""
     (first, text), *body = lines
-    if not (header := _HEADER.fullmatch(" ".join(text.split()))):
+    header = _HEADER.fullmatch(" ".join(text.split()))
+    if not header:
         raise UsageError(
             f"{path}, line {first}: expected the number of strings and the size of the alphabet."
         )
-    count, size, at = int(header[1]), int(header[2]), LENGTH_FIELD[format]
+    count, size, length_at = int(header[1]), int(header[2]), LENGTH_FIELD[format]
+    has_labels = format == "abbadingo"
     rows: list[Row] = []
     symbols: set[str] = set()
     for number, line in body:
-        if not _fits(fields := line.split(), at):
+        fields = line.split()
+        if not _fits(fields, length_at):
+            leading = "a label, a length" if has_labels else "a length"
             raise UsageError(
-                f"{path}, line {number}: expected {'a label, ' * at}a length, and that many "
-                f"symbols. {_OTHERWISE}"
+                f"{path}, line {number}: expected {leading}, and that many symbols. {_OTHERWISE}"
             )
-        symbols.update(fields[at + 1 :])
+        symbols.update(fields[length_at + 1 :])
         if len(symbols) > size:
             raise UsageError(
                 f"{path}, line {number}: there are more symbols than the {size:,} that line "
                 f"{first} promises. {_OTHERWISE}"
             )
-        rows.append(Row(number, fields[at + 1 :], fields[0] if at else None))
+        rows.append(Row(number, fields[length_at + 1 :], fields[0] if has_labels else None))
     if count != len(rows):
         raise UsageError(
             f"{path}, line {first}: the header promises {count:,} strings, and {len(rows):,} "
             f"follow; correct it. {_OTHERWISE}"
         )
     notes: tuple[str, ...] = (f"line {first} is a header",)
-    if withheld := all(row.answer == _WITHHELD for row in rows):
+    withheld = all(row.answer == _WITHHELD for row in rows)
+    if withheld:
         rows, notes = [row._replace(answer=None) for row in rows], (*notes, "-1 is no label")
-    columns = {"label": "", "string": ""} if at and not withheld else {"string": ""}
+    columns = {"label": "", "string": ""} if has_labels and not withheld else {"string": ""}
     return Table(path, format, columns, rows, notes, withheld=withheld)

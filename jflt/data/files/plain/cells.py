@@ -1,4 +1,9 @@
-"""Cuts the lines of a CSV or text file into cells."""
+"""Cuts the lines of a CSV or text file into cells. headers.py then finds which column is which.
+
+In a text file, columns are separated by tabs. Many files set off a label by a space or a comma
+instead, and most of this module decides whether that is so, since both may also be symbols. Below,
+`label_at` is 0 for a label that comes first on its line, and 1 for one that comes last.
+"""
 
 import csv
 import re
@@ -25,6 +30,7 @@ def has_csv_header(lines: list[str], reading: Reading) -> bool:
 
 
 def csv_cells(path: Path, lines: list[str], reading: Reading) -> Cells:
+    """Cuts a CSV file, whose delimiter is the tab, `;`, `,` or `|` that most lines have."""
     sample = [re.sub(r'"[^"]*"', "", line) for line in lines[:200]]
     delimiter = max("\t;,|", key=lambda mark: sum(mark in line for line in sample))
     reader = csv.reader((f"{line}\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
@@ -32,7 +38,8 @@ def csv_cells(path: Path, lines: list[str], reading: Reading) -> Cells:
     try:
         for row in reader:
             # A stray quote would take the rows after it into its cell.
-            for cell in (cell for cell in row if "\n" in cell):
+            cells_with_breaks = [cell for cell in row if "\n" in cell]
+            for cell in cells_with_breaks:
                 quoted = '"' + cell.replace('"', '""') + '"'
                 if quoted not in "\n".join(lines[start : reader.line_num]):
                     raise csv.Error("a quote is not closed")
@@ -49,11 +56,15 @@ def csv_cells(path: Path, lines: list[str], reading: Reading) -> Cells:
 
 
 def text_cells(path: Path, lines: list[str], reading: Reading) -> Cells:
-    """Commas and quotes may be symbols, so only a tab is sure to part columns."""
-    loose = {n: line for n, line in enumerate(lines, start=1) if "\t" not in line and line.strip()}
+    """Cuts a text file. Commas and quotes may be symbols, so only a tab surely ends a cell."""
+    untabbed = {
+        n: line for n, line in enumerate(lines, start=1) if "\t" not in line and line.strip()
+    }
     has_tabs = any("\t" in line.strip() for line in lines)
-    parted = _parted(path, loose, has_tabs, reading) if loose else {}
-    rows = _tidy([(n, parted.get(n) or line.split("\t")) for n, line in enumerate(lines, start=1)])
+    with_labels = _split_off_labels(path, untabbed, has_tabs, reading) if untabbed else {}
+    rows = _tidy(
+        [(n, with_labels.get(n) or line.split("\t")) for n, line in enumerate(lines, start=1)]
+    )
     for _, row in rows:
         if len(row) > 1 and all(re.fullmatch('".*"', cell) for cell in row):
             row[:] = [cell[1:-1].replace('""', '"') for cell in row]
@@ -61,7 +72,7 @@ def text_cells(path: Path, lines: list[str], reading: Reading) -> Cells:
 
 
 def _tidy(rows: Cells) -> Cells:
-    """Gives the rows that are not empty, less the empty cells at their ends."""
+    """Returns the rows that are not empty, less the empty cells at their ends."""
     stripped = [(number, [cell.strip() for cell in row]) for number, row in rows]
     for _, row in stripped:
         while row and not row[-1]:
@@ -69,106 +80,119 @@ def _tidy(rows: Cells) -> Cells:
     return [(number, row) for number, row in stripped if row]
 
 
-def _cut(line: str, at: int) -> list[str]:
-    """Parts the first or the last field from the rest, so that it is cell number `at`."""
-    if at == 0:
+def _cut(line: str, label_at: int) -> list[str]:
+    """Splits the first or the last field from the rest of a line, into two cells."""
+    if label_at == 0:
         return [*re.split("[ ,;]+", line.strip(), maxsplit=1), ""][:2]
     line = line.rstrip()
     gap = max(map(line.rfind, _GAP))
     return [line, ""] if gap < 0 else [line[:gap].rstrip(_GAP), line[gap + 1 :]]
 
 
-def _cut_all(loose: dict[int, str], at: int) -> dict[int, list[str]]:
-    """Where commas are symbols too, the gap is only as wide as it is beside every label."""
-    cut = {number: _cut(line, at) for number, line in loose.items()}
-    labelled = [number for number, cells in cut.items() if as_label(cells[at]) is not None]
-    if not any(re.search("[,;]", cut[number][1 - at]) for number in labelled):
+def _cut_all(untabbed: dict[int, str], label_at: int) -> dict[int, list[str]]:
+    """Cuts every line. If commas are symbols too, the gap is the narrowest beside any label."""
+    cut = {number: _cut(line, label_at) for number, line in untabbed.items()}
+    labelled = [number for number, cells in cut.items() if as_label(cells[label_at]) is not None]
+    if not any(re.search("[,;]", cut[number][1 - label_at]) for number in labelled):
         return cut
-    inwards = -1 if at else 1
-    rests = {n: loose[n][::inwards].lstrip()[len(cut[n][at]) :] for n in labelled}
+    # Where the label is last, the line is reversed, so that the gap always follows the label.
+    inwards = -1 if label_at else 1
+    rests = {n: untabbed[n][::inwards].lstrip()[len(cut[n][label_at]) :] for n in labelled}
     width = min(len(rest) - len(rest.lstrip(_GAP)) for rest in rests.values() if rest)
     for number, rest in rests.items():
-        cut[number][1 - at] = rest[width:][::inwards]
+        cut[number][1 - label_at] = rest[width:][::inwards]
     return cut
 
 
-def _parted(
-    path: Path, loose: dict[int, str], has_tabs: bool, reading: Reading
+def _split_off_labels(
+    path: Path, untabbed: dict[int, str], has_tabs: bool, reading: Reading
 ) -> dict[int, list[str]]:
-    """Gives the cells of those lines without a tab on which a space or comma sets off a label."""
-    at = None
+    """Returns the cells of those lines without a tab on which a space or comma sets off a label."""
+    label_at = None
     if reading.order:
         if sorted(reading.order) != ["label", "string"] or has_tabs:
             return {}
-        at = reading.order.index("label")
+        label_at = reading.order.index("label")
     elif not has_tabs:
-        at = _side_in_header(next(iter(loose.values())), reading)
-    if at is None and not reading.columns:
-        if worded := _before_true_or_false(path, loose, reading):
+        label_at = _side_in_header(next(iter(untabbed.values())), reading)
+    if label_at is None and not reading.columns:
+        worded = _before_true_or_false(path, untabbed, reading)
+        if worded:
             return worded
-        at = None if has_tabs else _side_of_marks(path, loose, reading)
-    return {} if at is None else _cut_all(loose, at)
+        label_at = None if has_tabs else _side_of_marks(path, untabbed, reading)
+    return {} if label_at is None else _cut_all(untabbed, label_at)
 
 
 def _side_in_header(line: str, reading: Reading) -> int | None:
-    found = reading.find(names := line.lower().split())
+    """Returns the label's place if the line is a header such as `string label`."""
+    names = line.lower().split()
+    found = reading.find(names)
     if len(names) == 2 and found.keys() == {"string", "label"}:
         return names.index(found["label"])
     return None
 
 
 def _before_true_or_false(
-    path: Path, loose: dict[int, str], reading: Reading
+    path: Path, untabbed: dict[int, str], reading: Reading
 ) -> dict[int, list[str]]:
-    cut = _cut_all(loose, 1)
+    """Cuts the lines that end in TRUE or FALSE, unless those words may be symbols."""
+    cut = _cut_all(untabbed, 1)
     worded = {number: cells for number, cells in cut.items() if cells[1].lower() in _WORDS}
     spellings = {last for _, last in worded.values()}
     if not worded or not spellings.isdisjoint(reading.alphabet):
         return {}
     inside = (n for n, (rest, _) in cut.items() if not spellings.isdisjoint(rest.split()))
-    if (number := next(inside, None)) is None:
+    number = next(inside, None)
+    if number is None:
         return worded | {n: cells for n, cells in cut.items() if cells[1].lower() == "label"}
     if len(worded) == len(cut):
         raise _ambiguous(path, number, cut[number][1], 1)
     return {}
 
 
-def _side_of_marks(path: Path, loose: dict[int, str], reading: Reading) -> int | None:
-    """Finds a field of labels that stands apart from the rest. Only a language settles it."""
-    for at in (1, 0):
-        body = [(n, line) for n, line in loose.items() if as_label(_cut(line, at)[at]) is not None]
-        if not body or 4 * len(body) < 3 * len(loose):
+def _side_of_marks(path: Path, untabbed: dict[int, str], reading: Reading) -> int | None:
+    """Returns the place of a field of labels, such as 0 and 1, that stands apart from the rest.
+
+    Such a field might also be part of the string, so without a language the file is refused.
+    """
+    for label_at in (1, 0):
+        body = [
+            (n, line)
+            for n, line in untabbed.items()
+            if as_label(_cut(line, label_at)[label_at]) is not None
+        ]
+        if not body or 4 * len(body) < 3 * len(untabbed):
             continue
         # Titles and one mistyped label must not hide the others.
-        mistyped = sum(number >= body[0][0] for number in loose) - len(body)
-        if mistyped > 1 or not _stands_apart([line for _, line in body], at):
+        mistyped = sum(number >= body[0][0] for number in untabbed) - len(body)
+        if mistyped > 1 or not _stands_apart([line for _, line in body], label_at):
             continue
         if not reading.alphabet:
-            raise _ambiguous(path, body[0][0], _cut(body[0][1], at)[at], at)
+            raise _ambiguous(path, body[0][0], _cut(body[0][1], label_at)[label_at], label_at)
         is_spaced = any(" " in line.strip() for _, line in body)
         whole = {s for _, line in body for s in (line.split() if is_spaced else line.strip())}
-        return None if whole <= reading.alphabet else at
+        return None if whole <= reading.alphabet else label_at
     return None
 
 
-def _stands_apart(lines: list[str], at: int) -> bool:
+def _stands_apart(lines: list[str], label_at: int) -> bool:
     """Either its gap is the only one of its kind in each line, or no string has such a symbol."""
     longer = [line for line in lines if as_label(line) is None]
-    cut = [_cut(line, at) for line in longer]
-    rests = [re.split("[ ,;]+", cells[1 - at]) for cells in cut]
+    cut = [_cut(line, label_at) for line in longer]
+    rests = [re.split("[ ,;]+", cells[1 - label_at]) for cells in cut]
     if 2 * len(longer) > len(lines):
         if all(re.search("[,;]", line) for line in longer):
-            if not any(re.search("[,;]", cells[1 - at]) for cells in cut):
+            if not any(re.search("[,;]", cells[1 - label_at]) for cells in cut):
                 return True
         elif all(len(rest) == 1 for rest in rests) and any(len(rest[0]) > 1 for rest in rests):
             return True
-    marks = {cells[at] for cells in cut}
+    marks = {cells[label_at] for cells in cut}
     return len(marks) > 1 and all(map(marks.isdisjoint, rests))
 
 
-def _ambiguous(path: Path, number: int, field: str, at: int) -> UsageError:
+def _ambiguous(path: Path, number: int, field: str, label_at: int) -> UsageError:
+    side, columns = ("first", "label,string") if label_at == 0 else ("last", "string,label")
     return UsageError(
-        f"{path}, line {number}: the {('first', 'last')[at]} field, {field!r}, may be a label or "
-        f"part of the string; give --columns={('label,string', 'string,label')[at]} or "
-        "--columns=string."
+        f"{path}, line {number}: the {side} field, {field!r}, may be a label or part of the "
+        f"string; give --columns={columns} or --columns=string."
     )

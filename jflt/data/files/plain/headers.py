@@ -1,4 +1,8 @@
-"""Finds which column of a CSV or text file is which. A row that could be data is never skipped."""
+"""Finds which column of a CSV or text file is which, and turns its cells into a `Table`.
+
+The roles come from `--columns`, or else from a header, or else from what the cells look like. Title
+lines and headers are skipped, but a row that could be data never is: it is refused instead.
+"""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +13,7 @@ from jflt.data.files.plain.cells import Cells
 from jflt.data.files.plain.rows import Row, Table
 from jflt.data.files.reading import IGNORED, PAIR_NAMES, TARGET_ROLES, USUAL_NAMES, Reading
 
-_TITLE_ROWS = 10
+_TITLE_ROWS = 10  # Titles and a header are looked for in so many rows.
 _LETTERS = ("y", "n")  # These are labels, and also the names of columns.
 
 
@@ -20,6 +24,7 @@ class _Layout(NamedTuple):
 
 
 def read_table(path: Path, format: str, cells: Cells, reading: Reading) -> Table:
+    """Returns the rows of a file, with a note on each line that was skipped."""
     if not cells:
         return Table(path, format, {}, [])
     if reading.order:
@@ -42,7 +47,7 @@ def read_table(path: Path, format: str, cells: Cells, reading: Reading) -> Table
         row = row + [""] * (len(roles) - len(row))
         given = None if answer is None else row[answer]
         rows.append(Row(number, row[string], given, "" if split is None else row[split]))
-    titles = [number for number, _ in cells[: start - bool(header)]]
+    titles = [number for number, _ in cells[: start - 1 if header else start]]
     notes = (*_note(titles, "title"), *_note(headers, "header"))
     headings = [name.lower() for name in header or ()] + [""] * len(roles)
     return Table(path, format, dict(zip(roles, headings, strict=False)), rows, notes)
@@ -51,7 +56,9 @@ def read_table(path: Path, format: str, cells: Cells, reading: Reading) -> Table
 def _note(numbers: list[int], kind: str) -> list[str]:
     if len(numbers) < 2:
         return [f"line {number} is a {kind}" for number in numbers]
-    shown = ", ".join(map(str, numbers[:_TITLE_ROWS])) + ", ..." * (len(numbers) > _TITLE_ROWS)
+    shown = ", ".join(map(str, numbers[:_TITLE_ROWS]))
+    if len(numbers) > _TITLE_ROWS:
+        shown += ", ..."
     return [f"lines {shown} are {kind}s"]
 
 
@@ -60,7 +67,10 @@ def _cell(row: list[str], at: int) -> str:
 
 
 def _as_ordered(cells: Cells, roles: list[str]) -> _Layout:
-    """Only a header with the usual names is skipped, and none where each line is a string."""
+    """Returns the layout when `--columns` lists the roles in order.
+
+    Only a header with the usual names is skipped, and none where each line is just a string.
+    """
     first, usual = cells[0][1], set(PAIR_NAMES).union(*USUAL_NAMES.values()) - set(_LETTERS)
     is_header = all(
         _cell(first, at).lower() in usual for at, role in enumerate(roles) if role != IGNORED
@@ -69,8 +79,10 @@ def _as_ordered(cells: Cells, roles: list[str]) -> _Layout:
 
 
 def _under_header(path: Path, cells: Cells, reading: Reading) -> _Layout | None:
+    """Looks for a header in the first rows, and returns its layout if there is one."""
     for index, (number, row) in enumerate(cells[:_TITLE_ROWS]):
-        found = reading.find(headings := [cell.lower() for cell in row])
+        headings = [cell.lower() for cell in row]
+        found = reading.find(headings)
         if "string" not in found:
             continue
         string = headings.index(found["string"])
@@ -85,7 +97,8 @@ def _under_header(path: Path, cells: Cells, reading: Reading) -> _Layout | None:
                 continue
             if found.get("label") in _LETTERS and _has_letters(below, headings.index("y")):
                 raise _header_or_data(path, number, row, string, headings.index("y"))
-        if cause := reading.lacks(found, headings):
+        cause = reading.lacks(found, headings)
+        if cause:
             raise UsageError(f"{path}, line {number}: {cause}")
         if data:
             raise UsageError(
@@ -109,7 +122,7 @@ def _is_token(heading: str, others: Cells, reading: Reading) -> bool:
 
 
 def _like_data(doubtful: Cells, data: Cells, string: int) -> list[int]:
-    """Gives the lines whose strings are made of the data's symbols."""
+    """Returns the lines of `doubtful` whose cell `string` is made of the data's symbols."""
     if not doubtful:
         return []
     texts = [_cell(row, string) for _, row in data]
@@ -117,7 +130,8 @@ def _like_data(doubtful: Cells, data: Cells, string: int) -> list[int]:
     used = set().union(*(map(str.split, texts) if is_spaced else texts))
 
     def is_like(row: list[str]) -> bool:
-        if not (text := _cell(row, string)):
+        text = _cell(row, string)
+        if not text:
             return any(as_label(cell) is not None for cell in row)
         return not used.isdisjoint(text.split()) if is_spaced else set(text) <= used
 
@@ -137,6 +151,7 @@ def _header_or_data(path: Path, number: int, row: list[str], string: int, label:
 
 
 def _without_header(path: Path, cells: Cells, reading: Reading) -> _Layout:
+    """Infers the layout from the cells: strings alone, strings with labels, or pairs."""
     if all(len(row) == 1 for _, row in cells):
         return _Layout(["string"])
     first, second = ([as_label(_cell(row, at)) is not None for _, row in cells] for at in (0, 1))
@@ -162,10 +177,11 @@ def _without_header(path: Path, cells: Cells, reading: Reading) -> _Layout:
             start += 1
         elif _cell(row, string).lower() == "x":
             raise _header_or_data(path, number, row, string, label)
-    for number in _like_data(cells[:start], cells[start:], string):
+    unlabelled = _like_data(cells[:start], cells[start:], string)
+    if unlabelled:
         raise UsageError(
-            f"{path}, line {number}: this string has no label such as 1 or TRUE. If the line is a "
-            "header, give --columns=string=NAME,label=NAME; if no line has a label, "
+            f"{path}, line {unlabelled[0]}: this string has no label such as 1 or TRUE. If the "
+            "line is a header, give --columns=string=NAME,label=NAME; if no line has a label, "
             "--columns=string; for answers or more classes, --columns=input,answer."
         )
     return _Layout(["label", "string"] if is_first else ["string", "label"], start)

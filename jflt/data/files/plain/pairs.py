@@ -1,4 +1,8 @@
-"""Tells a column of answers from one of membership, and cuts its answers into symbols."""
+"""Tells a column of answers from one of membership, and cuts its answers into symbols.
+
+An answer is either a string, such as `0110`, or the name of a class, such as `neutral`, which
+counts as one symbol. Both make the dataset a transduction.
+"""
 
 import dataclasses
 import re
@@ -17,7 +21,10 @@ _ENOUGH = 50  # So many rows, most of which differ, do not hold classes.
 
 
 def has_answers(tables: list[Table], reading: Reading, by_position: bool) -> bool:
-    """The files decide together, as a small split may lack some of the classes."""
+    """Says whether the second column holds answers.
+
+    The files decide together, as a small split may lack some of the classes.
+    """
     if any("answer" in table.columns and "label" not in table.columns for table in tables):
         return True
     cells = [row.answer for table in tables for row in table.rows if row.answer is not None]
@@ -32,16 +39,26 @@ def has_answers(tables: list[Table], reading: Reading, by_position: bool) -> boo
 def answers_in(
     tables: list[Table], strings: list[list[Tokens]], is_spaced: bool, reading: Reading
 ) -> tuple[list[list[Tokens]], str]:
-    """Gives each table's answers, and what their symbols are. `is_spaced` is said of the inputs."""
-    own = Reading(tokens=reading.tokens, alphabet=reading.output_alphabet)
+    """Cuts the answers into symbols.
+
+    Args:
+        tables: The files.
+        strings: The inputs of each file, already cut.
+        is_spaced: Whether the inputs' symbols are separated by spaces, or listed.
+        reading: What the user has said about the files.
+
+    Returns:
+        Each file's answers, and what their symbols are: one of `reading.TOKENS`, or "classes".
+    """
+    of_answers = Reading(tokens=reading.tokens, alphabet=reading.output_alphabet)
     if reading.tokens == "lists":  # A label beside a list is not one itself.
-        own = dataclasses.replace(own, tokens=None)
-    columns = [symbols.prepared(_answer_column(table), own) for table in tables]
+        of_answers = dataclasses.replace(of_answers, tokens=None)
+    columns = [symbols.prepared(_answer_column(table), of_answers) for table in tables]
     rows = [row for column in columns for row in column.rows]
     if not any(row.string for row in rows):
         raise UsageError(f"{tables[0].path}: every answer is empty.")
     texts = [row.string.strip() for row in rows if isinstance(row.string, str)]
-    used = set().union(*(string for own_strings in strings for string in own_strings))
+    used = set().union(*(string for of_table in strings for string in of_table))
     if not texts:
         kind = "lists"
     elif _are_classes(texts, used, tables[0], reading):
@@ -49,12 +66,12 @@ def answers_in(
         if not reading.output_alphabet:
             _refuse_other_spellings(columns)
     else:
-        kind = own.tokens or _kind_of(columns, texts, used, is_spaced, reading)
+        kind = of_answers.tokens or _kind_of(columns, texts, used, is_spaced, reading)
     return [[_cut(column, row, kind) for row in column.rows] for column in columns], kind
 
 
 def _answer_column(table: Table) -> Table:
-    """Gives the answers in the place of the strings, so that they are cleaned as those are."""
+    """Returns the answers in the place of the strings, so that they are cleaned as those are."""
     if {"label", "answer"} <= table.columns.keys():
         string, label, answer = (table.columns[role][:40] for role in ("string", "label", "answer"))
         raise UsageError(
@@ -65,12 +82,11 @@ def _answer_column(table: Table) -> Table:
     for row in table.rows:
         if row.answer is None:
             raise UsageError(f"{table.where(row)}: this input has no answer, and others have.")
-        if row.line in table.unparted:
+        if row.line in table.lines_without_separator:
+            hint = " For commas give --read_as=csv." if table.format == "text" else ""
             raise UsageError(
                 f"{table.where(row)}: this line has no answer; even an empty one needs the "
-                "separator before it."
-                + " For commas give --read_as=csv."
-                * (table.format == "text")
+                f"separator before it.{hint}"
             )
         rows.append(Row(row.line, row.answer))
     return dataclasses.replace(table, rows=rows)
@@ -115,6 +131,7 @@ def _refuse_other_spellings(columns: list[Table]) -> None:
 def _kind_of(
     columns: list[Table], texts: list[str], used: set[str], is_spaced: bool, reading: Reading
 ) -> str:
+    """Infers whether answers are cut at "spaces" or into "characters"."""
     if any(len(symbol) > 1 for symbol in reading.output_alphabet):
         return "spaces"
     if any(len(text.split(maxsplit=1)) > 1 for text in texts):
@@ -149,6 +166,7 @@ def _refuse_stray_spaces(columns: list[Table]) -> None:
 def _cut(column: Table, row: Row, kind: str) -> Tokens:
     if kind != _CLASSES or isinstance(row.string, list):
         return symbols.symbols_of(column, row, kind)
-    if not (name := _class_name(row.string)):
+    name = _class_name(row.string)
+    if not name:
         raise UsageError(f"{column.where(row)}: this string has no label, and others have.")
     return tokens(name, True, column.where(row))

@@ -1,4 +1,8 @@
-"""Reads plain files: text, CSV, JSON and Abbadingo's. MLRegTest's are such text."""
+"""Reads the plain files of a dataset into splits. MLRegTest's files are such text too.
+
+Each file is parsed into a `Table`, its strings are cut into symbols, and its second column is read
+as labels of membership, as a target for each symbol, or as answers.
+"""
 
 import collections
 import dataclasses
@@ -19,7 +23,7 @@ _SUFFIXES = {".csv": "csv", ".json": "json", ".jsonl": "json", ".ndjson": "json"
 
 
 def read_plain(files: dict[str, Path], reading: Reading) -> tuple[list[FileSplit], str]:
-    """Gives the splits, without their roles, and says how they were read.
+    """Returns the splits, without their roles, and says how they were read.
 
     A file is one split, or those that its `split` column names.
     """
@@ -29,7 +33,9 @@ def read_plain(files: dict[str, Path], reading: Reading) -> tuple[list[FileSplit
         [symbols.symbols_of(table, row, kind) for row in table.rows]
         for table, kind in zip(tables, kinds, strict=True)
     ]
-    by_position = [_has_targets(*own, reading) for own in zip(tables, strings, strict=True)]
+    by_position = [
+        _has_targets(table, cut, reading) for table, cut in zip(tables, strings, strict=True)
+    ]
     answers = None
     if pairs.has_answers(tables, reading, any(by_position)):
         answers, answer_kind = pairs.answers_in(tables, strings, kinds[0] != "characters", reading)
@@ -56,8 +62,10 @@ def read_plain(files: dict[str, Path], reading: Reading) -> tuple[list[FileSplit
 
 
 def _table(path: Path, reading: Reading) -> Table:
+    """Parses a file in the format that `--read_as`, its suffix or its content gives."""
     lines = read_all_lines(path)
-    if not (filled := numbered(lines)):
+    filled = numbered(lines)
+    if not filled:
         raise UsageError(f"{path} holds no strings.")
     format = reading.read_as or _SUFFIXES.get(path.suffix.lower())
     if not format and not reading.columns:
@@ -79,17 +87,24 @@ def _table(path: Path, reading: Reading) -> Table:
         return table
     blank = (row.line for row in table.rows if row.answer == "")
     separator = re.compile("[\t,;|]" if format == "csv" else "\t")
-    unparted = frozenset(n for n in blank if not separator.search(lines[n - 1]))
-    return dataclasses.replace(table, unparted=unparted)
+    lines_without_separator = frozenset(n for n in blank if not separator.search(lines[n - 1]))
+    return dataclasses.replace(table, lines_without_separator=lines_without_separator)
 
 
 def _has_targets(table: Table, strings: list[Tokens], reading: Reading) -> bool:
-    """A heading such as `target` may stand over labels, or over a target for each symbol."""
+    """Says whether the second column has a target for each symbol.
+
+    A heading such as `target` may also stand over labels, and then the cells' lengths decide.
+    """
     if table.columns.get("string") in PAIR_NAMES and not reading.columns:
         return False
     if "targets" in table.columns or reading.columns or not table.columns.get("label"):
         return "targets" in table.columns
-    long = [(row.answer or "", len(s)) for row, s in zip(table.rows, strings, strict=True) if s[1:]]
+    long = [
+        (row.answer or "", len(string))
+        for row, string in zip(table.rows, strings, strict=True)
+        if len(string) > 1
+    ]
     aligned = [
         str(answer)
         for answer, length in long
@@ -103,34 +118,36 @@ def _has_targets(table: Table, strings: list[Tokens], reading: Reading) -> bool:
 def _targets(table: Table, strings: list[Tokens]) -> list[Tokens]:
     targets = []
     for row, string in zip(table.rows, strings, strict=True):
-        targets.append(own := symbols.targets_in(row.answer or "", len(string)))
-        if len(own) != len(string):
+        of_row = symbols.targets_in(row.answer or "", len(string))
+        targets.append(of_row)
+        if len(of_row) != len(string):
             raise UsageError(
-                f"{table.where(row)}: {len(own):,} targets for {len(string):,} symbols; "
+                f"{table.where(row)}: {len(of_row):,} targets for {len(string):,} symbols; "
                 "expected one for each. If they are answers, give --task=transduce."
             )
     return targets
 
 
 def _members(table: Table) -> list[bool] | None:
-    has_labels = "label" in table.columns or any(r.answer is not None for r in table.rows)
+    has_labels = "label" in table.columns or any(row.answer is not None for row in table.rows)
     otherwise = " If these are classes or answers, give --task=transduce."
     return (
-        [label(r.answer or "", table.where(r), otherwise) for r in table.rows]
+        [label(row.answer or "", table.where(row), otherwise) for row in table.rows]
         if has_labels
         else None
     )
 
 
 def _splits(whole: FileSplit, table: Table) -> list[FileSplit]:
+    """Divides a file's strings by its column `split`, if it has one."""
     indices = collections.defaultdict(list)
     for index, row in enumerate(table.rows):
         indices[unicodedata.normalize("NFC", row.split.strip().lower())].append(index)
     if list(indices) == [""]:
         return [whole]
     spellings: dict[str, str] = {}
-    for name, own in indices.items():
-        where = whole.where(own[0])
+    for name, rows in indices.items():
+        where = whole.where(rows[0])
         if not name:
             raise UsageError(
                 f"{where}: this string has no split, and others have; write train, validation or "
@@ -140,23 +157,26 @@ def _splits(whole: FileSplit, table: Table) -> list[FileSplit]:
             raise UsageError(f"{where}: the split {name[:40]!r} has an invisible character.")
         # A misspelt `train` would become a test split, or take the place of the real one.
         bare = unicodedata.normalize("NFKC", name).strip(".,;:!?*'\"")
-        if (other := spellings.setdefault(bare, name)) != name:
+        other = spellings.setdefault(bare, name)
+        if other != name:
             raise UsageError(f"{where}: spell the splits {name!r} and {other!r} alike.")
-    return [whole.subset(own, name=name) for name, own in indices.items()]
+    return [whole.subset(rows, name=name) for name, rows in indices.items()]
 
 
 def _account(table: Table, kind: str, role: str, reading: Reading) -> str:
-    """It uses the words of the flags, so that a user can copy and change them."""
-    read = next((own for own in TARGET_ROLES if own in table.columns), None)
+    """Says how a file was read, in the words of the flags, so that a user can change them."""
+    second = next((column for column in TARGET_ROLES if column in table.columns), None)
     columns = {
-        role if own == read else own: heading
-        for own, heading in table.columns.items()
-        if own == read or own not in TARGET_ROLES
+        role if column == second else column: heading
+        for column, heading in table.columns.items()
+        if column == second or column not in TARGET_ROLES
     }
     if reading.order:
         shown = ",".join(reading.order)
     elif columns["string"]:
-        shown = ",".join(f"{own}={name}" for own, name in columns.items() if own != IGNORED)
+        shown = ",".join(
+            f"{column}={name}" for column, name in columns.items() if column != IGNORED
+        )
     else:
         shown = ",".join(columns)
     notes = "".join(f"; {note}" for note in table.notes)

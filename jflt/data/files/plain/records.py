@@ -1,4 +1,8 @@
-"""JSON Lines, and a JSON array of records."""
+"""Parses JSON Lines, or a JSON array of records, into a `Table`.
+
+A record is an object with named fields, a bare string, or a list. A list is a string's tokens,
+unless `--columns` or the task says that it is a row.
+"""
 
 import dataclasses
 import json
@@ -25,9 +29,9 @@ def read_records(path: Path, lines: list[str], reading: Reading) -> Table:
     columns: dict[str, str] = {}
     for number, value in values:
         where = f"{path}, {unit} {number}"
-        fields, own = _fields(value, reading, where)
-        columns = columns or own
-        if ("targets" in own) != ("targets" in columns):
+        fields, headings = _fields(value, reading, where)
+        columns = columns or headings
+        if ("targets" in headings) != ("targets" in columns):
             raise UsageError(f"{where}: only some of the records have targets.")
         string = fields.get("string")
         answer = next((fields[role] for role in TARGET_ROLES if role in fields), None)
@@ -43,7 +47,7 @@ def read_records(path: Path, lines: list[str], reading: Reading) -> Table:
 
 
 def _values(path: Path, lines: list[str]) -> tuple[_Values, str]:
-    """Gives the numbered values, and what those numbers count."""
+    """Returns the numbered values, and what those numbers count."""
     text, filled = "\n".join(lines), numbered(lines)
     is_array = re.match(r"\s*\[\s*\{", text) or (
         path.suffix.lower() == ".json"
@@ -70,18 +74,18 @@ def _refuse_pairs(values: _Values, reading: Reading, unit: str) -> None:
     if not _may_be_pairs(values, reading):
         return
     pairs = [value for _, value in values]
-    for order, at in (("string,label", 1), ("label,string", 0)):
-        if all(as_label(pair[at]) is not None for pair in pairs) and any(
-            len(str(pair[1 - at])) != 1 for pair in pairs
+    for order, label_at in (("string,label", 1), ("label,string", 0)):
+        if all(as_label(pair[label_at]) is not None for pair in pairs) and any(
+            len(str(pair[1 - label_at])) != 1 for pair in pairs
         ):
             raise UsageError(
-                f"{unit} {values[0][0]}: {pairs[0][at]!r} may be a label or a token; give "
+                f"{unit} {values[0][0]}: {pairs[0][label_at]!r} may be a label or a token; give "
                 f"--columns={order} or --columns=string."
             )
 
 
 def _fields(value: Any, reading: Reading, where: str) -> tuple[dict[str, Any], dict[str, str]]:
-    """Gives the value and the heading of each role."""
+    """Returns the value and the heading of each role."""
     order = reading.order
     if isinstance(value, dict):
         if order:
@@ -89,8 +93,10 @@ def _fields(value: Any, reading: Reading, where: str) -> tuple[dict[str, Any], d
                 f"{where}: fields go by their names, as in --columns=string=NAME,label=NAME."
             )
         fields = {key.strip().lower(): item for key, item in value.items()}
-        found = reading.find(headings := list(fields))
-        if ("string" in found or reading.is_named) and (cause := reading.lacks(found, headings)):
+        headings = list(fields)
+        found = reading.find(headings)
+        cause = reading.lacks(found, headings)
+        if cause and ("string" in found or reading.is_named):
             start = "" if reading.is_named else 'there is no "label" among the other fields; '
             raise UsageError(f"{where}: {start}{cause}")
         return {role: fields[name] for role, name in found.items()}, found

@@ -1,4 +1,8 @@
-"""Cuts the strings of plain files into symbols."""
+"""Cuts the strings of plain files into symbols.
+
+`prepared` cleans a table's strings. `kinds_of` then infers whether their symbols are "characters",
+tokens between "spaces", or the items of "lists", and `symbols_of` cuts each string accordingly.
+"""
 
 import dataclasses
 import re
@@ -10,7 +14,9 @@ from jflt.data.files.reading import Reading
 
 _END = "END"
 _ITEM = r"""'(?:[^'\\]|\\[\\'"])+'|"(?:[^"\\]|\\[\\'"])+"|-?[0-9]+"""
-_LIST = re.compile(rf"\[\s*(?:(?:{_ITEM})(?:(?:,\s*|\s+)(?:{_ITEM}))*)?\]")  # Python's or NumPy's
+# A list as Python or NumPy prints it.
+_LIST = re.compile(rf"\[\s*(?:(?:{_ITEM})(?:(?:,\s*|\s+)(?:{_ITEM}))*)?\]")
+# A spreadsheet turns a long string of digits into a number such as 1.01E+11.
 _EXPONENT = re.compile(r"[0-9]([.,][0-9]+)?[Ee]\+[0-9]+")
 
 
@@ -73,7 +79,8 @@ def _has_lists(table: Table, reading: Reading) -> bool:
 
 
 def _listed(table: Table, row: Row) -> list[str]:
-    if (items := _items(row.string)) is None:
+    items = _items(row.string)
+    if items is None:
         raise UsageError(
             f"{table.where(row)}: expected a list such as ['a', 'b']. If the brackets are symbols, "
             "give --tokens=spaces or --tokens=characters."
@@ -82,6 +89,7 @@ def _listed(table: Table, row: Row) -> list[str]:
 
 
 def _items(cell: Cell) -> list[str] | None:
+    """Returns the items of a list, or of text that is a printed list. Otherwise it returns None."""
     if isinstance(cell, list):
         return cell
     if not _LIST.fullmatch(cell.strip()):
@@ -91,7 +99,7 @@ def _items(cell: Cell) -> list[str] | None:
 
 
 def _without_ends(table: Table) -> Table:
-    """END is no language's symbol, so it can only close a string."""
+    """Removes an END that closes every string. No language has it as a symbol."""
     lasts = [
         (row.string.rsplit(maxsplit=1) if isinstance(row.string, str) else row.string)[-2:]
         for row in table.rows
@@ -109,22 +117,22 @@ def _without_ends(table: Table) -> Table:
 
 
 def kinds_of(tables: list[Table], reading: Reading) -> list[str]:
-    """Says for each table what parts its symbols. A long token anywhere means spaces in all."""
+    """Infers the kind of symbols of each table. A long token anywhere means spaces in all."""
     if reading.tokens:
         return [reading.tokens if _texts(table) else "lists" for table in tables]
     is_spaced = any(len(symbol) > 1 for symbol in reading.alphabet)
     spaced = [is_spaced or _has_spaces(table) for table in tables]
     if not all(spaced) and any(
         len(token) > 1
-        for table, own in zip(tables, spaced, strict=True)
+        for table, has_spaces in zip(tables, spaced, strict=True)
         for row in table.rows
-        if own or isinstance(row.string, list)
+        if has_spaces or isinstance(row.string, list)
         for token in symbols_of(table, row, "spaces")
     ):
         spaced = [True] * len(tables)
     return [
-        ("spaces" if own else "characters") if _texts(table) else "lists"
-        for table, own in zip(tables, spaced, strict=True)
+        ("spaces" if has_spaces else "characters") if _texts(table) else "lists"
+        for table, has_spaces in zip(tables, spaced, strict=True)
     ]
 
 
@@ -145,7 +153,8 @@ def symbols_of(table: Table, row: Row, kind: str) -> Tokens:
 
 def targets_in(cell: Cell, length: int) -> Tokens:
     """Cuts the targets of a string that has this many symbols."""
-    if (items := _items(cell)) is not None:
+    items = _items(cell)
+    if items is not None:
         return tuple(items)
     words = str(cell).split()
     return tuple(words[0] if len(words) == 1 and length > 1 else words)
