@@ -17,7 +17,7 @@ from tests.oracles import can_be_completed, strings_of_length
 def flawed(name, is_flawed):
     """A perfect predictor of every symbol and END, except that it flips END after some prefixes."""
     lang = jflt.language(name)
-    task = NextSymbols.create(spec(lang), TaskSettings())
+    task = NextSymbols.create(spec(lang), TaskSettings(targets="next"))
 
     def predict(strings):
         outputs = task.encode(

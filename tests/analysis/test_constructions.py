@@ -88,7 +88,7 @@ def test_other_names_are_refused():
 
 def random_outputs(name, strings, kind="transformer", layers=1, pos="none", bos=False):
     """[draws of the weights, strings, columns], at each string's last position."""
-    task = NextSymbols.create(spec(name, TaskSettings()), bos)
+    task = NextSymbols.create(spec(name), TaskSettings(bos=bos, targets="next"))
     sizes = {"d_model": 8, "heads": 2, "d_ffn": 16, "max_length": 0, "model_args": {}}
     model = build(
         kind,
