@@ -1,4 +1,8 @@
-"""`train` and `restore`."""
+"""`jflt.train` and `jflt.restore`, the two ways to get a `Run`.
+
+Training takes three steps: `prepare` turns the `Config` into an `Experiment`, a `Job` trains that
+into its folder, and a `Run` reads the folder back. Restoring is the last step alone.
+"""
 
 import logging
 import os
@@ -32,6 +36,10 @@ def train(config: Config) -> Run:
     Raises:
         UsageError: The settings do not go together or would not fit in memory, or the folder is
             damaged, cannot be written or holds a different run. What was saved stays as it is.
+
+    Example:
+        >>> run = jflt.train(jflt.Config("parity", model="lstm", seeds="0-1", out="runs/first"))
+        >>> [member["selected"] for member in run.result["members"]]  # accuracy on each bin
     """
     experiment = prepare(config)
     run = train_observed(experiment, lambda members: None)
@@ -73,7 +81,7 @@ def restore(
         folder: What `train` wrote, or one point of a sweep.
         engine: What computes the predictions: "auto", "xla" or "fused".
         lang: The run's language, if that is code. It is needed only to label new strings.
-        model: The run's model, if that is your own. It is needed only to predict.
+        model: The run's model, if that is a custom one. It is needed only to predict.
 
     Returns:
         The run.
@@ -81,6 +89,10 @@ def restore(
     Raises:
         UsageError: There is no run there, it is damaged or from a later release, or `lang` or
             `model` is not what trained it.
+
+    Example:
+        >>> run = jflt.restore("runs/first")
+        >>> (probabilities,) = run.predict(["0110"])
     """
     return Run(
         RunFolder(os.fspath(folder)),
@@ -91,7 +103,11 @@ def restore(
 
 
 def restore_if_code(folder: Path, engine: str = "auto", lang: Any = None, model: Any = None) -> Run:
-    """Opens one run of many, with the language and the model only if its own are code."""
+    """Opens one run of many, such as a point of a sweep.
+
+    One `lang` and one `model` are given for all of the runs, so each is passed on to `restore` only
+    if this run's language or model is custom code.
+    """
     experiment = RunFolder(folder).header().experiment
     lang = lang if experiment.task.language.is_code else None
     model = model if experiment.model.spec.is_code else None

@@ -1,4 +1,8 @@
-"""Finds the width at which a model comes nearest to a number of parameters."""
+"""`--params`: finds the width at which a model comes nearest to a number of parameters.
+
+This lets architectures be compared at equal size. `resolve` calls it once the task is known, since
+the embedding and the readout count too.
+"""
 
 import bisect
 import functools
@@ -11,36 +15,48 @@ from jflt.models.spec import BoundModel, Shape
 _NEAR = 0.25  # A count that is off by more than this share gets a notice.
 
 
-def nearest_width(wanted: int, shape: Shape, bind: Callable[[int], BoundModel]) -> int:
-    """`bind` gives the model at a width. Only widths that suit its heads are tried."""
-    from jflt.models.parameters import layout_of
+def nearest_width(wanted: int, shape: Shape, model_of_width: Callable[[int], BoundModel]) -> int:
+    """Doubles the width until the model is large enough, and then bisects.
 
-    model = bind(1)
-    if "d_model" in model.spec.fixed:
-        raise ImpossibleConfigError(f"{model.spec} has no field d_model for --params to set.")
-    step = model.heads
+    Args:
+        wanted: The number of parameters.
+        shape: What the task decides about the model.
+        model_of_width: Returns the model with this `d_model`.
+
+    Returns:
+        The best width among the multiples of the model's number of heads.
+
+    Raises:
+        ImpossibleConfigError: The model has no width, or its size does not grow with it.
+    """
+    from jflt.models.parameters import layout_of  # It loads JAX, which `--help` must not.
+
+    narrowest = model_of_width(1)
+    spec, heads = narrowest.spec, narrowest.heads
+    if "d_model" in spec.fixed:
+        raise ImpossibleConfigError(f"{spec} has no field d_model for --params to set.")
 
     @functools.cache
-    def count(multiple: int) -> int:
-        """A width that is too narrow for the model counts as nothing."""
-        bound = bind(multiple * step)
+    def count(per_head: int) -> int:
+        """Counts the parameters at this width for each head, or gives 0 if that is too narrow."""
+        model = model_of_width(per_head * heads)
         try:
-            bound.spec.check_sizes(bound.pos, bound.d_model, bound.heads)
+            model.spec.check_sizes(model.pos, model.d_model, model.heads)
         except ImpossibleConfigError:
             return 0
-        return layout_of(bound.build(shape)).size
+        return layout_of(model.build(shape)).size
 
     top = 2
     while count(top) < wanted:
         if count(top) and count(2 * top) <= count(top):
-            raise ImpossibleConfigError(f"{model.spec} does not grow with d_model; drop --params.")
+            raise ImpossibleConfigError(f"{spec} does not grow with d_model; drop --params.")
         top *= 2
     above = bisect.bisect_left(range(top + 1), wanted, lo=top // 2, key=count)
-    possible = (multiple for multiple in (above - 1, above) if multiple and count(multiple))
-    nearest = min(possible, key=lambda multiple: abs(count(multiple) - wanted))
+    candidates = [per_head for per_head in (above - 1, above) if per_head and count(per_head)]
+    nearest = min(candidates, key=lambda per_head: abs(count(per_head) - wanted))
     if abs(count(nearest) - wanted) > _NEAR * wanted:
         logging.getLogger("jflt").warning(
-            "The nearest that %s comes to %s parameters is %s, at width %d.",
-            *(model.spec, f"{wanted:,}", f"{count(nearest):,}", nearest * step),
+            f"The nearest that {spec} comes to {wanted:,} parameters is {count(nearest):,}, "
+            f"at width {nearest * heads}."
         )
-    return nearest * step
+    return nearest * heads

@@ -113,21 +113,23 @@ class Experiment:
 
     @property
     def shape(self) -> Shape:
+        """What the task and the data decide about the model, such as its vocabulary."""
         return _shape(self.task, self.companions, self.data)
 
     def module(self) -> "Model":
+        """Builds the Flax module."""
         # Tracing a module makes tables as wide as it is, so an absurd width is refused first.
         require_memory("one matrix of this model", 4 * self.model.d_model**2)
         return self.model.build(self.shape)
 
     def engine(self) -> "Engine":
-        """Tries the model first, if it is a user's."""
+        """Chooses what computes the gradients. A custom model is also checked for mistakes."""
         engine = choose_engine(self.execution.engine, self.module(), self.task.outputs.objective)
         self.model.spec.verify(self.shape, self.model, self.task.layout.visibility)
         return engine
 
     def splits(self, inherited: Sequence[Split] = ()) -> Splits:
-        """Draws or reads the strings anew. A stored run has its own.
+        """Draws or reads the strings anew. A stored run keeps the ones that it began with.
 
         Args:
             inherited: What the source of a fine-tuned run was trained on.
@@ -135,10 +137,11 @@ class Experiment:
         return leaks.splits_of_heads([self.task, *self.companions], self.data, inherited)[0]
 
     def dataset(self) -> Dataset:
+        """Draws or reads the strings anew, and puts them together with the task."""
         return cache.dataset_of(self.task, self.splits())
 
     def datasets(self, splits: Splits) -> list[Dataset]:
-        """Gives a dataset on the run's own splits, and draws one for each further language."""
+        """Gives a dataset on these splits, and draws one more for each language of `--also`."""
         tasks = [self.task, *self.companions]
         heads = leaks.splits_of_heads(tasks, self.data, leaks.inherited_by(splits), splits)
         return list(map(cache.dataset_of, tasks, heads))
@@ -304,26 +307,31 @@ def _tasks(config: Config) -> list[Task]:
 
 
 def _named_task(config: Config) -> str | None:
-    return config.task or (config.targets and DEFAULT_TASK.name)
+    """`--targets` alone asks for the default task, which is the one that has targets to choose."""
+    if config.task is None and config.targets:
+        return DEFAULT_TASK.name
+    return config.task
 
 
 def _length_of(config: Config) -> int:
+    """Returns how long each member trains, in steps or in epochs."""
     return config.steps or config.epochs or 0
 
 
 def _data(config: Config, task: Task, version: int) -> DataSpec:
+    """Describes the strings to draw. The language has a default for each size and window."""
     defaults = task.language.defaults
     shortest, longest = defaults.train_lengths
-    window = config.train_lengths or (
-        0 if task.layout.scored_at is ScoredAt.END else shortest,
-        longest,
-    )
+    if task.layout.scored_at is ScoredAt.END:  # Such a task has a target for the empty string too.
+        shortest = 0
+    window = config.train_lengths or (shortest, longest)
     validation = config.validation_lengths
     is_fresh = bool(config.steps) and config.data is None
+    train_size = FRESH_SAMPLE if is_fresh else (config.train_size or defaults.train_size)
     data = DataSpec(
         train_lengths=window,
         bins=config.bins or defaults.bins_for(window),
-        train_size=FRESH_SAMPLE if is_fresh else config.train_size or defaults.train_size,
+        train_size=train_size,
         test_size=config.test_size or defaults.test_size,
         sampler=config.sampler,
         seed=config.data_seed,
@@ -371,11 +379,13 @@ def _model(config: Config, task: Task, d_model: int) -> BoundModel:
 
 
 def _recipe(config: Config, version: int) -> Recipe:
-    decay = OPTIMIZERS[config.optimizer].weight_decay
+    weight_decay = OPTIMIZERS[config.optimizer].weight_decay  # It is None if the rule has none.
+    if weight_decay is not None and config.weight_decay is not None:
+        weight_decay = config.weight_decay
     recipe = Recipe(
         batch_size=config.batch_size,
         optimizer=config.optimizer,
-        weight_decay=decay if None in (decay, config.weight_decay) else config.weight_decay,
+        weight_decay=weight_decay,
         clip=config.clip,
         schedule=config.schedule,
         warmup=config.warmup or DEFAULT_WARMUP.get(config.schedule, 0),
@@ -386,12 +396,13 @@ def _recipe(config: Config, version: int) -> Recipe:
     if not config.steps:
         seed = config.data_seed if config.reshuffle else None
         return dataclasses.replace(recipe, shuffle_seed=seed)
-    growth = max(1, config.steps // 2) if config.curriculum else None
-    draws = Draws(config.batch_size, config.sampler, config.data_seed, growth)
+    growth_steps = max(1, config.steps // 2) if config.curriculum else None
+    draws = Draws(config.batch_size, config.sampler, config.data_seed, growth_steps)
     return dataclasses.replace(recipe, draws=draws, eval_every=config.eval_every or _EVAL_EVERY)
 
 
 def _request(config: Config) -> loading.Request:
+    """Says what is asked of the files of `--data`."""
     if config.sampler != "paper":
         raise UsageError("--sampler has no effect on --data; leave it out.")
     task = _named_task(config)

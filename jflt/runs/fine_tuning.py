@@ -1,6 +1,11 @@
-"""`--init_from`: finds the weights that a run begins from, and the strings that trained them.
+"""`--init_from`: starts a run from the weights of another, which is called its source.
 
-A run's identity holds their digest and not their folder, which is read only to start a member.
+The new run takes three things from the source. `find_source` gives it the model's settings.
+`starter` gives it the weights, under a new output layer. And `inherited_strings` gives it the
+strings that the source has seen, so that they can be kept out of its test bins.
+
+A run's identity holds the digest of those weights and not the source's folder. So the source may
+move, and is not needed once every member has started.
 """
 
 import functools
@@ -18,6 +23,7 @@ from jflt.data.dataset import Dataset
 from jflt.data.fresh import Fresh
 from jflt.data.sources import Source
 from jflt.data.splits import OUTSIDE, Split
+from jflt.languages.language import Language
 from jflt.models import transfer
 from jflt.models.parameters import initial_weights
 from jflt.runs.experiment import Experiment, Origin, SourceRun
@@ -71,31 +77,32 @@ def inherited_strings(experiment: Experiment) -> list[Split]:
     origin, language = experiment.origin, experiment.task.language
     if origin is None:
         return []
-
-    def find() -> list[Split]:
-        source = _open(origin.folder)
-        member = source.stored_member(origin.member)
-        steps = member.history[member.selected_epoch - 1]["step"] if member.history else member.step
-        datasets, recipe = source.experiment.datasets(source.splits), source.experiment.recipe
-        found = [
-            leaks.translated(split, source.experiment.task.language, language)
-            for split in leaks.inherited_by(source.splits)
-        ]
-        blocks = math.ceil(steps / recipe.source(*datasets).steps_per_block)
-        for dataset in datasets:
-            batches = recipe.source(dataset)
-            # Several languages take turns within a block, so whole blocks are counted for each.
-            share = blocks * batches.steps_per_block if len(datasets) > 1 else steps
-            for split in _strings_seen(dataset, batches, share, recipe.batch_size):
-                found.append(leaks.translated(split, dataset.task.language, language))
-        return found
-
     key = origin.folder, origin.member, origin.digest, language.alphabet
-    return _inherited.get(key, find)
+    return _inherited.get(key, lambda: _strings_of_source(origin, language))
+
+
+def _strings_of_source(origin: Origin, language: Language) -> list[Split]:
+    source = _open(origin.folder)
+    member = source.stored_member(origin.member)
+    # Strings that came after the selected epoch did not shape the selected weights.
+    steps = member.history[member.selected_epoch - 1]["step"] if member.history else member.step
+    datasets, recipe = source.experiment.datasets(source.splits), source.experiment.recipe
+    found = [
+        leaks.translated(split, source.experiment.task.language, language)
+        for split in leaks.inherited_by(source.splits)
+    ]
+    blocks = math.ceil(steps / recipe.source(*datasets).steps_per_block)
+    for dataset in datasets:
+        batches = recipe.source(dataset)
+        # Several languages take turns within a block, so whole blocks are counted for each.
+        its_steps = blocks * batches.steps_per_block if len(datasets) > 1 else steps
+        for split in _strings_seen(dataset, batches, its_steps, recipe.batch_size):
+            found.append(leaks.translated(split, dataset.task.language, language))
+    return found
 
 
 def _strings_seen(dataset: Dataset, batches: Source, steps: int, batch_size: int) -> list[Split]:
-    """Gives the validation strings, and the training strings of so many steps."""
+    """Returns the validation strings, and the training strings of the first `steps` steps."""
     train, validation = dataset.splits.train, dataset.splits.validation
     if not isinstance(batches, Fresh):
         return [Split.outside(leaks.FROM_SOURCE, train.words + validation.words)]
@@ -108,15 +115,19 @@ def _strings_seen(dataset: Dataset, batches: Source, steps: int, batch_size: int
 
 
 def _pretrained(origin: Origin) -> transfer.Pretrained:
+    """Reads the source's weights, and checks that they are still the ones that were asked for."""
     source = _open(origin.folder)
     params = source.flat_params(origin.member, "selected")
     trained = params[: source.layout.size]  # State may hold infinities, as a mask does.
     if _digest(trained) != origin.digest:
         raise UsageError(
-            f"{origin.folder} no longer has the weights that this run began from ({origin.digest})."
+            f"{origin.folder} no longer has the weights that this run began from "
+            f"({origin.digest}). Give --init_from a copy that has them, or start a new run."
         )
     if not np.isfinite(trained).all():
-        raise UsageError(f"member {origin.member} of {origin.folder} diverged.")
+        raise UsageError(
+            f"member {origin.member} of {origin.folder} diverged; give another --init_member."
+        )
     return transfer.Pretrained(source.layout, params, source.experiment.task.vocabulary.tokens)
 
 

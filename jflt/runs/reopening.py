@@ -1,4 +1,9 @@
-"""Decides whether a user's changed code may still run the weights that it once trained."""
+"""Decides whether a custom model or language that has changed may still run a stored run.
+
+A run stores a fingerprint of its custom code. That changes with any edit to the code's files, and
+with a new Python. Most such changes are harmless, so `Run` does not refuse the code at once. It
+asks this module, which scores the stored weights again to see whether the losses are the same.
+"""
 
 import logging
 import math
@@ -7,12 +12,15 @@ from jflt._base.errors import UsageError
 from jflt.data.dataset import Dataset
 from jflt.data.splits import Splits
 from jflt.engines.choice import choose_engine
+from jflt.engines.engine import Engine
 from jflt.languages.definitions import without_code
 from jflt.models.custom.spec import CustomModel
 from jflt.models.parameters import Layout, layout_of
 from jflt.runs.experiment import Experiment
 from jflt.training import evaluate
 from jflt.training.member import Member
+
+_log = logging.getLogger("jflt")
 
 _BUFFERS_WERE_LOST = (
     "This run was stored without the buffers that %s changes in training, so its weights do not "
@@ -23,25 +31,36 @@ _BUFFERS_WERE_LOST = (
 def require_same_behaviour(
     stored: Experiment, now: Experiment, layout: Layout, members: list[Member], splits: Splits
 ) -> None:
-    """Raises a UsageError unless the model and the language of `now` give the run's stored losses.
+    """Checks that the model and the language as they are now give the run's stored losses.
 
-    A fingerprint changes with any edit to the user's files, and with a new Python. Most such
-    changes are harmless, and then the weights still give the losses that they gave in training.
+    Args:
+        stored: The experiment as the folder has it, with the fingerprints of that time.
+        now: The same with the code as it is now.
+        layout: The stored parameters' names and shapes.
+        members: The stored members, with their weights.
+        splits: The stored strings.
+
+    Raises:
+        UsageError: The model has other parameters, or a loss differs.
     """
     spec, language = now.model.spec, now.task.language
-    edited, is_format_1 = [], False
-    if stored.model.spec.fingerprint != spec.fingerprint:
-        is_format_1 = isinstance(spec, CustomModel) and (
-            stored.model.spec.fingerprint == spec.fingerprint_in_format_1
-        )
-        edited += [] if is_format_1 else [spec.name]
+    has_new_fingerprint = stored.model.spec.fingerprint != spec.fingerprint
+    # Format 1 computed fingerprints in another way, so there a new one need not mean an edit.
+    is_format_1 = (
+        has_new_fingerprint
+        and isinstance(spec, CustomModel)
+        and stored.model.spec.fingerprint == spec.fingerprint_in_format_1
+    )
+    edited = []
+    if has_new_fingerprint and not is_format_1:
+        edited.append(spec.name)
     if stored.task.language not in (language, without_code(language)):
         edited.append(language.name)
     if not edited and not language.is_known and not now.data.path:
         return  # The language is code that was not named, so there are no targets to score.
 
-    suspects = [own.name for own in (spec, language) if own.is_code]
-    changed = f"the code of {' or '.join(edited or suspects)} is not what trained this run"
+    suspects = edited or [part.name for part in (spec, language) if part.is_code]
+    changed = f"the code of {' or '.join(suspects)} is not what trained this run"
     remedy = "go back to the code that did, or train again into another --out."
     if spec.is_code:
         remedy += " config.json in the run folder has the model's source."
@@ -50,24 +69,34 @@ def require_same_behaviour(
     current = layout_of(engine.model)
     if current != layout or layout.state not in (None, current.state):
         raise UsageError(f"{changed}, and has other parameters; {remedy}")
-    dataset = Dataset(now.task, splits)
+    difference = _first_other_loss(engine, Dataset(now.task, splits), members)
+    if difference is None:
+        if edited:
+            _log.warning("Going on: %s, but gives its stored losses.", changed)
+    elif is_format_1 and not edited and engine.model.writes_buffers():
+        _log.warning(_BUFFERS_WERE_LOST, spec.name)
+    else:
+        raise UsageError(f"{changed}, and {difference}; {remedy}")
+
+
+def _first_other_loss(engine: Engine, dataset: Dataset, members: list[Member]) -> str | None:
+    """Scores each member's selected weights, and describes the first loss that has changed."""
     for member in members:
-        if member.weights and member.history:
-            scores = evaluate.score_one(engine, dataset, member.weights.selected)
-            for split, own in member.history[member.selected_epoch - 1]["scores"].items():
-                if not _agree(then := own["loss"], loss := scores[split]["loss"]):
-                    if is_format_1 and not edited and engine.model.writes_buffers():
-                        logging.getLogger("jflt").warning(_BUFFERS_WERE_LOST, spec.name)
-                        return
-                    raise UsageError(
-                        f"{changed}, and its loss on {split} is {loss}, not {then}; {remedy}"
-                    )
-    if edited:
-        logging.getLogger("jflt").warning("Going on: %s, but gives its stored losses.", changed)
+        if not member.weights or not member.history:
+            continue
+        scores = evaluate.score_one(engine, dataset, member.weights.selected)
+        for split, stored in member.history[member.selected_epoch - 1]["scores"].items():
+            loss = scores[split]["loss"]
+            if not _agree(stored["loss"], loss):
+                return f"its loss on {split} is {loss}, not {stored['loss']}"
+    return None
 
 
 def _agree(stored: float | None, now: float | None) -> bool:
-    """A loss that was not finite says nothing, as NaN in the padding could once spoil it."""
+    """None is a loss that is not finite.
+
+    A stored one shows nothing, since in early releases NaN in the padding could spoil a loss.
+    """
     if stored is None or now is None:
         return stored is None
     return math.isclose(stored, now, rel_tol=1e-3, abs_tol=1e-12)

@@ -105,6 +105,9 @@ class Run:
 
         Raises:
             UsageError: There is no such member.
+
+        Example:
+            >>> run.figure().savefig("curves.pdf")
         """
         from jflt.runs import display
 
@@ -132,6 +135,9 @@ class Run:
 
         Raises:
             UsageError: No member matches, or several do.
+
+        Example:
+            >>> run.predict(["0110"], member=run.member(seed=1, lr=0.005))
         """
         wanted: dict[str, float] = {}
         if seed is not None:
@@ -160,6 +166,9 @@ class Run:
         Returns:
             A flat record for each member, choice of weights and scored split. `shared` counts the
             split's strings that an earlier split, such as the training set, has too.
+
+        Example:
+            >>> pandas.DataFrame(run.scores())
         """
         shared, records = self._shared_by_split(), []
         for index, member in enumerate(self.result["members"]):
@@ -174,6 +183,9 @@ class Run:
 
         Returns:
             A flat record for each member, epoch and scored split, with `shared` as in `scores`.
+
+        Example:
+            >>> pandas.DataFrame(run.history())
         """
         shared, records = self._shared_by_split(), []
         for index, member in enumerate(self.members):
@@ -196,6 +208,9 @@ class Run:
 
         Raises:
             UsageError: There is no such member, or it has no weights.
+
+        Example:
+            >>> readout = run.params(member=0)["readout"]["kernel"]
         """
         return self.layout.to_tree(self.flat_params(member, weights).copy())
 
@@ -224,6 +239,9 @@ class Run:
         Raises:
             UsageError: A symbol is unknown, a string is longer than the model's positions, the
                 member has no weights, or the model is code that was not named.
+
+        Example:
+            >>> (probabilities,) = run.predict(["0110"])  # [4, len(run.columns)]
         """
         network = self.network(member, weights, head)
         return network.predict(network.encode(strings))
@@ -246,6 +264,9 @@ class Run:
 
         Raises:
             UsageError: As for `predict`, or the run is not a transduction.
+
+        Example:
+            >>> (answer,) = run.generate(["0110"])
         """
         network = self.network(member, weights)
         answers = network.answers(network.encode(strings))
@@ -266,6 +287,9 @@ class Run:
 
         Raises:
             UsageError: As for `predict`, or the attention weights would not fit in memory.
+
+        Example:
+            >>> {name: array.shape for name, array in run.activations("0110").items()}
         """
         network = self.network(member, weights)
         return network.activations(network.encode([string]))[0]
@@ -297,6 +321,9 @@ class Run:
         Raises:
             UsageError: A bin has no member or is longer than the model's positions, or the run has
                 no machine to label new strings.
+
+        Example:
+            >>> [record["accuracy"] for record in run.evaluate("101-200", test_size=100)]
         """
         weights = choose("weights", weights, WEIGHTS)
         data = new_bins.requested_data(

@@ -1,4 +1,9 @@
-"""The scores on further bins that `eval` leaves in a run's folder, one file for each call."""
+"""The format of `evaluations/`: scores on further bins, with one file for each call of `eval`.
+
+A run may be trained further afterwards, and then select other weights. So each score is stored with
+a mark of the weights that it is about, and `is_of` tells whether it still applies. `verdicts.py`
+uses the same marks.
+"""
 
 import hashlib
 from pathlib import Path
@@ -12,9 +17,17 @@ FOLDER = "evaluations"
 
 
 def write(run: Path, drawn: Record, scores: list[Record], members: list[Record]) -> None:
-    """`drawn` says how the strings were drawn. The same bins, drawn alike, replace their file."""
-    name = hashlib.sha256(repr([drawn, [own["lengths"] for own in scores]]).encode()).hexdigest()
-    kept = [own | mark_of_weights(members[own["member"]]) for own in scores]
+    """Stores scores. Those on the same bins, drawn in the same way, replace the earlier file.
+
+    Args:
+        run: The run's folder.
+        drawn: The settings with which the strings were drawn.
+        scores: What `Run.evaluate` returned.
+        members: The `members` of the run's result.
+    """
+    windows = [score["lengths"] for score in scores]
+    name = hashlib.sha256(repr([drawn, windows]).encode()).hexdigest()
+    kept = [score | mark_of_weights(members[score["member"]]) for score in scores]
     with files.writing(run / FOLDER):
         (run / FOLDER).mkdir(exist_ok=True)
     files.write_document(run / FOLDER / f"{name[:12]}.json", {"drawn": drawn, "scores": kept})
@@ -26,7 +39,7 @@ def read(run: Path) -> list[Record]:
     for path in sorted((run / FOLDER).glob("*.json")):
         document = files.read_document(path)
         with files.reading(path):
-            found += [own | {"drawn": document["drawn"]} for own in document["scores"]]
+            found += [score | {"drawn": document["drawn"]} for score in document["scores"]]
     return with_distinct_counts(run, found)
 
 
@@ -42,14 +55,13 @@ def with_distinct_counts(run: Path, scores: list[Record]) -> list[Record]:
 
     Returns:
         The same records. For example, a bin of 40 rows that repeat 2 training strings has
-        `strings` 40, `shared` 2 and now also `distinct` 2.
+        `strings` 40, `shared` 2 and also `distinct` 2.
     """
-    uncounted = {_bin_of(own) for own in scores if own["shared"] and "distinct" not in own}
+    uncounted = {_bin_of(score) for score in scores if score["shared"] and "distinct" not in score}
     if not uncounted:
         return scores
-    from jflt.runs.storage.folder import (
-        RunFolder,  # It loads JAX, and `jflt --help` loads this module.
-    )
+    # This import loads JAX, and `jflt --help` loads this module.
+    from jflt.runs.storage.folder import RunFolder
 
     folder = RunFolder(run)
     header = folder.header()
@@ -60,7 +72,7 @@ def with_distinct_counts(run: Path, scores: list[Record]) -> list[Record]:
     for lengths, strings in uncounted:
         (split,) = cut_into_bins(tests, file_labels_of(task), [lengths], strings)
         counts[lengths, strings] = {"distinct": len(set(split.words))}
-    return [counts.get(_bin_of(own), {}) | own for own in scores]
+    return [counts.get(_bin_of(score), {}) | score for score in scores]
 
 
 def _bin_of(score: Record) -> tuple[tuple[int, int], int]:

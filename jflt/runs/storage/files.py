@@ -1,4 +1,8 @@
-"""Reads and writes whole files, so that a crash leaves either the old one or the new."""
+"""Reads and writes the files of a run folder, and turns failures into errors with a remedy.
+
+A file is always written whole and then renamed, so a crash leaves either the old one or the new.
+A document is a JSON file with the key `format`, the version of the stored formats.
+"""
 
 import contextlib
 import json
@@ -16,26 +20,38 @@ CONFIG, STRINGS, HISTORY, RESULT = "config.json", "strings.npz", "history.json",
 
 
 class DamagedError(UsageError):
+    """A stored file is missing, or is not what jflt wrote."""
+
     def __init__(self, path: Path, cause: object) -> None:
-        reason = str(cause).strip().partition("\n")[0][:200]
+        reason = _first_line(cause)
         super().__init__(
             f"{path} is damaged or missing ({reason}); restore it from a copy, or train into "
             "another folder."
         )
 
 
+class NewerFormatError(UsageError):
+    """A later release wrote this file."""
+
+
 class UnwritableError(UsageError):
+    """A file cannot be written, for example because the disk is full."""
+
     def __init__(self, path: Path, cause: object) -> None:
-        reason = getattr(cause, "strerror", None) or str(cause).strip().partition("\n")[0][:200]
+        reason = getattr(cause, "strerror", None) or _first_line(cause)
         super().__init__(
             f"cannot write {path} ({reason}). What was saved is intact; mend this and run the same "
             "command again, or choose another --out."
         )
 
 
+def _first_line(cause: object) -> str:
+    return str(cause).strip().partition("\n")[0][:200]
+
+
 @contextlib.contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Whatever goes wrong while a stored file is parsed means that it is damaged."""
+    """Turns whatever goes wrong while this file is read and parsed into a `DamagedError`."""
     try:
         yield
     except (DamagedError, NewerFormatError, UnwritableError):
@@ -47,6 +63,7 @@ def reading(path: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def writing(path: Path) -> Iterator[None]:
+    """Turns an `OSError` into an `UnwritableError` for this path."""
     try:
         yield
     except OSError as error:
@@ -60,11 +77,8 @@ def require_writable(folder: Path) -> None:
         tempfile.TemporaryFile(dir=nearest).close()
 
 
-class NewerFormatError(UsageError):
-    """A later release wrote this file."""
-
-
 def read_document(path: Path) -> dict[str, Any]:
+    """Reads a JSON file of this format or an earlier one."""
     with reading(path):
         document = json.loads(path.read_bytes())
         if document["format"] > FORMAT:
@@ -76,6 +90,7 @@ def read_document(path: Path) -> dict[str, Any]:
 
 
 def write_document(path: Path, document: dict[str, Any]) -> None:
+    """Writes a JSON file with the current format. JSON has no NaN, so it must hold none."""
     write_bytes(path, json.dumps({"format": FORMAT} | document, allow_nan=False).encode() + b"\n")
 
 

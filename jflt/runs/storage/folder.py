@@ -1,7 +1,10 @@
-"""A run folder. docs/run-folders.md describes its files.
+"""`RunFolder`: reads and writes a run's files in an order that survives a crash at any moment.
 
-`history.json` names the checkpoint that goes with it, and is replaced last and atomically. So at
-every moment the folder holds one whole state, and anything else in it is left over from a crash.
+A save first writes a new checkpoint beside the old one. Then it atomically replaces `history.json`,
+which names the checkpoint that goes with it, and only then deletes the old checkpoint. So the
+folder always holds one whole state, and anything else in it is left over from a crash.
+
+A process that writes holds the folder's lock. One that only reads needs none.
 """
 
 import contextlib
@@ -23,7 +26,7 @@ from jflt.runs.storage.header import Header
 from jflt.training.member import Member
 
 _CHECKPOINTS, _LOCK = "checkpoints", ".lock"
-_RANDOM_NAME = "[0-9a-f]" * 8  # as a pattern
+_RANDOM_NAME = "[0-9a-f]" * 8  # This matches eight hex digits both as a regex and as a glob.
 # Orbax's manager takes any folder with a number for its name as a whole step, so a checkpoint is
 # written under another name first.
 _PARTIAL = "partial"
@@ -37,26 +40,36 @@ class BusyError(UsageError):
 
 
 class RunFolder:
+    """The folder of one run, which need not exist yet. Making this object touches no file."""
+
     def __init__(self, path: str | Path) -> None:
         self.path = parsing.path(path)
 
     def holds_run(self) -> bool:
-        """Gives False if a run may start here, and raises if something else has the place."""
+        """Returns True if there is a run here, and False if one may start here.
+
+        Raises:
+            UsageError: Something else has the place, or the run has lost its `config.json`.
+        """
         with files.reading(self.path):
-            names = {p.name for p in self.path.iterdir()} if self.path.is_dir() else set()
+            names = {path.name for path in self.path.iterdir()} if self.path.is_dir() else set()
         if CONFIG in names:
             return True
         if {HISTORY, _CHECKPOINTS} <= names or {HISTORY, RESULT} <= names:
             raise files.DamagedError(self.path / CONFIG, "the rest of the run is there")
         # The lock file comes first, so beside it these names are from a start that was cut short.
-        ours = {STRINGS, HISTORY} if _LOCK in names else set()
-        if self.path.is_file() or any(not name.startswith(".") for name in names - ours):
+        from_crash = {STRINGS, HISTORY} if _LOCK in names else set()
+        if self.path.is_file() or any(not name.startswith(".") for name in names - from_crash):
             raise UsageError(f"{self.path} exists and is not a run folder; choose another path.")
         return False
 
     @contextlib.contextmanager
     def locked(self, wait: bool) -> Iterator[None]:
-        """The system releases the lock if its process dies."""
+        """Makes the folder if need be, and holds its lock. The lock ends if the process dies.
+
+        Args:
+            wait: Whether to wait if another process has the lock, or to raise a `BusyError`.
+        """
         lock = filelock.FileLock(self.path / _LOCK)
         with files.writing(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
@@ -73,11 +86,13 @@ class RunFolder:
             lock.release()
 
     def create(self, header: Header, splits: Splits) -> None:
+        """Starts a run. `config.json` comes last, as it marks the folder as a run's."""
         strings.write(self.path / STRINGS, splits)
         files.write_document(self.path / HISTORY, history.document([], None))
         files.write_document(self.path / CONFIG, header.to_document())
 
     def header(self) -> Header:
+        """Reads `config.json`, or raises a UsageError if there is no run here."""
         if not self.holds_run():
             raise UsageError(f"there is no run in {self.path}; give the folder that train wrote.")
         document = files.read_document(self.path / CONFIG)
@@ -88,7 +103,11 @@ class RunFolder:
         return strings.read(self.path / STRINGS, header.splits, header.strings_digest)
 
     def members(self, layout: Layout | None = None) -> list[Member]:
-        """They have their weights if a layout is given."""
+        """Reads the members and their histories.
+
+        Args:
+            layout: The names and shapes of the parameters. Without it, no weights are read.
+        """
         while True:
             document = files.read_document(self.path / HISTORY)
             try:
@@ -109,15 +128,17 @@ class RunFolder:
         members = history.members_in(document)
         for member in members:
             results.summarize_member(member, 0)  # A malformed history fails here, as damage.
-        if layout and (checkpoint := history.checkpoint_in(document)):
+        checkpoint = history.checkpoint_in(document)
+        if layout and checkpoint:
             tree = checkpoints.load(self.path / _CHECKPOINTS / checkpoint.name, checkpoint.files)
             return history.with_weights(members, checkpoint, tree, layout)
         return members
 
     def save(self, header: Header, members: list[Member], layout: Layout) -> None:
-        """The caller holds the lock."""
+        """Replaces the stored members and their weights. The caller holds the lock."""
         checkpoint = None
-        if rows := [index for index, member in enumerate(members) if member.weights]:
+        rows = [index for index, member in enumerate(members) if member.weights]
+        if rows:
             name, partial = self._checkpoint_name(members), self.path / _CHECKPOINTS / _PARTIAL
             digests = checkpoints.save(partial, history.weights_tree(members, layout))
             with files.writing(partial):
@@ -137,7 +158,10 @@ class RunFolder:
         return str(step)
 
     def tidy(self, header: Header, members: list[Member]) -> None:
-        """Removes what the stored state does not use, then updates the result, under the lock."""
+        """Removes old checkpoints and temporary files, and rewrites `result.json`.
+
+        The caller holds the lock.
+        """
         checkpoint = history.checkpoint_in(files.read_document(self.path / HISTORY))
         for old in self.path.glob(f"{_CHECKPOINTS}/*"):
             is_current = checkpoint and old.name == checkpoint.name
@@ -150,6 +174,7 @@ class RunFolder:
             files.write_document(self.path / RESULT, results.summarize(header, members))
 
     def result_is_current(self, header: Header, members: list[Member]) -> bool:
+        """Says whether `result.json` sums up these members, which after a crash it may not."""
         try:
             stored = files.read_document(self.path / RESULT)
         except files.DamagedError:

@@ -1,4 +1,8 @@
-"""The format of `config.json`: what never changes in a run."""
+"""The format of `config.json`, which is written once and holds what never changes in a run.
+
+The file has all that is needed to open the run without the user's files or code: its settings, and
+the definition of a language or the description of a model that is not built in.
+"""
 
 import dataclasses
 import importlib.metadata
@@ -26,14 +30,29 @@ _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
 @dataclasses.dataclass(frozen=True)
 class Header:
-    experiment: Experiment  # It has the members that were first asked for.
+    """The content of `config.json`.
+
+    Attributes:
+        experiment: The run, with the seeds, rates and length that were first asked for.
+        identity: What a later command must match to go on with it; see `identity.py`.
+        strings_digest: A hash of the strings in all splits.
+        files_digest: With `--data`, a hash of all that the files held. Unlike the strings' digest,
+            it does not depend on the data seed.
+        splits: A description of each split, as `result.json` shows it.
+        parameters: How many parameters one member has.
+        versions: Those of jflt, Python and the main libraries.
+        shapes: Each parameter's shape by its name. With these, weights open without a custom
+            model's code. It is empty if the release that wrote the file did not store them.
+    """
+
+    experiment: Experiment
     identity: Record
     strings_digest: str
-    files_digest: str | None  # Unlike the strings' digest, it does not depend on the data seed.
+    files_digest: str | None
     splits: list[Record]
     parameters: int
     versions: dict[str, str]
-    shapes: Mapping[str, Sequence[int]]  # With these, weights open without a user's code.
+    shapes: Mapping[str, Sequence[int]]
 
     @classmethod
     def new(
@@ -42,11 +61,18 @@ class Header:
         datasets: Sequence[Dataset],
         shapes: Mapping[str, Sequence[int]],
     ) -> "Header":
+        """Describes a run that is about to begin.
+
+        Args:
+            experiment: The run.
+            datasets: Its dataset, followed by one for each language of `--also`.
+            shapes: Each parameter's shape by its name.
+        """
         dataset, *further = datasets
         records = [dict(record) for record in dataset.records]
         for other in further:
-            for record, theirs in zip(records, other.splits.describe(), strict=True):
-                record[f"shared:{other.task.language}"] = theirs["shared"]
+            for record, other_record in zip(records, other.splits.describe(), strict=True):
+                record[f"shared:{other.task.language}"] = other_record["shared"]
         versions = {"jflt": __version__, "python": platform.python_version()}
         return cls(
             experiment=experiment,
@@ -61,30 +87,32 @@ class Header:
 
     @classmethod
     def from_document(cls, document: Record) -> "Header":
-        own: dict[str, Any] = {}
+        definitions: dict[str, Any] = {}
         if document["language"]:
-            own["lang"] = from_stored(document["language"])
+            definitions["lang"] = from_stored(document["language"])
         if "model" in document:
-            own["model"] = CustomModel.from_stored(document["model"])
-        for name in {"lang", "model"} - own.keys():
+            definitions["model"] = CustomModel.from_stored(document["model"])
+        for name in {"lang", "model"} - definitions.keys():
             if is_reference(str(document["config"][name]).strip()):  # A folder never runs code.
                 raise ValueError(f"its {name} has no definition")
-        settings = recipe_versions.current_settings(document["config"]) | own
-        version = {"recipe_version": 1} if settings["recipe_version"] == 1 else {}
+        settings = recipe_versions.current_settings(document["config"]) | definitions
+        stored_identity = dict(document["identity"])
+        if settings["recipe_version"] == 1:  # An identity of format 1 does not say so itself.
+            stored_identity["recipe_version"] = 1
+        shapes = document.get("shapes") or {}
         return cls(
             experiment=resolve_stored(settings),
-            identity=document["identity"] | version,
+            identity=stored_identity,
             strings_digest=document["strings_digest"],
             files_digest=document.get("files_digest"),
             splits=document["splits"],
             parameters=document["parameters"],
             versions=document["versions"],
-            shapes={n: [*map(int, s)] for n, s in (document.get("shapes") or {}).items()},
+            shapes={name: [int(size) for size in shape] for name, shape in shapes.items()},
         )
 
     def to_document(self) -> Record:
-        model = self.experiment.model.spec.stored
-        return {
+        document = {
             "config": stored_settings(self.experiment.settings),
             "identity": self.identity,
             "strings_digest": self.strings_digest,
@@ -94,7 +122,11 @@ class Header:
             "versions": self.versions,
             "shapes": self.shapes,
             "language": self.experiment.task.language.stored,
-        } | ({"model": model} if model else {})
+        }
+        custom_model = self.experiment.model.spec.stored
+        if custom_model:
+            document["model"] = custom_model
+        return document
 
     def settings_for(self, members: list[Member]) -> dict[str, Any]:
         """Returns the run's settings, changed so that they ask for all of these members."""
@@ -119,5 +151,5 @@ def with_later_settings(stored: Record) -> Record:
 
 
 def _as_read_back(values: Record) -> Record:
-    """Tuples become lists, and a language or a model becomes its name."""
+    """Returns the values as JSON gives them back: tuples as lists, and objects by name."""
     return json.loads(json.dumps(values, default=str))

@@ -1,4 +1,9 @@
-"""The format of `history.json`, and of the checkpoint that it names."""
+"""The format of `history.json`, and of the tree of arrays in the checkpoint that it names.
+
+Together they hold a run's members: the file has each member's progress and scores, and the
+checkpoint its weights. In memory a member's weights are flat vectors. In the checkpoint they are
+stored by name and stacked over the members, so that they make sense to a reader without jflt.
+"""
 
 import dataclasses
 from typing import Any, NamedTuple
@@ -27,10 +32,19 @@ _KEYS = (
 
 
 class Checkpoint(NamedTuple):
+    """What `history.json` says about its checkpoint.
+
+    Attributes:
+        name: Its folder within `checkpoints/`.
+        files: Each file's digest.
+        members: Row i of every array belongs to the member with the index `members[i]`.
+        state_shapes: The shapes of a custom model's state by name, if it has any.
+    """
+
     name: str
-    files: dict[str, str]  # It holds each file's digest.
-    members: list[int]  # Row i of every array belongs to the member with this index.
-    state_shapes: dict[str, Any] | None = None  # Only a custom model can have state.
+    files: dict[str, str]
+    members: list[int]
+    state_shapes: dict[str, Any] | None = None
 
 
 def state_layout(checkpoint: Checkpoint | None) -> Layout | None:
@@ -39,17 +53,22 @@ def state_layout(checkpoint: Checkpoint | None) -> Layout | None:
 
 
 def document(members: list[Member], checkpoint: Checkpoint | None) -> Record:
+    """Returns the content of `history.json`."""
     return {
-        "checkpoint": checkpoint and checkpoint._asdict(),
-        "members": [
-            {key: getattr(m, key) for key in _KEYS}
-            | {"loss_sum": finite_or_none(m.loss_sum), f"{m.unit}_wanted": m.wanted}
-            for m in members
-        ],
+        "checkpoint": checkpoint._asdict() if checkpoint else None,
+        "members": [_record_of(member) for member in members],
     }
 
 
+def _record_of(member: Member) -> Record:
+    record = {key: getattr(member, key) for key in _KEYS}
+    record["loss_sum"] = finite_or_none(member.loss_sum)  # JSON has no NaN.
+    record[f"{member.unit}_wanted"] = member.wanted
+    return record
+
+
 def members_in(document: Record) -> list[Member]:
+    """Reads the members of a `history.json`, without their weights."""
     return list(map(_member_in, document["members"]))
 
 
@@ -62,11 +81,17 @@ def _member_in(record: Record) -> Member:
 
 
 def checkpoint_in(document: Record) -> Checkpoint | None:
-    return document["checkpoint"] and Checkpoint(**document["checkpoint"])
+    return Checkpoint(**document["checkpoint"]) if document["checkpoint"] else None
 
 
 def weights_tree(members: list[Member], layout: Layout) -> dict[str, Any]:
-    """Stacks the members that have weights. An optimiser without moments has no entry."""
+    """Arranges the weights for a checkpoint. Members without weights are left out.
+
+    Returns:
+        `latest` and `selected`, each a tree of [members, ...] arrays by the parameters' names.
+        There may also be `displaced`, a custom model's `state`, and the `optimizer`'s moments as
+        [members, parameters] arrays. docs/run-folders.md describes them.
+    """
     kept = [member.weights for member in members if member.weights]
     flat = {
         "latest": np.stack([weights.latest for weights in kept]),
@@ -75,17 +100,23 @@ def weights_tree(members: list[Member], layout: Layout) -> dict[str, Any]:
     if any(weights.displaced is not None for weights in kept):
         flat["displaced"] = np.stack([weights.regularly_selected for weights in kept])
     tree = {name: layout.to_tree(rows) for name, rows in flat.items()}
-    if state := layout.state:
+    state = layout.state
+    if state:  # It follows the parameters in each flat vector.
         tree["state"] = {name: state.to_tree(rows[:, layout.size :]) for name, rows in flat.items()}
     moments = jax.tree.map(lambda *rows: np.stack(rows), *(weights.optimizer for weights in kept))
-    return tree | {"optimizer": moments} if moments else tree
+    if moments:  # Plain SGD has none.
+        tree["optimizer"] = moments
+    return tree
 
 
 def with_weights(
     members: list[Member], checkpoint: Checkpoint, tree: dict[str, Any], layout: Layout
 ) -> list[Member]:
+    """Undoes `weights_tree`: returns the members with the weights that this tree has for them."""
+    state = state_layout(checkpoint)
+
     def flat(name: str) -> np.ndarray:
-        if state := state_layout(checkpoint):
+        if state:
             return np.hstack([layout.to_flat(tree[name]), state.to_flat(tree["state"][name])])
         return layout.to_flat(tree[name])
 

@@ -1,4 +1,16 @@
-"""The format of `strings.npz`."""
+"""The format of `strings.npz`, which holds the strings of every split.
+
+A run keeps its strings so that it resumes, and is scored, on the same ones even if a sampler or a
+dataset changes. Each split has these arrays:
+
+    NAME.symbols   all its strings end to end, as indices into the alphabet
+    NAME.lengths   the length of each string
+    NAME.targets   the labels, only if they came from files
+
+An outside split has strings that shaped the weights but are not the run's: those of the source of
+a fine-tuned run, or of another language of `--also`. `config.json` does not describe such splits,
+so here they also have `NAME.window` and `NAME.fresh`.
+"""
 
 import io
 from pathlib import Path
@@ -16,7 +28,8 @@ def write(path: Path, splits: Splits) -> None:
     arrays = {}
     named = {split.name: split for split in splits}
     for number, split in enumerate(splits.outside):
-        named[name := f"{_OUTSIDE}{number}.{split.name}"] = split
+        name = f"{_OUTSIDE}{number}.{split.name}"
+        named[name] = split
         arrays[f"{name}.window"] = np.array(split.window)
         arrays[f"{name}.fresh"] = np.array(split.is_fresh)
     for name, split in named.items():
@@ -31,7 +44,16 @@ def write(path: Path, splits: Splits) -> None:
 
 
 def read(path: Path, records: list[Record], digest: str) -> Splits:
-    """`records` are what `Splits.describe` gave when the file was written."""
+    """Reads the splits.
+
+    Args:
+        path: The file.
+        records: What `Splits.describe` gave when the file was written.
+        digest: What the strings must hash to.
+
+    Raises:
+        DamagedError: The file cannot be read, or holds other strings.
+    """
     with files.reading(path), path.open("rb") as file:
         arrays = dict(np.load(file, allow_pickle=False))
         splits = Splits([*_outside_splits(arrays), *(_split(record, arrays) for record in records)])

@@ -1,10 +1,14 @@
-"""TensorBoard curves, written from the history through the optional tensorboardX."""
+"""`--tensorboard`: writes each member's history as curves, through the optional tensorboardX.
+
+The curves are made from `history.json`'s content when a job ends, with one folder for each member.
+"""
 
 import importlib.util
 import shutil
 from pathlib import Path
 
 from jflt._base.errors import UsageError
+from jflt._base.parsing import Record
 from jflt.runs.storage import files
 from jflt.training.member import Member
 
@@ -12,11 +16,13 @@ _FOLDER = "tensorboard"
 
 
 def require_writer() -> None:
+    """Raises a UsageError if tensorboardX is missing, so that this shows before any training."""
     if importlib.util.find_spec("tensorboardX") is None:
         raise UsageError("--tensorboard needs tensorboardX; run `pip install tensorboardX`.")
 
 
 def are_current(run: Path) -> bool:
+    """Says whether the run's curves were written after its history last changed."""
     written = [path.stat().st_mtime_ns for path in run.glob(f"{_FOLDER}/*/*")]
     return min(written, default=0) >= (run / files.HISTORY).stat().st_mtime_ns
 
@@ -35,11 +41,15 @@ def write(run: Path, members: list[Member]) -> None:
             # SummaryWriter would start a thread for each member, and stamp each file anew.
             writer = RecordWriter(str(folder / "events.out.tfevents.jflt"))
             for epoch in member.history:
-                values = {"train/loss": epoch["train_loss"]}
-                for split, scores in epoch["scores"].items():
-                    values |= {f"{split}/{name}": value for name, value in scores.items()}
-                for tag, value in values.items():
-                    if value is not None:
-                        event = Event(step=epoch["step"], summary=scalar(tag, value))
-                        writer.write(event.SerializeToString())
+                for tag, value in _values_of(epoch).items():
+                    event = Event(step=epoch["step"], summary=scalar(tag, value))
+                    writer.write(event.SerializeToString())
             writer.close()
+
+
+def _values_of(epoch: Record) -> dict[str, float]:
+    """Returns an epoch's finite scores by their tags, such as `validation/loss`."""
+    values = {"train/loss": epoch["train_loss"]}
+    for split, scores in epoch["scores"].items():
+        values |= {f"{split}/{name}": value for name, value in scores.items()}
+    return {tag: value for tag, value in values.items() if value is not None}

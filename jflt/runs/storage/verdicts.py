@@ -1,4 +1,13 @@
-"""The verdicts that `prove` leaves in a run's folder, one file a member."""
+"""The format of `proofs/`: the verdict that `prove` reached on each member, and how two combine.
+
+A verdict is a record with, among others, these keys. docs/proofs.md describes all of them.
+
+    verdict         "proved", "refuted" or "unknown"
+    right_to        the member is right on every string up to this length; None means any length
+    counterexample  a string that it gets wrong, if one was found
+    exact_accuracy  its accuracy on all of the language's strings of each length, if counted
+    certificate     the file with which a proof can be checked, if there is one
+"""
 
 from pathlib import Path
 
@@ -13,8 +22,8 @@ def path_in(folder: Path, member: Record) -> Path:
 
 
 def write(path: Path, record: Record, member: Record) -> None:
-    """A certificate lies beside the verdict. Only its name is stored, so the folder can move."""
-    name = record["certificate"] and Path(record["certificate"]).name
+    """Stores a verdict. Of the certificate beside it only the name is kept, so both can move."""
+    name = Path(record["certificate"]).name if record["certificate"] else None
     files.write_document(path, record | {"certificate": name} | evaluations.mark_of_weights(member))
 
 
@@ -31,13 +40,15 @@ def read(run: Path, member: Record, folder: Path | None = None) -> Record | None
         none, or if it is about other weights, as it is once further training has selected others.
     """
     folder = folder or run / FOLDER
-    if not (path := path_in(folder, member)).exists():
+    path = path_in(folder, member)
+    if not path.exists():
         return None
     try:
         record = files.read_document(path)
         with files.reading(path):
-            settles(record, 1)
-            record["certificate"] = record["certificate"] and str(path.with_suffix(".npz"))
+            settles(record, 1)  # A malformed verdict fails here, as damage.
+            if record["certificate"]:
+                record["certificate"] = str(path.with_suffix(".npz"))
             is_current = evaluations.is_of(record, member)
     except files.DamagedError:
         return None  # It can be found again, so it need not stop a table.
@@ -45,7 +56,7 @@ def read(run: Path, member: Record, folder: Path | None = None) -> Record | None
     is_inside = folder.resolve().is_relative_to(run.resolve())
     if not is_current or not (is_inside or "validation_loss" in record):
         return None
-    return {key: own for key, own in record.items() if key not in ("format", "validation_loss")}
+    return {key: value for key, value in record.items() if key not in ("format", "validation_loss")}
 
 
 def proves(record: Record, length: int) -> bool:
@@ -82,19 +93,20 @@ def strongest(new: Record, old: Record) -> Record:
         counterexample.
     """
     both = [new, old]
-    refuted = [own for own in both if own["counterexample"]]
-    if not refuted and (unbounded := [own for own in both if own["right_to"] is None]):
+    refuted = [verdict for verdict in both if verdict["counterexample"]]
+    unbounded = [verdict for verdict in both if verdict["right_to"] is None]
+    if unbounded and not refuted:
         return unbounded[0]
-    right_to = max(own["right_to"] or 0 for own in both)
-    further: Record = {"exact_accuracy": max((own["exact_accuracy"] for own in both), key=len)}
+    right_to = max(verdict["right_to"] or 0 for verdict in both)
+    counted: Record = {"exact_accuracy": max(new["exact_accuracy"], old["exact_accuracy"], key=len)}
     if not refuted:
-        is_proved = any(own["verdict"] == "proved" for own in both)
-        longer = max(both, key=lambda own: own["right_to"])
-        return longer | further | {"verdict": "proved" if is_proved else "unknown"}
-    shorter = min(refuted, key=lambda own: own["counterexample"]["length"])
+        is_proved = any(verdict["verdict"] == "proved" for verdict in both)
+        longer = max(both, key=lambda verdict: verdict["right_to"])
+        return longer | counted | {"verdict": "proved" if is_proved else "unknown"}
+    shorter = min(refuted, key=lambda verdict: verdict["counterexample"]["length"])
     example = shorter["counterexample"]
     right_to = min(right_to, max(example["length"] - 1, 0))
     # Being right "up to length 0" is also what a verdict says when it has shown nothing.
     is_shortest = example["shortest"] or (right_to > 0 and example["length"] == right_to + 1)
     example = example | {"shortest": is_shortest}
-    return shorter | further | {"right_to": right_to, "counterexample": example}
+    return shorter | counted | {"right_to": right_to, "counterexample": example}
