@@ -19,7 +19,7 @@ from jflt.models.spec import Lengths
 from jflt.tasks.objectives import Sigmoids
 from jflt.tasks.rows import Visibility
 from tests import naive
-from tests.building import build, noise
+from tests.building import build, experiment, noise
 from tests.conftest import TINY, TINY_FLAGS
 from tests.models.test_models import assert_lowers_for_accelerators
 
@@ -344,7 +344,7 @@ def test_options_that_cannot_apply_are_refused(cli, flags, message):
 
 
 def test_an_option_at_its_default_is_the_same_run():
-    assert jflt.Config("parity", model_args="dropout=0,pre_norm=false") == jflt.Config("parity")
+    assert experiment("parity", model_args="dropout=0,pre_norm=false") == experiment("parity")
 
 
 def test_help_lists_every_choice(cli):

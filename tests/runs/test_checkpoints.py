@@ -57,10 +57,11 @@ def test_the_second_host_of_a_job_saves_alone(tmp_path):
     assert "[0.0, 1.0, 2.0]" in [finish(host)[0] for host in hosts][1]
 
 
-def test_arrays_of_a_device_are_read_as_numpy(tmp_path):
+def test_arrays_of_a_device_are_read_as_numpy(tmp_path, caplog):
     """Several hosts save such arrays."""
     found = checkpoints.load(tmp_path, checkpoints.save(tmp_path, {"a": jnp.arange(3)}))
     assert type(found["a"]) is np.ndarray and found["a"].tolist() == [0, 1, 2]
+    assert not caplog.messages
 
 
 @pytest.mark.parametrize("fault", ["loses arrays", "changes values"])

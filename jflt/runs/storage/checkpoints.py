@@ -81,9 +81,8 @@ def load(path: Path, digests: Digests) -> Tree:
 
 
 def _restore(path: Path) -> Tree:
-    handler = _tree_handler(for_device_arrays=_ReadsDeviceArraysAsNumpy())
     has_subfolder = (path / _ITEM).is_dir()  # A checkpoint of format 1 has none.
-    with files.reading(path), _checkpointer(handler) as checkpointer:
+    with files.reading(path), _checkpointer(_tree_handler()) as checkpointer:
         return checkpointer.restore(
             path / _ITEM if has_subfolder else path, ocp.args.PyTreeRestore()
         )
@@ -185,16 +184,17 @@ def _writable_by_this_host(tree: Tree) -> Tree:
     )
 
 
-class _ReadsDeviceArraysAsNumpy(ocp.type_handlers.NumpyHandler):
-    """Orbax would otherwise ask for the devices that saved such an array."""
+class _DeviceArrays(ocp.type_handlers.ArrayHandler):
+    """Reads such an array as NumPy, where Orbax would ask for the devices that saved it."""
 
-    def typestr(self) -> str:
-        return "jax.Array"
+    async def deserialize(self, infos: Any, args: Any = None) -> Any:
+        return await ocp.type_handlers.NumpyHandler().deserialize(infos, args)
 
 
-def _tree_handler(for_device_arrays: ocp.type_handlers.TypeHandler) -> ocp.CheckpointHandler:
+def _tree_handler() -> ocp.CheckpointHandler:
+    local_replica = _DeviceArrays(primary_host=None, replica_id=None, use_replica_parallel=False)
     handlers = ocp.type_handlers.create_type_handler_registry(
-        (np.ndarray, ocp.type_handlers.NumpyHandler()), (jax.Array, for_device_arrays)
+        (np.ndarray, ocp.type_handlers.NumpyHandler()), (jax.Array, local_replica)
     )
     return ocp.PyTreeCheckpointHandler(
         multiprocessing_options=_this_host_alone(), type_handler_registry=handlers
@@ -203,10 +203,7 @@ def _tree_handler(for_device_arrays: ocp.type_handlers.TypeHandler) -> ocp.Check
 
 def _step_handler() -> ocp.CheckpointHandler:
     """Makes the handler that writes a step's folder as `CheckpointManager` does."""
-    writes_local_replica = ocp.type_handlers.ArrayHandler(
-        primary_host=None, replica_id=None, use_replica_parallel=False
-    )
     registry = ocp.handlers.DefaultCheckpointHandlerRegistry()
-    registry.add(_ITEM, ocp.args.PyTreeSave, _tree_handler(writes_local_replica))
+    registry.add(_ITEM, ocp.args.PyTreeSave, _tree_handler())
     options = ocp.CompositeOptions(multiprocessing_options=_this_host_alone())
     return ocp.CompositeCheckpointHandler(composite_options=options, handler_registry=registry)
