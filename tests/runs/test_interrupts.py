@@ -45,7 +45,7 @@ def test_a_save_is_finished(tmp_path, monkeypatch, number, save_seconds, epochs)
     before_saving(monkeypatch, lambda: signal.raise_signal(number))
     with pytest.raises(KeyboardInterrupt) as caught:
         train(tmp_path)
-    assert main._after(caught.value) == 128 + number
+    assert main._report_interrupt(caught.value) == 128 + number
     assert [m["epochs"] for m in jflt.restore(tmp_path).result["members"]] == [epochs]
 
 
@@ -81,7 +81,7 @@ def test_a_sweep_waits_for_its_saves_and_owns_up_to_one_that_failed(
         jflt.sweep(out=tmp_path, **TINY)
     (history,) = tmp_path.glob("*/history.json")
     expected = (2, []) if is_disk_full else (143, [3])
-    assert (main._after(caught.value), epochs_in(history.parent)) == expected
+    assert (main._report_interrupt(caught.value), epochs_in(history.parent)) == expected
 
 
 def test_a_handler_that_does_not_raise_does_not_end_the_run(tmp_path, handlers):
