@@ -54,7 +54,7 @@ def test_bins_follow_a_changed_training_window():
 def test_targets_are_the_next_symbols(targets, bos):
     lang = jflt.language("anbncn")
     task, strings = (
-        NextSymbols.create(spec(lang, TaskSettings()), bos, targets=targets),
+        NextSymbols.create(spec(lang), TaskSettings(bos, targets=targets)),
         ["aabbcc", "abc", "aabcab"],
     )
     batch = task.encode([spec(lang).encode(string) for string in strings])

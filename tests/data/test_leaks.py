@@ -50,7 +50,7 @@ def test_no_language_trains_on_the_test_strings_of_the_first(tmp_path, length, a
     assert all(0 < own <= counted for own, counted in zip(leaked, shared(earlier), strict=True))
 
 
-@pytest.mark.parametrize("length", [{"epochs": 1, "train_size": 40}, {"steps": 60}])
+@pytest.mark.parametrize("length", [{"epochs": 1, "train_size": 100}, {"steps": 60}])
 def test_what_cannot_be_kept_out_is_counted(tmp_path, length):
     windows = {"task": "classify", "train_lengths": "3-6", "bins": "3-6", "test_size": 20}
     run = train("majority", tmp_path, also="first", **windows, **length)
