@@ -194,7 +194,8 @@ class Explorer:
             The shortest candidates.
         """
         hidden, states = Points(self.hidden[:, starts]), self.states[starts]
-        steps_allowed, snapshots, next_snapshot = self._max_length - self._lengths[starts], [], 1.0
+        steps_allowed = self._max_length - self._lengths[starts]
+        snapshots, next_snapshot = [], 1.0
         for step in range(1, min(steps, steps_allowed.max()) + 1):
             symbols = self._legal_symbol[states, patterns[:, (step - 1) % _PATTERN_LENGTH]]
             hidden, logits = self._recurrence.step(hidden, symbols)
@@ -211,6 +212,7 @@ class Explorer:
         if not snapshots:
             return []
 
+        # Keep the first point in each new grid cell, and every point with a wrong output.
         points, states, margins, taken = (
             np.hstack(parts) for parts in zip(*snapshots, strict=True)
         )

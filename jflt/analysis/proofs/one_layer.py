@@ -279,20 +279,16 @@ def _attend(wiring: _Wiring, tables: Any, counts: Any, last: Any) -> tuple[Any, 
     factor = xp.expm1(2 * xp.where(is_seen, errors + 2 * APPROXIMATION, 0).max(axis=1))[:, None]
     sizes = abs(values.centre) + values.radius
     centre, total = mean(values.centre), mean(sizes)
-    term_errors = (factor + 2 * (heads * (size + kinds) + 8) * ROUNDING) * total + mean(
-        values.radius
-    )
+    relative_error = factor + 2 * (heads * (size + kinds) + 8) * ROUNDING
+    term_errors = relative_error * total + mean(values.radius)
     # In any order, a sum's partial sums hold n (n + 1) / 2 terms between them.
     largest = per_key.max(axis=1)[:, None] * sizes.max(axis=2)[..., None]
     sum_errors = (
         ROUNDING * key_count * xp.minimum(total, largest * (key_count + 1) / 2) * (1 + factor)
     )
-    radius = (
-        term_errors
-        + sum_errors
-        + ROUNDING * key_count * (abs(centre) + term_errors + sum_errors)
-        + UNDERFLOW
-    )
+    # The softmax's denominator is a sum over the keys too.
+    denominator_errors = ROUNDING * key_count * (abs(centre) + term_errors + sum_errors)
+    radius = term_errors + sum_errors + denominator_errors + UNDERFLOW
     return centre.reshape(heads * size, -1), radius.reshape(heads * size, -1)
 
 
