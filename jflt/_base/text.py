@@ -35,4 +35,7 @@ def not_finite_remark(share: float | None) -> list[str]:
 def shown_score(score: parsing.Record) -> str:
     """Words a split's accuracy, as in "97.5" or "0.0 (100.0% not finite)"."""
     accuracy = percent(score["accuracy"] or 0.0)
-    return with_remarks(accuracy, not_finite_remark(score.get("not_finite")))
+    remarks = not_finite_remark(score.get("not_finite"))
+    if not remarks and score["loss"] is None:  # Scores of format 1 have no other sign of it.
+        remarks = ["loss not finite"]
+    return with_remarks(accuracy, remarks)

@@ -29,8 +29,8 @@ class DataSpec:
         validation_split: The name of the split among the files that validates.
         repeats: Whether the training strings are independent draws, which may repeat.
         is_fresh: Whether every batch is drawn anew. The training split is then only a sample.
-        keeps_heads_apart: Whether each language of `--also` avoids the test strings of the others.
-            Version 1 of the recipe did not.
+        recipe_version: In version 1, the languages of `--also` do not avoid one another's test
+            strings, and the state task takes only the members of a labelled file.
     """
 
     train_lengths: Window
@@ -46,7 +46,11 @@ class DataSpec:
     validation_split: str | None = None
     repeats: bool = False
     is_fresh: bool = False
-    keeps_heads_apart: bool = True
+    recipe_version: int = 2
+
+    @property
+    def keeps_heads_apart(self) -> bool:
+        return self.recipe_version > 1
 
     @property
     def validation_window(self) -> Window:

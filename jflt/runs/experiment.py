@@ -87,8 +87,8 @@ class Experiment:
         origin: For a fine-tuned run, where its first weights come from.
         settings: The same again as one value for each field of `Config`. This is the form in which
             runs are stored, compared and shown in tables.
-        takes_stored_recipe: No `recipe_version` was asked for, so a run that is already in the
-            folder keeps the one that it has.
+        with_first_recipe: Resolves the same request again with version 1 of the recipe, for a
+            folder whose run has that. It is None if the request named a version itself.
     """
 
     task: Task
@@ -100,7 +100,9 @@ class Experiment:
     execution: Execution
     origin: Origin | None
     settings: Mapping[str, Any] = dataclasses.field(hash=False)
-    takes_stored_recipe: bool = dataclasses.field(default=False, compare=False)
+    with_first_recipe: Callable[[], "Experiment"] | None = dataclasses.field(
+        default=None, compare=False
+    )
 
     @property
     def config(self) -> Config:
@@ -176,8 +178,14 @@ def resolve(config: Config, find_source: FindSource | None = None) -> Experiment
     if find_source and config.init_from and not config.init_weights:
         config = _with_model_of(find_source(config.init_from, config.init_member), config)
     config = _with_usual_values(config)
-    if config.data is None:
-        return _experiment(config)
+    experiment = _experiment(config) if config.data is None else _experiment_on_files(config)
+    if config.recipe_version is not None:
+        return experiment
+    again = functools.partial(resolve, dataclasses.replace(config, recipe_version=1))
+    return dataclasses.replace(experiment, with_first_recipe=again)
+
+
+def _experiment_on_files(config: Config) -> Experiment:
     decision = loading.decide(_request(config))
     for name in ("train_lengths", "validation_lengths"):
         if getattr(config, name) not in (None, getattr(decision.data, name)):
@@ -272,7 +280,6 @@ def _experiment(config: Config) -> Experiment:
         execution=Execution(config.engine, config.threads, config.tensorboard, config.out),
         origin=_origin(config),
         settings=vars(filled),
-        takes_stored_recipe=config.recipe_version is None,
     )
 
 
@@ -339,7 +346,7 @@ def _data(config: Config, task: Task, version: int) -> DataSpec:
         validation_lengths=None if validation == window else validation,
         repeats=config.repeats and not is_fresh and config.data is None,
         is_fresh=is_fresh,
-        keeps_heads_apart=version > 1,
+        recipe_version=version,
     )
     task.layout.check_windows(data.windows)
     task.language.proposal_of(data.sampler)  # It refuses a sampler that the language lacks.
@@ -419,4 +426,5 @@ def _request(config: Config) -> loading.Request:
         test_size=config.test_size,
         validation_split=config.validation_split,
         bins=config.bins,
+        recipe_version=config.recipe_version or recipe_versions.CURRENT_RECIPE,
     )

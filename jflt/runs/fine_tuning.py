@@ -11,6 +11,7 @@ move, and is not needed once every member has started.
 import functools
 import hashlib
 import itertools
+import logging
 import math
 from collections.abc import Callable
 
@@ -18,6 +19,7 @@ import numpy as np
 
 from jflt._base.containers import LruCache
 from jflt._base.errors import UsageError
+from jflt._base.parsing import MAX_LENGTH
 from jflt.data import leaks
 from jflt.data.dataset import Dataset
 from jflt.data.fresh import Fresh
@@ -91,6 +93,8 @@ def _strings_of_source(origin: Origin, language: Language) -> list[Split]:
         leaks.translated(split, source.experiment.task.language, language)
         for split in leaks.inherited_by(source.splits)
     ]
+    if source.experiment.origin and not found:  # Format 1 did not store what a run inherited.
+        found = _strings_of_earlier_source(source.experiment.origin, language)
     blocks = math.ceil(steps / recipe.source(*datasets).steps_per_block)
     for dataset in datasets:
         batches = recipe.source(dataset)
@@ -99,6 +103,20 @@ def _strings_of_source(origin: Origin, language: Language) -> list[Split]:
         for split in _strings_seen(dataset, batches, its_steps, recipe.batch_size):
             found.append(leaks.translated(split, dataset.task.language, language))
     return found
+
+
+def _strings_of_earlier_source(origin: Origin, language: Language) -> list[Split]:
+    """Follows a source to its own source. If that is gone, it may have seen any string."""
+    try:
+        _pretrained(origin)
+    except UsageError:
+        logging.getLogger("jflt").warning(
+            "The source of this run was itself fine-tuned from %s, which is no longer there. As "
+            "its strings are unknown, every test string counts as shared.",
+            origin.folder,
+        )
+        return [Split.of(leaks.FROM_SOURCE, OUTSIDE, (0, MAX_LENGTH), [], is_fresh=True)]
+    return _strings_of_source(origin, language)
 
 
 def _strings_seen(dataset: Dataset, batches: Source, steps: int, batch_size: int) -> list[Split]:

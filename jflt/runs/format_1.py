@@ -22,7 +22,7 @@ from jflt.languages.definitions import without_code
 from jflt.models.custom.spec import CustomModel
 from jflt.models.model import Model
 from jflt.models.parameters import Layout, layout_of
-from jflt.runs.experiment import Experiment, resolve_stored
+from jflt.runs.experiment import Experiment
 from jflt.runs.identity import differences, folder_name, identity
 from jflt.runs.recipe_versions import corrections_to
 from jflt.runs.run import Run
@@ -38,7 +38,7 @@ def with_stored_recipe(asked: Experiment, folder: RunFolder) -> Experiment:
     An experiment that names a `recipe_version` itself is returned as it is.
     """
     corrections = corrections_to(asked.settings)
-    if not corrections or not asked.takes_stored_recipe:
+    if not corrections or asked.with_first_recipe is None:
         return asked
     try:
         stored = folder.header().identity
@@ -46,7 +46,7 @@ def with_stored_recipe(asked: Experiment, folder: RunFolder) -> Experiment:
         return asked
     if stored.get("recipe_version") != 1:
         return asked
-    earlier = resolve_stored({**asked.settings, "recipe_version": 1})
+    earlier = asked.with_first_recipe()
     # If the two runs differ in anything else, an error will say so, and a notice would mislead.
     if not differences(stored, identity_for(folder, stored, earlier)):
         logging.getLogger("jflt").warning(
@@ -55,7 +55,7 @@ def with_stored_recipe(asked: Experiment, folder: RunFolder) -> Experiment:
             folder.path,
             "; ".join(corrections),
         )
-    return dataclasses.replace(earlier, data=asked.data)
+    return earlier
 
 
 # 2. Fingerprints of custom code

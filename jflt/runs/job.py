@@ -22,6 +22,7 @@ from jflt.models.transfer import head_spans
 from jflt.runs import fine_tuning, format_1
 from jflt.runs.experiment import Experiment
 from jflt.runs.identity import differences
+from jflt.runs.run import Run
 from jflt.runs.storage import files, tensorboard
 from jflt.runs.storage.folder import RunFolder
 from jflt.runs.storage.header import Header
@@ -94,7 +95,7 @@ class Job:
         return Costs(experiment.engine(), experiment.model, experiment.task, experiment.data, rows)
 
     def is_finished(self) -> bool:
-        """Says whether the folder already has all that is asked for. It loads no weights.
+        """Says whether the folder already has all that is asked for.
 
         Raises:
             UsageError: The folder holds a different run.
@@ -102,6 +103,14 @@ class Job:
         if not self.folder.holds_run():
             return False
         header, stored = self._matching_header(), self.folder.members()
+        if self.experiment.model.spec.is_code:
+            # Opening the run checks that the model still gives the losses that it stored.
+            Run(
+                self.folder,
+                self.experiment.execution.engine,
+                self.experiment.task.language,
+                self.experiment.model.spec,
+            )
         members, has_changed = self._enrolled(stored)
         if has_changed or self._waiting(members):
             return False

@@ -19,6 +19,9 @@ from jflt.models.parameters import Layout, layout_of
 from jflt.runs.experiment import Experiment
 from jflt.training import evaluate
 from jflt.training.member import Member
+from jflt.training.selection import validation_of
+
+_LOOSELY = {"rel_tol": 0.05, "abs_tol": 1e-4}
 
 _log = logging.getLogger("jflt")
 
@@ -77,6 +80,35 @@ def require_same_behaviour(
         _log.warning(_BUFFERS_WERE_LOST, spec.name)
     else:
         raise UsageError(f"{changed}, and {difference}; {remedy}")
+
+
+def require_similar_loss(
+    experiment: Experiment, layout: Layout, members: list[Member], splits: Splits
+) -> None:
+    """Looks for a change to a custom model that its fingerprint cannot show.
+
+    No reading of code finds everything that a model depends on, such as a file that it opens. So
+    one member is scored again on the validation strings. The comparison is loose, because the same
+    code must pass on other hardware.
+
+    Raises:
+        UsageError: The loss is far from the stored one.
+    """
+    is_labelled = experiment.task.language.is_known or experiment.data.path
+    trained = [member for member in members if member.weights and member.history]
+    if not is_labelled or not trained or trained[0].weights is None:
+        return
+    stored = validation_of(trained[0].history[trained[0].selected_epoch - 1]["scores"])["loss"]
+    objective, model = experiment.task.outputs.objective, experiment.module()
+    changed = f"{experiment.model.spec} no longer behaves as it did when it trained this run"
+    remedy = "Undo the change to what it reads or imports, or train again into another --out."
+    if layout_of(model) != layout:
+        raise UsageError(f"{changed}: it has other parameters. {remedy}")
+    engine = choose_engine(experiment.execution.engine, model, objective)
+    dataset = Dataset(experiment.task, Splits([splits.validation]))
+    now = validation_of(evaluate.score_one(engine, dataset, trained[0].weights.selected))["loss"]
+    if stored is not None and (now is None or not math.isclose(stored, now, **_LOOSELY)):
+        raise UsageError(f"{changed}: its validation loss is {now}, not {stored}. {remedy}")
 
 
 def _first_other_loss(engine: Engine, dataset: Dataset, members: list[Member]) -> str | None:

@@ -15,6 +15,7 @@ from jflt.data.leaks import inherited_by
 from jflt.data.splits import Splits
 from jflt.runs.config import Config, names_in, usual_value
 from jflt.runs.experiment import SIZES, resolve
+from jflt.runs.recipe_versions import CURRENT_RECIPE, corrections_to
 from jflt.runs.storage.folder import RunFolder
 from jflt.runs.storage.header import STORED_GROUPS, stored_settings
 
@@ -46,6 +47,18 @@ def settings_of(path: str, overridden: _Flags) -> dict[str, Any]:
             dropped.append("lang")
     else:
         chosen = _without_implied(chosen, stored)
+    if stored["recipe_version"] == 1 and "recipe_version" not in overridden:
+        # Only an exact repeat has a use for the old recipe. In its own folder a run keeps it.
+        if set(overridden).isdisjoint(names_in("data", "model", "budget", "origin", "recipe")):
+            _log.warning(
+                "This repeats %s with version 1 of the recipe: %s. For today's recipe, add "
+                "--recipe_version=%d.",
+                path,
+                "; ".join(corrections_to(stored)),
+                CURRENT_RECIPE,
+            )
+        else:
+            dropped.append("recipe_version")
     if "params" in overridden:
         dropped.append("d_model")
     other_unit = "epochs" if stored["steps"] else "steps"

@@ -87,6 +87,7 @@ class Run:
         self.columns: tuple[str, ...] = self.experiment.task.outputs.names
         self._stored_experiment = stored
         self._checked_fingerprints = _fingerprints(stored)
+        self._was_scored_again = False
         # A custom model that was not named is looked at only when it is first used.
         if model is not None or not stored.model.spec.is_code:
             self._check_custom_code()
@@ -441,6 +442,9 @@ class Run:
                 self._stored_experiment, self.experiment, self.layout, self.members, self.splits
             )
             self._checked_fingerprints = fingerprints
+        elif self.experiment.model.spec.is_code and not self._was_scored_again:
+            reopening.require_similar_loss(self.experiment, self.layout, self.members, self.splits)
+        self._was_scored_again = True
 
     def _shared_by_split(self) -> dict[str, int]:
         return {split["name"]: split["shared"] for split in self.result["splits"]}

@@ -100,7 +100,9 @@ def _differ_in_strings(members: list[Record], columns: list[str]) -> bool:
     from_files = [member for member in members if member["files"]]
     if any(_varies(group, "files") for group in grouped(from_files, _NAMING_FILES)):
         return True
-    return any(_varies(group, "strings") for group in grouped(members, [*columns, "data_seed"]))
+    # A fine-tuned run's test strings avoid its source's, which does not make it another task.
+    alike = grouped(members, [*columns, "data_seed", "init_weights"])
+    return any(_varies(group, "strings") for group in alike)
 
 
 def _varies(members: list[Record], name: str) -> bool:

@@ -76,6 +76,7 @@ def test_a_model_that_takes_token_0_for_padding_is_refused(mix, settings):
         (nn.softmax, "chomsky-reverse-string"),
         (nn.log_softmax, "tomita-4"),
         (nn.log_softmax, "parity"),
+        (lambda y: jnp.log(nn.sigmoid(y) + 1e-4), "tomita-4"),
     ],
 )
 def test_a_model_that_gives_probabilities_is_refused(finish, lang):
@@ -137,6 +138,21 @@ def test_an_nnx_model_gets_the_same_checks():
     for flaw, message in {"mask": IGNORES_ZERO, "sigmoid": SQUASHED}.items():
         with pytest.raises(jflt.UsageError, match=message):
             check(Summing, model_args={"flaw": flaw})
+
+
+def test_a_threshold_minus_a_squared_distance_is_not_taken_for_a_logarithm():
+    class Prototypes(nn.Module):
+        vocabulary: int
+        columns: int
+
+        @nn.compact
+        def __call__(self, tokens, lengths, *, train):
+            x = nn.Embed(self.vocabulary, 32)(tokens).cumsum(1)[:, :, None]
+            centres = self.param("centres", nn.initializers.normal(1), (1, 1, self.columns, 32))
+            threshold = self.param("threshold", nn.initializers.ones, (1, 1, self.columns))
+            return threshold - ((x - centres) ** 2).sum(-1)
+
+    check(Prototypes)
 
 
 def norm(x):

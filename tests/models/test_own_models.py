@@ -13,6 +13,8 @@ import numpy as np
 import pytest
 
 import jflt
+from jflt._base import compilation
+from jflt._base.containers import LruCache
 from jflt.models.custom import checks
 from jflt.runs.identity import folder_name
 from jflt.sweeps.grid import expand
@@ -384,3 +386,26 @@ def test_a_stored_run_of_an_own_model_opens():
     assert jflt.restore(folder, model=model).evaluate()[0]["loss"] == pytest.approx(loss)
     if (sys.version[:4], flax.__version__) == ("3.11", header["versions"]["flax"]):
         assert jflt.Config("parity", model=model).model.fingerprint == stored["model"]
+
+
+def test_a_change_that_no_fingerprint_shows_is_found_by_the_stored_loss(tmp_path, monkeypatch):
+    gain = tmp_path / "gain.txt"
+
+    class Reading(nn.Module):
+        vocabulary: int
+        columns: int
+
+        @nn.compact
+        def __call__(self, tokens, lengths, *, train):
+            return float(gain.read_text()) * nn.Embed(self.vocabulary, self.columns)(tokens)
+
+    sizes = {"train_size": 32, "test_size": 8, "train_lengths": "2-8", "bins": "2-8"}
+    config = jflt.Config("tomita-4", model=Reading, epochs=1, out=tmp_path / "run", **sizes)
+    gain.write_text("1")
+    assert jflt.train(config).result == jflt.train(config).result
+    gain.write_text("-20")
+    jax.clear_caches()
+    monkeypatch.setattr(compilation, "_in_memory", LruCache(32))  # as in a new process
+    for use in (jflt.train, lambda _: jflt.restore(config.out, model=Reading)):
+        with pytest.raises(jflt.UsageError, match="no longer behaves as it did"):
+            use(config)

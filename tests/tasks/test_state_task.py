@@ -93,3 +93,11 @@ def test_a_stored_run_goes_on_with_members_and_sigmoids(cli, tmp_path):
     assert status == 2 and "recipe_version is 1 there" in err
     status, out, _ = cli(f"--config={folder}", "--out=again", "--json")
     assert json.loads(out)["strings_digest"] == stored["strings_digest"]
+
+
+@pytest.mark.parametrize("name", ["walks.csv", "walks.jsonl", "walks.txt"])
+def test_exported_walks_are_all_read_back(cli, name):
+    cli("sample", "--lang=s-3", "--task=state", "--count=60", "--lengths=6-9", f"--out={name}")
+    splits = experiment("s-3", data=name).splits()
+    assert sum(len(split.words) for split in splits) == 60
+    assert jflt.audit(name, "s-3", task="state")["wrong_labels"] == 0

@@ -17,6 +17,7 @@ from jflt.data.files.reading import checked
 from jflt.languages.definitions import language
 from jflt.languages.language import Language
 from jflt.tasks.catalogue import TASKS
+from jflt.tasks.state import StateTracking
 from jflt.tasks.transduce import Transduce
 
 _EXAMPLES = 3  # So many faults of each kind are shown from each split.
@@ -68,7 +69,7 @@ def audit(
     examples = []
     for split, faults, clashes in zip(corpus.splits, wrong, conflicts, strict=True):
         if spec:
-            faults |= find_non_members(split, spec)
+            faults |= find_non_members(split, spec, task == StateTracking.name)
         lengths, distinct = [len(string) for string in split.strings], set(split.strings)
         splits.append(
             {

@@ -107,8 +107,11 @@ def _wrong_under_best_code(
     return min(faults.values(), key=lambda by_split: sum(map(len, by_split.values())))
 
 
-def find_non_members(split: FileSplit, lang: Language) -> dict[int, str]:
-    """A file without labels lists members, unless it says that its labels are withheld."""
+def find_non_members(split: FileSplit, lang: Language, takes_prefixes: bool) -> dict[int, str]:
+    """A file without labels lists members, unless it says that its labels are withheld.
+
+    If the task `takes_prefixes`, as the state task does, a prefix of a member is no fault.
+    """
     if not split.is_unlabelled or split.withheld or isinstance(lang, Transduction):
         return {}
     machine = lang.machine
@@ -116,7 +119,7 @@ def find_non_members(split: FileSplit, lang: Language) -> dict[int, str]:
         index: "listed without a label, but is "
         + ("not a member" if machine.run(word) is None else "only the prefix of a member")
         for index, word in enumerate(words_of(split, lang))
-        if not machine.is_member(word)
+        if (machine.run(word) is None if takes_prefixes else not machine.is_member(word))
     }
 
 

@@ -51,6 +51,7 @@ class Request(NamedTuple):
     test_size: int | None
     validation_split: str | None
     bins: tuple[Window, ...] | None
+    recipe_version: int
 
 
 class Decision(NamedTuple):
@@ -93,6 +94,7 @@ def _decide(corpus: Corpus, request: Request) -> Decision:
         if splits.validation.window[1] > longest
         else None,
         validation_split=request.validation_split,
+        recipe_version=request.recipe_version,
     )
     return Decision(lang, task, data, targets)
 
@@ -205,7 +207,11 @@ def _files_splits(
     """Encodes the files' splits, cut to the wanted sizes, and holds out any that are missing."""
     by_membership = file_labels_of(task) is FileLabels.MEMBERSHIP
     keeps_all = by_membership or task is Transduce
-    found = [split if keeps_all else _members_only(split, lang) for split in corpus.splits]
+    takes_prefixes = task is StateTracking and wanted.recipe_version > 1
+    found = [
+        split if keeps_all else _strings_with_targets(split, lang, takes_prefixes)
+        for split in corpus.splits
+    ]
     found = _validated_on(wanted.validation_split, found)
     splits = []
     for split in _with_every_role(found, Random(wanted.seed)):
@@ -240,11 +246,15 @@ def _packed_answers(split: FileSplit, words: list[Word], lang: Transduction) -> 
     return None
 
 
-def _members_only(split: FileSplit, lang: Language) -> FileSplit:
-    """Only members and their prefixes have targets, and the empty string has no position."""
+def _strings_with_targets(split: FileSplit, lang: Language, takes_prefixes: bool) -> FileSplit:
+    """Keeps the strings that have a target after each symbol, which the empty string has not.
+
+    Only members and their prefixes have targets. Of a file with labels of membership, the members
+    are kept, and if the task `takes_prefixes`, so are the non-members that some member starts with.
+    """
     if lang.is_known and not split.targets:
         words = labels.words_of(split, lang)
-        if split.members:
+        if split.members and not takes_prefixes:
             kept = [lang.machine.is_member(word) for word in words]
         else:
             kept = [lang.machine.run(word) is not None for word in words]

@@ -129,7 +129,9 @@ def check_model(model: Adapter, shape: Shape, needs: Visibility) -> None:
         strong.check_independence(needs)
         mild.check_independence(needs)
         forward = functools.partial(_forward, model, train)
-        fault = conventions.output_fault(forward, drawn, rows.tokens, rows.cuts, shape.is_softmax)
+        fault = conventions.output_fault(
+            forward, drawn, layout_of(model), rows.tokens, rows.cuts, shape.is_softmax
+        )
         if fault:
             raise model.refusal(fault)
     mild.check_width()  # This is the last trial of the loop, which is outside training.

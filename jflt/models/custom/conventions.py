@@ -5,6 +5,7 @@ architecture. A sound model may look the same at its initial weights, for exampl
 starts at zero. So a model is refused only for what it does at every one of several random weights.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -18,6 +19,9 @@ Forward = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 _SCALES = (1, -1, 10, -10, 100, -100)  # Weights are multiplied by these, to make logits large.
 _VISIBLE = 1e-3  # A change of this share of the largest logit is certainly more than rounding.
 _ROUNDING = 1e-5  # A change of this share counts as none.
+_MARGIN = (
+    1e-2  # A probability may be moved by this much, as it is to keep it from a logarithm of 0.
+)
 _SYMBOLS = 5  # The longest of the strings below has this many.
 
 # Each string is tried beside its mirror image, in which 0 and 1 have changed places.
@@ -29,6 +33,7 @@ _MIRROR = str.maketrans("01", "10")
 def output_fault(
     forward: Forward,
     weights: Sequence[np.ndarray],
+    layout: Layout,
     tokens: np.ndarray,
     lengths: np.ndarray,
     is_softmax: bool,
@@ -42,6 +47,7 @@ def output_fault(
     Args:
         forward: Runs the model.
         weights: Several flat vectors of random weights.
+        layout: The layout of those vectors.
         tokens: A batch of rows, [batch, time].
         lengths: The number of tokens in each row.
         is_softmax: Whether the task applies one softmax to the columns, and not a sigmoid to each.
@@ -51,15 +57,15 @@ def output_fault(
     """
     lowest, highest = np.inf, -np.inf
     is_real = np.arange(tokens.shape[1]) < lengths[:, None]
-    for params in (scale * drawn for scale in _SCALES for drawn in weights):
+    for params in _enlarged(weights, layout):
         outputs = forward(params, tokens, lengths)[is_real]
         outputs = outputs[np.isfinite(outputs)]
         lowest, highest = outputs.min(initial=lowest), outputs.max(initial=highest)
-        if highest > 1 + _ROUNDING or (lowest < 0 and (highest > _ROUNDING or is_softmax)):
+        if highest > 1 + _MARGIN or (lowest < -_MARGIN and (highest > _MARGIN or is_softmax)):
             return None
-    if lowest >= 0 and highest > 0.5:
+    if lowest >= -_MARGIN and highest > 0.5:
         seen, last_step = "always lie between 0 and 1", "sigmoid or softmax"
-    elif lowest <= highest <= _ROUNDING and not is_softmax:
+    elif lowest <= highest <= _MARGIN and not is_softmax:
         seen, last_step = "are never above 0", "log_softmax or log_sigmoid"
     else:
         return None
@@ -68,6 +74,23 @@ def output_fault(
         f"the weights. It must give logits, to which jflt applies the "
         f"{'softmax' if is_softmax else 'sigmoid'} itself. Remove the final {last_step}."
     )
+
+
+def _enlarged(weights: Sequence[np.ndarray], layout: Layout) -> Iterator[np.ndarray]:
+    """Yields the weights scaled as a whole, and then with one parameter scaled at a time.
+
+    The second kind is for readouts such as a threshold minus a squared distance. They are positive
+    only where the threshold grows and the distance does not.
+    """
+    for scale in _SCALES:
+        for drawn in weights:
+            yield scale * drawn
+    for name, sizes in layout.shapes.items():
+        span = slice(layout.offsets[name], layout.offsets[name] + math.prod(sizes))
+        for scale in (10_000, -10_000):
+            changed = weights[0].copy()
+            changed[span] *= scale
+            yield changed
 
 
 def token_zero_fault(
