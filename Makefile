@@ -3,17 +3,21 @@ VENV ?= .venv
 ARGS ?= --lang=parity --pos=cos
 OLDEST_PYTHON ?= python3.11
 NEWEST_PYTHON ?= python3.13
+PYTEST = $(VENV)/bin/python -m pytest -n auto --maxprocesses 4 --dist worksteal
 BOUNDS ?= .venv-bounds
 BOUNDS_TESTS ?= tests/project/test_smoke.py tests/runs/test_checkpoints.py tests/models/test_foreign_models.py
 
-.PHONY: run test lint gpu-check test-bounds test-lowest test-newest
+.PHONY: run test test-quick lint gpu-check test-bounds test-lowest test-newest
 
 run: $(VENV)/.has-jflt
 	$(VENV)/bin/python -m jflt.main $(ARGS)
 
 test: $(VENV)/.has-dev
 	$(VENV)/bin/python -c "import torch"  # Without it, its tests would be skipped and not fail.
-	$(VENV)/bin/python -m pytest -n auto --maxprocesses 4 --dist worksteal
+	$(PYTEST)
+
+test-quick: $(VENV)/.has-dev
+	$(PYTEST) -m "not slow"
 
 # These try both ends of the versions that pyproject.toml allows, each in a new environment.
 test-bounds: test-lowest test-newest
