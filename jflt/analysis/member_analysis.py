@@ -59,7 +59,7 @@ def analyze_member(run: Run, member: int | None, folder: Path) -> tuple[Record, 
     task = network.task
 
     found = _validation_fields(run, index, network)
-    found["probes"] = _NO_PROBES if task.layout.answering else probe_member(run, index)
+    found["probes"] = probe_member(run, index) if task.language.has_machine else _NO_PROBES
     if tree := induced_tree(network, word_for_figures(run)):
         found["tree"] = tree
 

@@ -47,10 +47,10 @@ def _print_scores(run: "Run", records: list[Record], on_new_bins: bool) -> None:
     has_rules = "trivial" in records[0]
     if has_rules:
         second_score, score_headings = "trivial", ("% strings", "% by a trivial rule")
-    elif run.experiment.task.layout.answering:
-        second_score, score_headings = "token_accuracy", ("% exact", "% tokens")
     else:
-        second_score, score_headings = "token_accuracy", ("% strings", "% positions")
+        wording = run.experiment.task.layout.wording
+        second_score = "token_accuracy"
+        score_headings = (f"% {wording.rows}", f"% {wording.positions}")
     rows = [
         [record["member"], *_cells(record), percent(record[second_score])] for record in records
     ]

@@ -102,7 +102,7 @@ def _export(flags: Flags, lang: Language) -> None:
     settings = {name: flags.get(flag) for name, flag in renamed.items() if flag in flags.given}
     out = flags.get("out")
     file_format = format_for(out, flags.get("format"))
-    if not isinstance(lang, Transduction):
+    if file_format.default_task.suits(lang):
         settings["task"] = file_format.default_task.name
     settings |= flags.among("sampler", *_FOR_FILES)
     experiment = resolve(Config(lang, **settings))
@@ -129,8 +129,7 @@ def _sample(flags: Flags) -> None:
     )
     if len(set(strings)) < len(strings):
         logging.getLogger("jflt").warning(
-            "Too few %s have these lengths, so some repeat.",
-            "inputs" if isinstance(lang, Transduction) else "members",
+            "Too few %s have these lengths, so some repeat.", lang.strings_noun
         )
     if isinstance(lang, Transduction):
         _print_answers(flags, lang, strings)

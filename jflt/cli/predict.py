@@ -4,7 +4,6 @@ The strings are the command's operands, or else the lines of standard input.
 """
 
 import sys
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -21,7 +20,6 @@ from jflt.cli.options import (
 )
 from jflt.tasks.rows import ScoredAt
 from jflt.tasks.task import Prediction, Task
-from jflt.tasks.transduce import Transduce
 
 _VERDICTS = {True: "right", False: "wrong", None: ""}
 
@@ -41,19 +39,19 @@ def _predict(flags: Flags) -> None:
     records = list(map(_record, strings, predictions))
     if as_json:
         output.print_json({"columns": run.columns, "predictions": records})
-    elif isinstance(task, Transduce):
-        _print_answers(records, task)
+    elif predictions[0].positions is None:
+        _print_answers(records, predictions[0].separator)
     else:
         for record, prediction in zip(records, predictions, strict=True):
-            _print_prediction(record, prediction.positions, task)
+            _print_prediction(record, prediction, task)
 
 
 def _record(string: str, prediction: Prediction) -> Record:
     """Returns a prediction as JSON. `expected` and `correct` are None if the run cannot know."""
-    _, probabilities, predicted, expected = prediction
+    predicted, expected = prediction.predicted, prediction.expected
     return {
         "string": string,
-        "probabilities": [_without_nans(row) for row in probabilities.tolist()],
+        "probabilities": [_without_nans(row) for row in prediction.probabilities.tolist()],
         "predicted": predicted,
         "expected": expected,
         "correct": None if expected is None else predicted == expected,
@@ -65,13 +63,12 @@ def _without_nans(values: list[float]) -> list[float | None]:
     return [None if np.isnan(value) else value for value in values]
 
 
-def _print_answers(records: list[Record], task: Transduce) -> None:
-    """Prints a transduction's records as one table, with a row for each input."""
+def _print_answers(records: list[Record], separator: str) -> None:
+    """Prints whole answers as one table, with a row for each input."""
 
     def shown(symbols: tuple[str, ...] | None) -> str:
         if symbols is None:
             return "?"
-        separator = " " if task.language.is_answer_spaced else ""
         return separator.join(symbols) or "(empty)"
 
     rows = [
@@ -81,18 +78,18 @@ def _print_answers(records: list[Record], task: Transduce) -> None:
     output.print_table(("input", "expected", "got", ""), rows, left=4)
 
 
-def _print_prediction(record: Record, positions: Sequence[str], task: Task) -> None:
+def _print_prediction(record: Record, prediction: Prediction, task: Task) -> None:
     """Prints a table for one string, with a row for each scored position."""
     verdict = _VERDICTS[record["correct"]]
     print(f"{record['string']}: {verdict}" if verdict else record["string"])
     is_known = record["expected"] is not None
-    rows = []
-    for index, symbol in enumerate(positions):
+    join, rows = prediction.separator.join, []
+    for index, symbol in enumerate(prediction.positions or ()):
         predicted = record["predicted"][index]
         expected = record["expected"][index] if is_known else ["?"]
         mark = "wrong" if is_known and predicted != expected else ""
         shown = ["nan" if p is None else f"{p:.3f}" for p in record["probabilities"][index]]
-        rows.append([symbol, " ".join(predicted), " ".join(expected), mark, *shown])
+        rows.append([symbol, join(predicted), join(expected), mark, *shown])
     first = "hidden" if task.layout.scored_at is ScoredAt.HIDDEN_SYMBOLS else "after"
     output.print_table((first, "predicted", "expected", "", *task.outputs.names), rows, left=4)
     print()

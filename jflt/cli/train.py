@@ -28,13 +28,6 @@ from jflt.training.ensemble import work_left
 from jflt.training.member import Member
 from jflt.training.selection import Selection
 
-_LEGEND = """\
-selected: the percent of strings with every position right, by their length, at the epoch that was
-chosen on validation. positions: the percent of single positions that are right at that epoch."""
-_ANSWERS_LEGEND = """\
-selected: the percent of answers that match exactly, by the input's length, at the epoch that was
-chosen on validation. tokens: the percent of the answers' tokens that are right at that epoch. No
-true answer is fed back."""
 _ALL_SCORES_LEGEND = """\
 final: the last epoch. best: each bin's best epoch. That is the paper's score, and it flatters the
 model, because it is chosen on the test bins."""
@@ -112,7 +105,7 @@ def _print_result(
     print()
     output.print_table(("to compare with", *bin_headings), _baselines(bins, experiment, published))
 
-    notes = [_ANSWERS_LEGEND if experiment.task.layout.answering else _LEGEND]
+    notes = [experiment.task.layout.wording.legend]
     if all_scores:
         notes.append(_ALL_SCORES_LEGEND)
     if any("not finite" in str(cell) for row in rows for cell in row):
@@ -150,7 +143,7 @@ def _scores_of(
     if all_scores:
         rows["final"] = [shown_score(member["scores"]["final"][split["name"]]) for split in bins]
         rows["best"] = [percent(member["best"][split["number"]]) for split in bins]
-    per_token = "tokens" if experiment.task.layout.answering else "positions"
+    per_token = experiment.task.layout.wording.positions
     rows[per_token] = [percent(score["token_accuracy"]) for score in selected]
     for companion in experiment.companions:
         name = str(companion.language)

@@ -59,10 +59,7 @@ def require_memory(task: Task, strings: int, longest: int) -> None:
 
     They are held as Python tuples, and then as padded arrays with their working copies.
     """
-    if task.layout.scored_at is ScoredAt.ANSWER:
-        target_bytes = 4  # A position has one int32.
-    else:
-        target_bytes = max(len(task.language.alphabet), task.outputs.count)
+    target_bytes = task.layout.target_bytes or max(len(task.language.alphabet), task.outputs.count)
     needed = strings * task.layout.width(longest) * (48 + 4 * target_bytes)
     resources.require_memory(f"{strings:,} strings of up to {longest:,} symbols", needed)
 

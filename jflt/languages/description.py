@@ -21,10 +21,23 @@ from jflt.languages.grammars.parser import as_automaton
 from jflt.languages.grammars.sampler import GrammarMachine
 from jflt.languages.language import Language
 from jflt.languages.machine import Dfa, Machine
-from jflt.languages.transduction import Transduction
 
 # The fields that come from the syntactic monoid.
 _ALGEBRA = ("monoid", "star_free", "dot_depth_at_most_1", "solvable")
+# The fields that come from a language's machine, in the order in which they are shown.
+_MACHINE_FIELDS = (
+    "class",
+    "class_at_most",
+    "regular",
+    "states",
+    "empty",
+    "finite",
+    *_ALGEBRA,
+    "automaton",
+    "graphviz",
+    "prediction",
+    "since",
+)
 _PAPER = "Bhattamishra et al. (2020)"
 NOT_KNOWN = "not known"
 
@@ -70,10 +83,13 @@ def describe(lang: str | Language) -> dict[str, Any]:
     """
     lang = language(lang)
     about = {"lang": lang.name, "description": lang.description, "alphabet": list(lang.alphabet)}
-    facts: dict[str, Any] = dict.fromkeys(("class", "class_at_most", "regular", "states", "empty"))
-    facts |= dict.fromkeys(("finite", *_ALGEBRA, "automaton", "graphviz"))
-    if isinstance(lang, Transduction):
-        return about | facts | dict.fromkeys(("prediction", "since")) | lang.facts
+    theory = _machine_facts(lang) if lang.has_machine else dict.fromkeys(_MACHINE_FIELDS)
+    return about | theory | lang.facts
+
+
+def _machine_facts(lang: Language) -> dict[str, Any]:
+    """Computes as many of `_MACHINE_FIELDS` as the machine allows, and leaves the others None."""
+    facts: dict[str, Any] = dict.fromkeys(_MACHINE_FIELDS)
     if table := _table(lang):
         facts |= _automaton_facts(table.to_dfa())
         if monoid := Monoid.of(table):
@@ -91,11 +107,7 @@ def describe(lang: str | Language) -> dict[str, Any]:
     if lowest != NOT_KNOWN and not facts["regular"]:
         facts["regular"] = False
     facts |= {"class": lowest, "class_at_most": at_most}
-    return (
-        about
-        | facts
-        | {"prediction": _prediction(facts), "since": _later_findings(facts, lang.machine)}
-    )
+    return facts | {"prediction": _prediction(facts), "since": _later_findings(facts, lang.machine)}
 
 
 def _table(lang: Language) -> Table | None:

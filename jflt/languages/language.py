@@ -16,7 +16,7 @@ import operator
 import re
 from collections.abc import Iterable, Mapping
 from random import Random
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from jflt._base import parsing
 from jflt._base.errors import ImpossibleConfigError, UsageError, choose
@@ -104,6 +104,12 @@ class Language:
         definition: What a run stores to rebuild or recognise the language, as JSON data. A built-in
             language has None, because its name is enough.
         further_samplers: Other proposals, by the name that --sampler gives them.
+        output_alphabet: The symbols of the answers to its strings. A language has none.
+        has_machine: Whether a machine defines its strings, so that they have states to probe,
+            a class in the Chomsky hierarchy, and non-members beside them. That holds even if the
+            machine is not at hand (see `is_known`). A subclass whose strings come from elsewhere
+            sets it to False.
+        strings_noun: What messages call the strings that `sample` draws.
 
     Example:
         >>> dyck = jflt.language("dyck-1")
@@ -112,6 +118,10 @@ class Language:
         >>> dyck.encode("(())")
         (0, 0, 1, 1)
     """
+
+    output_alphabet: tuple[str, ...] = ()
+    has_machine: ClassVar[bool] = True
+    strings_noun: ClassVar[str] = "members"
 
     def __init__(
         self,
@@ -264,6 +274,11 @@ class Language:
         """Whether some symbols are longer than a character, so that text needs spaces."""
         return any(len(symbol) > 1 for symbol in self.alphabet)
 
+    @property
+    def all_symbols(self) -> tuple[str, ...]:
+        """Every symbol that a file of its strings, and of any answers, may hold."""
+        return self.alphabet + self.output_alphabet
+
     @functools.cached_property
     def _indices(self) -> dict[str, int]:
         return {symbol: index for index, symbol in enumerate(self.alphabet)}
@@ -312,6 +327,13 @@ class Language:
     def file_columns(self) -> tuple[str, ...]:
         """The names of the label columns in its files, if it is known only from those files."""
         return self.machine.columns if isinstance(self.machine, UnknownMachine) else ()
+
+    # What the commands show.
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """The fields that a subclass adds to those of `describe`."""
+        return {}
 
     # Drawing words.
 

@@ -62,6 +62,9 @@ class Transduction(Language):
         level: The place in the Chomsky hierarchy that its authors give it, if any.
     """
 
+    has_machine = False
+    strings_noun = "inputs"
+
     def __init__(
         self,
         name: str,

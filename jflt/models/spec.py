@@ -60,6 +60,16 @@ class Shape(NamedTuple):
     is_softmax: bool = False
     first_symbol_is_neutral: bool = False
 
+    @property
+    def opening_tokens(self) -> list[int]:
+        """The special tokens that come before the string in every row."""
+        return [self.vocabulary - 1] if self.bos else []
+
+    @property
+    def closing_tokens(self) -> list[int]:
+        """The special tokens that come after the string in every row, and never inside it."""
+        return [self.answering.separator] if self.answering else []
+
 
 class PairWork(NamedTuple):
     """What attention does for each pair of positions, for estimates of time and memory.

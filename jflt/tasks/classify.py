@@ -23,7 +23,7 @@ from jflt.languages.sampling.non_members import TooFewNonMembersError, paired, w
 from jflt.languages.sampling.samplers import Sample, Sampler
 from jflt.tasks.next_symbols import legal_after_each
 from jflt.tasks.objectives import DEFAULT_LOSS, LOSSES, Array, Objective, Outputs, Sigmoids
-from jflt.tasks.rows import RowLayout, ScoredAt, Visibility, Vocabulary
+from jflt.tasks.rows import RowLayout, ScoredAt, Visibility, Vocabulary, Wording
 from jflt.tasks.task import Batch, ModelCalls, Prediction, Task, TaskSettings
 from jflt.tasks.trivial_rules import best_rule
 
@@ -52,7 +52,8 @@ class Classify(Task):
         """The auxiliary losses ask what comes next, so with them a model must be causal."""
         has_auxiliary_losses = isinstance(self.outputs.objective, WithAuxiliaryLosses)
         visibility = Visibility.CAUSAL if has_auxiliary_losses else Visibility.WHOLE_INPUT
-        return RowLayout(self.vocabulary.start_tokens, ScoredAt.END, visibility)
+        wording = Wording(no_output="non-member")
+        return RowLayout(self.vocabulary.start_tokens, ScoredAt.END, visibility, wording=wording)
 
     def sampler(self, window: Window, kind: str) -> Sampler:
         return BalancedSampler(self.language, super().sampler(window, kind))

@@ -15,7 +15,7 @@ wide a row is, which of its positions are scored, and what each position may see
 import dataclasses
 import enum
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -26,6 +26,9 @@ from jflt.languages.answer_lengths import AnswerLength
 from jflt.languages.machine import Word
 
 _START = "^"
+
+# Takes inputs, and gives for each the columns that a model chooses when it reads back its choices.
+Decode = Callable[[Sequence[Word]], list[Word]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -184,8 +187,32 @@ class Answering:
 
 
 @dataclasses.dataclass(frozen=True)
+class Wording:
+    """What tables and reports call the things that a task scores.
+
+    Attributes:
+        rows: The heading of the share of rows in which every scored position is right.
+        positions: The heading of the share of scored positions that are right.
+        legend: Explains both scores under the table of `train`.
+        no_output: Stands for an output in which no column is on.
+    """
+
+    rows: str = "strings"
+    positions: str = "positions"
+    legend: str = (
+        "selected: the percent of strings with every position right, by their length, at the epoch "
+        "that was\nchosen on validation. positions: the percent of single positions that are right "
+        "at that epoch."
+    )
+    no_output: str = "nothing"
+
+
+@dataclasses.dataclass(frozen=True)
 class RowLayout:
     """How a task lays a string out in a row.
+
+    Here a row holds the string and special tokens. A task whose rows hold more has a subclass, as
+    `transduce.py` does.
 
     Attributes:
         special_tokens: How many tokens, such as a start symbol, a row has beside the string's
@@ -195,7 +222,11 @@ class RowLayout:
         shares_prefixes: Whether a string may be computed in the row of a longer one that begins
             with it, which saves work. That needs a causal model, a target after every symbol, and
             targets that do not depend on what follows.
-        answering: Where the answer lies, if one follows the string.
+        answering: Where the answer lies, if one follows the string. This is for the models and
+            decoders that treat an input and its answer differently.
+        target_bytes: The memory that the target of one position takes while words are encoded. It
+            is None if that grows with the columns, as in `Task.targets_of`.
+        wording: What a reader is told that the scores count.
     """
 
     special_tokens: int
@@ -203,12 +234,19 @@ class RowLayout:
     visibility: Visibility = Visibility.CAUSAL
     shares_prefixes: bool = False
     answering: Answering | None = None
+    target_bytes: int | None = None
+    wording: Wording = Wording()
 
     def width(self, symbols: int) -> int:
         """Gives the most tokens in the row of a string with so many symbols."""
-        if self.answering:
-            return self.answering.width(symbols)
         return symbols + self.special_tokens
+
+    def rows(self, words: Sequence[Word], decode: Decode) -> Sequence[Word]:
+        """Gives the tokens, without the start symbol, that a trained model reads for each word.
+
+        `decode` runs the model, and is called only if the model reads back what it writes.
+        """
+        return words
 
     def check_windows(self, windows: Iterable[Window]) -> None:
         """Raises a UsageError if a range of lengths has strings with no position to score."""

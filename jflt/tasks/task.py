@@ -23,9 +23,8 @@ from jflt._base.parsing import Record, Window
 from jflt.languages.language import Language
 from jflt.languages.machine import Word
 from jflt.languages.sampling.samplers import Sampler
-from jflt.languages.transduction import Transduction
 from jflt.tasks.objectives import Outputs
-from jflt.tasks.rows import RowLayout, ScoredAt, Vocabulary, symbol_positions
+from jflt.tasks.rows import Decode, RowLayout, ScoredAt, Vocabulary, symbol_positions
 
 
 class Batch(NamedTuple):
@@ -76,9 +75,6 @@ class TaskSettings:
     recipe_version: int | None = None
 
 
-Decode = Callable[[Sequence[Word]], list[Word]]
-
-
 class ModelCalls(NamedTuple):
     """The two ways in which a task can run a trained model.
 
@@ -97,17 +93,20 @@ class Prediction(NamedTuple):
     """What a model says about one string, beside what is right, in a form for a reader.
 
     Attributes:
-        positions: A name for each scored position, such as the symbol that is read there.
+        positions: A name for each scored position, such as the symbol that is read there. It is
+            None if the output is judged as one whole answer.
         probabilities: [positions, columns].
-        predicted: For each position, the names of the columns that are on. For a transduction it
+        predicted: For each position, the names of the columns that are on. Without `positions` it
             is the symbols of the answer.
         expected: The right value of `predicted`, or None if the language cannot tell.
+        separator: What stands between those names or symbols when they are printed.
     """
 
-    positions: Sequence[str]
+    positions: Sequence[str] | None
     probabilities: np.ndarray
     predicted: Sequence[Any]
     expected: Sequence[Any] | None
+    separator: str = " "
 
 
 class RowScore(NamedTuple):
@@ -143,8 +142,8 @@ class Task(abc.ABC):
 
     @classmethod
     def suits(cls, language: Language) -> bool:
-        """Says whether the task can be set on this language."""
-        return not isinstance(language, Transduction)
+        """Says whether the task can be set on this language. By default it needs a machine."""
+        return language.has_machine
 
     @classmethod
     @abc.abstractmethod

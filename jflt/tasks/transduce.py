@@ -23,12 +23,35 @@ from jflt.languages.language import END, Language
 from jflt.languages.machine import Word
 from jflt.languages.transduction import NoAnswerError, Transduction
 from jflt.tasks.objectives import Outputs, Softmax
-from jflt.tasks.rows import Answering, RowLayout, ScoredAt, Visibility, Vocabulary
-from jflt.tasks.task import Batch, Decode, ModelCalls, Prediction, RowScore, Task, TaskSettings
+from jflt.tasks.rows import Answering, Decode, RowLayout, ScoredAt, Visibility, Vocabulary, Wording
+from jflt.tasks.task import Batch, ModelCalls, Prediction, RowScore, Task, TaskSettings
 
 ANSWERS = {"generate": Visibility.GENERATION, "slots": Visibility.SLOTS}  # `--answer`
 _SEPARATOR = "→"
 _NO_COLUMN = -1  # This stands where a model chose nothing.
+_WORDING = Wording(
+    rows="exact",
+    positions="tokens",
+    legend="""\
+selected: the percent of answers that match exactly, by the input's length, at the epoch that was
+chosen on validation. tokens: the percent of the answers' tokens that are right at that epoch. No
+true answer is fed back.""",
+)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _AnswerLayout(RowLayout):
+    """The layout of rows in which an answer follows the string."""
+
+    answering: Answering
+
+    def width(self, symbols: int) -> int:
+        return self.answering.width(symbols)
+
+    def rows(self, words: Sequence[Word], decode: Decode) -> Sequence[Word]:
+        if self.answering.is_fed_back:
+            return list(map(self.answering.row, words, decode(words)))
+        return list(map(self.answering.row, words))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,11 +85,13 @@ class Transduce(Task):
 
     @functools.cached_property
     def layout(self) -> RowLayout:
-        return RowLayout(
+        return _AnswerLayout(
             self.vocabulary.start_tokens,
             ScoredAt.ANSWER,
             ANSWERS[self.answer],
             answering=self._answering,
+            target_bytes=4,  # `encode` writes a column's number, as one int32.
+            wording=_WORDING,
         )
 
     @property
@@ -125,7 +150,7 @@ class Transduce(Task):
 
     def predict(self, words: Sequence[Word], model: ModelCalls) -> list[np.ndarray]:
         """Gives the probabilities at each position of the answer that the model gives."""
-        probabilities = model.run(self.rows(words, model))
+        probabilities = model.run(self.layout.rows(words, model.decode))
         return [
             row[self.vocabulary.start_tokens + len(word) :]
             for word, row in zip(words, probabilities, strict=True)
@@ -134,13 +159,14 @@ class Transduce(Task):
     def describe(self, words: Sequence[Word], model: ModelCalls) -> list[Prediction]:
         """Compares whole answers, so it names no positions."""
         outputs = zip(words, self.predict(words, model), self.written(words, model), strict=True)
+        separator = " " if self.language.is_answer_spaced else ""
         predictions = []
         for word, probabilities, written in outputs:
             predicted, expected = self.language.answer_symbols(self.answer_in(written)), None
             if self.language.is_known:
                 with contextlib.suppress(NoAnswerError):
                     expected = self.language.answer_symbols(self.language.answers([word])[0])
-            predictions.append(Prediction((), probabilities, predicted, expected))
+            predictions.append(Prediction(None, probabilities, predicted, expected, separator))
         return predictions
 
     def written(self, words: Sequence[Word], model: ModelCalls) -> list[Word]:
@@ -153,12 +179,6 @@ class Transduce(Task):
             chosen = np.where(is_nan, _NO_COLUMN, probabilities.argmax(axis=1))
             written.append(tuple(chosen.tolist()))
         return written
-
-    def rows(self, words: Sequence[Word], model: ModelCalls) -> list[Word]:
-        """Gives the tokens, without the start symbol, that the model reads for each input."""
-        if self._answering.is_fed_back:
-            return list(map(self._answering.row, words, model.decode(words)))
-        return list(map(self._answering.row, words))
 
     def answer_in(self, written: Iterable[int]) -> Word:
         """Cuts the columns that a model chose at END, or where it chose none."""

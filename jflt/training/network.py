@@ -125,9 +125,7 @@ class Network:
 
         These are the word itself, or for a transduction the input, a separator and the answer.
         """
-        if isinstance(self.task, Transduce):
-            return self.task.rows(words, self.calls(words))
-        return words
+        return self.task.layout.rows(words, lambda inputs: self.calls(inputs).decode(inputs))
 
     def activations(self, words: Sequence[Word]) -> list[dict[str, np.ndarray]]:
         """Gives the activations that the model's layers record with Flax's `sow`.

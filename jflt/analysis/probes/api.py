@@ -43,7 +43,7 @@ def probe(run: Run, member: int | None = None) -> dict[str, list[Record]]:
 def probe_member(run: Run, index: int) -> dict[str, list[Record]]:
     """Probes a member's selected weights, with its initial weights as the baseline."""
     network = finite_network(run, index)
-    if network.task.layout.answering:
+    if not network.task.language.has_machine:
         raise UsageError("probes look for a language's machine, and a transduction has none.")
     initial = initial_weights(network.model, run.stored_member(index).seed)
     return probe_network(network, dataclasses.replace(network, params=initial), _probed_words(run))
@@ -52,12 +52,12 @@ def probe_member(run: Run, index: int) -> dict[str, list[Record]]:
 def word_for_figures(run: Run) -> Word:
     """Picks a word that is short enough to label and has many different symbols."""
     task = run.experiment.task
-    if task.layout.answering:  # The start of an input need not be an input, so none is cut.
+    if task.language.has_machine:  # A machine can read any prefix of a live word.
+        words = [word[:_FIGURE_LENGTH] for word in _probed_words(run)]
+    else:  # The start of an input need not be an input, so none is cut.
         inputs = sorted(_shortest_bin(run), key=len)
         short = [word for word in inputs if task.layout.width(len(word)) <= _FIGURE_LENGTH]
         words = short or inputs[:1]
-    else:
-        words = [word[:_FIGURE_LENGTH] for word in _probed_words(run)]
     return max(words, key=lambda word: (len(set(word)), len(word)))
 
 

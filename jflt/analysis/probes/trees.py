@@ -50,10 +50,13 @@ def induced_tree(network: Network, word: Word) -> Record | None:
     (activations,) = network.activations([word])
     names = [name for name in activations if name.endswith("/links")]
     names.sort(key=lambda name: (len(name), name))  # so that layer10 comes after layer9
-    if not names or not word or task.layout.answering:
+    if not names or not word:
         return None
     first = task.vocabulary.start_tokens + 1  # A position holds its link with the one before it.
-    spans = constituents([activations[name][first:, 0] for name in names])
+    links = [activations[name][first:, 0] for name in names]
+    if len(links[0]) != len(word) - 1:  # The row holds more than the word, such as an answer.
+        return None
+    spans = constituents(links)
 
     starts, stops = [start for start, _ in spans], [stop for _, stop in spans]
     text = " ".join(

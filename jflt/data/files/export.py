@@ -79,7 +79,7 @@ def export(task: Task, data: DataSpec, out: str | Path, format: Format) -> list[
     path = parsing.path(out)
     if path.exists() and (format.is_one_file or not path.is_dir() or any(path.iterdir())):
         raise UsageError(f"{path} exists already; choose another --out.")
-    if any(symbol.isspace() for symbol in _symbols(task.language)):
+    if any(symbol.isspace() for symbol in task.language.all_symbols):
         raise UsageError("white space cannot be a symbol in a dataset's files.")
     contents = {
         path / name: "".join(f"{line}\n" for line in lines).encode()
@@ -107,10 +107,6 @@ def _files(task: Task, data: DataSpec, format: Format) -> _Files:
     return {"": format.pairs(lang, list(zip(words, lang.answers(words), strict=True)))}
 
 
-def _symbols(lang: Language) -> tuple[str, ...]:
-    return lang.alphabet + (lang.output_alphabet if isinstance(lang, Transduction) else ())
-
-
 def _labelled(lang: Language, split: Split) -> list[tuple[str, int]]:
     return [(lang.text(word), int(lang.machine.is_member(word))) for word in split.words]
 
@@ -127,7 +123,7 @@ def _csv(task: Task, splits: Splits) -> _Files:
 
 
 def _csv_lines(lang: Language, headings: Sequence[str], rows: Sequence[tuple]) -> list[str]:
-    if any("'" in symbol for symbol in _symbols(lang)):
+    if any("'" in symbol for symbol in lang.all_symbols):
         raise UsageError("in CSV an apostrophe marks a cell as text; export to .jsonl or .txt.")
     return [comma_separated(headings, rows)]
 

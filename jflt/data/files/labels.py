@@ -63,13 +63,14 @@ def words_of(split: FileSplit, lang: Language) -> list[Word]:
 
 def check_kind(corpus: Corpus, lang: Language) -> None:
     """Answers go with a transduction, and every other kind of label with a language."""
-    path, is_transduction = corpus.splits[0].path, isinstance(lang, Transduction)
-    if corpus.has_answers and not is_transduction:
+    path = corpus.splits[0].path
+    if corpus.has_answers and not lang.output_alphabet:
         raise UsageError(
             f"{path} holds inputs with answers, and {lang} is a language; name a transduction or "
             "leave out --lang. For labels of membership give --columns=string=NAME,label=NAME."
         )
-    if is_transduction and not corpus.has_answers and not corpus.splits[0].is_unlabelled:
+    needs_machine = not corpus.has_answers and not corpus.splits[0].is_unlabelled
+    if needs_machine and not lang.has_machine:
         raise UsageError(f"{path} has the labels of a language, and {lang} is a transduction.")
 
 
@@ -112,7 +113,7 @@ def find_non_members(split: FileSplit, lang: Language, takes_prefixes: bool) -> 
 
     If the task `takes_prefixes`, as the state task does, a prefix of a member is no fault.
     """
-    if not split.is_unlabelled or split.withheld or isinstance(lang, Transduction):
+    if not split.is_unlabelled or split.withheld or not lang.has_machine:
         return {}
     machine = lang.machine
     return {

@@ -80,9 +80,7 @@ def _trial_rows(shape: Shape, time: int) -> _TrialRows:
     """Draws rows of `time` tokens, which are the same in every call."""
     answering, places = shape.answering, np.arange(time)
     cuts = np.clip([1, 2, 3, time // 3, time // 2 | 1, time - 1], 1, time, dtype=np.int32)
-    symbols = np.arange(shape.vocabulary, dtype=np.int32)
-    if answering:
-        symbols = np.delete(symbols, answering.separator)
+    symbols = np.delete(np.arange(shape.vocabulary, dtype=np.int32), shape.closing_tokens)
     drawn = np.random.default_rng(0).integers(len(symbols), size=(_ROWS, time), dtype=np.int32)
     tokens, others = symbols[drawn], np.roll(symbols, -1)[drawn]
     if not answering:
@@ -124,7 +122,7 @@ def check_model(model: Adapter, shape: Shape, needs: Visibility) -> None:
         mild = _Trial(model, mild_weights, rows, train)
         strong = _Trial(model, strong_weights, rows, train)
         mild.check_finite()
-        if shape.answering:
+        if shape.closing_tokens:  # A model may count on them, and filler rows have none.
             mild.check_filler()
         strong.check_independence(needs)
         mild.check_independence(needs)
@@ -193,8 +191,7 @@ def _check_token_zero(
     """Refuses a model that takes token 0 for padding, at any weights that training could reach."""
     # Weights that get no gradient keep their initial values in training, and so they do here.
     # PyTorch's `padding_idx` holds an embedding at zero in this way.
-    is_separator = rows.tokens == (shape.answering.separator if shape.answering else -1)
-    bits = np.where(is_separator, rows.tokens, rows.tokens % 2)
+    bits = np.where(np.isin(rows.tokens, shape.closing_tokens), rows.tokens, rows.tokens % 2)
     full = np.full(_ROWS, bits.shape[1], np.int32)
     moves = np.any([_trial_gradient(model, params, bits, full) != 0 for params in drawn], axis=0)
     initial = initial_parameters(model, 0)

@@ -111,7 +111,7 @@ def token_zero_fault(
     Returns:
         The reason to refuse the model, or None if there is none or the rows are too short to tell.
     """
-    start, end = _special_tokens(shape)
+    start, end = shape.opening_tokens, shape.closing_tokens
     special = len(start) + len(end)
     if shape.vocabulary - special < 2 or shape.lengths.longest - special < _SYMBOLS:
         return None
@@ -137,13 +137,6 @@ def token_zero_fault(
     )
 
 
-def _special_tokens(shape: Shape) -> tuple[list[int], list[int]]:
-    """Returns the tokens that the task puts before a string, and those that it puts after it."""
-    start = [shape.vocabulary - 1] if shape.bos else []
-    end = [shape.answering.separator] if shape.answering else []
-    return start, end
-
-
 class _MirrorTrial:
     """Runs a model on a few short strings of the tokens 0 and 1, and on their mirror images."""
 
@@ -151,7 +144,7 @@ class _MirrorTrial:
         self._forward, self._weights, self._vocabulary = forward, weights, shape.vocabulary
         strings = [*_STRINGS, *(string.translate(_MIRROR) for string in _STRINGS)]
         self._row_of = {string: row for row, string in enumerate(strings)}
-        start, end = _special_tokens(shape)
+        start, end = shape.opening_tokens, shape.closing_tokens
         rows = [[*start, *map(int, string), *end] for string in strings]
         self._lengths = np.array([len(row) for row in rows], np.int32)
         width = self._lengths.max()
