@@ -200,12 +200,14 @@ class DeltaNet(Transformer):
 
     def attention(self, p, xs, i):
         count, size = self.options.get("products", 1), len(xs[0]) // self.heads
-        qs, ks, vs = (
-            silu(np.array(depthwise(p[f"{n}_filters"], [dense(p[n], x) for x in xs]))).reshape(
-                len(xs), -1, self.heads, size
-            )
-            for n in ("query", "key", "value")
-        )
+
+        def projections(name):
+            ys = [dense(p[name], x) for x in xs]
+            if self.options.get("convolution", True):
+                ys = depthwise(p[f"{name}_filters"], ys)
+            return silu(np.array(ys)).reshape(len(xs), -1, self.heads, size)
+
+        qs, ks, vs = map(projections, ("query", "key", "value"))
         qs, ks = (own / np.sqrt((own**2).sum(-1, keepdims=True) + 1e-6) for own in (qs, ks))
         read = []
         for h in range(self.heads):

@@ -175,6 +175,7 @@ MODELS: Registry[BuiltIn] = Registry(
             _NEGATIVE_EIGENVALUES,
             options.count("products", 1, most=16),
             Option("gated", False),
+            Option("convolution", True),
         ),
         preset="jflt.models.layers.presets:DELTANET",
     ),

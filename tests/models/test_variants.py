@@ -90,6 +90,7 @@ FAMILY = [
     ("looped", "none", {"loops": 1, "loops_per_symbol": 1}, Visibility.WHOLE_INPUT),
     ("looped", "none", {"loops": 4, "halting": True}, Visibility.CAUSAL),
     ("deltanet", "none", {}, Visibility.CAUSAL),
+    ("deltanet", "none", {"convolution": False, "products": 2}, Visibility.CAUSAL),
     (
         "deltanet",
         "none",

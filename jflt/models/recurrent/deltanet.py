@@ -60,11 +60,14 @@ class DeltaRule(Mixer):
             can then be negative.
         products: The number of updates for each token, each with a separate key, value and beta.
         gated: Whether the decay depends on the input. Otherwise it is 1.
+        convolution: Whether the short convolution is there. Without it, a token reaches later
+            positions only through S, which is what papers on state tracking want to test.
     """
 
     negative_eigenvalues: bool
     products: int
     gated: bool
+    convolution: bool
     uses_cache: ClassVar[bool] = True
 
     @nn.compact
@@ -72,9 +75,9 @@ class DeltaRule(Mixer):
         heads = self.design.heads
         width, batch, time = x.shape
         size = width // heads
-        (queries,) = _unit_length(self._convolved(x, "query", 1))
-        keys = _unit_length(self._convolved(x, "key", self.products))
-        values = self._convolved(x, "value", self.products)
+        (queries,) = _unit_length(self._projected(x, "query", 1))
+        keys = _unit_length(self._projected(x, "key", self.products))
+        values = self._projected(x, "value", self.products)
         betas = nn.sigmoid(self._dense(x, "beta", self.products * heads))
         largest_beta = 2 if self.negative_eigenvalues else 1
         betas = largest_beta * betas.reshape(self.products, heads, 1, batch, time)
@@ -98,11 +101,12 @@ class DeltaRule(Mixer):
     def _dense(self, x: Features, name: str, features: int) -> Features:
         return Dense(features, self.design.preset.query_key_value, False, name=name)(x)
 
-    def _convolved(self, x: Features, name: str, count: int) -> Array:
+    def _projected(self, x: Features, name: str, count: int) -> Array:
         """Computes queries, keys or values, as [count, heads, head size, batch, time]."""
-        filters = Depthwise(_CONVOLUTION_SIZE, name=f"{name}_filters")
-        y = nn.silu(filters(self._dense(x, name, count * len(x))))
-        return y.reshape(count, self.design.heads, -1, *x.shape[1:])
+        y = self._dense(x, name, count * len(x))
+        if self.convolution:
+            y = Depthwise(_CONVOLUTION_SIZE, name=f"{name}_filters")(y)
+        return nn.silu(y).reshape(count, self.design.heads, -1, *x.shape[1:])
 
     def _decay(self, x: Features) -> Float[Array, "heads batch time"]:
         """Returns the share of S that each head keeps: exp(-rate * softplus(W x + bias)), or 1."""
