@@ -13,7 +13,8 @@ Languages
     `counter_machine` and `machine` (with `StatelessMachine`) define new ones, and `transduction`
     defines a `Transduction`, which maps an input to an answer. `END` stands for the end of a
     string among the symbols that may come next. `describe` says what theory knows about a
-    language, and `audit` checks a dataset on disk.
+    language, and `audit` checks a dataset on disk. `token_task` makes a `TokenTask` of any function
+    that draws tokens and their targets.
 
 Training
     A `Config` has one field for each flag of the command line. `train` takes it and returns a
@@ -42,10 +43,12 @@ from jflt._base.errors import UsageError
 from jflt.data.files.audit import audit
 from jflt.languages.custom.languages import counter_machine, dfa, grammar, machine
 from jflt.languages.custom.machines import StatelessMachine
+from jflt.languages.custom.token_tasks import token_task
 from jflt.languages.custom.transductions import transduction
 from jflt.languages.definitions import language
 from jflt.languages.description import describe
 from jflt.languages.language import END, Language
+from jflt.languages.tokens.token_task import TokenTask
 from jflt.languages.transduction import Transduction
 from jflt.runs.config import Config
 from jflt.version import __version__
@@ -72,6 +75,7 @@ __all__ = [
     "Language",
     "Run",
     "StatelessMachine",
+    "TokenTask",
     "Transduction",
     "UsageError",
     "__version__",
@@ -94,6 +98,7 @@ __all__ = [
     "score",
     "sweep",
     "table",
+    "token_task",
     "train",
     "transduction",
 ]

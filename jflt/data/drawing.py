@@ -77,7 +77,7 @@ def _draw(
     # Whatever can be refused is refused before the first string is drawn.
     strings = sum(planned.size for planned in plan)
     require_memory(task, strings, longest=max(planned.window[1] for planned in plan))
-    samplers = [task.sampler(planned.window, data.sampler) for planned in plan]
+    samplers = [task.sampler(each.window, data.sampler).for_split(each.role) for each in plan]
     for planned, sampler in zip(plan, samplers, strict=True):
         sampler.require(planned.size)
 

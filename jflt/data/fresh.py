@@ -120,7 +120,7 @@ class Fresh(_DrawnSource):
         self._has_one_length = self._task.language.defaults.one_length_a_batch
         self.varies_in_width |= self._has_one_length
         self._sampler = functools.lru_cache(maxsize=1_024 if self._has_one_length else 2)(
-            functools.partial(self._task.sampler, kind=draws.sampler)
+            lambda window: self._task.sampler(window, draws.sampler).for_split("train")
         )
 
     def strings_by_step(self) -> Iterator[list[Word]]:

@@ -22,6 +22,7 @@ from jflt._base import text
 from jflt._base.errors import UsageError
 from jflt._base.parsing import Record, Window
 from jflt.languages.machine import Word
+from jflt.languages.tokens.examples import Example, labels_of, with_labels
 from jflt.tasks.classify import Classify
 from jflt.tasks.next_symbols import NextSymbols
 from jflt.tasks.task import Task
@@ -66,6 +67,7 @@ class Split:
         topped_up: How many strings were drawn uniformly after the paper's sampler found no more.
         targets: A file's labels, to use in place of the language's; see `FileLabels`.
         is_fresh: Whether the strings are only a sample of those that fresh batches draw.
+        labels: If the strings are a token task's `Example`s, the labels of all of them end to end.
     """
 
     name: str
@@ -76,11 +78,14 @@ class Split:
     topped_up: int = 0
     targets: np.ndarray | None = None
     is_fresh: bool = False
+    labels: np.ndarray | None = None
 
     @classmethod
     def of(cls, name: str, role: str, window: Window, words: list[Word], **more: Any) -> "Split":
         """Makes a split of these words. `more` gives any of the optional attributes."""
         symbols = np.fromiter(itertools.chain.from_iterable(words), np.int32)
+        if role != OUTSIDE and words and isinstance(words[0], Example):
+            more["labels"] = labels_of(words)
         return cls(name, role, window, symbols, np.array(list(map(len, words)), np.int32), **more)
 
     @classmethod
@@ -93,7 +98,8 @@ class Split:
     def words(self) -> list[Word]:
         symbols = self.symbols.tolist()
         ends = itertools.accumulate(self.lengths.tolist(), initial=0)
-        return [tuple(symbols[start:end]) for start, end in itertools.pairwise(ends)]
+        words = [tuple(symbols[start:end]) for start, end in itertools.pairwise(ends)]
+        return words if self.labels is None else with_labels(words, self.labels)
 
 
 class Splits:
@@ -229,6 +235,7 @@ def _digest(splits: Iterable[Split]) -> str:
         sha.update(split.lengths.astype("<i4").tobytes())
         sha.update(split.symbols.astype("<i4").tobytes())
         sha.update(b"" if split.targets is None else split.targets.tobytes())
+        sha.update(b"" if split.labels is None else split.labels.astype("<i4").tobytes())
     return sha.hexdigest()
 
 

@@ -17,6 +17,7 @@ These find a language and say what is known about it:
 The folders hold the rest:
 
     benchmarks/         the machines and the answers of the built-in languages and transductions
+    tokens/             token tasks, whose strings are drawn together with their targets
     custom/             the functions with which users define languages and transductions in Python
     automata/           finite automata: minimising them, reading regexes and files, their monoids
     grammars/           context-free grammars: their notation, a parser and a sampler

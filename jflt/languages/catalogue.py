@@ -23,6 +23,8 @@ from jflt.languages.language import Defaults, Language
 from jflt.languages.machine import Machine
 from jflt.languages.sampling import proposals
 from jflt.languages.sampling.brackets import sample_brackets
+from jflt.languages.tokens.source import TokenSource
+from jflt.languages.tokens.token_task import built_in
 
 # Where a window holds few members, the paper trains on so many draws, with repeats.
 _DRAWS = 1_000
@@ -246,6 +248,8 @@ _LATER = (
 )
 CATALOGUE = Registry(*_PAPER, *_LATER, *FLARE)
 TRANSDUCTIONS = Registry(*chomsky.TASKS, *huang.TASKS)
+# Each of these has its default parameters. `tokens/source.py` says how to write one.
+TOKEN_TASKS: Registry[TokenSource] = Registry()
 
 # The key is the stem of a name and how many numbers follow it, so `dyck-2-3` has ("dyck", 2). The
 # value is the function that builds the language, and the range that each number must lie in.
@@ -270,9 +274,9 @@ def from_catalogue(name: str) -> Language:
     if (stem, len(numbers)) in FAMILIES and all(re.fullmatch("[0-9]{1,9}", n) for n in numbers):
         return _family_member(stem, *map(int, numbers))
     named: dict[str, Language] = {**CATALOGUE, **TRANSDUCTIONS}
-    if spelled in named:
-        return named[spelled]
-    return named[choose("language", name, named)]
+    if spelled not in named and spelled not in TOKEN_TASKS:
+        spelled = choose("language", name, [*named, *TOKEN_TASKS])
+    return named[spelled] if spelled in named else built_in(TOKEN_TASKS[spelled])
 
 
 @functools.cache

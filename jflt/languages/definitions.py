@@ -29,6 +29,7 @@ from jflt.languages.grammars.notation import read_grammar
 from jflt.languages.grammars.sampler import GrammarMachine
 from jflt.languages.language import Defaults, Language, regular_language
 from jflt.languages.machine import Machine, UnknownMachine, checked_alphabet
+from jflt.languages.tokens import token_task
 from jflt.languages.transduction import stored_transduction
 
 _GRAMMAR_MEGABYTES = 1
@@ -37,7 +38,9 @@ _FILE = re.compile(r"(?is)(?P<path>.*\.(?P<format>att|dot|gv|p?cfg))(:(?P<option
 
 
 def language(
-    name: str | os.PathLike[str] | Language, alphabet: str | Sequence[str] | None = None
+    name: str | os.PathLike[str] | Language,
+    alphabet: str | Sequence[str] | None = None,
+    **parameters: Any,
 ) -> Language:
     """Finds a language by its name, or reads it from its definition.
 
@@ -45,12 +48,14 @@ def language(
         name: A name from the catalogue, `regex:PATTERN`, the path of an `.att`, `.dot` or `.cfg`
             file, `module:name`, or a language, which is returned as it is.
         alphabet: The symbols of a regex, an automaton or a grammar, which are otherwise inferred.
+        **parameters: Those of a built-in token task, such as `pairs=16` for `mqar`.
 
     Returns:
         The language.
 
     Raises:
-        UsageError: The name is unknown, or the definition is malformed or too large.
+        UsageError: The name is unknown, or the definition is malformed or too large, or a
+            parameter is unknown or out of range.
 
     Example:
         >>> jflt.language("tomita-4").accepts("0010")
@@ -67,6 +72,8 @@ def language(
         found = _imported(str(name))
     else:
         found = _built_in(str(name))
+    if parameters:
+        found = found.with_parameters(parameters)
     if symbols and set(symbols) != set(found.alphabet):
         raise UsageError(
             f"{found} has an alphabet of its own; --alphabet is for a regex, or the file of an "
@@ -99,7 +106,7 @@ def _imported(reference: str) -> Language:
     if not isinstance(found, Language):
         raise UsageError(
             f"{reference} is not a language; make one with jflt.dfa, jflt.grammar, "
-            "jflt.counter_machine, jflt.machine or jflt.transduction."
+            "jflt.counter_machine, jflt.machine, jflt.transduction or jflt.token_task."
         )
     return found
 
@@ -189,6 +196,8 @@ def from_stored(stored: Mapping[str, Any]) -> Language:
     if kind == "grammar":
         return grammar_language(name, Grammar.from_stored(stored))
     definition = {key: value for key, value in stored.items() if key not in ("name", "alphabet")}
+    if kind in (token_task.FUNCTION, token_task.FILES):
+        return token_task.stored_token_task(name, alphabet, definition)
     if "output_alphabet" in stored:
         return stored_transduction(name, alphabet, definition)
     machine: Machine

@@ -74,6 +74,8 @@ class Defaults:
 
     def bins_for(self, window: Window) -> tuple[Window, ...]:
         """Returns all bins for a training window, the further ones moved to start where it ends."""
+        if not self.further_bins:
+            return (window,)
         shift = window[1] + 1 - self.further_bins[0][0]
         return window, *((lo + shift, hi + shift) for lo, hi in self.further_bins)
 
@@ -327,6 +329,20 @@ class Language:
     def file_columns(self) -> tuple[str, ...]:
         """The names of the label columns in its files, if it is known only from those files."""
         return self.machine.columns if isinstance(self.machine, UnknownMachine) else ()
+
+    # Parameters, which only the built-in token tasks have.
+
+    @property
+    def changed_parameters(self) -> dict[str, Any]:
+        """The parameters that are not at their defaults, which a run stores as `lang_args`."""
+        return {}
+
+    def with_parameters(self, given: Mapping[str, Any]) -> "Language":
+        """Returns the language with these parameters, or raises `UsageError` if it lacks one."""
+        raise UsageError(
+            f"{self} has no parameters, so leave out {', '.join(given)}. --lang_args is for the "
+            "token tasks that `jflt languages` lists."
+        )
 
     # What the commands show.
 

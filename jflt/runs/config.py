@@ -173,6 +173,9 @@ class Config:
     alphabet: Any = _setting(
         None, "language", _as_given, "of a regex or an automaton's file: abc, or spaced tokens"
     )
+    lang_args: ModelArgs = _setting(
+        (), "data", read_pairs, "name=value, for the parameters that `jflt languages` lists"
+    )
     data: str | None = _setting(None, "data", _path, "a dataset on disk, in place of sampling")
     read_as: str | None = _choice(None, "data", reading.FORMATS, "the format of its files")
     columns: str | None = _setting(
@@ -305,7 +308,9 @@ class Config:
         for name in SETTINGS:
             object.__setattr__(self, name, parse_setting(name, getattr(self, name)))
         if self.lang is not None:
-            object.__setattr__(self, "lang", _parsed_language(self.lang, self.alphabet))
+            found = self.language
+            object.__setattr__(self, "lang", _parsed_language(self.lang, found))
+            object.__setattr__(self, "lang_args", tuple(found.changed_parameters.items()))
         _check_data(self)
         _check_model(self)
         _check_training(self)
@@ -315,10 +320,12 @@ class Config:
         """The language that `lang` names. With `data` alone, only a run's `config` has one."""
         if self.lang is None:
             raise UsageError("this configuration's language is known only once its data is read.")
-        return language(self.lang, self.alphabet)
+        found = language(self.lang, self.alphabet)
+        return found.with_parameters(dict(self.lang_args)) if self.lang_args else found
 
 
 SETTINGS = {field.name: field for field in dataclasses.fields(Config)}
+PAIR_SETTINGS = ("lang_args", "model_args")  # These hold pairs of a name and a value.
 
 
 def parse_setting(name: str, value: Any) -> Any:
@@ -340,8 +347,8 @@ def names_in(*groups: str) -> list[str]:
 
 
 def settings_in(settings: Mapping[str, Any], *groups: str) -> dict[str, Any]:
-    """Picks these groups from a value for each setting, and makes `model_args` a dictionary."""
-    values = {**settings, "model_args": dict(settings["model_args"])}
+    """Picks these groups from a value for each setting, and makes pairs into dictionaries."""
+    values = {**settings, **{name: dict(settings[name]) for name in PAIR_SETTINGS}}
     return {name: values[name] for name in names_in(*groups)}
 
 
@@ -373,16 +380,15 @@ def model_settings(config: Config) -> dict[str, Any]:
     return found
 
 
-def _parsed_language(given: Any, alphabet: Any) -> str | Language:
-    """Checks a language, and returns its name if it is built in and else its definition."""
-    found = language(given, alphabet)
+def _parsed_language(given: Any, found: Language) -> str | Language:
+    """Returns the name of the found language if it is built in, and else its definition."""
     if takes_alphabet(given):
         return str(given)  # A regex or a file stays text, so that `alphabet` can still be replaced.
     return found if found.definition else found.name
 
 
 def _check_data(config: Config) -> None:
-    if config.lang is None and (config.data is None or config.alphabet):
+    if config.lang is None and (config.data is None or config.alphabet or config.lang_args):
         raise UsageError("--lang is required, as in --lang=parity, or else --data alone.")
     for name in ("labels", "validation_split", *reading.FLAGS):
         if getattr(config, name) and config.data is None:

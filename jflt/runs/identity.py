@@ -74,7 +74,7 @@ def differences(stored: dict[str, Any], asked: dict[str, Any]) -> list[str]:
 
 def _without_defaults(values: dict[str, Any]) -> dict[str, Any]:
     def is_default(name: str, value: Any) -> bool:
-        if value == {}:  # This is `model_args` without any option.
+        if value == {}:  # This is `model_args` or `lang_args` without any option.
             return True
         return name in SETTINGS and value in (None, _DEFAULTS[name])
 

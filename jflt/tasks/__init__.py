@@ -16,6 +16,7 @@ Each task has one file:
     state.py            After each symbol, which state has the minimal automaton reached?
     classify.py         Is the whole string a member? `trivial_rules.py` has its baseline.
     transduce.py        What is the answer to this input?
+    tokens.py           What is the target at each position that has one?
     language_model.py   GPT's pretraining.
     masked_lm.py        BERT's pretraining.
     permuted_lm.py      XLNet's pretraining.

@@ -13,10 +13,11 @@ from jflt.tasks.next_symbols import NextSymbols
 from jflt.tasks.permuted_lm import Permuted
 from jflt.tasks.state import StateTracking
 from jflt.tasks.task import Task, TaskSettings
+from jflt.tasks.tokens import Tokens
 from jflt.tasks.transduce import Transduce
 
 TASKS: Registry[type[Task]] = Registry(
-    NextSymbols, StateTracking, Classify, Transduce, LanguageModel, Masked, Permuted
+    NextSymbols, StateTracking, Classify, Transduce, LanguageModel, Masked, Permuted, Tokens
 )
 DEFAULT_TASK = NextSymbols
 

@@ -105,6 +105,8 @@ class ScoredAt(enum.Enum):
     ANSWER = enum.auto()
     # At a few symbols that are hidden from the model. Even the best model is sometimes wrong there.
     HIDDEN_SYMBOLS = enum.auto()
+    # At the positions that each string marks for itself, as in a token task.
+    MARKED = enum.auto()
 
 
 class Visibility(enum.Enum):

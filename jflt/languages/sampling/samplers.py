@@ -66,6 +66,10 @@ class Sampler(abc.ABC):
     def require(self, count: int) -> None:  # noqa: B027 (most samplers have no such limit)
         """Raises `UsageError`, before drawing, if so many words would take too long to label."""
 
+    def for_split(self, role: str) -> "Sampler":
+        """Gives the sampler for "train", "validation" or "test". Most draw all three alike."""
+        return self
+
     @abc.abstractmethod
     def independent(self, count: int, rng: Random) -> list[Word]:
         """Draws `count` words independently, so they repeat at lengths that have few."""

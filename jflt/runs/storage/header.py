@@ -18,7 +18,7 @@ from jflt.data.dataset import Dataset
 from jflt.languages.definitions import from_stored
 from jflt.models.custom.spec import CustomModel
 from jflt.runs import recipe_versions
-from jflt.runs.config import names_in, parse_setting, settings_in, usual_value
+from jflt.runs.config import SETTINGS, names_in, parse_setting, settings_in, usual_value
 from jflt.runs.experiment import Experiment, resolve_stored
 from jflt.runs.identity import identity
 from jflt.training.member import Member
@@ -147,7 +147,8 @@ def with_later_settings(stored: Record) -> Record:
     """Adds the settings that came after these were stored, with the values that fit them."""
     stored = recipe_versions.current_settings(stored)
     later = (name for name in names_in(*STORED_GROUPS) if name not in stored)
-    return stored | _as_read_back({name: usual_value(name) for name in later})
+    usual = settings_in({name: usual_value(name) for name in SETTINGS}, *STORED_GROUPS)
+    return stored | _as_read_back({name: usual[name] for name in later})
 
 
 def _as_read_back(values: Record) -> Record:

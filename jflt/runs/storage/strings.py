@@ -6,6 +6,7 @@ dataset changes. Each split has these arrays:
     NAME.symbols   all its strings end to end, as indices into the alphabet
     NAME.lengths   the length of each string
     NAME.targets   the labels, only if they came from files
+    NAME.labels    only for a token task: each token's target and whether it is scored
 
 An outside split has strings that shaped the weights but are not the run's: those of the source of
 a fine-tuned run, or of another language of `--also`. `config.json` does not describe such splits,
@@ -38,6 +39,8 @@ def write(path: Path, splits: Splits) -> None:
         arrays[f"{name}.lengths"] = split.lengths
         if split.targets is not None:
             arrays[f"{name}.targets"] = split.targets
+        if split.labels is not None:
+            arrays[f"{name}.labels"] = split.labels
     packed = io.BytesIO()
     np.savez_compressed(packed, allow_pickle=False, format=files.FORMAT, **arrays)
     files.write_bytes(path, packed.getvalue())
@@ -88,4 +91,5 @@ def _split(record: Record, arrays: dict[str, np.ndarray]) -> Split:
         record["topped_up"],
         arrays.get(f"{name}.targets"),
         record.get("fresh", False),
+        arrays.get(f"{name}.labels"),
     )

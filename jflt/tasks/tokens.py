@@ -1,0 +1,67 @@
+"""The task of a `TokenTask`: at each position that has a target, name it with a softmax.
+
+For "repeat the first token at the end", the tokens 5 2 7 have the targets -100 -100 5. Only the
+last position is trained on and scored. The strings are `Example`s, which carry their targets, so
+this file only lays those out as a batch.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+
+from jflt.languages.language import Language
+from jflt.languages.machine import Word
+from jflt.languages.tokens.examples import IGNORED, IS_SCORED, TARGET, labels_of
+from jflt.languages.tokens.token_task import TokenTask
+from jflt.tasks.objectives import Outputs, Softmax
+from jflt.tasks.rows import RowLayout, ScoredAt, Vocabulary, symbol_positions
+from jflt.tasks.task import Batch, Prediction, Task, TaskSettings
+
+
+@dataclasses.dataclass(frozen=True)
+class Tokens(Task):
+    """A causal model reads the tokens, and has one column for each target."""
+
+    name = "tokens"
+
+    @classmethod
+    def suits(cls, language: Language) -> bool:
+        return isinstance(language, TokenTask)
+
+    @classmethod
+    def create(cls, language: Language, settings: TaskSettings) -> Self:
+        vocabulary = Vocabulary.of(language.alphabet, settings.bos)
+        return cls(language, vocabulary, Outputs(language.output_alphabet, Softmax()))
+
+    @functools.cached_property
+    def layout(self) -> RowLayout:
+        # A target is one int32, and a string keeps two more for each of its labels.
+        return RowLayout(self.vocabulary.start_tokens, ScoredAt.MARKED, target_bytes=12)
+
+    def targets_of(self, words: Sequence[Word]) -> np.ndarray:
+        labels = labels_of(words)
+        targets = labels[labels[:, IS_SCORED] > 0, TARGET]
+        return (targets[:, None] == np.arange(len(self.outputs.names))).astype(np.uint8)
+
+    def encode(
+        self, words: Sequence[Word], given: np.ndarray | None = None, training: bool = False
+    ) -> Batch:
+        """Training takes every position with a target, and scoring only those that are scored."""
+        labels = labels_of(words)
+        counts = labels[:, TARGET] != IGNORED if training else labels[:, IS_SCORED] > 0
+        tokens, lengths = self.vocabulary.pad(words)
+        is_symbol = symbol_positions(lengths, tokens.shape[1], self.vocabulary.bos)
+        targets, weights = np.zeros_like(tokens), np.zeros(tokens.shape, np.float32)
+        targets[is_symbol] = np.where(counts, labels[:, TARGET], 0)
+        weights[is_symbol] = counts
+        return Batch(tokens, lengths, targets[..., None], weights)
+
+    def _prediction(
+        self, word: Word, positions: Sequence[str], probabilities: np.ndarray
+    ) -> Prediction:
+        """A string that a user gives has no known targets."""
+        predicted = [self.outputs.names_on(row) for row in probabilities]
+        return Prediction(positions, probabilities, predicted, expected=None)
