@@ -26,7 +26,7 @@ from jflt.runs.config import Config, names_in, parse_setting
 from jflt.runs.experiment import Experiment, resolve
 from jflt.runs.storage import files
 from jflt.runs.storage.header import stored_settings
-from jflt.training.selection import bin_accuracies
+from jflt.training.selection import bin_accuracies, scaled
 
 # The `engine` of a result that `score` stored. Its spelling is part of the stored format.
 _EXTERNAL_ENGINE = "elsewhere"
@@ -93,7 +93,10 @@ def score(
     data = {"train_lengths": window, "bins": bins, "sampler": sampler, "data_seed": seed}
     experiment = resolve(Config(lang, targets=examiner.task.settings["targets"], **data))
     dataset = experiment.dataset()
-    scores = {split.name: _scores(examiner, split.words) for split in dataset.splits.scored}
+    scores = {
+        split.name: _scores(examiner, split.words, dataset.chances[split.name])
+        for split in dataset.splits.scored
+    }
     if out is not None:
         result = _as_result(experiment, dataset, scores, str(name), parameters)
         _store(parsing.path(out), result | {"counterexample": found["counterexample"]})
@@ -101,11 +104,16 @@ def score(
     return found | {"bins": [split | scores[split["name"]] for split in tests]}
 
 
-def _scores(examiner: Examiner, words: list[Word]) -> Record:
+def _scores(examiner: Examiner, words: list[Word], chance: float | None) -> Record:
     wrong = examiner.wrong_positions(words)
+    token_accuracy = 1 - float(np.concatenate(wrong).mean())
+    last_accuracy = 1 - float(np.mean([flags[-1] for flags in wrong]))
     return {
         "accuracy": 1 - float(np.mean([flags.any() for flags in wrong])),
-        "token_accuracy": 1 - float(np.concatenate(wrong).mean()),
+        "token_accuracy": token_accuracy,
+        "last_accuracy": last_accuracy,
+        "scaled_accuracy": scaled(token_accuracy, chance),
+        "scaled_last_accuracy": scaled(last_accuracy, chance),
         "loss": None,
     } | not_finite_field(examiner, words, wrong)
 

@@ -18,6 +18,7 @@ from jflt.cli.options import (
     setting_options,
 )
 from jflt.cli.sweeps import print_report
+from jflt.sweeps.scores import SCORES
 from jflt.sweeps.suite import MODEL_SETTINGS, NAMES
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ _HEADING_WIDTH = 15
 _BY = "model,pos,model_args,init_from"
 _VIEW = {
     "score": Option(
-        "accuracy (exact match) or token_accuracy; by default the suite's, or the first"
+        f"{', '.join(SCORES)}; by default the suite's, or the first, which is exact match"
     ),
     "bin": Option(
         "the bin that the table shows, from 0 (the mean of a row's common bins but the shortest)"

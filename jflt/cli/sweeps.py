@@ -17,6 +17,7 @@ from jflt.cli.options import (
 from jflt.cli.output import NOT_FINITE_LEGEND
 from jflt.sweeps.aggregate import DEFAULT_BY, overlap_note, tabulate
 from jflt.sweeps.grid import AXES, expand
+from jflt.sweeps.scores import DEFAULT_SCORE, SCORES
 from jflt.sweeps.table import PROVED, as_cells, readable, readable_members
 
 _HOSTS = ("hosts", "host_index")
@@ -113,7 +114,8 @@ def _table(flags: Flags) -> None:
         form = choose("format", flags.get("format", "text"), _FORMATS)
     by_member, all_scores = flags.switch("members"), flags.switch("all_scores")
     folder = flags.require("run", "sweeps/NAME")
-    records, results = tabulate(folder, flags.get("by", DEFAULT_BY), by_member)
+    score = choose("score", flags.get("score", DEFAULT_SCORE), SCORES)
+    records, results = tabulate(folder, flags.get("by", DEFAULT_BY), by_member, score)
     # JSON and CSV are for programs, so they hold every field, and fractions.
     if form == "json":
         output.print_json({"rows": records, "missing": results.missing})
@@ -130,6 +132,11 @@ def _table(flags: Flags) -> None:
         notes.append(f"Points missing or unfinished: {len(results.missing)}.")
     if not by_member and any(row["not_finite"] for row in records):
         notes.append(NOT_FINITE_LEGEND)
+    if not by_member and score != DEFAULT_SCORE:
+        notes.append(
+            f"{score}: the percent {SCORES[score].title}, in place of `selected`. A dash marks a "
+            "run that was stored without it."
+        )
     worded = readable_members(records, all_scores) if by_member else readable(records, all_scores)
     headings, rows = as_cells(worded)
     if form == "latex":
@@ -170,6 +177,7 @@ TABLE = Command(
     {
         "run": Option("a sweep folder, or any folder of runs"),
         "by": Option("flags to group by", DEFAULT_BY),
+        "score": Option(", ".join(SCORES), DEFAULT_SCORE),
         "members": Option("one row a member, not aggregated", False),
         "format": Option(", ".join(_FORMATS), "text"),
         **ALL_SCORES,

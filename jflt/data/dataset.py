@@ -77,6 +77,17 @@ class Dataset:
         return {name: int(count) for name, count in zip(names, counts, strict=True)}
 
     @functools.cached_property
+    def chances(self) -> dict[str, float | None]:
+        """Gives, for each scored split, the share of positions that a blind guess gets right."""
+        batch, split_numbers = self._scored
+        outputs, chances = self.task.outputs, {}
+        for number, split in enumerate(self.splits.scored):
+            is_scored = (split_numbers == number)[:, None] & (batch.weights > 0)
+            targets = batch.targets[is_scored]
+            chances[split.name] = outputs.objective.chance(len(outputs.names), targets)
+        return chances
+
+    @functools.cached_property
     def baselines(self) -> dict[str, Record]:
         """Gives, for each scored split, what can be scored there without learning the task."""
         batch, split_numbers = self._scored

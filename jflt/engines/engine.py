@@ -33,9 +33,10 @@ class ErrorColumn(enum.IntEnum):
     WRONG_STRINGS = 2  # The strings with any such position.
     # The strings with an output that is not finite at a scored position. These are also wrong.
     NOT_FINITE = 3
+    WRONG_LAST = 4  # The strings whose last scored position is wrong.
     # Above 0 if those outputs may have been spoiled by padding or by another string. Attention
     # masks a position by a weight of 0, and 0 times NaN is NaN.
-    MAYBE_SPOILED = 4
+    MAYBE_SPOILED = 5
 
 
 @dataclasses.dataclass(frozen=True)

@@ -44,7 +44,8 @@ class XlaEngine(Engine):
         # overflows leaves that position finite, and then the string itself is what failed.
         maybe_spoiled = jnp.where(is_finite[:, 0], 0, not_finite)
         sums = losses.sum(axis=-1), wrong.sum(axis=-1), wrong.max(axis=-1)
-        return jnp.stack([*sums, not_finite, maybe_spoiled], axis=-1)
+        wrong_last = jnp.where(is_right, 0, _strings_ending(batch.weights)).sum(axis=-1)
+        return jnp.stack([*sums, not_finite, wrong_last, maybe_spoiled], axis=-1)
 
     def loss_and_gradient(
         self, params: jax.Array, buckets: Sequence[Batch], seed: Any = 0, step: Any = 0
@@ -94,6 +95,15 @@ class XlaEngine(Engine):
             self.objective, logits, batch, written.get(FOR_LOSS), rngs["params"]
         )
         return _weighted(losses, batch.weights), variables
+
+
+def _strings_ending(weights: jax.Array) -> jax.Array:
+    """Counts, at each position [rows, time], the strings that are scored there for the last time.
+
+    The weights 3 0 3 1 1 0 give 0 0 2 0 1 0.
+    """
+    scored_from_here = jax.lax.cummax(weights, axis=1, reverse=True)
+    return scored_from_here - jnp.pad(scored_from_here[:, 1:], ((0, 0), (0, 1)))
 
 
 def _weighted(losses: jax.Array, weights: jax.Array) -> jax.Array:

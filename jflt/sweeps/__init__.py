@@ -12,6 +12,7 @@ Training a sweep:
     evaluation.py  `jflt.evaluate`: scores a finished sweep on further bins
 
 Reading its results:
+    scores.py      lists the scores that a table can show
     records.py     reads run folders into one flat record for each member
     aggregate.py   groups those records, and chooses hyperparameters on validation
     table.py       `jflt.table`: the aggregated rows, and their wording for people

@@ -4,7 +4,8 @@ The members (see records.py) are grouped by some settings, by default the langua
 the positional scheme. Within a group, a *configuration* is one choice of all other hyperparameters,
 and its members differ only in their seeds. A row has two scores:
 
-- `selected` is the mean over the seeds of the configuration that is best on validation.
+- `selected` is the mean over the seeds of the configuration that is best on validation. It is exact
+  match, unless another of `SCORES` is asked for.
 - `paper` follows Bhattamishra et al. (2020): the mean of the five best members, each at its best
   epoch on the test bin. It is chosen on the test strings, and so flatters the model.
 
@@ -27,6 +28,7 @@ from jflt._base.parsing import Record
 from jflt.data.files import reading
 from jflt.runs.config import names_in
 from jflt.sweeps.records import Results, bins_of, read_results
+from jflt.sweeps.scores import DEFAULT_SCORE, SCORES
 
 DEFAULT_BY = ("lang", "model", "pos")
 PAPER_BEST = 5  # The paper averages so many members.
@@ -44,18 +46,23 @@ _ALIASES = {"seeds": "seed", "epochs": "max_epochs", "steps": "max_steps"}
 
 
 def tabulate(
-    folder: str | os.PathLike[str], by: str | Sequence[str], members: bool
+    folder: str | os.PathLike[str],
+    by: str | Sequence[str],
+    members: bool,
+    score: str = DEFAULT_SCORE,
 ) -> tuple[list[Record], Results]:
     """Reads a folder, and returns the rows of `jflt.table` with the results that they come from."""
     names = [
         choose("setting to group by", name, [*_GROUPABLE, *_ALIASES])
         for name in parsing.items("by", by)
     ]
+    score = choose("score", score, SCORES)
     results = read_results(parsing.path(folder))
     warn_of_missing(results)
     if members:
         return results.members, results
-    return aggregate(results.finished(), [_ALIASES.get(name, name) for name in names]), results
+    fields = [_ALIASES.get(name, name) for name in names]
+    return aggregate(results.finished(), fields, score), results
 
 
 def warn_of_missing(results: Results) -> None:
@@ -67,10 +74,10 @@ def warn_of_missing(results: Results) -> None:
         )
 
 
-def aggregate(members: list[Record], by: list[str]) -> list[Record]:
+def aggregate(members: list[Record], by: list[str], score: str = DEFAULT_SCORE) -> list[Record]:
     """Returns a row for each group of members and each test bin. docs/sweeps.md has its fields."""
     by = [*by, *data_columns(members, by)]
-    return [row for group in grouped(members, by) for row in _rows(group, by)]
+    return [row for group in grouped(members, by) for row in _rows(group, by, score)]
 
 
 def data_columns(members: list[Record], by: list[str]) -> list[str]:
@@ -159,14 +166,29 @@ def samples_of(members: list[Record], field: str) -> list[float]:
     return [member[field] for member in members]
 
 
-def _rows(group: list[Record], by: list[str]) -> list[Record]:
+def summary_of(members: list[Record], score: str, number: int) -> Record:
+    """Summarises one of `SCORES` on bin `number` over the members' seeds.
+
+    Returns:
+        Its `mean`, the ends `low` and `high` of its 95% interval, and the `samples`. If any member
+        lacks the score, there are no samples and the others are None, as a mean of only some seeds
+        would mislead.
+    """
+    field = f"{SCORES[score].field}_bin{number}"
+    if any(member[field] is None for member in members):
+        return {"mean": None, "low": None, "high": None, "samples": []}
+    samples = samples_of(members, field)
+    low, high = interval(samples, SCORES[score].least)
+    return {"mean": statistics.fmean(samples), "low": low, "high": high, "samples": samples}
+
+
+def _rows(group: list[Record], by: list[str], score: str) -> list[Record]:
     """Returns one group's rows, from its shortest bin to its longest."""
     chosen, settings = chosen_on_validation(group)
     rows = []
     for number, lengths in bins_of(chosen):
-        scores = [member[f"selected_bin{number}"] for member in chosen]
-        samples = samples_of(chosen, f"selected_bin{number}")
-        low, high = interval(samples)
+        accuracies = [member[f"selected_bin{number}"] for member in chosen]
+        summary = summary_of(chosen, score, number)
         rows.append(
             {name: group[0][name] for name in by}
             | {
@@ -175,12 +197,13 @@ def _rows(group: list[Record], by: list[str]) -> list[Record]:
                 "lengths": lengths,
                 "paper": papers_score(group, number),
                 "runs": len(group),
-                "selected": statistics.fmean(samples),
-                "low": low,
-                "high": high,
+                "score": score,
+                "selected": summary["mean"],
+                "low": summary["low"],
+                "high": summary["high"],
                 "seeds": len(chosen),
                 "data_varied": _varies(chosen, "data_seed"),
-                "passed": statistics.fmean(score >= PASS_ACCURACY for score in scores),
+                "passed": statistics.fmean(value >= PASS_ACCURACY for value in accuracies),
                 "proved": _proved(chosen, number),
                 "constant": _mean(chosen, f"constant_bin{number}"),
                 "trivial": mean_if_all(chosen, f"trivial_bin{number}"),
@@ -229,15 +252,15 @@ def validation_merit(
     return _mean(members, accuracy), -statistics.fmean(losses)
 
 
-def interval(samples: list[float]) -> tuple[float | None, float | None]:
-    """Returns Student's 95% interval for the mean, cut to [0, 1]. One sample has none."""
+def interval(samples: list[float], least: float = 0.0) -> tuple[float | None, float | None]:
+    """Returns Student's 95% interval for the mean, cut to [least, 1]. One sample has none."""
     from scipy.special import stdtrit  # It is slow to import, and `--help` loads this module.
 
     if len(samples) < 2:
         return None, None
     error = statistics.stdev(samples) / math.sqrt(len(samples))
     mean, half = statistics.fmean(samples), float(stdtrit(len(samples) - 1, 0.975)) * error
-    return max(0.0, mean - half), min(1.0, mean + half)
+    return max(least, mean - half), min(1.0, mean + half)
 
 
 class Rule(NamedTuple):
@@ -245,20 +268,23 @@ class Rule(NamedTuple):
 
     Attributes:
         text: Describes the rule in a report.
-        apply: Takes the members, the prefix of the field with their score ("selected" or
-            "tokens"), and a bin's number. It returns None if no member qualifies.
+        apply: Takes the members, the `Score.field` of their score, and a bin's number. It returns
+            None if no member qualifies.
     """
 
     text: str
     apply: Callable[[list[Record], str, int], float | None]
 
 
-def _best_seed(members: list[Record], field: str, number: int) -> float:
-    return max(member.get(f"{field}_bin{number}", 0.0) for member in members)
+def _best_seed(members: list[Record], field: str, number: int) -> float | None:
+    values = (member.get(f"{field}_bin{number}") for member in members)
+    return max((value for value in values if value is not None), default=None)
 
 
 def _fitted_seeds(members: list[Record], field: str, number: int) -> float | None:
-    fitted = [m for m in members if m["selected_bin0"] == 1 and f"{field}_bin{number}" in m]
+    fitted = [
+        m for m in members if m["selected_bin0"] == 1 and m.get(f"{field}_bin{number}") is not None
+    ]
     means = (
         statistics.fmean(member[f"{field}_bin{number}"] for member in same)
         for same in grouped(fitted, CONFIGURATION)

@@ -11,12 +11,13 @@ from jflt._base.parsing import Record
 from jflt._base.text import percent
 from jflt.models.catalogue import has_setting
 from jflt.sweeps.aggregate import DEFAULT_BY, grouped, labels_of
+from jflt.sweeps.scores import DEFAULT_SCORE, SCORES
 
 _BINS = ("shortest bin", "longest bin")
 
 
 def heat_map(rows: list[Record]) -> Figure:
-    """Draws the selected accuracy by language and model, in the shortest and the longest bin."""
+    """Draws the selected score by language and model, in the shortest and the longest bin."""
     cells = _cells(rows)
     languages, models = (sorted(set(names)) for names in zip(*cells, strict=True))
     row_labels = [wrapped(label, 30) for label in languages]
@@ -31,6 +32,8 @@ def heat_map(rows: list[Record]) -> Figure:
         for (language, model), by_bin in cells.items():
             y, x = languages.index(language), models.index(model)
             accuracy = by_bin[index]["selected"]
+            if accuracy is None:  # The run was stored without this score.
+                continue
             values[y, x] = 100 * accuracy
             axes.text(
                 x,
@@ -45,7 +48,9 @@ def heat_map(rows: list[Record]) -> Figure:
         axes.set_yticks(range(len(languages)), row_labels)
         axes.set(title=title, xlabel="model")
     all_axes[0].set(ylabel="language")
-    figure.colorbar(image, ax=all_axes, label="strings right, %")
+    score = rows[0]["score"]
+    label = "strings right" if score == DEFAULT_SCORE else SCORES[score].title
+    figure.colorbar(image, ax=all_axes, label=f"{label}, %")
     return figure
 
 

@@ -23,6 +23,7 @@ from jflt.runs.recipe_versions import CURRENT_RECIPE
 from jflt.runs.storage import evaluations, files, verdicts
 from jflt.runs.storage.results import read_result
 from jflt.sweeps import ledger
+from jflt.sweeps.scores import SCORES
 from jflt.training.selection import validation_of
 
 _OF_A_MEMBER = ("seed", "lr", "params", "epochs", "max_epochs", "status", "selected_epoch")
@@ -137,8 +138,7 @@ def _with_further_bins(members: list[Record]) -> list[Record]:
 def _bin_fields(split: Record, scores: Record) -> Record:
     """Returns a member's fields for one test bin, without their suffix `_binN`."""
     return {
-        "selected": scores.get("accuracy"),
-        "tokens": scores.get("token_accuracy"),
+        **{score.field: scores.get(name) for name, score in SCORES.items()},
         "constant": split["constant"],
         "trivial": split.get("trivial"),
         "name": split["name"],

@@ -26,11 +26,11 @@ from jflt.runs.experiment import Experiment
 from jflt.runs.storage import files
 from jflt.sweeps.aggregate import RULES
 from jflt.sweeps.grid import AXES, Grid, Point, accepted_args, expand
+from jflt.sweeps.scores import DEFAULT_SCORE, SCORES
 
 FOLDER = Path(__file__).parent / "suites"
 NAMES = ("default", "paper", "chomsky", "huang", "flare")
 SIZES = ("small", "full")
-SCORES = ("accuracy", "token_accuracy")
 MODEL_SETTINGS = ("pos", "model_args", "layers", "heads", "d_ffn", "bos", "engine")
 _KEYS = ("format", "version", "score", "rule", "source", "published", "settings", "tasks", *SIZES)
 _PUBLISHED_KEYS = {"lang", "model", "lengths", "percent"}
@@ -181,7 +181,7 @@ def _suite(path: Path, content: Record, size: str | None) -> Suite:
         names=names,
         classes=classes,
         tasks=list(map(_settings, tasks)),
-        score=choose("score", content.get("score", SCORES[0]), SCORES),
+        score=choose("score", content.get("score", DEFAULT_SCORE), SCORES),
         rule=choose("rule", content["rule"], RULES) if "rule" in content else None,
         published=[figure | {"lang": _name_of(settings | figure)} for figure in published],
     )

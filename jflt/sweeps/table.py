@@ -14,6 +14,7 @@ from jflt._base.parsing import Record
 from jflt._base.text import not_finite_remark, percent, window, with_remarks
 from jflt.sweeps.aggregate import DEFAULT_BY, labels_of, tabulate
 from jflt.sweeps.records import failed_bin
+from jflt.sweeps.scores import DEFAULT_SCORE
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -25,7 +26,7 @@ class Table(list[Record]):
     """The list of flat records that `jflt.table` returns. A notebook shows it as a table."""
 
     def figure(self) -> "Figure":
-        """Draws the selected accuracy by language and model, for you to change or to save."""
+        """Draws the selected score by language and model, for you to change or to save."""
         from jflt._base import drawing
         from jflt.sweeps.heat_map import heat_map
 
@@ -42,7 +43,11 @@ class Table(list[Record]):
 
 
 def table(
-    folder: str | os.PathLike[str], *, by: str | Sequence[str] = DEFAULT_BY, members: bool = False
+    folder: str | os.PathLike[str],
+    *,
+    by: str | Sequence[str] = DEFAULT_BY,
+    members: bool = False,
+    score: str = DEFAULT_SCORE,
 ) -> Table:
     """Aggregates the results in a folder. A warning is logged if points are missing.
 
@@ -50,19 +55,21 @@ def table(
         folder: A sweep's folder, any folder of runs, or one run.
         by: The settings to group by. Data settings that vary are added to them.
         members: Whether to give each member's own scores, in place of the groups'.
+        score: What `selected` and its interval measure: "accuracy" for exact match, or another
+            score of docs/scores.md. They are None for a run that was stored without it.
 
     Returns:
         A flat record for each group and bin, or for each member; docs/sweeps.md has the fields.
         The list's method `figure` draws them.
 
     Raises:
-        UsageError: The folder holds no results, or `by` names no setting.
+        UsageError: The folder holds no results, `by` names no setting, or `score` no score.
 
     Example:
         for row in jflt.table("sweeps/first", by="lang,model"):
             print(row["lang"], row["model"], row["lengths"], row["selected"])
     """
-    rows, _ = tabulate(folder, by, members)
+    rows, _ = tabulate(folder, by, members, score)
     return Table(rows)
 
 
@@ -132,9 +139,12 @@ def _readable(row: Record, has_split_names: bool, all_scores: bool) -> Record:
     if all_scores:
         shown["paper"] = percent(row["paper"])
     interval = "-" if row["low"] is None else f"{percent(row['low'])} to {percent(row['high'])}"
+    is_exact_match = row["score"] == DEFAULT_SCORE
     shown |= {
         "runs": row["runs"],
-        "selected": with_remarks(percent(row["selected"]), remarks_on(row)),
+        "selected" if is_exact_match else row["score"]: with_remarks(
+            percent(row["selected"]), remarks_on(row)
+        ),
         "95% interval": interval,
         "seeds": row["seeds"],
         "data": "varied" if row["data_varied"] else "fixed",
@@ -142,8 +152,9 @@ def _readable(row: Record, has_split_names: bool, all_scores: bool) -> Record:
     }
     if row["proved"] is not None:
         shown[PROVED] = percent(row["proved"])
-    shown["constant"] = percent(row["constant"])
-    if row["trivial"] is not None:
+    if is_exact_match:  # The baselines are known only as exact match.
+        shown["constant"] = percent(row["constant"])
+    if is_exact_match and row["trivial"] is not None:
         shown["trivial"] = percent(row["trivial"])
     shown["chosen"] = row["chosen"]
     return shown

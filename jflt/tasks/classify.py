@@ -176,6 +176,9 @@ class WithAuxiliaryLosses(Objective):
     def auxiliary_heads(self) -> int:
         return 2 if self.lm_weight and self.next_weight else 1
 
+    def chance(self, columns: int, targets: np.ndarray) -> float:
+        return self.classifier.chance(columns, targets)
+
     def targets(self, machine: Machine, members: Sequence[Word]) -> np.ndarray:
         """Gives uint8 [the prefixes of all the members, the auxiliary columns]."""
         end = len(machine.alphabet)

@@ -69,6 +69,9 @@ class Head(Objective):
     def logits_are_right(self, logits: Array, targets: Array) -> Array:
         return self.inner.logits_are_right(self._columns(logits), targets)
 
+    def chance(self, columns: int, targets: np.ndarray) -> float | None:
+        return self.inner.chance(columns, targets)
+
     def logits_are_finite(self, logits: Array) -> Array:
         return self.inner.logits_are_finite(self._columns(logits))
 

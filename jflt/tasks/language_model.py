@@ -73,6 +73,10 @@ class NextToken(Objective):
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         return probabilities >= _PROBABLE / probabilities.shape[-1]
 
+    def chance(self, columns: int, targets: np.ndarray) -> float:
+        """The guess tosses a coin for whether each symbol is probable."""
+        return 0.5**columns
+
     def is_right(self, probabilities: np.ndarray, targets: np.ndarray) -> np.ndarray:
         # Only NaN differs from itself. Unlike `np.isnan`, this test also runs under JAX.
         is_number = probabilities == probabilities

@@ -64,6 +64,18 @@ class Objective(abc.ABC):
     def logits_are_right(self, logits: Array, targets: Array) -> Array:
         """Does what `is_right` does under JAX, without rounding to probabilities first."""
 
+    def chance(self, columns: int, targets: np.ndarray) -> float | None:
+        """Gives the share of positions that a blind guess gets right, for scaled accuracy.
+
+        Args:
+            columns: The number of named columns.
+            targets: [positions, ...], the targets of a split's scored positions.
+
+        Returns:
+            A probability, or None if the objective defines no blind guess.
+        """
+        return None
+
     def logits_are_finite(self, logits: Array) -> Array:
         """Says at each position whether every logit is finite. If not, the position is wrong."""
         import jax.numpy as jnp
@@ -158,6 +170,10 @@ class Sigmoids(Objective):
 
         return jnp.where(targets > 0, logits >= 0, logits < 0).all(axis=-1)
 
+    def chance(self, columns: int, targets: np.ndarray) -> float:
+        """The guess tosses a coin for each column."""
+        return 0.5**columns
+
 
 @dataclasses.dataclass(frozen=True)
 class Softmax(Objective):
@@ -200,3 +216,7 @@ class Softmax(Objective):
         import jax.numpy as jnp
 
         return (logits.argmax(axis=-1) == targets[..., 0]) & ~jnp.isnan(logits).any(axis=-1)
+
+    def chance(self, columns: int, targets: np.ndarray) -> float:
+        """The guess picks one column uniformly."""
+        return 1 / columns

@@ -110,10 +110,16 @@ class Prediction(NamedTuple):
 
 
 class RowScore(NamedTuple):
-    """A new score for one row of a batch; see `Task.rescore`."""
+    """A new score for one row of a batch; see `Task.rescore`.
+
+    Attributes:
+        row: The row's index.
+        is_wrong: bool [scored positions], which flags those with a wrong output.
+        is_finite: Whether all the model's outputs were finite.
+    """
 
     row: int
-    wrong_positions: int
+    is_wrong: np.ndarray
     is_finite: bool
 
 

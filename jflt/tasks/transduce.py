@@ -145,7 +145,7 @@ class Transduce(Task):
             is_wrong = self.wrong_positions(written, answer)
             # Decoding stops early only after END, or at an output that is not finite.
             broke_off = len(written) < len(is_wrong) and self.answer_in(written) == written
-            scores.append(RowScore(row, int(is_wrong.sum()), is_finite=not broke_off))
+            scores.append(RowScore(row, is_wrong, is_finite=not broke_off))
         return scores
 
     def predict(self, words: Sequence[Word], model: ModelCalls) -> list[np.ndarray]:

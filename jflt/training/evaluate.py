@@ -3,7 +3,7 @@
 `Scorer` is the loop's evaluation. One compiled program counts the errors in every row, for a whole
 group of members. Two corrections follow on the host: rows that a NaN may have spoiled are scored
 again alone, and a task that generates its answers decodes those that were wrong. The counts are
-then summed into each split's accuracy, token accuracy and loss.
+then summed into each split's accuracies and loss, which docs/scores.md defines.
 
 `score_one` and `predict` run a single member, for the commands that look at a finished run.
 """
@@ -25,7 +25,7 @@ from jflt.tasks.task import Batch, Task
 from jflt.training import decoding
 from jflt.training.devices import Placement, map_members
 from jflt.training.member import finite_or_none
-from jflt.training.selection import Scores
+from jflt.training.selection import Scores, scaled
 
 
 @dataclasses.dataclass(frozen=True)
@@ -140,12 +140,13 @@ class Scorer:
 
         batch, _ = dataset.scored_rows
         failed = errors[:, ErrorColumn.WRONG_STRINGS] > 0
-        for row, wrong_positions, is_finite in task.rescore(words, batch, failed, decode):
+        for row, is_wrong, is_finite in task.rescore(words, batch, failed, decode):
             if not is_finite:
                 errors[row, ErrorColumn.NOT_FINITE] = 1
-            is_wrong = wrong_positions > 0 or errors[row, ErrorColumn.NOT_FINITE] > 0
-            errors[row, ErrorColumn.WRONG_POSITIONS] = wrong_positions
-            errors[row, ErrorColumn.WRONG_STRINGS] = is_wrong
+            has_failed = is_wrong.any() or errors[row, ErrorColumn.NOT_FINITE] > 0
+            errors[row, ErrorColumn.WRONG_POSITIONS] = is_wrong.sum()
+            errors[row, ErrorColumn.WRONG_STRINGS] = has_failed
+            errors[row, ErrorColumn.WRONG_LAST] = is_wrong[-1]
 
     def _params_of(self, member: int, params: Any) -> jax.Array:
         """Gives one member's flat parameters, on one device."""
@@ -195,10 +196,16 @@ def _scores_by_split(columns: int, dataset: Dataset, errors: np.ndarray) -> Scor
     for number, split in enumerate(dataset.splits.scored):
         strings, positions = len(split.lengths), dataset.positions[split.name]
         totals = errors[split_of_row == number].sum(axis=0, dtype=np.float64).tolist()
-        loss, wrong_positions, wrong_strings, not_finite, _ = totals
+        loss, wrong_positions, wrong_strings, not_finite, wrong_last, _ = totals
+        token_accuracy = (positions - wrong_positions) / positions
+        last_accuracy = (strings - wrong_last) / strings
+        chance = dataset.chances[split.name]
         scores[split.name] = {
             "accuracy": (strings - wrong_strings) / strings,
-            "token_accuracy": (positions - wrong_positions) / positions,
+            "token_accuracy": token_accuracy,
+            "last_accuracy": last_accuracy,
+            "scaled_accuracy": scaled(token_accuracy, chance),
+            "scaled_last_accuracy": scaled(last_accuracy, chance),
             "loss": finite_or_none(loss / positions / terms),
         }
         if not_finite:

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-# One evaluation, by split: the validation split first, and then the test bins. Each has `accuracy`,
-# `token_accuracy` and `loss`, which is None if it was not finite. If some of its strings had an
-# output that was not finite, it also has `not_finite`, which is the fraction of such strings.
+# One evaluation, by split: the validation split first, and then the test bins. Each has the
+# accuracies of docs/scores.md, and `loss`, which is None if it was not finite. If some strings had
+# an output that was not finite, it also has `not_finite`, which is the fraction of such strings.
 Scores = dict[str, dict[str, float | None]]
 
 METRICS = ("accuracy", "token_accuracy", "loss")
@@ -86,6 +86,14 @@ class Selection:
 def validation_of(scores: Scores) -> dict[str, Any]:
     """Gives the validation split's scores. It comes first, whatever a dataset calls it."""
     return next(iter(scores.values()), {})
+
+
+def scaled(accuracy: float, chance: float | None) -> float | None:
+    """Maps an accuracy to 0 at `chance` and to 1 when it is perfect.
+
+    It gives None if chance is not defined, or if even a blind guess is always right.
+    """
+    return None if chance is None or chance == 1 else (accuracy - chance) / (1 - chance)
 
 
 def bin_accuracies(scores: Scores) -> list[float]:

@@ -107,10 +107,14 @@ def test_scores_equal_a_naive_count(train, engine, lang):
             for s, output in zip(strings, run.predict(strings, weights="final"), strict=True)
         ]
         right = [(np.abs(miss) < 0.5).all(axis=1) for miss in misses]
+        last, chance = np.mean([positions[-1] for positions in right]), 0.5 ** len(run.columns)
         assert run.result["members"][0]["scores"]["final"][split.name] == pytest.approx(
             {
                 "accuracy": np.mean([positions.all() for positions in right]),
                 "token_accuracy": np.concatenate(right).mean(),
+                "last_accuracy": last,
+                "scaled_accuracy": (np.concatenate(right).mean() - chance) / (1 - chance),
+                "scaled_last_accuracy": (last - chance) / (1 - chance),
                 "loss": np.square(np.concatenate(misses)).mean(),
             },
             abs=1e-6,

@@ -23,7 +23,8 @@ from jflt.runs.run import Run
 from jflt.runs.storage import files
 from jflt.sweeps import aggregate
 from jflt.sweeps.records import Results, read_results
-from jflt.sweeps.suite import SCORES, require_unmixed, suite_in
+from jflt.sweeps.scores import DEFAULT_SCORE, SCORES
+from jflt.sweeps.suite import require_unmixed, suite_in
 
 # By default, members that differ in one of these settings count as different models.
 BY = ("model", "pos", "model_args", "init_from")
@@ -37,7 +38,7 @@ class View:
 
     Attributes:
         by: The settings that tell models apart.
-        score: "accuracy" or "token_accuracy". None is the first of these.
+        score: A key of `SCORES`. None is exact match.
         bin_number: The bin that the table shows, or None for the mean of all but the shortest.
         stored: The entries of the stored baselines that stand beside the runs.
         evidence: Whether to look for each entry's counterexample or proof.
@@ -94,7 +95,8 @@ def compare(
         folders: Runs, their folders, or the folders of sweeps. The first model leads the report.
         out: Where the files go.
         by: The settings that tell models apart. Any other is chosen on validation.
-        score: "accuracy" for exact match, or "token_accuracy".
+        score: "accuracy" for exact match, or another score of docs/scores.md, such as
+            "token_accuracy", "last_accuracy" or "scaled_accuracy".
         bin: The bin that the table shows, by default the mean of all but the shortest.
         against: For folders of the default suite, the stored baselines: "main" (the default),
             "all", "none", or names of models.
@@ -197,7 +199,7 @@ def compare_results(
     published = list(suite.get("published", ())) if suite else []
     for item in trained:
         published += item.published
-    table = ScoreTable(entries, view.score or SCORES[0], view.bin_number)
+    table = ScoreTable(entries, view.score or DEFAULT_SCORE, view.bin_number)
     return output.write(table, out, suite, published, results.missing, view.all_scores)
 
 

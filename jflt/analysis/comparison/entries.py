@@ -7,7 +7,6 @@ seeds on each test bin. Entries are plain dictionaries, because they are returne
 """
 
 import dataclasses
-import statistics
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -24,6 +23,7 @@ from jflt.runs.storage.folder import RunFolder
 from jflt.sweeps import aggregate
 from jflt.sweeps.aggregate import RULES
 from jflt.sweeps.records import Results, bins_of
+from jflt.sweeps.scores import SCORES
 
 # The classes of languages, in the order in which a table lists them.
 CLASSES = (
@@ -35,8 +35,6 @@ CLASSES = (
     "context-free",
     "context-sensitive",
 )
-# Each score, and the name under which a member's record has it.
-FIELDS = {"accuracy": "selected", "token_accuracy": "tokens"}
 _PAPER = "Bhattamishra, Ahuja and Goyal (2020), arXiv 2009.11264"
 
 
@@ -121,12 +119,12 @@ def _entry_of(
             "lengths": list(parsing.window("bins", lengths, shortest=0)),
             "split": best[f"name_bin{number}"],
         }
-        for score, field in FIELDS.items():
-            record[score] = _summary(chosen, f"{field}_bin{number}")
+        for score in SCORES:
+            record[score] = aggregate.summary_of(chosen, score, number)
         for field in ("constant", "trivial", "shared", "not_finite"):
             record[field] = aggregate.mean_if_all(chosen, f"{field}_bin{number}")
         if rule := suite.get("rule"):
-            record["by_rule"] = RULES[rule].apply(group, FIELDS[suite["score"]], number)
+            record["by_rule"] = RULES[rule].apply(group, SCORES[suite["score"]].field, number)
         bins.append(record)
     entry = {
         "lang": lang,
@@ -157,13 +155,6 @@ def _steps_taken(members: list[Record], results: Results) -> list[int]:
         return []
     trained = {point: RunFolder(folder).members() for point, folder in folders.items()}
     return [trained[member["point"]][member["member"]].step for member in members]
-
-
-def _summary(members: list[Record], field: str) -> Record:
-    """Returns a score's mean over the seeds, its 95% interval, and the seeds' scores."""
-    samples = aggregate.samples_of(members, field)
-    low, high = aggregate.interval(samples)
-    return {"mean": statistics.fmean(samples), "low": low, "high": high, "samples": samples}
 
 
 def class_of(lang: object) -> str:

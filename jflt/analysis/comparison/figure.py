@@ -9,7 +9,8 @@ from matplotlib.ticker import NullLocator
 
 from jflt._base.drawing import COLOURS, panels, wrapped
 from jflt._base.parsing import Record
-from jflt.analysis.comparison.score_table import SCORE_NAMES, ScoreTable
+from jflt.analysis.comparison.score_table import ScoreTable
+from jflt.sweeps.scores import SCORES
 
 _MARKERS, _DASHES = "osD^vPX<>", ("-", "--", ":", "-.")
 _COLUMNS = 4
@@ -26,7 +27,7 @@ def length_curves(table: ScoreTable) -> Figure:
     for number, (axes, lang) in enumerate(zip(all_axes, langs, strict=True)):
         _draw_language(axes, table, lang, styles)
         if number % _COLUMNS == 0:
-            axes.set_ylabel(f"{SCORE_NAMES[table.score]}, %")
+            axes.set_ylabel(wrapped(f"{SCORES[table.score].title}, %", 24, 2))
 
     drawn = {name for lang in langs for name, entry in table.row(lang).items() if entry["bins"]}
     drawn_styles = {model: style for model, style in styles.items() if model in drawn}
@@ -54,20 +55,24 @@ def _draw_language(axes: Axes, table: ScoreTable, lang: str, styles: dict[str, R
     opacity = min(0.12, 0.7 / len(table.models))
     ticks = set()
     for model in reversed(models):  # The first model is drawn last, on top of the others.
-        ends = [max(1, record["lengths"][1]) for record in entries[model]["bins"]]
-        scores = [record[table.score] for record in entries[model]["bins"]]
+        bins = [record for record in entries[model]["bins"] if table.samples(record)]
+        ends = [max(1, record["lengths"][1]) for record in bins]
+        scores = [record[table.score] for record in bins]
         low = [100 * min(score["samples"]) for score in scores]
         high = [100 * max(score["samples"]) for score in scores]
         axes.fill_between(ends, low, high, color=styles[model]["color"], alpha=opacity, linewidth=0)
         axes.plot(ends, [100 * score["mean"] for score in scores], **styles[model])
         ticks.update(ends)
-    axes.set(xscale="log", ylim=(-4, 104), xlabel="length")
+    # The panels share this axis, and a scaled score may lie below 0.
+    every_bin = (record for entry in table.entries for record in entry["bins"])
+    lowest = min([0.0, *(sample for record in every_bin for sample in table.samples(record))])
+    axes.set(xscale="log", ylim=(100 * lowest - 4, 104), xlabel="length")
 
     title = f"{wrapped(lang, 30, 2)}\n({wrapped(entries[models[0]]['class'], 28, 1)})"
     if cautions := table.cautions(lang):
         title += f"\n{wrapped(', '.join(cautions), 30, 3)}"
     axes.set_title(title, size=8.5)
-    shown = sorted(ticks)[:: math.ceil(len(ticks) / _MAX_TICKS)]
+    shown = sorted(ticks)[:: math.ceil(len(ticks) / _MAX_TICKS) or 1]
     axes.set_xticks(shown, list(map(str, shown)))
     axes.xaxis.set_minor_locator(NullLocator())
 

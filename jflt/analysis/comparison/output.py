@@ -15,16 +15,16 @@ from jflt._base import drawing, tables
 from jflt._base.parsing import Record
 from jflt._base.text import window
 from jflt.analysis.comparison import figure
-from jflt.analysis.comparison.entries import FIELDS
 from jflt.analysis.comparison.score_table import ENDINGS, Block, ScoreTable, name_of, sentences
 from jflt.analysis.reports import pages
 from jflt.runs.storage import files
 from jflt.sweeps.aggregate import RULES
+from jflt.sweeps.scores import SCORES
 from jflt.sweeps.suite import title_of
 
 # The columns of table.csv, in groups.
 _ENTRY_COLUMNS = ("lang", "class", "model", "stored", "task", "params", "chosen", "skipped")
-_SCORE_COLUMNS = [(score, part) for score in FIELDS for part in ("mean", "low", "high")]
+_SCORE_COLUMNS = [(score, part) for score in SCORES for part in ("mean", "low", "high")]
 _BIN_COLUMNS = ("constant", "trivial", "shared", "by_rule", "split", "in_table", "not_finite")
 _TRAINING_COLUMNS = ("least_steps", "most_steps", "unequal_steps", *ENDINGS, "recipe_version")
 
@@ -138,14 +138,14 @@ def _markdown_block(block: Block) -> str:
 
 
 def _csv(entries: Sequence[Record]) -> str:
-    """Returns a line for each bin of each entry, with both scores as fractions."""
+    """Returns a line for each bin of each entry, with every score as fractions."""
     bin_headings = ["lengths", *map("_".join, _SCORE_COLUMNS), *_BIN_COLUMNS]
     rows = []
     for entry in entries:
         first = [*(entry[name] for name in _ENTRY_COLUMNS), len(entry["seeds"])]
         last = _training_cells(entry)
         for record in entry["bins"]:
-            scores = [record[score][part] for score, part in _SCORE_COLUMNS]
+            scores = [record.get(score, {}).get(part) for score, part in _SCORE_COLUMNS]
             others = map(record.get, _BIN_COLUMNS)
             rows.append([*first, window(record["lengths"]), *scores, *others, *last])
         if not entry["bins"]:  # A skipped task still gets a line, with its reason.

@@ -17,9 +17,9 @@ from jflt._base.parsing import Record
 from jflt._base.text import not_finite_remark, percent, window, with_remarks
 from jflt.analysis.comparison.entries import CLASSES
 from jflt.sweeps.aggregate import interval
+from jflt.sweeps.scores import SCORES
 
 MARGIN = 0.05  # A model is ahead of another if its mean is higher by more than this.
-SCORE_NAMES = {"accuracy": "exact match", "token_accuracy": "token accuracy"}
 STORED = "†"  # It marks the name of a stored baseline.
 # The statuses of a member that did not train to its end, each with the table's words for it.
 ENDINGS = {"stopped": "stopped early", "stalled": "stalled", "diverged": "diverged"}
@@ -34,13 +34,17 @@ _MODELS_PER_BLOCK, _ROWS_PER_BLOCK = 8, 36  # These fit a terminal, and a printe
 
 
 class Cell(NamedTuple):
-    """One model's score on one language: the mean over its seeds, and each seed's score."""
+    """One model's score on one language: the mean over its seeds, and each seed's score.
+
+    `least` is the lowest value that the score can have.
+    """
 
     mean: float
     samples: list[float]
+    least: float = 0.0
 
     def __str__(self) -> str:
-        low, high = interval(self.samples)
+        low, high = interval(self.samples, self.least)
         bounds = "" if low is None or high is None else f" [{100 * low:.0f}, {100 * high:.0f}]"
         return percent(self.mean) + bounds
 
@@ -81,7 +85,7 @@ class ScoreTable:
 
     Attributes:
         entries: One for each cell, as `entries.py` makes them.
-        score: "accuracy" or "token_accuracy".
+        score: A key of `SCORES`.
         bin_number: The bin that the cells show, counted from 0 by length. If it is None, a cell is
             the mean over the bins that its whole row has, apart from the shortest.
     """
@@ -118,10 +122,18 @@ class ScoreTable:
     # The scores.
 
     def cell(self, entry: Record) -> Cell | None:
-        """Returns an entry's score, or None if it has none of the bins that its row shows."""
-        by_bin = [record[self.score]["samples"] for record in self._shown_bins(entry)]
+        """Returns an entry's score, or None if it lacks the score or the bins of its row."""
+        by_bin = [self.samples(record) for record in self._shown_bins(entry)]
+        if not all(by_bin):
+            return None
         by_seed = [statistics.fmean(scores) for scores in zip(*by_bin, strict=True)]
-        return Cell(statistics.fmean(by_seed), by_seed) if by_seed else None
+        return (
+            Cell(statistics.fmean(by_seed), by_seed, SCORES[self.score].least) if by_seed else None
+        )
+
+    def samples(self, record: Record) -> list[float]:
+        """Returns the seeds' scores on one bin of an entry, or none if it lacks the score."""
+        return record.get(self.score, {}).get("samples", [])
 
     def with_what_is_shown(self, entry: Record) -> Record:
         """Adds `in_table` to each of an entry's bins, and `unequal_steps` to the entry."""
@@ -249,13 +261,15 @@ class ScoreTable:
         else:
             where = f"on bin {self.bin_number}, counted from 0 by length"
         notes = [
-            f"Percent {SCORE_NAMES[self.score]}, {where}: the mean over seeds, with its 95% "
+            f"Percent {SCORES[self.score].title}, {where}: the mean over seeds, with its 95% "
             "interval. Settings and epochs are chosen on validation alone."
         ]
         if self.score == "accuracy":
             notes.append("constant: the best output that never changes.")
         if any(entry["skipped"] for entry in self.entries):
             notes.append("n/a: the model cannot take the task.")
+        if any(not self.samples(record) for entry in self.entries for record in entry["bins"]):
+            notes.append("-: the run was stored without this score.")
         if any(entry["stored"] for entry in self.entries):
             notes.append(f"{STORED}: a stored baseline.")
         if any(map(self._is_seen, self.langs)):

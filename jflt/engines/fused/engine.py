@@ -75,12 +75,12 @@ class FusedEngine(Engine):
         return self._call("jflt_logits", result, params, (tokens, lengths))
 
     def errors(self, params: jax.Array, batch: Batch) -> jax.Array:
-        result = _floats(len(batch.tokens), len(ErrorColumn) - 1)  # It has no MAYBE_SPOILED.
+        result = _floats(len(batch.tokens), len(ErrorColumn))
         objective = descriptions.describe_objective(self.objective)
         errors = self._call("jflt_errors", result, params, batch, objective=objective)
         # The kernel lays strings end to end, so any failure may have come from a neighbour.
-        maybe_spoiled = errors[:, ErrorColumn.NOT_FINITE, None]
-        return jnp.concatenate([errors, maybe_spoiled], axis=-1)
+        # Until here the last column has been its working space.
+        return errors.at[:, ErrorColumn.MAYBE_SPOILED].set(errors[:, ErrorColumn.NOT_FINITE])
 
     def loss_and_gradient(
         self, params: jax.Array, buckets: Sequence[Batch], seed: Any = 0, step: Any = 0

@@ -104,15 +104,21 @@ struct Objective {
   float smoothing;  // the share of a softmax's target that is spread over all columns
 };
 
-// The scores of one string. These are the first four `ErrorColumn`s of engines/engine.py.
+// The scores of one string. The first five are the first `ErrorColumn`s of engines/engine.py.
 struct Errors {
   float loss;
   float wrong_positions;
   float wrong_strings;  // the greatest weight of a wrong position
   float not_finite;     // the greatest weight of a position with a logit that is not finite
+  float wrong_last;     // the strings whose last scored position is wrong
+  float was_wrong;      // 1 if the latest scored position was wrong, and otherwise 0
 
-  // Counts one position. Its loss has been multiplied by its weight already.
-  void add(float position_loss, float weight_if_wrong, float weight_if_not_finite) {
+  // Counts the string's next position. Its loss has been multiplied by its weight already.
+  void add(float weight, float position_loss, float weight_if_wrong, float weight_if_not_finite) {
+    if (weight == 0.0f) return;
+    // For the `weight` strings that are scored here, the previous position was not the last.
+    wrong_last += weight_if_wrong - was_wrong * weight;
+    was_wrong = weight_if_wrong > 0.0f;
     loss += position_loss;
     wrong_positions += weight_if_wrong;
     if (weight_if_wrong > wrong_strings) wrong_strings = weight_if_wrong;

@@ -65,7 +65,7 @@ class Sigmoids {
     for (const Pack::String string : pack.strings) {
       Errors sums = {};
       pack.for_positions(string, 0, [&](int row, int, size_t) {
-        sums.add(losses[row], wrong[row], not_finite[row]);
+        sums.add(weights_[row], losses[row], wrong[row], not_finite[row]);
       });
       errors[string.index] = sums;
     }

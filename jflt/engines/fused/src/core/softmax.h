@@ -57,7 +57,7 @@ class Softmax {
     }
     int row = 0;
     for (const auto [string, place] : selection_.positions()) {
-      errors[string].add(losses[row], wrong[row], not_finite[row]);
+      errors[string].add(weights_[row], losses[row], wrong[row], not_finite[row]);
       ++row;
     }
   }

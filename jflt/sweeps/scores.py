@@ -1,0 +1,33 @@
+"""The scores that `table`, `compare` and suites can show.
+
+`training/evaluate.py` computes them, and a run stores them by name for each split. To offer a new
+one, compute it there and list it in `SCORES`. A run that was stored without a score has None for
+it, which tables leave blank. docs/scores.md defines each of them.
+"""
+
+from typing import NamedTuple
+
+
+class Score(NamedTuple):
+    """How one score is held and shown. Higher is better, and 1 is perfect.
+
+    Attributes:
+        field: Its name in a member's flat record, before the suffix `_binN`.
+        title: What captions and figures call it.
+        least: The lowest value that it can have, at which a confidence interval is cut.
+    """
+
+    field: str
+    title: str
+    least: float = 0.0
+
+
+# A key is what `--score` calls the score, and its name in a run's results.
+SCORES = {
+    "accuracy": Score("selected", "exact match"),
+    "token_accuracy": Score("tokens", "token accuracy"),
+    "last_accuracy": Score("last", "accuracy at the last position"),
+    "scaled_accuracy": Score("scaled", "scaled accuracy", least=-1.0),
+    "scaled_last_accuracy": Score("scaled_last", "scaled accuracy at the last position", -1.0),
+}
+DEFAULT_SCORE = "accuracy"
