@@ -156,22 +156,23 @@ class Transformer:
         return q @ k / root, v
 
 
-def _elman(p, xs):
+def _elman(p, xs, relu=False):
     h = np.zeros(len(p["hidden_kernel"]))
     for x in xs:
-        yield (h := np.tanh(dense(p["input"], x) + h @ p["hidden_kernel"] + p["hidden_bias"]))
+        z = dense(p["input"], x) + h @ p["hidden_kernel"] + p["hidden_bias"]
+        yield (h := np.maximum(z, 0) if relu else np.tanh(z))
 
 
-def _lstm_states(p, xs, h=None, c=0):
+def _lstm_states(p, xs, h=None, c=0, forget_bias=0):
     h = np.zeros(len(p["hidden_kernel"])) if h is None else h
     for x in xs:
         i, f, g, o = np.split(dense(p["input"], x) + h @ p["hidden_kernel"] + p["hidden_bias"], 4)
-        c = sigmoid(f) * c + sigmoid(i) * np.tanh(g)
+        c = sigmoid(f + forget_bias) * c + sigmoid(i) * np.tanh(g)
         yield (h := sigmoid(o) * np.tanh(c)), c
 
 
-def _lstm(p, xs):
-    return (h for h, _ in _lstm_states(p, xs))
+def _lstm(p, xs, forget_bias=0):
+    return (h for h, _ in _lstm_states(p, xs, forget_bias=forget_bias))
 
 
 def _gru(p, xs):
@@ -195,11 +196,11 @@ def _diagonal(p, xs, negative_eigenvalues=False):
 CELLS = {"rnn": _elman, "lstm": _lstm, "gru": _gru, "ssm": _diagonal}
 
 
-def recurrent(params, kind, tokens, **options):
+def recurrent(params, kind, tokens, readout_relu=False, **options):
     xs = np.eye(len(params["layer0"]["input"]["kernel"]))[tokens]
     for name in sorted(params.keys() - {"readout"}):
         xs = list(CELLS[kind](params[name], xs, **options))
-    return np.array([dense(params["readout"], x) for x in xs])
+    return np.array([dense(params["readout"], relu(x) if readout_relu else x) for x in xs])
 
 
 def softmax(scores):

@@ -267,30 +267,34 @@ def cnn(params, tokens, kernel_size):
     return np.array([dense(params["readout"], x) for x in xs])
 
 
-def with_memory(params, tokens, cell_size, tape_size=None, jump=None):
+def with_memory(params, tokens, cell_size, tape_size=None, jump=None, tapes=1, test_tape_size=0):
     xs = np.eye(3)[tokens]
+    shape = tapes, test_tape_size or tape_size or len(xs) + 1, cell_size
     for p in layers_of(params):
-        xs = list(_controlled(p, xs, np.zeros((tape_size or len(xs) + 1, cell_size)), jump))
+        xs = list(_controlled(p, xs, list(np.zeros(shape)), jump))
     return np.array([dense(params["readout"], x) for x in xs])
 
 
-def _controlled(p, xs, memory, jump):
+def _controlled(p, xs, memories, jump):
     def linear(name, x):
         return dense(p[name], x)
 
     h = np.zeros(len(p["choice"]["kernel"]))
     for x in xs:
-        h = relu(dense(p["input"], x) + linear("feedback", np.append(h, memory[0])))
-        shares = softmax(linear("choice", h))
-        if "write" in p:
-            cells = [linear("write", h), *memory, 0 * memory[0]]
-            memory = np.array(
-                [shares @ [cells[i], cells[i + 2], own] for i, own in enumerate(memory)]
-            )
-        else:
-            memory[0] = linear("write3", relu(linear("write2", relu(linear("write1", h)))))
-            turns = [0, -1, 1] if jump is None else [0, -1, 1, -jump, jump]
-            memory = sum(a * np.roll(memory, n, 0) for a, n in zip(shares, turns, strict=True))
+        h = relu(dense(p["input"], x) + linear("feedback", np.append(h, [m[0] for m in memories])))
+        for k, memory in enumerate(memories):
+            shares = softmax(linear("choice", h)[k :: len(memories)])
+            if "write" in p:
+                cells = [linear("write", h), *memory, 0 * memory[0]]
+                memories[k] = np.array(
+                    [shares @ [cells[i], cells[i + 2], cell] for i, cell in enumerate(memory)]
+                )
+            else:
+                written = linear("write3", relu(linear("write2", relu(linear("write1", h)))))
+                memory[0] = np.split(written, len(memories))[k]
+                turns = [0, -1, 1] if jump is None else [0, -1, 1, -jump, jump]
+                moved = zip(shares, turns, strict=True)
+                memories[k] = sum(share * np.roll(memory, n, 0) for share, n in moved)
         yield h
 
 

@@ -46,7 +46,8 @@ _DROPOUT = options.rate("dropout")
 _DEPTH_SCALED = Option("depth_scaled_init", False)
 _STACK_OPTIONS = (_READOUT_BIAS, _DROPOUT, Option("glorot_init", False), _DEPTH_SCALED)
 _ATTENTION_OPTIONS = (Option("attention_bias", None), Option("log_length", False))
-_TRANSFORMER_OPTIONS = (*_STACK_OPTIONS, *_ATTENTION_OPTIONS, _PRE_NORM)
+_WIDENING = options.count("widening", None, most=64)
+_TRANSFORMER_OPTIONS = (*_STACK_OPTIONS, *_ATTENTION_OPTIONS, _PRE_NORM, _WIDENING)
 _NEGATIVE_EIGENVALUES = Option("negative_eigenvalues", False)
 _CELL_SIZE = options.count("cell_size", 8)
 
@@ -185,9 +186,21 @@ MODELS: Registry[BuiltIn] = Registry(
         (_READOUT_BIAS, options.count("kernel_size", 3, most=64)),
         body="jflt.models.architectures.cnn:TemporalNetwork",
     ),
-    RecurrentSpec("lstm", "jflt.models.recurrent.rnn:LstmLayer", (_READOUT_BIAS,)),
+    RecurrentSpec(
+        "lstm",
+        "jflt.models.recurrent.rnn:LstmLayer",
+        (_READOUT_BIAS, options.amount("forget_bias"), Option("readout_relu", False)),
+        module_with={"forget_bias": "jflt.models.recurrent.rnn:ForgetBiasLstmLayer"},
+        body_with={"readout_relu": "jflt.models.recurrent.base:RecurrentWithRelu"},
+    ),
     RecurrentSpec("gru", "jflt.models.recurrent.rnn:GruLayer", (_READOUT_BIAS,)),
-    RecurrentSpec("rnn", "jflt.models.recurrent.rnn:ElmanLayer", (_READOUT_BIAS,)),
+    RecurrentSpec(
+        "rnn",
+        "jflt.models.recurrent.rnn:ElmanLayer",
+        (_READOUT_BIAS, Option("relu", False)),
+        module_with={"relu": "jflt.models.recurrent.rnn:ReluLayer"},
+        body_with={"relu": "jflt.models.recurrent.base:RecurrentWithLengths"},
+    ),
     RecurrentSpec(
         "ssm",
         "jflt.models.recurrent.ssm:DiagonalLayer",
@@ -197,12 +210,18 @@ MODELS: Registry[BuiltIn] = Registry(
         "stack-rnn",
         "jflt.models.recurrent.memories:StackLayer",
         (_READOUT_BIAS, _CELL_SIZE),
-        body="jflt.models.recurrent.memories:MemoryRnn",
+        body="jflt.models.recurrent.base:RecurrentWithLengths",
     ),
     MemorySpec(
         "tape-rnn",
         "jflt.models.recurrent.memories:TapeLayer",
-        (_READOUT_BIAS, _CELL_SIZE, options.length("tape_size", 256)),
+        (
+            _READOUT_BIAS,
+            _CELL_SIZE,
+            options.length("tape_size", 256),
+            options.length("test_tape_size", 0, least=0),
+            options.count("tapes", 1, most=64),
+        ),
         body="jflt.models.recurrent.memories:TapeRnn",
         actions=5,
     ),

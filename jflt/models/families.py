@@ -164,14 +164,24 @@ class RecurrentSpec(BuiltIn):
 
     Attributes:
         body: The model that stacks the layers, as `module:Class`.
+        module_with: The class that replaces `module` if an option is set, by the option's name.
+            The fused kernel and the proofs go by exact classes, so they leave such a model alone.
+        body_with: The same for `body`.
     """
 
     fixed: Mapping[str, Any] = dataclasses.field(default_factory=lambda: NO_ATTENTION)
     body: str = "jflt.models.recurrent.base:Recurrent"
+    module_with: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    body_with: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     def build(self, shape: Shape, bound: BoundModel) -> "Model":
         values = {"readout_bias": None} | self._field_values(shape, bound)
-        return _part(self.body, values)(layer=_part(self.module, values))
+
+        def chosen(usual: str, by_option: Mapping[str, str]) -> "Part":
+            replacements = (other for name, other in by_option.items() if values[name])
+            return _part(next(replacements, usual), values)
+
+        return chosen(self.body, self.body_with)(layer=chosen(self.module, self.module_with))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -185,7 +195,8 @@ class TransformerSpec(BuiltIn):
             scheme decides.
         span: The options whose sum is the most keys that a query sees, for estimates of cost. If
             there are none, it sees all.
-        widening: The FFN is this many times as wide as the model, unless `--d_ffn` is given.
+        widening: The FFN is this many times as wide as the model, unless `--d_ffn` or the option
+            `widening` is given.
         body: The class of the whole model, as `module:Class`.
         block: The class of its layers, as `module:Class`.
         two_sided: The mixer that replaces `module` in a task whose outputs may see ahead, if any.
@@ -200,6 +211,11 @@ class TransformerSpec(BuiltIn):
 
     def default_ffn_width(self, d_model: int) -> int:
         return self.widening * d_model
+
+    def bind(self, args: ModelArgs, **sizes: Any) -> BoundModel:
+        if widening := dict(args).get("widening"):
+            sizes["d_ffn"] = sizes["d_ffn"] or widening * sizes["d_model"]
+        return super().bind(args, **sizes)
 
     def build(self, shape: Shape, bound: BoundModel) -> "Model":
         from jflt.models.architectures.two_streams import TwoStreams
@@ -375,5 +391,8 @@ class MemorySpec(RecurrentSpec):
 
     def kept_floats(self, bound: BoundModel, time: int, training: bool) -> int:
         options = self._option_values(bound)
-        memory = self.actions * options.get("tape_size", time) * options["cell_size"]
+        cells = options.get("tape_size", time)
+        if not training:
+            cells = options.get("test_tape_size") or cells
+        memory = self.actions * cells * options.get("tapes", 1) * options["cell_size"]
         return memory if training else math.ceil(memory / time)

@@ -39,9 +39,14 @@ def length(name: str, default: int, least: int = 1) -> Option:
     return count(name, default, least, 10 * parsing.MAX_LENGTH)
 
 
-def count(name: str, default: int, least: int = 1, most: int = 1_000) -> Option:
+def count(name: str, default: int | None, least: int = 1, most: int = 1_000) -> Option:
     """Makes an option that is a whole number from `least` to `most`."""
     return Option(name, default, functools.partial(parsing.integer, least=least, most=most))
+
+
+def amount(name: str) -> Option:
+    """Makes an option that is any number from 0 up, and 0 by default."""
+    return Option(name, 0.0, functools.partial(parsing.number, allow_zero=True))
 
 
 def rate(name: str) -> Option:

@@ -82,7 +82,7 @@ def test_decoding_writes_what_whole_rows_say(model):
     net = network("chomsky-reverse-string", model=model, d_model=4, layers=1, answer="generate")
     net = type(net)(net.task, net.model, net.params / 2)
     words = [(0, 1, 1, 0, 1), (1,)]
-    for written, outputs in zip(net.written(net.task, words), net.predict(words), strict=True):
+    for written, outputs in zip(net.calls(words).decode(words), net.predict(words), strict=True):
         assert list(written) == outputs.argmax(axis=1).tolist()
 
 

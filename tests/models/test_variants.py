@@ -60,6 +60,10 @@ CASES = [
     ("xl", "relative", {"segment": 4, "memory": 3} | RANDOMIZED),
     ("encoder", "relative", RANDOMIZED),
     ("encoder", "alibi", RANDOMIZED),
+    ("rnn", "none", {"relu": True}),
+    ("lstm", "none", {"forget_bias": 1.0}),
+    ("lstm", "none", {"readout_relu": True}),
+    ("lstm", "none", {"forget_bias": 2.5, "readout_relu": True}),
 ]
 # test_transducers.py tries these, which take only an input and its answer.
 TWO_PARTS = [
@@ -101,6 +105,12 @@ FAMILY = [
     ("stack-rnn", "none", {"cell_size": 3}, Visibility.CAUSAL),
     ("tape-rnn", "none", {"cell_size": 2, "tape_size": 7}, Visibility.CAUSAL),
     ("tape-rnn", "none", {"cell_size": 2, "tape_size": 13}, Visibility.WHOLE_INPUT),
+    (
+        "tape-rnn",
+        "none",
+        {"cell_size": 2, "tape_size": 3, "test_tape_size": 13, "tapes": 3},
+        Visibility.WHOLE_INPUT,
+    ),
 ]
 
 
@@ -131,7 +141,7 @@ def test_outputs_equal_a_naive_loop(kind, pos, options):
             loop = naive.Transformer(exact(params), kind, pos, 2, **options)
             expected = loop(tokens[:length], fixed_draw)
         np.testing.assert_allclose(found[:length], expected, atol=2e-4, rtol=1e-4)
-    only_xla = {"xl", "aan", "randomized"}
+    only_xla = {"xl", "aan", "randomized", "relu", "forget_bias", "readout_relu"}
     assert covers(model, Sigmoids()) == only_xla.isdisjoint({kind, pos, *options})
 
 
@@ -139,7 +149,7 @@ def test_the_cases_leave_no_choice_out():
     kinds, schemes, options = zip(*CASES, *TWO_PARTS, *(case[:3] for case in FAMILY), strict=True)
     assert set(MODELS) == set(kinds) and set(POSITIONS) == set(schemes)
     elsewhere = {"readout_bias", "attention_bias", "glorot_init", "depth_scaled_init"}
-    elsewhere |= {"negatives", "scale_loss"}
+    elsewhere |= {"negatives", "scale_loss", "widening"}
     assert set(all_options()) - set().union(*options) == elsewhere
 
 

@@ -166,7 +166,10 @@ def _verify(network: Network, path: Path) -> Record:
     """Checks a stored certificate against a network, and returns the verdict if it holds."""
     recurrent = as_recurrence(network)
     if not recurrent:
-        raise UsageError("only rnn, gru, lstm and ssm on a regular language have certificates.")
+        raise UsageError(
+            "only rnn, gru, lstm and ssm on a regular language have certificates, and only "
+            "without the options relu, forget_bias and readout_relu."
+        )
     certificate = certificates.read(path)
     if flaw := checker.flaw(certificate, *recurrent):
         raise UsageError(f"{path} does not prove this network right: {flaw}.")

@@ -109,7 +109,10 @@ class Recurrence:
 
     @classmethod
     def of(cls, network: Network) -> "Recurrence | None":
-        """Returns None unless the network is a built-in `rnn`, `gru`, `lstm` or `ssm`."""
+        """Returns None unless the network is a built-in `rnn`, `gru`, `lstm` or `ssm`.
+
+        An option such as `relu` or `forget_bias` gives the model another class, and so None too.
+        """
         model = network.model
         if type(model) is not Recurrent or model.layer.module not in _KINDS:
             return None

@@ -84,6 +84,16 @@ def unroll(
     return jax.tree.map(lambda array: jnp.moveaxis(array, 0, -1), history)
 
 
+def silenced_in_padding(driven: Features, lengths: Int[Array, " batch"]) -> Features:
+    """Makes the drive of a ReLU recurrence minus infinity in the padding, so its state is 0 there.
+
+    Such a state can otherwise overflow in the padding, which would turn the gradient of every
+    weight into NaN.
+    """
+    is_padding = jnp.arange(driven.shape[-1])[None] >= lengths[:, None]
+    return driven + jnp.where(is_padding, -jnp.inf, 0)[None]
+
+
 class Layer(nn.Module):
     """One layer of a `Recurrent` model. A subclass defines `__call__`.
 
@@ -135,6 +145,7 @@ class Recurrent(Model):
         for number in range(self.layers):
             fields = self.layer_fields(number, tokens, lengths)
             x = self.layer(width=self.d_model, train=train, name=f"layer{number}", **fields)(x)
+        x = self.before_readout(x)
         has_bias = self.readout_bias is not False
         logits = Dense(self.columns, DenseInit(uniform(0.1)), has_bias, name="readout")(x)
         return jnp.moveaxis(logits, 0, -1)
@@ -143,8 +154,26 @@ class Recurrent(Model):
         """Returns further fields for the layer with this number. A subclass may add some."""
         return {}
 
+    def before_readout(self, x: Features) -> Features:
+        """Returns what the readout is given, from the last layer's output."""
+        return x
+
     @nn.nowrap
     def stepper(self, variables: Any, tokens: Array) -> Stepper | None:
         if not self.layer.module.uses_cache:
             return None
         return caching.stepper_of(self, variables, *tokens.shape)
+
+
+class RecurrentWithLengths(Recurrent):
+    """A recurrent model that tells its layers where each string ends."""
+
+    def layer_fields(self, number: int, tokens: Array, lengths: Array) -> dict[str, Any]:
+        return {"lengths": lengths}
+
+
+class RecurrentWithRelu(Recurrent):
+    """A recurrent model under `readout_relu=true`, which has a ReLU before its readout."""
+
+    def before_readout(self, x: Features) -> Features:
+        return nn.relu(x)

@@ -19,10 +19,11 @@ from jflt.models import caching
 from jflt.models.layers.dense import Dense, Features, dense_function
 from jflt.models.layers.initializers import DenseInit, fan_in_uniform
 from jflt.models.model import Stepper
-from jflt.models.recurrent.base import Layer, Recurrent, unroll
+from jflt.models.recurrent.base import Layer, RecurrentWithLengths, silenced_in_padding, unroll
 from jflt.tasks.rows import Answering, Visibility
 
-Memory = Float[Array, "cells size batch"]  # The controller reads cell 0.
+# The controller reads cell 0. Several tapes lie side by side along the axis `size`.
+Memory = Float[Array, "cells size batch"]
 # Maps the controller's hidden state and the memory to the memory that each action would leave.
 Actions = Callable[[Array, Memory], list[Memory]]
 
@@ -36,7 +37,7 @@ class _State(NamedTuple):
     Attributes:
         hidden: Its hidden state, [width, batch].
         memory: The stack or the tape.
-        shares: The weight that it gave each action, [actions, batch]. This is kept for analysis.
+        shares: The weight that it gave each action, [actions * tapes, batch], for analysis.
     """
 
     hidden: Array
@@ -60,27 +61,31 @@ class _Controlled(Layer):
     lengths: Int[Array, " batch"]
     uses_cache: ClassVar[bool] = True
 
-    def _run(self, x: Features, cells: int, count: int, actions: Actions) -> Features:
-        """Returns the hidden states, given a memory of so many `cells` and `count` actions."""
+    def _run(
+        self, x: Features, cells: int, count: int, actions: Actions, tapes: int = 1
+    ) -> Features:
+        """Returns the hidden states, given a memory of so many `cells` and `count` actions.
+
+        If the memory consists of several `tapes`, the controller chooses an action for each.
+        """
+        size = tapes * self.cell_size
         driven = Dense(self.width, _LECUN, name="input")(x)
         if self.train:
-            # A ReLU recurrence can overflow in the padding, and would then turn the gradient of
-            # every weight into NaN. This drive keeps the hidden state at 0 there.
-            is_padding = jnp.arange(x.shape[-1])[None] >= self.lengths[:, None]
-            driven += jnp.where(is_padding, -jnp.inf, 0)[None]
-        feedback = self._dense("feedback", self.width + self.cell_size, self.width)
-        choose = self._dense("choice", self.width, count)
+            driven = silenced_in_padding(driven, self.lengths)
+        feedback = self._dense("feedback", self.width + size, self.width)
+        choose = self._dense("choice", self.width, count * tapes)
 
         def step(state: _State, drive: Array) -> _State:
             hidden = nn.relu(drive + feedback(jnp.concatenate([state.hidden, state.memory[0]])))
-            shares = nn.softmax(choose(hidden), axis=0)
-            outcomes = zip(shares, actions(hidden, state.memory), strict=True)
+            shares = nn.softmax(choose(hidden).reshape(count, tapes, -1), axis=0)
+            by_feature = shares if tapes == 1 else jnp.repeat(shares, self.cell_size, axis=1)
+            outcomes = zip(by_feature, actions(hidden, state.memory), strict=True)
             mixed = functools.reduce(
-                jnp.add, (share[None, None] * outcome for share, outcome in outcomes)
+                jnp.add, (share[None] * outcome for share, outcome in outcomes)
             )
-            return _State(hidden, mixed, shares)
+            return _State(hidden, mixed, shares.reshape(count * tapes, -1))
 
-        shapes = (self.width,), (cells, self.cell_size), (count,)
+        shapes = (self.width,), (cells, size), (count * tapes,)
         initial = _State(*(jnp.zeros((*shape, x.shape[1])) for shape in shapes))
         tracks = unroll(self, step, initial, driven)
         self.sow("intermediates", "hidden", tracks.hidden)
@@ -117,17 +122,22 @@ class TapeLayer(_Controlled):
 
     Attributes:
         tape_size: The number of cells.
+        test_tape_size: The number of cells outside training, or 0 for the same. No weight depends
+            on it, so a tape can be enlarged for test strings that would not fit on it.
+        tapes: The number of tapes. Each has its own cell to read and write, and turns separately.
         jumps: The size of a jump in each row, which is its input's length, or None for no jumps.
     """
 
     tape_size: int
+    test_tape_size: int
+    tapes: int
     jumps: Int[Array, " batch"] | None
 
     @nn.compact
     def __call__(self, x: Features) -> Features:
         first = self._dense("write1", self.width, _WRITER_WIDTH)
         second = self._dense("write2", _WRITER_WIDTH, _WRITER_WIDTH)
-        last = self._dense("write3", _WRITER_WIDTH, self.cell_size)
+        last = self._dense("write3", _WRITER_WIDTH, self.tapes * self.cell_size)
         jumps = [] if self.jumps is None else [-self.jumps, self.jumps]
         roll_each = jax.vmap(lambda tape, cells: jnp.roll(tape, cells, 0), (2, 0), 2)
 
@@ -137,17 +147,11 @@ class TapeLayer(_Controlled):
             moved = [jnp.roll(tape, cells, 0) for cells in (0, -1, 1)]
             return moved + [roll_each(tape, cells) for cells in jumps]
 
-        return self._run(x, self.tape_size, 3 + len(jumps), actions)
+        cells = self.tape_size if self.train else self.test_tape_size or self.tape_size
+        return self._run(x, cells, 3 + len(jumps), actions, self.tapes)
 
 
-class MemoryRnn(Recurrent):
-    """A recurrent model that tells its layers where each string ends."""
-
-    def layer_fields(self, number: int, tokens: Array, lengths: Array) -> dict[str, Any]:
-        return {"lengths": lengths}
-
-
-class TapeRnn(MemoryRnn):
+class TapeRnn(RecurrentWithLengths):
     """A recurrent model that also tells its layers how far the tape jumps.
 
     In a task with a target after each symbol there are no jumps, because their size would tell the

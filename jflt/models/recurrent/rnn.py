@@ -3,6 +3,9 @@
 They have PyTorch's formulas, order of gates and initial weights. In all three, a step combines the
 *drive*, W x + b from the input, with the *feedback*, U h + c from the previous output. `GatedLayer`
 computes those two, and each subclass has only the formula of its step.
+
+The last two layers are the variants that Delétang et al. (2023) use. They are separate classes
+because the fused kernel and the proofs know a layer by its exact class, and cover neither of them.
 """
 
 import math
@@ -19,7 +22,7 @@ from jflt.models.layers.initializers import (
     Initializer,
     uniform,
 )
-from jflt.models.recurrent.base import Layer, States, unroll
+from jflt.models.recurrent.base import Layer, States, silenced_in_padding, unroll
 
 
 class GatedLayer(Layer):
@@ -146,3 +149,37 @@ class ElmanLayer(GatedLayer):
     @staticmethod
     def step(states: States, drive: Array, feedback: Array) -> States:
         return (jnp.tanh(drive + feedback),)
+
+
+class ReluLayer(GatedLayer):
+    """The simple RNN under `relu=true`: hidden = relu(drive + feedback).
+
+    Attributes:
+        lengths: The number of tokens in each row, after which it is padding.
+    """
+
+    lengths: Int[Array, " batch"]
+    gates: ClassVar[int] = 1
+
+    def place_bias(self, driven: Features, bias: Array) -> tuple[Features, Array | float]:
+        """Also keeps the state at 0 in the padding, where it could overflow in training."""
+        driven, rest = super().place_bias(driven, bias)
+        return (silenced_in_padding(driven, self.lengths) if self.train else driven), rest
+
+    @staticmethod
+    def step(states: States, drive: Array, feedback: Array) -> States:
+        return (nn.relu(drive + feedback),)
+
+
+class ForgetBiasLstmLayer(LstmLayer):
+    """An LSTM that starts out forgetting less (Jozefowicz et al. 2015).
+
+    Attributes:
+        forget_bias: A constant that is added to the forget gate before its sigmoid.
+    """
+
+    forget_bias: float
+
+    def place_bias(self, driven: Features, bias: Array) -> tuple[Features, Array | float]:
+        by_gate = jnp.array([0, self.forget_bias, 0, 0], bias.dtype)
+        return super().place_bias(driven, bias + jnp.repeat(by_gate, self.width))
