@@ -18,6 +18,9 @@ from jflt._base.containers import Registry
 from jflt._base.errors import UsageError, choose, normalize_name
 from jflt.languages.benchmarks import counter_languages, regular_languages, stack_languages
 from jflt.languages.benchmarks.flare.catalogue import FLARE
+from jflt.languages.benchmarks.in_context import mad
+from jflt.languages.benchmarks.in_context.mqar import Mqar
+from jflt.languages.benchmarks.in_context.regbench import RegBench
 from jflt.languages.benchmarks.transductions import chomsky, huang
 from jflt.languages.language import Defaults, Language
 from jflt.languages.machine import Machine
@@ -249,7 +252,15 @@ _LATER = (
 CATALOGUE = Registry(*_PAPER, *_LATER, *FLARE)
 TRANSDUCTIONS = Registry(*chomsky.TASKS, *huang.TASKS)
 # Each of these has its default parameters. `tokens/source.py` says how to write one.
-TOKEN_TASKS: Registry[TokenSource] = Registry()
+TOKEN_TASKS: Registry[TokenSource] = Registry(
+    Mqar(),
+    mad.Recall(),
+    mad.NoisyRecall(),
+    mad.FuzzyRecall(),
+    mad.SelectiveCopying(),
+    mad.Memorization(),
+    RegBench(),
+)
 
 # The key is the stem of a name and how many numbers follow it, so `dyck-2-3` has ("dyck", 2). The
 # value is the function that builds the language, and the range that each number must lie in.

@@ -12,12 +12,16 @@ without it.
 import abc
 import dataclasses
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from jflt.languages.machine import Word
+
 Array = Any  # It may be NumPy's or JAX's. The last axis is the columns.
+# Takes the words of a split and `ModelCalls.run`, and gives scores by their names.
+FurtherScores = Callable[[Sequence[Word], Callable[..., list[np.ndarray]]], dict[str, float]]
 
 
 class Objective(abc.ABC):
@@ -91,11 +95,13 @@ class Outputs:
         names: The name of each column that the task scores and predicts.
         objective: What judges the columns.
         unnamed: How many more columns the model has, for auxiliary losses or for other heads.
+        further_scores: Computes the scores of a split that only its task defines, if it has any.
     """
 
     names: tuple[str, ...]
     objective: Objective
     unnamed: int = 0
+    further_scores: FurtherScores | None = None
 
     @property
     def count(self) -> int:

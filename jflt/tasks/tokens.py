@@ -7,7 +7,7 @@ this file only lays those out as a batch.
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Self
 
 import numpy as np
@@ -15,10 +15,13 @@ import numpy as np
 from jflt.languages.language import Language
 from jflt.languages.machine import Word
 from jflt.languages.tokens.examples import IGNORED, IS_SCORED, TARGET, labels_of
+from jflt.languages.tokens.source import ScoredOutputs, TokenSource
 from jflt.languages.tokens.token_task import TokenTask
 from jflt.tasks.objectives import Outputs, Softmax
 from jflt.tasks.rows import RowLayout, ScoredAt, Vocabulary, symbol_positions
 from jflt.tasks.task import Batch, Prediction, Task, TaskSettings
+
+_PROBABILITIES_AT_ONCE = 2**24
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,7 +37,10 @@ class Tokens(Task):
     @classmethod
     def create(cls, language: Language, settings: TaskSettings) -> Self:
         vocabulary = Vocabulary.of(language.alphabet, settings.bos)
-        return cls(language, vocabulary, Outputs(language.output_alphabet, Softmax()))
+        source = language.source if isinstance(language, TokenTask) else None
+        scores = _SourceScores(source) if source and source.has_scores else None
+        outputs = Outputs(language.output_alphabet, Softmax(), further_scores=scores)
+        return cls(language, vocabulary, outputs)
 
     @functools.cached_property
     def layout(self) -> RowLayout:
@@ -65,3 +71,26 @@ class Tokens(Task):
         """A string that a user gives has no known targets."""
         predicted = [self.outputs.names_on(row) for row in probabilities]
         return Prediction(positions, probabilities, predicted, expected=None)
+
+
+@dataclasses.dataclass(frozen=True)
+class _SourceScores:
+    """The `FurtherScores` of a source. It runs a few examples at a time, to keep memory small."""
+
+    source: TokenSource
+
+    def __call__(
+        self, words: Sequence[Word], run: Callable[[Sequence[Word]], list[np.ndarray]]
+    ) -> dict[str, float]:
+        size = max(1, _PROBABILITIES_AT_ONCE // (max(map(len, words)) * self.source.sizes.outputs))
+
+        def outputs() -> Iterator[ScoredOutputs]:
+            for start in range(0, len(words), size):
+                some = words[start : start + size]
+                for word, probabilities in zip(some, run(some), strict=True):
+                    labels = labels_of([word])
+                    is_scored = labels[:, IS_SCORED] > 0
+                    after_start_symbol = probabilities[-len(word) :]
+                    yield ScoredOutputs(after_start_symbol[is_scored], labels[is_scored])
+
+        return self.source.scores(outputs())

@@ -9,6 +9,7 @@ then summed into each split's accuracies and loss, which docs/scores.md defines.
 """
 
 import dataclasses
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -96,7 +97,9 @@ class Scorer:
                 flat = self._params_of(member, params)
                 _rescore_spoiled_rows(self._engine_for(dataset), dataset, flat, errors)
             self._let_the_task_rescore(dataset, params, member, errors)
-            results.append(_scores_by_split(self.engine.model.columns, dataset, errors))
+            scores = _scores_by_split(self.engine.model.columns, dataset, errors)
+            self._add_further_scores(dataset, params, member, scores)
+            results.append(scores)
         return results
 
     def _arguments(
@@ -147,6 +150,19 @@ class Scorer:
             errors[row, ErrorColumn.WRONG_POSITIONS] = is_wrong.sum()
             errors[row, ErrorColumn.WRONG_STRINGS] = has_failed
             errors[row, ErrorColumn.WRONG_LAST] = is_wrong[-1]
+
+    def _add_further_scores(
+        self, dataset: Dataset, params: Any, member: int, scores: Scores
+    ) -> None:
+        """Adds to one member's `scores` those that only its task defines; see `Outputs`."""
+        task = dataset.task
+        if task.outputs.further_scores is None:
+            return
+        flat = np.asarray(self._params_of(member, params))
+        widest = task.layout.width(max(map(len, dataset.scored_words)))
+        run = functools.partial(predict, self._engine_for(dataset), task, flat, widest=widest)
+        for split in dataset.splits.scored:
+            scores[split.name].update(task.outputs.further_scores(split.words, run))
 
     def _params_of(self, member: int, params: Any) -> jax.Array:
         """Gives one member's flat parameters, on one device."""

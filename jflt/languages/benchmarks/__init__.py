@@ -10,5 +10,6 @@ here are sorted by what a machine has to remember:
 The folders each hold whole benchmarks, with their names and settings:
 
     flare/                  the 18 languages of FLaRe
+    in_context/             the token tasks MQAR, MAD and RegBench
     transductions/          the tasks of Delétang et al. and of Huang et al.
 """

@@ -34,7 +34,7 @@ keeps only the parameters that differ from their defaults, so a default must nev
 
 import abc
 import dataclasses
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -53,6 +53,24 @@ class Sizes(NamedTuple):
 
     vocabulary: int
     outputs: int
+
+
+class ScoredOutputs(NamedTuple):
+    """What a model says at the scored positions of one example.
+
+    Attributes:
+        probabilities: [positions, outputs]. A position whose logits were not finite has NaN.
+        labels: [positions, 2 or more], the rows of `Example.labels` at those positions.
+    """
+
+    probabilities: np.ndarray
+    labels: np.ndarray
+
+    @property
+    def likeliest(self) -> np.ndarray:
+        """The likeliest output at each position, or -1 where there is NaN."""
+        is_number = ~np.isnan(self.probabilities[:, 0])
+        return np.where(is_number, self.probabilities.argmax(axis=1), -1)
 
 
 def parameter(
@@ -90,10 +108,12 @@ class TokenSource(abc.ABC):
     Attributes:
         name: What `--lang` calls a built-in task.
         description: The task in a few words, for `jflt languages`.
+        has_scores: Whether it overrides `scores`, which costs a second pass over each split.
     """
 
     name: ClassVar[str]
     description: ClassVar[str]
+    has_scores: ClassVar[bool] = False
 
     @property
     @abc.abstractmethod
@@ -132,6 +152,13 @@ class TokenSource(abc.ABC):
         for length, of_length in zip(chosen.tolist(), counts.tolist(), strict=True):
             examples += self.draw(rng, of_length, length, split).examples()
         return [examples[index] for index in rng.permutation(count).tolist()]
+
+    def scores(self, outputs: Iterable[ScoredOutputs]) -> dict[str, float]:
+        """Computes a benchmark's scores from the outputs on each example of a split.
+
+        They join the usual scores, and replace any of the same name. `outputs` can be read once.
+        """
+        return {}
 
     def lengths_in(self, window: Window) -> list[int]:
         """Lists the lengths in a window that have examples."""
