@@ -153,8 +153,8 @@ def _in_running_order(points: list[Point]) -> list[Point]:
     Neighbours can share their strings in memory, and every n-th point makes a balanced shard.
     """
 
-    def data_settings(point: Point) -> tuple[Any, ...]:
-        return tuple(point.experiment.settings_in("data").values())
+    def data_settings(point: Point) -> str:
+        return repr(point.experiment.settings_in("data"))  # `lang_args` cannot be hashed.
 
     def rank(point: Point) -> tuple[Any, ...]:
         experiment = point.experiment
