@@ -16,14 +16,20 @@ from functools import partial
 
 from jflt._base.containers import Registry
 from jflt._base.errors import UsageError, choose, normalize_name
-from jflt.languages.benchmarks import counter_languages, regular_languages, stack_languages
+from jflt.languages.benchmarks import (
+    counter_languages,
+    flip_flop,
+    regular_languages,
+    stack_languages,
+    word_problems,
+)
 from jflt.languages.benchmarks.flare.catalogue import FLARE
 from jflt.languages.benchmarks.in_context import mad
 from jflt.languages.benchmarks.in_context.mqar import Mqar
 from jflt.languages.benchmarks.in_context.regbench import RegBench
 from jflt.languages.benchmarks.transductions import chomsky, huang
+from jflt.languages.benchmarks.word_problems import WordProblem
 from jflt.languages.language import Defaults, Language
-from jflt.languages.machine import Machine
 from jflt.languages.sampling import proposals
 from jflt.languages.sampling.brackets import sample_brackets
 from jflt.languages.tokens.source import TokenSource
@@ -200,16 +206,13 @@ def _bounded_dyck_k(types: int, depth: int) -> Language:
     )
 
 
-def _group(name: str, group: str, machine: Machine) -> Language:
-    """Makes a word problem: the strings of a group's elements whose product is the identity."""
-    return Language(
-        name, f"the product in {group} is the identity", machine, Defaults(targets="end")
-    )
-
-
 def _cyclic(order: int) -> Language:
-    return _group(f"z-{order}", f"Z{order}", regular_languages.cyclic_group(order))
+    return WordProblem(f"z-{order}", word_problems.cyclic(order))
 
+
+_A4 = word_problems.permutations(4, even_only=True)
+_A5 = word_problems.permutations(5, even_only=True)
+_S5 = word_problems.permutations(5)
 
 # The languages of later work.
 _LATER = (
@@ -245,14 +248,21 @@ _LATER = (
         Defaults(),
     ),
     _cyclic(5),
-    _group("s-3", "S3", regular_languages.permutation_group(3, even_only=False)),
-    _group("a-5", "A5", regular_languages.permutation_group(5, even_only=True)),
-    _group("s-5", "S5", regular_languages.permutation_group(5, even_only=False)),
+    WordProblem("s-3", word_problems.permutations(3)),
+    WordProblem("s-4", word_problems.permutations(4)),
+    WordProblem("a-4-x-z-5", word_problems.direct_product(_A4, word_problems.cyclic(5))),
+    WordProblem("a-5", _A5),
+    WordProblem("a-5-two-generators", _A5, ("12034", "12340")),  # Cycles of three and of five.
+    WordProblem("s-5", _S5),
+    WordProblem("s-5-swaps", _S5, word_problems.swaps(_S5)),
 )
 CATALOGUE = Registry(*_PAPER, *_LATER, *FLARE)
 TRANSDUCTIONS = Registry(*chomsky.TASKS, *huang.TASKS)
 # Each of these has its default parameters. `tokens/source.py` says how to write one.
 TOKEN_TASKS: Registry[TokenSource] = Registry(
+    flip_flop.FlipFlopReads(),
+    flip_flop.SparseFlipFlop(),
+    flip_flop.DenseFlipFlop(),
     Mqar(),
     mad.Recall(),
     mad.NoisyRecall(),

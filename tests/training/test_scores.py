@@ -11,6 +11,7 @@ import pytest
 import jflt
 from jflt.engines.choice import choose_engine
 from jflt.engines.engine import ErrorColumn
+from jflt.languages.benchmarks.flip_flop import READ
 from jflt.sweeps.aggregate import interval
 from jflt.tasks.objectives import Sigmoids, Softmax
 from jflt.tasks.task import Batch
@@ -56,6 +57,8 @@ def right_positions(run, word):
     task = run.experiment.task
     (probabilities,) = run.predict([task.language.symbols(word)])
     targets = task.targets_of([word])
+    if task.name == "tokens":  # Flip-flop is scored at its reads.
+        probabilities = probabilities[np.equal(word, READ)]
     if task.name == "classify":
         probabilities = probabilities[-1:]
     if task.name in ("next", "classify"):
@@ -74,6 +77,7 @@ def right_positions(run, word):
         ({"lang": "aa-star", "bins": "2-7,8-30"}, 1 / 2),  # All of a bin shares one row.
         ({"lang": "majority", "task": "classify", "lm_weight": 1, "engine": "auto"}, 1 / 2),
         ({"lang": "majority", "task": "classify"}, 1 / 2),
+        ({"lang": "flip-flop-dense", "train_lengths": "10-14", "bins": "10-14,15-20"}, 1 / 2),
         ({"lang": "chomsky-reverse-string"}, 1 / 2),
         ({"lang": "chomsky-reverse-string", "answer": "slots"}, 1 / 2),
         ({"lang": "huang-repeat-copy"}, 1 / 3),  # Its answers end in END.

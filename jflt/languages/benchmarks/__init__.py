@@ -3,7 +3,9 @@
 `catalogue.py`, one folder up, gives the languages their names, samplers and settings. The files
 here are sorted by what a machine has to remember:
 
-    regular_languages.py    finitely many states: parity, Tomita's languages, flip-flop, groups
+    regular_languages.py    finitely many states: parity, Tomita's languages, flip-flop
+    word_problems.py        an element of a group, which is the product so far
+    flip_flop.py            one bit, as token tasks that are scored only at reads
     counter_languages.py    counters: shuffled Dyck languages, a^n b^n, Boolean expressions
     stack_languages.py      a sequence: brackets of several types, marked copies and reversals
 

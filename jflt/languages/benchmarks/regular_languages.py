@@ -1,11 +1,10 @@
-"""The built-in regular languages, as automata: the paper's, later ones, and word problems.
+"""The built-in regular languages, as automata: the paper's, and later ones.
 
 Small automata are written out as `Dfa(alphabet, arcs, accepting)`. An arc to a state that is not
 listed leads nowhere, and so rejects. Larger ones are written as a step function, from which
 `from_steps` finds the minimal automaton.
 """
 
-import itertools
 import operator
 from collections.abc import Callable
 
@@ -163,31 +162,3 @@ def modular_arithmetic() -> Dfa:
     return from_steps(
         [*"01234", *operations, "="], (0, "+"), step, lambda state: state[1] == "done"
     ).to_dfa()
-
-
-# Word problems: the strings of a finite group's elements whose product is the identity.
-
-
-def cyclic_group(order: int) -> Dfa:
-    """The word problem of Z_n: strings of numbers whose sum is 0 modulo `order`."""
-    arcs = {a: {str(b): (a + b) % order for b in range(order)} for a in range(order)}
-    return Dfa(arcs[0], arcs, {0})
-
-
-def permutation_group(size: int, even_only: bool) -> Dfa:
-    """The word problem of S_n, or of A_n if `even_only`: products that equal the identity.
-
-    A token such as `102` sends 0, 1 and 2 to its digits. Tokens apply from left to right, and the
-    state is their product so far.
-    """
-    identity = "0123456789"[:size]
-    elements = ["".join(images) for images in itertools.permutations(identity)]
-    if even_only:
-        elements = [element for element in elements if _inversions(element) % 2 == 0]
-    applying = {element: str.maketrans(identity, element) for element in elements}
-    arcs = {a: {b: a.translate(applying[b]) for b in elements} for a in elements}
-    return Dfa(elements, arcs, {identity})
-
-
-def _inversions(permutation: str) -> int:
-    return sum(left > right for left, right in itertools.combinations(permutation, 2))
