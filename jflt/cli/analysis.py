@@ -139,7 +139,11 @@ def _print_counterexample(example: Record) -> None:
     is_classifier = ["member"] in (example["expected"], example["predicted"])
     no_output = "non-member" if is_classifier else "nothing"
     for key in ("expected", "predicted"):
-        print(f"{key:<10} {' '.join(example[key]) or no_output}")
+        symbols = ["(unfinished)"] if example[key] is None else example[key]
+        print(f"{key:<10} {' '.join(symbols) or no_output}")
+    if "scratchpad" in example:
+        written, right = (" ".join(example[key]) for key in ("scratchpad", "expected_scratchpad"))
+        print(f"scratchpad {written or no_output} (expected: {right or no_output})")
 
 
 def _extract(flags: Flags) -> None:

@@ -20,7 +20,7 @@ from jflt.languages.catalogue import CATALOGUE, FAMILIES, TRANSDUCTIONS
 from jflt.languages.definitions import language
 from jflt.languages.description import describe
 from jflt.languages.language import Language
-from jflt.languages.transduction import Transduction
+from jflt.languages.transduction import END_OF_SCRATCHPAD, Transduction
 from jflt.runs.config import Config
 from jflt.runs.experiment import resolve
 from jflt.tasks.next_symbols import NextSymbols
@@ -139,14 +139,21 @@ def _sample(flags: Flags) -> None:
 
 def _print_answers(flags: Flags, spec: Transduction, strings: list[Any]) -> None:
     words = list(map(spec.encode, strings))
-    answers = spec.answers(words)
+    answers, steps = spec.answers(words), spec.scratchpad_format
+    scratchpads = spec.scratchpads(words) if steps else []
     if flags.switch("json"):
         pairs = zip(strings, map(spec.decode_answer, answers), strict=True)
         samples = [{"string": string, "answer": answer} for string, answer in pairs]
+        if steps:
+            for sample, scratchpad in zip(samples, scratchpads, strict=True):
+                sample["scratchpad"] = steps.decode(scratchpad)
         output.print_json({"lang": spec.name, "samples": samples})
         return
-    for word, answer in zip(words, answers, strict=True):
-        print(f"{spec.text(word) or _EMPTY}  ->  {spec.answer_text(answer) or _EMPTY}")
+    for index, word in enumerate(words):
+        written = spec.answer_text(answers[index]) or _EMPTY
+        if steps:
+            written = f"{steps.text(scratchpads[index]) or _EMPTY}  {END_OF_SCRATCHPAD}  {written}"
+        print(f"{spec.text(word) or _EMPTY}  ->  {written}")
 
 
 def _print_next_symbols(flags: Flags, lang: Language, strings: list[Any]) -> None:
@@ -189,6 +196,8 @@ def _print_facts(found: dict[str, Any]) -> None:
     if "output_alphabet" in facts:  # What is not computed for a transduction does not apply.
         facts["output_alphabet"] = " ".join(found["output_alphabet"])
         facts = {key: value for key, value in facts.items() if value is not None}
+    if "scratchpad_alphabet" in facts:
+        facts["scratchpad_alphabet"] = " ".join(found["scratchpad_alphabet"])
     for key, value in facts.items():
         shown = words[value] if value is None or isinstance(value, bool) else value
         print(f"{key.replace('_', ' '):<20} {shown}")

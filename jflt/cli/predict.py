@@ -49,13 +49,17 @@ def _predict(flags: Flags) -> None:
 def _record(string: str, prediction: Prediction) -> Record:
     """Returns a prediction as JSON. `expected` and `correct` are None if the run cannot know."""
     predicted, expected = prediction.predicted, prediction.expected
-    return {
+    record: Record = {
         "string": string,
         "probabilities": [_without_nans(row) for row in prediction.probabilities.tolist()],
         "predicted": predicted,
         "expected": expected,
         "correct": None if expected is None else predicted == expected,
     }
+    if prediction.scratchpad is not None:
+        record["scratchpad"] = prediction.scratchpad
+        record["expected_scratchpad"] = prediction.expected_scratchpad
+    return record
 
 
 def _without_nans(values: list[float]) -> list[float | None]:
@@ -66,16 +70,20 @@ def _without_nans(values: list[float]) -> list[float | None]:
 def _print_answers(records: list[Record], separator: str) -> None:
     """Prints whole answers as one table, with a row for each input."""
 
-    def shown(symbols: tuple[str, ...] | None) -> str:
+    def shown(symbols: tuple[str, ...] | None, missing: str = "?") -> str:
         if symbols is None:
-            return "?"
+            return missing
         return separator.join(symbols) or "(empty)"
 
-    rows = [
-        (r["string"], shown(r["expected"]), shown(r["predicted"]), _VERDICTS[r["correct"]])
-        for r in records
-    ]
-    output.print_table(("input", "expected", "got", ""), rows, left=4)
+    headings, rows = ["input", "expected", "got", ""], []
+    if "scratchpad" in records[0]:
+        headings += ["expected scratchpad", "its scratchpad"]
+    for record in records:
+        got, verdict = shown(record["predicted"], "(unfinished)"), _VERDICTS[record["correct"]]
+        rows.append([record["string"], shown(record["expected"]), got, verdict])
+        if "scratchpad" in record:
+            rows[-1] += [shown(record["expected_scratchpad"]), shown(record["scratchpad"])]
+    output.print_table(headings, rows, left=len(headings))
 
 
 def _print_prediction(record: Record, prediction: Prediction, task: Task) -> None:

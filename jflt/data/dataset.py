@@ -71,20 +71,25 @@ class Dataset:
     @functools.cached_property
     def positions(self) -> dict[str, int]:
         """Counts the scored positions of each scored split, by its name."""
-        batch, split_numbers = self._scored
-        counts = np.bincount(split_numbers, np.count_nonzero(batch.weights, axis=1))
-        names = [split.name for split in self.splits.scored]
-        return {name: int(count) for name, count in zip(names, counts, strict=True)}
+        batch, _ = self._scored
+        return self._count_by_split(batch.weights)
+
+    @functools.cached_property
+    def judged_positions(self) -> dict[str, int]:
+        """Counts those of `positions` that enter the token accuracy. A scratchpad's do not."""
+        batch, _ = self._scored
+        return self._count_by_split(self.task.layout.judged(batch.targets, batch.weights))
 
     @functools.cached_property
     def chances(self) -> dict[str, float | None]:
         """Gives, for each scored split, the share of positions that a blind guess gets right."""
         batch, split_numbers = self._scored
-        outputs, chances = self.task.outputs, {}
+        outputs, layout, chances = self.task.outputs, self.task.layout, {}
+        is_judged = layout.judged(batch.targets, batch.weights)
+        columns = layout.judged_columns(len(outputs.names))
         for number, split in enumerate(self.splits.scored):
-            is_scored = (split_numbers == number)[:, None] & (batch.weights > 0)
-            targets = batch.targets[is_scored]
-            chances[split.name] = outputs.objective.chance(len(outputs.names), targets)
+            targets = batch.targets[(split_numbers == number)[:, None] & is_judged]
+            chances[split.name] = outputs.objective.chance(columns, targets)
         return chances
 
     @functools.cached_property
@@ -110,6 +115,12 @@ class Dataset:
         given = [split.targets for split in splits if split.targets is not None]
         batch = self.task.encode(self.scored_words, np.concatenate(given) if given else None)
         return batch, np.repeat(np.arange(len(splits)), [len(split.lengths) for split in splits])
+
+    def _count_by_split(self, mask: np.ndarray) -> dict[str, int]:
+        _, split_numbers = self._scored
+        counts = np.bincount(split_numbers, np.count_nonzero(mask, axis=1))
+        names = [split.name for split in self.splits.scored]
+        return {name: int(count) for name, count in zip(names, counts, strict=True)}
 
     def _with_carriers(self, batch: Batch) -> Rows:
         if self.task.layout.shares_prefixes:

@@ -37,12 +37,12 @@ class AnswerLength:
         return cls(per_symbol, extra, is_exact=True, ends=False)
 
     @classmethod
-    def given(cls, longest: Any) -> "AnswerLength":
-        """Reads the `longest_answer` of `jflt.transduction`: a number, or (per_symbol, extra)."""
+    def given(cls, longest: Any, name: str = "longest_answer") -> "AnswerLength":
+        """Reads the argument `name` of `jflt.transduction`: a number, or (per_symbol, extra)."""
         pair = longest if isinstance(longest, tuple | list) else (0, longest)
         if len(pair) != 2:
-            raise UsageError(f"longest_answer is a number or a pair of them, not {longest!r}.")
-        rate, extra = (parsing.integer("longest_answer", n, 0, parsing.MAX_LENGTH) for n in pair)
+            raise UsageError(f"{name} is a number or a pair of them, not {longest!r}.")
+        rate, extra = (parsing.integer(name, n, 0, parsing.MAX_LENGTH) for n in pair)
         return cls(rate, extra)
 
     @classmethod
@@ -104,6 +104,11 @@ class AnswerLength:
 
     def __str__(self) -> str:
         """Writes the bound as in "at most ceil(n/2) + 1, then END"."""
+        return f"{self.formula}, then END" if self.ends else self.formula
+
+    @property
+    def formula(self) -> str:
+        """The bound without END, as in "at most ceil(n/2) + 1"."""
         rate = self.per_symbol
         if not rate:
             text = str(self.extra)
@@ -114,9 +119,7 @@ class AnswerLength:
             if self.extra:
                 sign = "-" if self.extra < 0 else "+"
                 text += f" {sign} {abs(self.extra)}"
-        if not self.is_exact:
-            text = f"at most {text}"
-        return f"{text}, then END" if self.ends else text
+        return text if self.is_exact else f"at most {text}"
 
     @property
     def stored(self) -> dict[str, Any]:
@@ -128,6 +131,16 @@ class AnswerLength:
         rounded_up = (rate.numerator * symbols + rate.denominator - 1) // rate.denominator
         bound = rounded_up + self.extra
         return bound * (bound > 0)  # This is max(bound, 0) for an int, NumPy and JAX alike.
+
+    def after_scratchpad(self, scratchpad: "AnswerLength") -> "AnswerLength":
+        """Bounds a scratchpad, the mark that ends it and this answer together.
+
+        The model decides how long its scratchpad is, so the whole is never exact and has an END.
+        """
+        # Two terms that are each rounded up may exceed their sum, rounded up, by one.
+        rounding = min(self.per_symbol.denominator, scratchpad.per_symbol.denominator) > 1
+        extra = scratchpad.extra + 1 + self.extra + int(rounding)
+        return AnswerLength(scratchpad.per_symbol + self.per_symbol, extra)
 
     def allows(self, symbols: int, answer: int) -> bool:
         """Says whether an input of length `symbols` may have an answer of length `answer`."""

@@ -27,7 +27,7 @@ from jflt.languages.benchmarks.flare.catalogue import FLARE
 from jflt.languages.benchmarks.in_context import mad
 from jflt.languages.benchmarks.in_context.mqar import Mqar
 from jflt.languages.benchmarks.in_context.regbench import RegBench
-from jflt.languages.benchmarks.transductions import chomsky, huang
+from jflt.languages.benchmarks.transductions import chomsky, huang, scratchpads
 from jflt.languages.benchmarks.word_problems import WordProblem
 from jflt.languages.language import Defaults, Language
 from jflt.languages.sampling import proposals
@@ -257,7 +257,7 @@ _LATER = (
     WordProblem("s-5-swaps", _S5, word_problems.swaps(_S5)),
 )
 CATALOGUE = Registry(*_PAPER, *_LATER, *FLARE)
-TRANSDUCTIONS = Registry(*chomsky.TASKS, *huang.TASKS)
+TRANSDUCTIONS = Registry(*chomsky.TASKS, *huang.TASKS, *scratchpads.TASKS)
 # Each of these has its default parameters. `tokens/source.py` says how to write one.
 TOKEN_TASKS: Registry[TokenSource] = Registry(
     flip_flop.FlipFlopReads(),

@@ -330,7 +330,7 @@ class Language:
         """The names of the label columns in its files, if it is known only from those files."""
         return self.machine.columns if isinstance(self.machine, UnknownMachine) else ()
 
-    # Parameters, which only the built-in token tasks and the word problems have.
+    # Parameters, which the built-in token tasks, word problems and scratchpad tasks have.
 
     @property
     def changed_parameters(self) -> dict[str, Any]:
@@ -341,7 +341,7 @@ class Language:
         """Returns the language with these parameters, or raises `UsageError` if it lacks one."""
         raise UsageError(
             f"{self} has no parameters, so leave out {', '.join(given)}. --lang_args is for the "
-            "token tasks and the groups that `jflt languages` lists."
+            "token tasks, the groups and the scratchpad tasks that `jflt languages` lists."
         )
 
     # What the commands show.

@@ -1,7 +1,8 @@
 """`Transduction`: a task that gives each input string one answer, such as its reversal.
 
-An answer is a string, or a label, which is a string of one symbol. The built-in transductions are
-in `benchmarks/transductions/`, and `custom/` makes one from any function.
+An answer is a string, or a label, which is a string of one symbol. A transduction may also have a
+*scratchpad*, the intermediate steps that a model writes before its answer. The built-in
+transductions are in `benchmarks/transductions/`, and `custom/` makes one from any function.
 """
 
 import dataclasses
@@ -20,6 +21,7 @@ from jflt.languages.sampling.transduction_inputs import Inputs, InputSampler
 DEFAULTS = Defaults(
     train_lengths=(1, 40), further_bins=((41, 100), (101, 200)), train_size=10_000, test_size=500
 )
+END_OF_SCRATCHPAD = "⇒"  # A model writes this between its scratchpad and its answer.
 
 
 class NoAnswerError(UsageError):
@@ -36,11 +38,51 @@ class Rule:
         inputs: Draws input words.
         knows_inputs: Whether `answer` refuses every word that is not an input. If not, it may
             answer such a word as though it were one.
+        scratchpad: Maps an input word to the steps before its answer, as indices into the
+            alphabet of the `ScratchpadFormat`. It is None if there are no such steps.
     """
 
     answer: Callable[[Word], Word]
     inputs: Inputs
     knows_inputs: bool = True
+    scratchpad: Callable[[Word], Word] | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class ScratchpadFormat:
+    """What a run stores of a scratchpad, which is enough to let a model write one.
+
+    Attributes:
+        alphabet: The symbols of a scratchpad. Inputs and answers may have some of them too.
+        length: How long the scratchpad for an input of a given length may be.
+    """
+
+    alphabet: tuple[str, ...]
+    length: AnswerLength
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> "ScratchpadFormat":
+        return cls(tuple(stored["alphabet"]), AnswerLength.from_stored(stored["length"]))
+
+    @property
+    def stored(self) -> dict[str, Any]:
+        return {"alphabet": list(self.alphabet), "length": self.length.stored}
+
+    @functools.cached_property
+    def is_spaced(self) -> bool:
+        """Whether some symbols are longer than a character, so that text needs spaces."""
+        return any(len(symbol) > 1 for symbol in self.alphabet)
+
+    def symbols(self, scratchpad: Word) -> tuple[str, ...]:
+        return tuple(self.alphabet[symbol] for symbol in scratchpad)
+
+    def text(self, scratchpad: Word) -> str:
+        """Returns a scratchpad as it is printed."""
+        return (" " if self.is_spaced else "").join(self.symbols(scratchpad))
+
+    def decode(self, scratchpad: Word) -> Any:
+        """Returns a scratchpad as users get it: a `str`, or a tuple if `is_spaced`."""
+        return self.symbols(scratchpad) if self.is_spaced else self.text(scratchpad)
 
 
 class Transduction(Language):
@@ -49,8 +91,8 @@ class Transduction(Language):
     It goes wherever a language does. `sample` draws inputs. It has no members, so its machine
     holds only the input alphabet and refuses every question about membership.
 
-    To the documented interface of `Language` it adds `output_alphabet` and `answer`. Its other
-    members work on words, serve jflt's tasks and data, and may change in any release.
+    To the documented interface of `Language` it adds `output_alphabet`, `answer` and `scratchpad`.
+    Its other members work on words, serve jflt's tasks and data, and may change in any release.
 
     Attributes:
         description: Its answers, in a few words.
@@ -60,6 +102,7 @@ class Transduction(Language):
         rule: The code that draws inputs and answers them. It is None for pairs from a file, and
             for custom code in a run that was restored without that code.
         level: The place in the Chomsky hierarchy that its authors give it, if any.
+        scratchpad_format: The symbols and the length of its scratchpads, or None if it has none.
     """
 
     has_machine = False
@@ -76,6 +119,7 @@ class Transduction(Language):
         defaults: Defaults = DEFAULTS,
         definition: dict[str, Any] | None = None,
         level: str | None = None,
+        scratchpad_format: ScratchpadFormat | None = None,
     ) -> None:
         why = f"this needs a language, and {name} is a transduction: it has answers, not members."
         machine = UnknownMachine(alphabet, why)
@@ -84,6 +128,7 @@ class Transduction(Language):
         self.answer_length = answer_length
         self.rule = rule
         self.level = level
+        self.scratchpad_format = scratchpad_format
 
     def answer(self, string: Iterable[str]) -> tuple[str, ...]:
         """Computes the right answer.
@@ -104,6 +149,26 @@ class Transduction(Language):
         (answer,) = self.answers([self.encode(string)])
         return self.answer_symbols(answer)
 
+    def scratchpad(self, string: Iterable[str]) -> tuple[str, ...]:
+        """Computes the steps that a model is trained to write before its answer.
+
+        Args:
+            string: A `str`, or a sequence of symbols.
+
+        Returns:
+            The scratchpad's symbols, without the mark that ends it.
+
+        Raises:
+            UsageError: The string is not an input, or the transduction has no scratchpad.
+
+        Example:
+            >>> jflt.language("scratchpad-parity").scratchpad("0110")
+            ('E', 'O', 'E')
+        """
+        (scratchpad,) = self.scratchpads([self.encode(string)])
+        assert self.scratchpad_format
+        return self.scratchpad_format.symbols(scratchpad)
+
     def answers(self, words: Sequence[Word]) -> list[Word]:
         """Returns the answer to each word, as indices into the output alphabet.
 
@@ -111,15 +176,14 @@ class Transduction(Language):
             NoAnswerError: A word is not an input.
             UsageError: There is no rule at hand.
         """
-        answer, answers = self._known_rule().answer, []
-        try:
-            for word in words:
-                answers.append(answer(word))
-        except NoAnswerError as error:
-            text = self.text(word)
-            shown = text if len(text) <= 80 else text[:80] + "..."
-            raise NoAnswerError(f"{shown!r} is not an input of {self}: {error}") from None
-        return answers
+        return self._apply(self._known_rule().answer, words)
+
+    def scratchpads(self, words: Sequence[Word]) -> list[Word]:
+        """Returns each word's scratchpad, as indices into its alphabet. It raises as `answers`."""
+        scratchpad = self._known_rule().scratchpad if self.scratchpad_format else None
+        if scratchpad is None:
+            raise UsageError(f"{self} has no scratchpad, only an answer.")
+        return self._apply(scratchpad, words)
 
     def decode_answer(self, answer: Word) -> Any:
         """Returns an answer as users get it: a `str`, or a tuple if `is_answer_spaced`."""
@@ -139,6 +203,11 @@ class Transduction(Language):
         return any(len(symbol) > 1 for symbol in self.output_alphabet)
 
     @property
+    def all_symbols(self) -> tuple[str, ...]:
+        steps = self.scratchpad_format.alphabet if self.scratchpad_format else ()
+        return super().all_symbols + steps
+
+    @property
     def is_known(self) -> bool:
         """Whether any input can be answered."""
         return self.rule is not None
@@ -151,11 +220,15 @@ class Transduction(Language):
     @property
     def facts(self) -> dict[str, Any]:
         """The fields of `describe` that only a transduction has."""
-        return {
+        facts = {
             "output_alphabet": list(self.output_alphabet),
             "answer_length": str(self.answer_length),
             "level": self.level,
         }
+        if self.scratchpad_format:
+            facts["scratchpad_alphabet"] = list(self.scratchpad_format.alphabet)
+            facts["scratchpad_length"] = self.scratchpad_format.length.formula
+        return facts
 
     def sampler(self, window: Window, kind: str) -> Sampler:
         """Returns a sampler of the inputs with a length in `window`. `kind` must be "paper"."""
@@ -166,6 +239,18 @@ class Transduction(Language):
         """Refuses every sampler but "paper", which is the rule's and needs no proposal."""
         if sampler != "paper":
             raise ImpossibleConfigError(f"{self} has only its own sampler; leave out --sampler.")
+
+    def _apply(self, function: Callable[[Word], Word], words: Sequence[Word]) -> list[Word]:
+        """Calls one of the rule's functions on each word, and names a word that it refuses."""
+        results = []
+        try:
+            for word in words:
+                results.append(function(word))
+        except NoAnswerError as error:
+            text = self.text(word)
+            shown = text if len(text) <= 80 else text[:80] + "..."
+            raise NoAnswerError(f"{shown!r} is not an input of {self}: {error}") from None
+        return results
 
     def _known_rule(self) -> Rule:
         if self.rule is not None:
@@ -179,7 +264,10 @@ class Transduction(Language):
 
 
 def definition_of(
-    kind: str, output_alphabet: Sequence[str], length: AnswerLength
+    kind: str,
+    output_alphabet: Sequence[str],
+    length: AnswerLength,
+    scratchpad: ScratchpadFormat | None = None,
 ) -> dict[str, Any]:
     """Returns the definition that a run stores of a transduction that is not built in.
 
@@ -187,8 +275,14 @@ def definition_of(
         kind: "pairs" if the answers come from files, and "function" if they come from code.
         output_alphabet: The symbols of the answers.
         length: The bound on the length of an answer.
+        scratchpad: The format of its scratchpads, if it has any.
     """
-    return {"kind": kind, "output_alphabet": list(output_alphabet), "answer_length": length.stored}
+    stored = {
+        "kind": kind,
+        "output_alphabet": list(output_alphabet),
+        "answer_length": length.stored,
+    }
+    return stored | {"scratchpad": scratchpad.stored} if scratchpad else stored
 
 
 def stored_transduction(
@@ -197,6 +291,14 @@ def stored_transduction(
     """Makes a transduction from what `definition_of` returned, with its rule if that is at hand."""
     length = AnswerLength.from_stored(definition["answer_length"])
     about = "pairs from a file" if definition["kind"] == "pairs" else "a function in code"
+    scratchpad = definition.get("scratchpad")
     return Transduction(
-        name, about, alphabet, definition["output_alphabet"], length, rule, definition=definition
+        name,
+        about,
+        alphabet,
+        definition["output_alphabet"],
+        length,
+        rule,
+        definition=definition,
+        scratchpad_format=ScratchpadFormat.from_stored(scratchpad) if scratchpad else None,
     )

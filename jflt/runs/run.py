@@ -234,7 +234,8 @@ class Run:
         Returns:
             For each string, a [time, columns] array of probabilities with a row after each symbol.
             A classifier's answer is the last row, which it has for the empty string too.
-            A transduction has a row for each position of the answer that the member gives.
+            A transduction has a row for each position of the answer that the member gives, after
+            those of any scratchpad that it writes.
             For `masked` and `permuted`, a row is what it says with that one symbol hidden.
 
         Raises:
@@ -249,11 +250,12 @@ class Run:
 
     def generate(
         self, strings: Iterable[Iterable[str]], member: int = 0, weights: str = "selected"
-    ) -> list[tuple[str, ...]]:
+    ) -> list[tuple[str, ...] | None]:
         """Has a member of a transduction answer some inputs, without seeing the true answers.
 
         It chooses the likeliest symbol at each position, until it chooses END or reaches the
-        task's limit for an input of that length.
+        task's limit for an input of that length. If the task has a scratchpad, the member writes
+        its own first, which `scratchpads` shows.
 
         Args:
             strings: A list in which each is a `str` or a sequence of symbols.
@@ -261,7 +263,8 @@ class Run:
             weights: "selected" or "final".
 
         Returns:
-            For each input, the symbols of the answer, without END.
+            For each input, the symbols of the answer, without END. With a scratchpad it is None
+            if the member never ends its scratchpad or its answer, which counts as wrong.
 
         Raises:
             UsageError: As for `predict`, or the run is not a transduction.
@@ -270,8 +273,29 @@ class Run:
             >>> (answer,) = run.generate(["0110"])
         """
         network = self.network(member, weights)
-        answers = network.answers(network.encode(strings))
-        return [tuple(self.columns[column] for column in answer) for answer in answers]
+        return network.answers(network.encode(strings))
+
+    def scratchpads(
+        self, strings: Iterable[Iterable[str]], member: int = 0, weights: str = "selected"
+    ) -> list[tuple[str, ...]]:
+        """Shows the steps that a member writes before the answers that `generate` returns.
+
+        Args:
+            strings: A list in which each is a `str` or a sequence of symbols.
+            member: Which member.
+            weights: "selected" or "final".
+
+        Returns:
+            For each input, the symbols of the member's scratchpad, without the mark that ends it.
+
+        Raises:
+            UsageError: As for `predict`, or the run's task has no scratchpad.
+
+        Example:
+            >>> (steps,) = run.scratchpads(["0110"])
+        """
+        network = self.network(member, weights)
+        return network.scratchpads(network.encode(strings))
 
     def activations(
         self, string: Iterable[str], member: int = 0, weights: str = "selected"

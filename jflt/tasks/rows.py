@@ -250,6 +250,17 @@ class RowLayout:
         """
         return words
 
+    def judged(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Gives a mask [rows, time] of the positions of a batch that count towards its accuracy.
+
+        These are all that have a target, except for those of a scratchpad.
+        """
+        return weights > 0
+
+    def judged_columns(self, columns: int) -> int:
+        """Counts those of the task's columns among which a blind guess at such a position picks."""
+        return columns
+
     def check_windows(self, windows: Iterable[Window]) -> None:
         """Raises a UsageError if a range of lengths has strings with no position to score."""
         scores_empty_string = self.scored_at in (ScoredAt.END, ScoredAt.ANSWER)

@@ -97,16 +97,20 @@ class Prediction(NamedTuple):
             None if the output is judged as one whole answer.
         probabilities: [positions, columns].
         predicted: For each position, the names of the columns that are on. Without `positions` it
-            is the symbols of the answer.
+            is the symbols of the answer, or None if the model did not get to the end of one.
         expected: The right value of `predicted`, or None if the language cannot tell.
         separator: What stands between those names or symbols when they are printed.
+        scratchpad: The symbols that the model wrote before its answer, if the task has such steps.
+        expected_scratchpad: The steps that it was trained to write, if the language can tell.
     """
 
     positions: Sequence[str] | None
     probabilities: np.ndarray
-    predicted: Sequence[Any]
+    predicted: Sequence[Any] | None
     expected: Sequence[Any] | None
     separator: str = " "
+    scratchpad: Sequence[str] | None = None
+    expected_scratchpad: Sequence[str] | None = None
 
 
 class RowScore(NamedTuple):

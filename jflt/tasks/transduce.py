@@ -8,6 +8,14 @@ answer's. Reversing `abc` looks like this under the two choices of `--answer`:
                 targets        c b a                 targets        c b a
 
 Training feeds the true answer back. A test feeds back what the model chose.
+
+If the transduction has a scratchpad, the model writes that first, and ends it with `⇒`. This is the
+row for the parity of `011`, where the scratchpad `EOE` leads to the answer `E`:
+
+    tokens   0 1 1 → E O E ⇒ E
+    targets        E O E ⇒ E END
+
+The loss covers every target. Accuracy counts only what the model writes after its own `⇒`.
 """
 
 import contextlib
@@ -15,13 +23,15 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
+from jflt._base.errors import ImpossibleConfigError
+from jflt.languages.answer_lengths import AnswerLength
 from jflt.languages.language import END, Language
 from jflt.languages.machine import Word
-from jflt.languages.transduction import NoAnswerError, Transduction
+from jflt.languages.transduction import END_OF_SCRATCHPAD, NoAnswerError, Transduction
 from jflt.tasks.objectives import Outputs, Softmax
 from jflt.tasks.rows import Answering, Decode, RowLayout, ScoredAt, Visibility, Vocabulary, Wording
 from jflt.tasks.task import Batch, ModelCalls, Prediction, RowScore, Task, TaskSettings
@@ -36,6 +46,10 @@ _WORDING = Wording(
 selected: the percent of answers that match exactly, by the input's length, at the epoch that was
 chosen on validation. tokens: the percent of the answers' tokens that are right at that epoch. No
 true answer is fed back.""",
+)
+_SCRATCHPAD_WORDING = dataclasses.replace(
+    _WORDING,
+    legend=f"{_WORDING.legend} The model writes its own scratchpad, which is not scored.",
 )
 
 
@@ -52,6 +66,27 @@ class _AnswerLayout(RowLayout):
         if self.answering.is_fed_back:
             return list(map(self.answering.row, words, decode(words)))
         return list(map(self.answering.row, words))
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _ScratchpadLayout(_AnswerLayout):
+    """The layout of rows in which a scratchpad, ended by the column `mark`, precedes the answer.
+
+    The judged positions and columns are those that the task would have without its scratchpad. They
+    are `answer_columns` many, and include END only if `judges_end` is set.
+    """
+
+    mark: int
+    answer_columns: int
+    judges_end: bool
+
+    def judged(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        is_mark = targets[..., 0] == self.mark
+        is_judged = (weights > 0) & (is_mark.cumsum(axis=-1) > is_mark)
+        return is_judged if self.judges_end else is_judged & (targets[..., 0] < self.mark)
+
+    def judged_columns(self, columns: int) -> int:
+        return self.answer_columns
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,14 +109,13 @@ class Transduce(Task):
         return isinstance(language, Transduction)
 
     @classmethod
-    def create(cls, language: Any, settings: TaskSettings) -> Self:
-        columns = tuple(language.output_alphabet)
-        if language.answer_length.ends:
-            columns += (END,)
+    def create(cls, language: Any, settings: TaskSettings) -> "Transduce":
+        kind = TransduceWithScratchpad if language.scratchpad_format else cls
+        columns = kind.column_names(language)
         symbols = [*dict.fromkeys([*language.alphabet, *columns]), _SEPARATOR]
         vocabulary = Vocabulary.of(symbols, settings.bos or language.defaults.bos)
         outputs = Outputs(columns, Softmax(settings.label_smoothing or 0.0))
-        return cls(language, vocabulary, outputs, settings.answer or "generate")
+        return kind(language, vocabulary, outputs, settings.answer or "generate")
 
     @functools.cached_property
     def layout(self) -> RowLayout:
@@ -99,7 +133,7 @@ class Transduce(Task):
         return super().settings | {"answer": self.answer, "loss": "cross_entropy"}
 
     def targets_of(self, words: Sequence[Word]) -> np.ndarray:
-        columns, _ = self._columns_of(self.language.answers(words))
+        columns, _ = self._columns_of(self._to_write(words))
         return np.eye(len(self.outputs.names), dtype=np.uint8)[columns]
 
     def encode(
@@ -107,7 +141,7 @@ class Transduce(Task):
     ) -> Batch:
         """A file's answers are `given` in the form that `pack_answers` makes."""
         answering, start_tokens = self._answering, self.vocabulary.start_tokens
-        answers = self.language.answers(words) if given is None else _unpack_answers(given)
+        answers = self._to_write(words) if given is None else _unpack_answers(given)
         columns, answer_lengths = self._columns_of(answers)
         input_lengths = np.fromiter(map(len, words), np.int32, len(words))
         answer_starts = start_tokens + input_lengths
@@ -141,10 +175,9 @@ class Transduce(Task):
         rows = np.flatnonzero(failed & (np.count_nonzero(batch.weights, axis=1) > 1)).tolist()
         scores = []
         for row, written in zip(rows, decode([words[row] for row in rows]), strict=True):
-            answer = self.answer_in(batch.targets[row, batch.weights[row] > 0, 0].tolist())
-            is_wrong = self.wrong_positions(written, answer)
-            # Decoding stops early only after END, or at an output that is not finite.
-            broke_off = len(written) < len(is_wrong) and self.answer_in(written) == written
+            targets = batch.targets[row, batch.weights[row] > 0, 0].tolist()
+            is_wrong = self.wrong_positions(written, self.answer_in(targets) or ())
+            broke_off = self._broke_off(words[row], written, len(targets))
             scores.append(RowScore(row, is_wrong, is_finite=not broke_off))
         return scores
 
@@ -162,11 +195,12 @@ class Transduce(Task):
         separator = " " if self.language.is_answer_spaced else ""
         predictions = []
         for word, probabilities, written in outputs:
-            predicted, expected = self.language.answer_symbols(self.answer_in(written)), None
+            predicted, expected = self.answer_symbols(written), None
             if self.language.is_known:
                 with contextlib.suppress(NoAnswerError):
                     expected = self.language.answer_symbols(self.language.answers([word])[0])
-            predictions.append(Prediction(None, probabilities, predicted, expected, separator))
+            prediction = Prediction(None, probabilities, predicted, expected, separator)
+            predictions.append(self._with_scratchpads(prediction, word, written))
         return predictions
 
     def written(self, words: Sequence[Word], model: ModelCalls) -> list[Word]:
@@ -180,18 +214,53 @@ class Transduce(Task):
             written.append(tuple(chosen.tolist()))
         return written
 
-    def answer_in(self, written: Iterable[int]) -> Word:
-        """Cuts the columns that a model chose at END, or where it chose none."""
+    def answer_symbols(self, written: Word) -> tuple[str, ...] | None:
+        """Gives the answer in the columns that a model chose, as users see it."""
+        answer = self.answer_in(written)
+        return None if answer is None else self._names(answer)
+
+    def answer_in(self, written: Sequence[int]) -> Word | None:
+        """Cuts the columns that a model chose at END, or where it chose none.
+
+        Only a model that writes a scratchpad can fail to answer at all, which gives None.
+        """
         symbols = len(self.language.output_alphabet)
         return tuple(itertools.takewhile(lambda column: 0 <= column < symbols, written))
 
     def wrong_positions(self, written: Word, answer: Word) -> np.ndarray:
         """Flags each position of the answer, and of any END, at which another column was chosen."""
         wanted = list(answer)
-        if self.language.answer_length.ends:
+        if self._length.ends:
             wanted.append(self._end_column)
         chosen = [*written, *[_NO_COLUMN] * len(wanted)][: len(wanted)]
         return np.not_equal(chosen, wanted)
+
+    @staticmethod
+    def column_names(language: Transduction) -> tuple[str, ...]:
+        """Names what a model may write. Any END is the last."""
+        symbols = language.output_alphabet
+        return (*symbols, END) if language.answer_length.ends else symbols
+
+    @property
+    def _length(self) -> AnswerLength:
+        """The bound on all that a model writes for an input."""
+        return self.language.answer_length
+
+    def _to_write(self, words: Sequence[Word]) -> list[Word]:
+        """Gives the columns that a model is trained to write for each input, without END."""
+        return self.language.answers(words)
+
+    def _broke_off(self, word: Word, written: Word, targets: int) -> bool:
+        """Says whether decoding met an output that is not finite, in a row of so many targets."""
+        # Decoding stops early only after END, or at such an output.
+        return len(written) < targets and self.answer_in(written) == written
+
+    def _with_scratchpads(self, prediction: Prediction, word: Word, written: Word) -> Prediction:
+        """Adds the model's scratchpad and the true one to a prediction, if the task has them."""
+        return prediction
+
+    def _names(self, columns: Word) -> tuple[str, ...]:
+        return tuple(self.outputs.names[column] for column in columns)
 
     @functools.cached_property
     def _answering(self) -> Answering:
@@ -199,22 +268,115 @@ class Transduce(Task):
         return Answering(
             separator=vocabulary.size - 1 - vocabulary.start_tokens,
             tokens=tuple(map(vocabulary.tokens.index, self.outputs.names)),
-            length=self.language.answer_length,
+            length=self._length,
             is_fed_back=self.answer == "generate",
             bos=vocabulary.bos,
         )
 
     @property
     def _end_column(self) -> int:
-        return len(self.language.output_alphabet)
+        return len(self.outputs.names) - 1
 
     def _columns_of(self, answers: Sequence[Word]) -> tuple[np.ndarray, np.ndarray]:
         """Gives the columns of all answers, end to end and with any END, and each one's count."""
         columns = np.fromiter(itertools.chain.from_iterable(answers), np.int32)
         counts = np.fromiter(map(len, answers), np.int32, len(answers))
-        if not self.language.answer_length.ends:
+        if not self._length.ends:
             return columns, counts
         return np.insert(columns, counts.cumsum(), self._end_column), counts + 1
+
+
+@dataclasses.dataclass(frozen=True)
+class TransduceWithScratchpad(Transduce):
+    """The task that `Transduce.create` makes of a transduction that has a scratchpad.
+
+    Its columns are the output alphabet, the scratchpad's other symbols, `⇒` and END. The model's
+    answer is what it writes between its first `⇒` and END, whatever came before.
+    """
+
+    def __post_init__(self) -> None:
+        if self.answer != "generate":
+            raise ImpossibleConfigError(
+                f"--answer={self.answer} cannot be used with {self.language}, which has a "
+                "scratchpad: a model in slots never reads what it writes, so its steps could not "
+                "help its answer. Leave --answer out, or use the task without its scratchpad."
+            )
+
+    @functools.cached_property
+    def layout(self) -> RowLayout:
+        fields: dict[str, Any] = {**vars(super().layout), "wording": _SCRATCHPAD_WORDING}
+        return _ScratchpadLayout(
+            **fields,
+            mark=self._mark_column,
+            answer_columns=len(Transduce.column_names(self.language)),
+            judges_end=self.language.answer_length.ends,
+        )
+
+    def answer_in(self, written: Sequence[int]) -> Word | None:
+        """Gives what stands between the first `⇒` and END, or None unless the model wrote both."""
+        rest = self._after_scratchpad(written)
+        return rest[: rest.index(self._end_column)] if self._end_column in rest else None
+
+    def wrong_positions(self, written: Word, answer: Word) -> np.ndarray:
+        """Counts from the model's first `⇒`. If it wrote none, every position is wrong.
+
+        A label has no END without a scratchpad, so here a missing END makes the label itself wrong.
+        """
+        is_wrong = super().wrong_positions(self._after_scratchpad(written), answer)
+        if self.language.answer_length.ends:
+            return is_wrong
+        return np.append(is_wrong[:-2], is_wrong[-2:].any())
+
+    def scratchpad_symbols(self, written: Word) -> tuple[str, ...]:
+        """Gives the symbols that a model wrote before its first `⇒`, or before it stopped."""
+        return self._names(tuple(itertools.takewhile(lambda c: c < self._mark_column, written)))
+
+    @staticmethod
+    def column_names(language: Transduction) -> tuple[str, ...]:
+        assert language.scratchpad_format
+        symbols = dict.fromkeys([*language.output_alphabet, *language.scratchpad_format.alphabet])
+        return *symbols, END_OF_SCRATCHPAD, END
+
+    @functools.cached_property
+    def _length(self) -> AnswerLength:
+        assert self.language.scratchpad_format
+        return self.language.answer_length.after_scratchpad(self.language.scratchpad_format.length)
+
+    def _to_write(self, words: Sequence[Word]) -> list[Word]:
+        language, mark = self.language, self._mark_column
+        pairs = zip(language.scratchpads(words), language.answers(words), strict=True)
+        column_of = self._scratchpad_columns.__getitem__
+        return [(*map(column_of, scratchpad), mark, *answer) for scratchpad, answer in pairs]
+
+    def _broke_off(self, word: Word, written: Word, targets: int) -> bool:
+        # The true scratchpad says nothing about the length of the model's, so use the limit.
+        limit = self._answering.positions(len(word))
+        return len(written) < limit and self._end_column not in written
+
+    def _with_scratchpads(self, prediction: Prediction, word: Word, written: Word) -> Prediction:
+        expected = None
+        if prediction.expected is not None:
+            expected = self.language.scratchpad(self.language.symbols(word))
+        is_spaced = any(len(name) > 1 for name in self.outputs.names[: self._mark_column])
+        return prediction._replace(
+            scratchpad=self.scratchpad_symbols(written),
+            expected_scratchpad=expected,
+            separator=" " if is_spaced else "",
+        )
+
+    def _after_scratchpad(self, written: Sequence[int]) -> Word:
+        mark = self._mark_column
+        return tuple(written[written.index(mark) + 1 :]) if mark in written else ()
+
+    @functools.cached_property
+    def _scratchpad_columns(self) -> tuple[int, ...]:
+        """The column of each symbol in the scratchpad's alphabet."""
+        assert self.language.scratchpad_format
+        return tuple(map(self.outputs.names.index, self.language.scratchpad_format.alphabet))
+
+    @property
+    def _mark_column(self) -> int:
+        return self._end_column - 1
 
 
 def pack_answers(answers: Iterable[Word]) -> np.ndarray:

@@ -211,9 +211,10 @@ def _scores_by_split(columns: int, dataset: Dataset, errors: np.ndarray) -> Scor
     scores: Scores = {}
     for number, split in enumerate(dataset.splits.scored):
         strings, positions = len(split.lengths), dataset.positions[split.name]
+        judged = dataset.judged_positions[split.name]
         totals = errors[split_of_row == number].sum(axis=0, dtype=np.float64).tolist()
         loss, wrong_positions, wrong_strings, not_finite, wrong_last, _ = totals
-        token_accuracy = (positions - wrong_positions) / positions
+        token_accuracy = (judged - wrong_positions) / judged
         last_accuracy = (strings - wrong_last) / strings
         chance = dataset.chances[split.name]
         scores[split.name] = {

@@ -27,7 +27,7 @@ from jflt.models.model import Model
 from jflt.models.parameters import layout_of
 from jflt.models.spec import Lengths, Shape
 from jflt.tasks.task import ModelCalls, Task
-from jflt.tasks.transduce import Transduce
+from jflt.tasks.transduce import Transduce, TransduceWithScratchpad
 from jflt.training import decoding, evaluate
 
 
@@ -109,16 +109,23 @@ class Network:
         """Gives the probabilities [positions, columns] for each word; see `Task.predict`."""
         return self.task.predict(words, self.calls(words))
 
-    def answers(self, words: Sequence[Word]) -> list[Word]:
+    def answers(self, words: Sequence[Word]) -> list[tuple[str, ...] | None]:
         """Gives a transduction's answer to each input, as the model writes it.
 
-        An answer stops at the END symbol, or before an output that is not finite.
+        An answer stops at the END symbol, or before an output that is not finite. It is None if
+        the model does not get through its scratchpad and to END.
         """
         if not isinstance(self.task, Transduce):
             raise UsageError(
                 f"--task={self.task.name} has no answer to generate. Use predict instead."
             )
-        return list(map(self.task.answer_in, self.task.written(words, self.calls(words))))
+        return list(map(self.task.answer_symbols, self.task.written(words, self.calls(words))))
+
+    def scratchpads(self, words: Sequence[Word]) -> list[tuple[str, ...]]:
+        """Gives the steps that the model writes before its answer to each input."""
+        if not isinstance(self.task, TransduceWithScratchpad):
+            raise UsageError(f"{self.task.language} has no scratchpad to generate.")
+        return list(map(self.task.scratchpad_symbols, self.task.written(words, self.calls(words))))
 
     def rows(self, words: Sequence[Word]) -> Sequence[Word]:
         """Gives the tokens that the model reads for each word, apart from a start symbol.

@@ -84,6 +84,8 @@ NAIVE = {
     "huang-sort": lambda s: " ".join(str(n) for n in range(150) if f" {n} " in f" {s} "),
     "huang-parity": lambda s: "eo"[s.count("1") % 2],
     "huang-addition": lambda s: in_binary(s[:-1]),
+    "scratchpad-parity": lambda s: "EO"[s.count("1") % 2],
+    "scratchpad-addition": lambda s: str(sum(map(int, s.split("+")))).zfill(len(s) // 2),
 }
 
 
@@ -247,6 +249,7 @@ def test_lengths_are_uniform_over_those_that_inputs_have(name):
         "huang-bin-majority-interleave": range(3, 13, 3),
         "huang-parity": range(13),
         "huang-addition": range(4, 13),
+        "scratchpad-addition": range(5, 13, 2),
     }.get(name, range(1, 13))
     sampler = TRANSDUCTIONS[name].sampler((0, 12), "paper")
     words = sampler.independent(600, Random(1))
@@ -327,7 +330,7 @@ def test_the_commands_on_transductions(cli):
     listed = json.loads(cli("languages", "--json")[1])
     assert [task["name"] for task in listed["transductions"]] == list(NAIVE)
     assert not NAIVE.keys() & {lang["name"] for lang in listed["languages"]}
-    assert listed["transductions"][-1]["bins"] == [[4, 50], [51, 100], [101, 150]]
+    assert listed["transductions"][-3]["bins"] == [[4, 50], [51, 100], [101, 150]]
     assert re.search(r"huang-parity .* 01 +eo +0-50", cli("languages")[1])
     for line in cli("sample", "--lang=huang-sort", "--lengths=4")[1].splitlines():
         string, answer = line.split("  ->  ")

@@ -263,10 +263,14 @@ class TransductionExaminer(Examiner):
     def outcome(self, word: Word) -> Record:
         lang = self.task.language
         (expected,), (predicted,) = lang.answers([word]), self.network.answers([word])
-        return {
+        outcome: Record = {
             "expected": list(lang.answer_symbols(expected)),
-            "predicted": list(lang.answer_symbols(predicted)),
+            "predicted": None if predicted is None else list(predicted),
         }
+        if lang.scratchpad_format:
+            outcome["expected_scratchpad"] = list(lang.scratchpad(lang.symbols(word)))
+            outcome["scratchpad"] = list(self.network.scratchpads([word])[0])
+        return outcome
 
 
 def examiner_of(network: Network, sampler: str) -> Examiner:

@@ -28,7 +28,6 @@ from jflt.tasks.task import Task
 
 _Files = dict[str, Iterable[str]]  # Lines go by their path under the output; "" is the output.
 _Pairs = list[tuple[Word, Word]]
-_PAIR_HEADINGS = ("input", "answer")
 _SUFFIXES = {".csv": "csv", ".jsonl": "jsonl", ".txt": "text", ".tsv": "text"}
 
 
@@ -137,22 +136,35 @@ def _jsonl(task: Task, splits: Splits) -> _Files:
     return {"": [json.dumps(row, ensure_ascii=False) for row in rows]}
 
 
-def _as_text(lang: Transduction, pairs: _Pairs) -> list[tuple[str, str]]:
-    return [(lang.text(word), lang.answer_text(answer)) for word, answer in pairs]
+def _as_text(lang: Transduction, pairs: _Pairs) -> tuple[tuple[str, ...], list[tuple[str, ...]]]:
+    """Gives a table's headings and its rows. Any scratchpad is the last column."""
+    columns = {
+        "input": [lang.text(word) for word, _ in pairs],
+        "answer": [lang.answer_text(answer) for _, answer in pairs],
+    }
+    if lang.scratchpad_format:
+        scratchpads = lang.scratchpads([word for word, _ in pairs])
+        columns["scratchpad"] = list(map(lang.scratchpad_format.text, scratchpads))
+    return tuple(columns), list(zip(*columns.values(), strict=True))
 
 
 def _text_pairs(lang: Transduction, pairs: _Pairs) -> list[str]:
-    return list(map("\t".join, [_PAIR_HEADINGS, *_as_text(lang, pairs)]))
+    headings, rows = _as_text(lang, pairs)
+    return list(map("\t".join, [headings, *rows]))
 
 
 def _csv_pairs(lang: Transduction, pairs: _Pairs) -> list[str]:
-    return _csv_lines(lang, _PAIR_HEADINGS, _as_text(lang, pairs))
+    return _csv_lines(lang, *_as_text(lang, pairs))
 
 
 def _jsonl_pairs(lang: Transduction, pairs: _Pairs) -> list[str]:
-    rows = (
+    rows = [
         {"input": lang.decode(word), "answer": lang.decode_answer(answer)} for word, answer in pairs
-    )
+    ]
+    if lang.scratchpad_format:
+        scratchpads = lang.scratchpads([word for word, _ in pairs])
+        for row, scratchpad in zip(rows, scratchpads, strict=True):
+            row["scratchpad"] = lang.scratchpad_format.decode(scratchpad)
     return [json.dumps(row, ensure_ascii=False) for row in rows]
 
 

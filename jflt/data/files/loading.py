@@ -206,7 +206,7 @@ def _files_splits(
 ) -> Splits:
     """Encodes the files' splits, cut to the wanted sizes, and holds out any that are missing."""
     by_membership = file_labels_of(task) is FileLabels.MEMBERSHIP
-    keeps_all = by_membership or task is Transduce
+    keeps_all = by_membership or issubclass(task, Transduce)
     takes_prefixes = task is StateTracking and wanted.recipe_version > 1
     found = [
         split if keeps_all else _strings_with_targets(split, lang, takes_prefixes)

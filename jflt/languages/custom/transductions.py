@@ -1,8 +1,9 @@
 """`jflt.transduction`, which makes a task of any function on strings.
 
 The function is tried on some 500 inputs before anything trains. These trials check it, give the
-bound on the length of its answers, and go into its fingerprint. The classes at the end of the file
-translate between jflt's words and the symbols that the function takes and returns.
+bound on the length of its answers, and go into its fingerprint. A function that writes a
+scratchpad is tried in the same way. The classes at the end of the file translate between jflt's
+words and the symbols that the functions take and return.
 """
 
 import dataclasses
@@ -12,7 +13,7 @@ import numbers
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,7 +24,14 @@ from jflt._base.user_code.importing import failure
 from jflt.languages.answer_lengths import AnswerLength
 from jflt.languages.machine import Word, checked_alphabet
 from jflt.languages.sampling.transduction_inputs import ByLength, Inputs, uniform
-from jflt.languages.transduction import Rule, Transduction, definition_of, stored_transduction
+from jflt.languages.transduction import (
+    END_OF_SCRATCHPAD,
+    Rule,
+    ScratchpadFormat,
+    Transduction,
+    definition_of,
+    stored_transduction,
+)
 
 _Alphabet = str | Iterable[str] | Iterable[int]
 _Sample = Callable[[Random, int, int], Iterable[Any] | None]
@@ -41,6 +49,18 @@ _TRIALS = {(1, 4): 200, (5, 16): 200, (17, 50): 100, (51, 200): 20}
 _LONG_TRIALS = {(201, 2_000): 20}  # These are for a sample that has no shorter inputs.
 
 
+class _Role(NamedTuple):
+    """The words in which messages speak of one of the user's functions, and of what it gives."""
+
+    verb: str
+    noun: str
+    alphabet: str
+
+
+_ANSWER = _Role("answers", "answer", "output alphabet")
+_SCRATCHPAD = _Role("works through", "scratchpad", "scratchpad_alphabet")
+
+
 def transduction(
     alphabet: _Alphabet,
     output_alphabet: _Alphabet,
@@ -49,6 +69,9 @@ def transduction(
     name: str = "transduction",
     sample: _Sample | None = None,
     longest_answer: int | tuple[int, int] | None = None,
+    scratchpad: Callable[[Any], Any] | None = None,
+    scratchpad_alphabet: _Alphabet | None = None,
+    longest_scratchpad: int | tuple[int, int] | None = None,
 ) -> Transduction:
     """Makes a task from a function that answers a string with a string, or with a label.
 
@@ -61,6 +84,10 @@ def transduction(
             lengths are discarded. By default the length is uniform, and so is each symbol.
         longest_answer: A number of symbols, or (a, b) for a * n + b where the input has n. It is
             where decoding stops. By default it is fitted to some 500 trial inputs.
+        scratchpad: Takes what `answer` takes, and gives the steps that a model writes before its
+            answer. The model is trained on both, and is scored on its answer alone.
+        scratchpad_alphabet: The symbols of those steps. By default they are the output alphabet.
+        longest_scratchpad: Bounds the steps, as `longest_answer` bounds the answer.
 
     Returns:
         The transduction. A run stores its alphabets, and a fingerprint of its code and answers.
@@ -72,35 +99,72 @@ def transduction(
         >>> reverse = jflt.transduction("ab", "ab", lambda symbols: symbols[::-1])
         >>> reverse.answer("aab")
         ('b', 'a', 'a')
+        >>> parity = jflt.transduction(
+        ...     [0, 1], [0, 1], lambda t: sum(t) % 2, scratchpad=lambda t: np.cumsum(t) % 2
+        ... )
+        >>> parity.scratchpad("110"), parity.answer("110")
+        (('1', '0', '0'), ('0',))
     """
     if not callable(answer):
         raise UsageError(f"answer must be a function of a tuple of symbols, not {answer!r:.60}.")
     if sample is not None and not callable(sample):
         raise UsageError(f"sample must be a function (rng, shortest, longest), not {sample!r:.60}.")
+    if scratchpad is None and (scratchpad_alphabet is not None or longest_scratchpad is not None):
+        raise UsageError("scratchpad_alphabet and longest_scratchpad need a scratchpad function.")
+    if scratchpad is not None and not callable(scratchpad):
+        raise UsageError(
+            f"scratchpad must be a function of a tuple of symbols, not {scratchpad!r:.60}."
+        )
     # The digest is taken before the functions run, as they may fill caches that it would cover.
-    digest = Code(answer, sample).digest
+    functions = (answer, sample) if scratchpad is None else (answer, sample, scratchpad)
+    digest = Code(*functions).digest
     code = _CheckedFunctions(name, _Symbols(alphabet), _Symbols(output_alphabet), answer, sample)
     inputs: Inputs = code.proposed if sample else ByLength(uniform(len(code.inputs.alphabet)))
     words = _trial_inputs(inputs, name)
-    answers = list(map(code.answer, words))
+    answers, length = _tried(code, words, longest_answer)
+    rule = Rule(code.within(length), inputs, knows_inputs=sample is None)
+    trials, scratchpad_format = [words, answers], None
+    if scratchpad is not None:
+        symbols = code.outputs if scratchpad_alphabet is None else _Symbols(scratchpad_alphabet)
+        if END_OF_SCRATCHPAD in code.inputs.alphabet + code.outputs.alphabet + symbols.alphabet:
+            raise UsageError(
+                f"jflt ends each scratchpad with {END_OF_SCRATCHPAD}, so {name} cannot have that "
+                "symbol. Leave it out, or choose another."
+            )
+        steps = dataclasses.replace(code, outputs=symbols, function=scratchpad, role=_SCRATCHPAD)
+        scratchpads, steps_length = _tried(steps, words, longest_scratchpad)
+        trials.append(scratchpads)
+        scratchpad_format = ScratchpadFormat(symbols.alphabet, steps_length)
+        rule = dataclasses.replace(rule, scratchpad=steps.within(steps_length))
+    behaviour = hashlib.sha256(json.dumps(trials).encode()).hexdigest()
+    definition = definition_of("function", code.outputs.alphabet, length, scratchpad_format)
+    definition |= {"behaviour": behaviour, "code": digest}
+    return stored_transduction(name, code.inputs.alphabet, definition, rule)
+
+
+def _tried(
+    code: "_CheckedFunctions", words: list[Word], longest: Any
+) -> tuple[list[Word], AnswerLength]:
+    """Runs a function on the trial inputs, and returns its results and the bound on their length.
+
+    `longest` is the bound that the user gave, or None to fit one.
+    """
+    results = list(map(code.answer, words))
     # Asking again in reverse order also exposes a function that remembers earlier inputs.
-    for word, first in reversed(list(zip(words, answers, strict=True))):
+    for word, first in reversed(list(zip(words, results, strict=True))):
         if code.answer(word) != first:
             raise UsageError(
-                f"{name} is not deterministic: it gave two answers to {code.inputs.shown(word)}."
+                f"{code.name} is not deterministic: it gave two {code.role.noun}s to "
+                f"{code.inputs.shown(word)}."
             )
-    if longest_answer is None:
-        length = AnswerLength.extrapolating(zip(map(len, words), map(len, answers), strict=True))
+    if longest is None:
+        length = AnswerLength.extrapolating(zip(map(len, words), map(len, results), strict=True))
     else:
-        length = AnswerLength.given(longest_answer)
+        length = AnswerLength.given(longest, f"longest_{code.role.noun}")
     bounded = dataclasses.replace(code, length=length)
-    for word, found in zip(words, answers, strict=True):
+    for word, found in zip(words, results, strict=True):
         bounded.check_length(word, found)
-    behaviour = hashlib.sha256(json.dumps([words, answers]).encode()).hexdigest()
-    definition = definition_of("function", code.outputs.alphabet, length)
-    definition |= {"behaviour": behaviour, "code": digest}
-    rule = Rule(bounded.answer, inputs, knows_inputs=sample is None)
-    return stored_transduction(name, code.inputs.alphabet, definition, rule)
+    return results, length
 
 
 def _trial_inputs(inputs: Inputs, name: str) -> list[Word]:
@@ -203,10 +267,11 @@ class _CheckedFunctions:
     Attributes:
         name: The transduction's name, for messages.
         inputs: The alphabet of the inputs.
-        outputs: The alphabet of the answers.
-        function: The `answer` of `jflt.transduction`.
+        outputs: The alphabet of what `function` gives.
+        function: The `answer` of `jflt.transduction`, or its `scratchpad`.
         sample: Its `sample`, if one was given.
         length: The bound on an answer's length. It is None during the trials, which determine it.
+        role: Which of the two `function` is, for messages.
     """
 
     name: str
@@ -215,6 +280,11 @@ class _CheckedFunctions:
     function: Callable[[Any], Any]
     sample: _Sample | None
     length: AnswerLength | None = None
+    role: _Role = _ANSWER
+
+    def within(self, length: AnswerLength) -> Callable[[Word], Word]:
+        """Returns `answer` with a check that its results keep to this bound."""
+        return dataclasses.replace(self, length=length).answer
 
     def answer(self, word: Word) -> Word:
         try:
@@ -231,8 +301,8 @@ class _CheckedFunctions:
             ) from error
         if (answer := self.outputs.encode(given)) is None:
             raise UsageError(
-                f"{self.name} answers {self.inputs.shown(word)} with {given!r:.80}, which is not "
-                f"a string over its output alphabet: {self.outputs}"
+                f"{self.name} {self.role.verb} {self.inputs.shown(word)} with {given!r:.80}, "
+                f"which is not a string over its {self.role.alphabet}: {self.outputs}"
             )
         self.check_length(word, answer)
         return answer
@@ -240,10 +310,10 @@ class _CheckedFunctions:
     def check_length(self, word: Word, answer: Word) -> None:
         if self.length and not self.length.allows(len(word), len(answer)):
             raise UsageError(
-                f"{self.name} answers {self.inputs.shown(word)} with {len(answer):,} symbols, "
-                f"but the limit is {self.length.most(len(word)):,}. Give jflt.transduction a "
-                "longest_answer=(a, b) such that an input of n symbols never has an answer of more "
-                "than a * n + b."
+                f"{self.name} {self.role.verb} {self.inputs.shown(word)} with {len(answer):,} "
+                f"symbols, but the limit is {self.length.most(len(word)):,}. Give "
+                f"jflt.transduction a longest_{self.role.noun}=(a, b) such that the "
+                f"{self.role.noun} for an input of n symbols never has more than a * n + b."
             )
 
     def proposed(self, rng: Random, count: int, window: Window) -> list[Word]:
