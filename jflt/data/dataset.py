@@ -81,6 +81,12 @@ class Dataset:
         return self._count_by_split(self.task.layout.judged(batch.targets, batch.weights))
 
     @functools.cached_property
+    def positions_by_string(self) -> np.ndarray:
+        """Counts the positions that enter the token accuracy, for each of `scored_words`."""
+        batch, _ = self._scored
+        return np.count_nonzero(batch.weights, axis=1)
+
+    @functools.cached_property
     def chances(self) -> dict[str, float | None]:
         """Gives, for each scored split, the share of positions that a blind guess gets right."""
         batch, split_numbers = self._scored

@@ -292,6 +292,11 @@ def _fitted_seeds(members: list[Record], field: str, number: int) -> float | Non
     return max(means, default=None)
 
 
+def _fitted_seeds_of_chosen(members: list[Record], field: str, number: int) -> float | None:
+    chosen, _ = chosen_on_validation(members)
+    return _fitted_seeds(chosen, field, number)
+
+
 RULES = {
     "best five": Rule(
         "the mean of the five best runs, each at its best epoch",
@@ -301,5 +306,10 @@ RULES = {
     "fitted seeds": Rule(
         "the mean of the seeds that are perfect on the first bin, at the best settings",
         _fitted_seeds,
+    ),
+    "fitted seeds of one configuration": Rule(
+        "the mean of the seeds that are perfect on the first bin, at the settings that were chosen "
+        "on validation",
+        _fitted_seeds_of_chosen,
     ),
 }

@@ -26,6 +26,7 @@ class Score(NamedTuple):
 SCORES = {
     "accuracy": Score("selected", "exact match"),
     "token_accuracy": Score("tokens", "token accuracy"),
+    "per_length_accuracy": Score("per_length", "token accuracy averaged over lengths"),
     "last_accuracy": Score("last", "accuracy at the last position"),
     "scaled_accuracy": Score("scaled", "scaled accuracy", least=-1.0),
     "scaled_last_accuracy": Score("scaled_last", "scaled accuracy at the last position", -1.0),

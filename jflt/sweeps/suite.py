@@ -4,14 +4,19 @@
 file of the same form. `read_suite` checks the file, and `Suite.grid` turns it into a sweep for one
 model. `mark` notes the suite in the sweep's folder, so that the results of different suites, or of
 different versions of one, are never mixed.
+
+A run's settings come from these parts of the file, of which each overrides those before it:
+`[settings]`, the size's table, the table for the model, the task, and any `cases` that apply.
 """
 
 import collections
 import dataclasses
+import functools
 import hashlib
 import json
+import logging
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +27,7 @@ from jflt._base.parsing import Record
 from jflt.languages.definitions import language, takes_alphabet
 from jflt.models.catalogue import MODELS, find_model
 from jflt.models.options import read_pairs
+from jflt.models.positions.catalogue import POSITIONS
 from jflt.runs.experiment import Experiment
 from jflt.runs.storage import files
 from jflt.sweeps.aggregate import RULES
@@ -32,10 +38,15 @@ FOLDER = Path(__file__).parent / "suites"
 NAMES = ("default", "paper", "chomsky", "huang", "flare")
 SIZES = ("small", "full")
 MODEL_SETTINGS = ("pos", "model_args", "layers", "heads", "d_ffn", "bos", "engine")
-_KEYS = ("format", "version", "score", "rule", "source", "published", "settings", "tasks", *SIZES)
+_KEYS = (
+    *("format", "version", "score", "rule", "source", "published"),
+    *("settings", "tasks", "cases", *SIZES),
+)
 _PUBLISHED_KEYS = {"lang", "model", "lengths", "percent"}
+_OPTIONAL_PUBLISHED_KEYS = {"beside", "note"}
 _OVER_BUDGET = 1.5  # A model may have up to so many times the parameters that a task allows.
 _STORED_FIELDS = ("name", "version", "size", "classes", "score", "rule", "published")
+_EARLIER = FOLDER / "earlier"  # It has the replaced versions of the suites, as NAME-VERSION.toml.
 _SUITE_FILE = "suite.json"
 
 
@@ -55,7 +66,9 @@ class Suite:
             others, jflt works the class out.
         score: One of `SCORES`.
         rule: The key in `RULES` of the rule by which the suite's paper reports its scores, if any.
-        published: The paper's figures, each with its `source`.
+        published: The paper's figures, each with its `source`. One that has `beside` is only shown
+            with the model that this names, as the suite trains it.
+        cases: Settings that override all others, each for the runs that match its `when`.
     """
 
     name: str
@@ -69,19 +82,51 @@ class Suite:
     score: str
     rule: str | None
     published: list[Record]
+    cases: list[Record]
 
-    @property
+    @functools.cached_property
     def about(self) -> Record:
         """Returns what a folder stores. Its digest changes with anything that changes a run."""
-        content = json.dumps(
-            [self.settings, self.by_model, self.tasks], sort_keys=True, default=str
-        )
+        parts = [self.settings, self.by_model, self.tasks]
+        if self.cases:  # Folders from before there were cases must keep their digest.
+            parts.append(self.cases)
+        content = json.dumps(parts, sort_keys=True, default=str)
         digest = hashlib.sha256(content.encode()).hexdigest()[:12]
         langs = list(self.names.values())
         return {name: getattr(self, name) for name in _STORED_FIELDS} | {
             "langs": langs,
             "digest": digest,
+            "published": list(map(self._with_its_runs, self.published)),
         }
+
+    def _with_its_runs(self, figure: Record) -> Record:
+        """Adds `runs`: the names of the runs that a published figure may stand beside.
+
+        A run's name has a hash of its model and its recipe, so no run matches if any was changed.
+        """
+        if "beside" not in figure:
+            return figure
+        model = figure["beside"]
+        schemes = parsing.items("pos", model["pos"]) if "pos" in model else []
+        models = [model | {"pos": pos} for pos in schemes] or [model]
+        tasks = [task for task in self.tasks if self.names[task["lang"]] == figure["lang"]]
+        grids = (expand(self._axes(task, each)) for task in tasks for each in models)
+        return figure | {"runs": [point.name for grid in grids for point in grid.points]}
+
+    def _axes(self, task: Record, model: Record) -> Record:
+        """Returns the axes of one task for a model, which is given as for `grid`."""
+        spec = find_model(model["model"])
+        axes = self.settings | self.by_model.get(spec.name, {}) | task
+        run = {"lang": task["lang"], "model": spec.name, "pos": (axes | model).get("pos", "none")}
+        for case in self.cases:
+            if all(run[name] == value for name, value in case["when"].items()):
+                axes |= case["settings"]
+        if "d_model" in spec.fixed:  # A module without a width keeps the size that it has.
+            axes.pop("params", None)
+        offered = read_pairs("model_args", axes.get("model_args", ()))
+        args = dict(accepted_args(spec, (axes | model).get("pos", "none"), offered))
+        args |= read_pairs("model_args", model.get("model_args", ()))
+        return axes | model | {"model_args": args}
 
     def grid(self, model: Record) -> tuple[Grid, dict[str, str]]:
         """Makes the sweep that trains one model on the suite.
@@ -99,14 +144,9 @@ class Suite:
         points: list[Point] = []
         refusals: dict[str, str] = {}
         for task in self.tasks:
-            axes = self.settings | self.by_model.get(spec.name, {}) | task
-            if "d_model" in spec.fixed:  # A module without a width keeps the size that it has.
-                axes.pop("params", None)
-            offered = read_pairs("model_args", axes.get("model_args", ()))
-            args = dict(accepted_args(spec, (axes | model).get("pos", "none"), offered))
-            args |= read_pairs("model_args", model.get("model_args", ()))
+            axes = self._axes(task, model)
             try:
-                of_task = expand(axes | model | {"model_args": args}).points
+                of_task = expand(axes).points
                 _require_budget(of_task[0].experiment, axes.get("params"))
                 points += of_task
             except ImpossibleConfigError as error:
@@ -149,6 +189,22 @@ def read_suite(given: Any, size: str | None) -> Suite:
         raise UsageError(f"{path}: {error}") from error
 
 
+def as_begun_in(folder: Path, suite: Suite) -> Suite:
+    """Returns the earlier version of a built-in suite if the folder holds it, and else `suite`."""
+    stored = suite_in(folder)
+    if not stored or (stored["name"], stored["size"]) != (suite.name, suite.size):
+        return suite
+    path = _EARLIER / f"{suite.name}-{stored['version']}.toml"
+    if stored["version"] == suite.version or not path.exists():
+        return suite
+    earlier = dataclasses.replace(read_suite(path, suite.size), name=suite.name)
+    logging.getLogger("jflt").warning(
+        f"{folder} was begun with version {earlier.version} of the suite {suite.name}, and goes on "
+        f"with it. For version {suite.version}, which is closer to its paper, give a new --out."
+    )
+    return earlier
+
+
 def _suite(path: Path, content: Record, size: str | None) -> Suite:
     content = {choose("key", key, _KEYS): value for key, value in content.items()}
     parsing.integer("format", content.get("format", 1), most=1)
@@ -165,7 +221,7 @@ def _suite(path: Path, content: Record, size: str | None) -> Suite:
     langs = [task.get("lang") for task in tasks]
     if not all(isinstance(lang, str) for lang in langs) or len(set(langs)) < len(langs):
         raise UsageError('each task needs a language of its own, as in lang = "parity".')
-    published = _published_figures(content)
+    published = _published_figures(content, size)
     settings = _settings({name: value for name, value in shared.items() if name not in by_model})
     names = {task["lang"]: _name_of(settings | task) for task in tasks}
     classes = {}
@@ -184,19 +240,52 @@ def _suite(path: Path, content: Record, size: str | None) -> Suite:
         score=choose("score", content.get("score", DEFAULT_SCORE), SCORES),
         rule=choose("rule", content["rule"], RULES) if "rule" in content else None,
         published=[figure | {"lang": _name_of(settings | figure)} for figure in published],
+        cases=_cases(content, size, list(names)),
     )
 
 
-def _published_figures(content: Record) -> list[Record]:
-    """Returns the file's published figures, each with the file's `source`."""
-    listed = _list("published", content.get("published", []), least=0)
-    figures = [_table("published", figure) for figure in listed]
-    for figure in figures:
-        if "source" not in content or figure.keys() != _PUBLISHED_KEYS:
+def _cases(content: Record, size: str | None, langs: list[str]) -> list[Record]:
+    """Returns the file's cases for this size, each as its `when` and its `settings`."""
+    cases = []
+    for listed in _list("cases", content.get("cases", []), least=0):
+        settings = _table("a case", listed)
+        given = _table("the when of a case", settings.pop("when", None))
+        choices = {"size": SIZES, "lang": langs, "model": MODELS, "pos": POSITIONS}
+        given = {choose("key of when", name, choices): value for name, value in given.items()}
+        when = {name: choose(name, value, choices[name]) for name, value in given.items()}
+        if when.pop("size", size) == size:
+            cases.append({"when": when, "settings": _settings(settings)})
+    return cases
+
+
+def _published_figures(content: Record, size: str | None) -> list[Record]:
+    """Returns the file's published figures for this size, each with the file's `source`."""
+    figures = []
+    for listed in _list("published", content.get("published", []), least=0):
+        figure = _table("published", listed)
+        if "source" not in content or figure.keys() - _OPTIONAL_PUBLISHED_KEYS != _PUBLISHED_KEYS:
             keys = ", ".join(sorted(_PUBLISHED_KEYS))
             raise UsageError(f"published figures need a source, and {keys}.")
         figure["source"] = str(content["source"])
+        if "beside" in figure:
+            given, allowed = _table("beside", figure["beside"]), ("size", "model", *MODEL_SETTINGS)
+            beside = {choose("key of beside", name, allowed): given[name] for name in given}
+            if "model" not in beside:
+                raise UsageError('beside needs a model, as in beside = { model = "lstm" }.')
+            if "size" in beside and choose("size", beside.pop("size"), SIZES) != size:
+                continue
+            figure["beside"] = beside | {"model": choose("model", beside["model"], MODELS)}
+        figures.append(figure)
     return figures
+
+
+def published_beside(about: Mapping[str, Any], runs: Set[str]) -> list[Record]:
+    """Returns the published figures of a `Suite.about` that may stand beside these runs."""
+    return [
+        {key: value for key, value in figure.items() if key not in ("beside", "runs")}
+        for figure in about["published"]
+        if "runs" not in figure or not runs.isdisjoint(figure["runs"])
+    ]
 
 
 def _name_of(settings: Record) -> str:

@@ -225,9 +225,28 @@ def _scores_by_split(columns: int, dataset: Dataset, errors: np.ndarray) -> Scor
             "scaled_last_accuracy": scaled(last_accuracy, chance),
             "loss": finite_or_none(loss / positions / terms),
         }
+        if not dataset.task.layout.shares_prefixes:  # A shared row has no counts for each string.
+            is_in_split = split_of_row == number
+            scores[split.name]["per_length_accuracy"] = _per_length_accuracy(
+                errors[is_in_split, ErrorColumn.WRONG_POSITIONS],
+                dataset.positions_by_string[is_in_split],
+                split.lengths,
+            )
         if not_finite:
             scores[split.name]["not_finite"] = not_finite / strings
     return scores
+
+
+def _per_length_accuracy(wrong: np.ndarray, positions: np.ndarray, lengths: np.ndarray) -> float:
+    """Averages the strings' token accuracies within each length, and then over the lengths.
+
+    Args:
+        wrong: [strings], the number of wrong positions in each.
+        positions: [strings], the number of scored positions in each.
+        lengths: [strings], the length of each.
+    """
+    accuracies = 1 - wrong.astype(np.float64) / np.maximum(positions, 1)
+    return float(np.average(accuracies, weights=1 / np.bincount(lengths)[lengths]))
 
 
 def _rescore_spoiled_rows(

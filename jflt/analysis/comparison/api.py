@@ -24,7 +24,7 @@ from jflt.runs.storage import files
 from jflt.sweeps import aggregate
 from jflt.sweeps.records import Results, read_results
 from jflt.sweeps.scores import DEFAULT_SCORE, SCORES
-from jflt.sweeps.suite import require_unmixed, suite_in
+from jflt.sweeps.suite import published_beside, require_unmixed, suite_in
 
 # By default, members that differ in one of these settings count as different models.
 BY = ("model", "pos", "model_args", "init_from")
@@ -196,7 +196,7 @@ def compare_results(
         out.mkdir(parents=True, exist_ok=True)
     if view.evidence:
         add_evidence(trained, out, restore_options, observe)
-    published = list(suite.get("published", ())) if suite else []
+    published = published_beside(suite, {folder.name for folder in folders}) if suite else []
     for item in trained:
         published += item.published
     table = ScoreTable(entries, view.score or DEFAULT_SCORE, view.bin_number)

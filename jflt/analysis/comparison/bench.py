@@ -83,7 +83,7 @@ def bench(
 
     Raises:
         UsageError: The suite is malformed, the model can take none of its tasks, or the folder
-            holds another suite or version.
+            holds another suite or version. An earlier version of a built-in suite is continued.
 
     Example:
         print(jflt.bench("gru", dry_run=True)["sweep"])  # How long would it take?
@@ -118,6 +118,14 @@ def bench_observed(
     for name, value in request.settings.items():
         name = choose("setting of the model", name, suites.MODEL_SETTINGS)
         settings[name] = parse_setting(name, value)
+    model_args = as_flag(dict(read_pairs("model_args", settings.get("model_args", ()))))
+    label = label_of(
+        {"pos": "none"} | settings | {"model": spec.name, "model_args": model_args}, BY
+    )
+    slug = re.sub(r"[^A-Za-z0-9_]+", "-", f"bench-{suite.name}-{suite.size or ''}-{label}")
+    out = parsing.path(request.out) if request.out else Path("sweeps") / slug.strip("-")[:100]
+    if request.suite in suites.NAMES:
+        suite = suites.as_begun_in(out, suite)
     view = View.of(
         suite.about,
         by=BY,
@@ -129,12 +137,6 @@ def bench_observed(
     )
     grid, reasons_to_skip = suite.grid(settings | {"model": request.model})
 
-    model_args = as_flag(dict(read_pairs("model_args", settings.get("model_args", ()))))
-    label = label_of(
-        {"pos": "none"} | settings | {"model": spec.name, "model_args": model_args}, BY
-    )
-    slug = re.sub(r"[^A-Za-z0-9_]+", "-", f"bench-{suite.name}-{suite.size or ''}-{label}")
-    out = parsing.path(request.out) if request.out else Path("sweeps") / slug.strip("-")[:100]
     if not request.dry_run:
         suites.mark(out, suite)
     report = run_grid(
