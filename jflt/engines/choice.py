@@ -9,7 +9,7 @@ import threading
 from typing import TYPE_CHECKING
 
 from jflt._base.errors import UsageError
-from jflt.tasks.objectives import Objective
+from jflt.tasks.objectives import Objective, Softmax
 
 if TYPE_CHECKING:
     from jflt.engines.engine import Engine
@@ -26,8 +26,9 @@ def choose_engine(wanted: str, model: "Model", objective: Objective) -> "Engine"
     """Gives the engine that computes this model with this objective.
 
     Args:
-        wanted: One of `ENGINES`. With "auto", the fused kernel is used if it covers the model and
-            there is no accelerator. If the kernel cannot be built, XLA is used, with a warning.
+        wanted: One of `ENGINES`. With "auto", the fused kernel is used if it covers the model,
+            there is no accelerator, and neither the vocabulary nor the softmax is wide. If the
+            kernel cannot be built, XLA is used, with a warning.
         model: The Flax module.
         objective: The loss, and the rule that says which outputs are right.
 
@@ -39,13 +40,16 @@ def choose_engine(wanted: str, model: "Model", objective: Objective) -> "Engine"
     from jflt.engines.fused.descriptions import covers
     from jflt.engines.fused.engine import FusedEngine, load_failure
     from jflt.engines.xla import TorchEngine, XlaEngine
+    from jflt.models.layers.dense import WIDEST_ONE_HOT
 
     if model.calls_pytorch and wanted != "fused":
         return TorchEngine(model, objective)
     is_covered = covers(model, objective)
     if wanted == "xla":
         return XlaEngine(model, objective)
-    if wanted == "auto" and (not is_covered or jax.default_backend() != "cpu"):
+    # The kernel writes out one-hot tokens and all logits, which XLA avoids where they are wide.
+    is_wide = model.vocabulary > WIDEST_ONE_HOT or objective == Softmax(is_wide=True)
+    if wanted == "auto" and (not is_covered or is_wide or jax.default_backend() != "cpu"):
         return XlaEngine(model, objective)
     obstacle = load_failure() if is_covered else "it does not cover this model"
     if obstacle is None:

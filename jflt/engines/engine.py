@@ -9,7 +9,7 @@ import abc
 import dataclasses
 import enum
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import numpy as np
@@ -19,6 +19,8 @@ from jflt.models.parameters import layout_of, random_streams
 from jflt.models.spec import BoundModel
 from jflt.tasks.objectives import Objective
 from jflt.tasks.task import Batch
+
+_MANY_COLUMNS = 4_096
 
 
 class ErrorColumn(enum.IntEnum):
@@ -37,6 +39,20 @@ class ErrorColumn(enum.IntEnum):
     # Above 0 if those outputs may have been spoiled by padding or by another string. Attention
     # masks a position by a weight of 0, and 0 times NaN is NaN.
     MAYBE_SPOILED = 5
+
+
+class Judged(NamedTuple):
+    """What `Engine.judge` finds, as arrays [rows, time]. Only the scored positions mean anything.
+
+    Attributes:
+        losses: The loss, not yet weighted.
+        is_right: Whether the output is finite and right.
+        is_finite: Whether every logit is finite.
+    """
+
+    losses: jax.Array
+    is_right: jax.Array
+    is_finite: jax.Array
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,6 +106,13 @@ class Engine(abc.ABC):
     def logits(self, params: jax.Array, tokens: jax.Array, lengths: jax.Array) -> jax.Array:
         """Gives the logits [rows, time, columns], for tokens [rows, time] and lengths [rows]."""
 
+    def judge(self, params: jax.Array, batch: Batch) -> Judged:
+        """Compares the outputs with the targets at each position of a batch."""
+        logits = self.logits(params, batch.tokens, batch.lengths)
+        is_finite = self.objective.logits_are_finite(logits)
+        is_right = self.objective.logits_are_right(logits, batch.targets) & is_finite
+        return Judged(self.objective.losses(logits, batch.targets), is_right, is_finite)
+
     @abc.abstractmethod
     def errors(self, params: jax.Array, batch: Batch) -> jax.Array:
         """Scores a batch, and gives [rows, the `ErrorColumn`s]."""
@@ -129,16 +152,30 @@ class Engine(abc.ABC):
         """The number of the model's parameters."""
         return layout_of(self.model).size
 
+    def positions_at_once(self, wanted: int) -> int:
+        """Lowers the positions that are scored in one call, if their logits would be too many."""
+        return positions_for_logits(wanted, self.model.columns)
+
     def forward_seconds(self, bound: BoundModel, lengths: np.ndarray) -> float:
         """Estimates one core's time for rows of these lengths. Training takes three times that."""
         speed = self.speed
-        work = float(lengths.sum()) * (self.parameters + bound.layers * speed.position_overhead)
+        each = self._multiply_adds_a_position(bound) + bound.layers * speed.position_overhead
+        work = float(lengths.sum()) * each
         attention = bound.spec.pair_work(bound)
         if attention:
             squares = float(lengths @ np.minimum(lengths, attention.keys, dtype=float))
             pairs = squares * speed.pairs_computed * self.quadratic_layers(bound)
             work += pairs * (attention.products * bound.d_model + bound.heads * speed.pair_overhead)
         return work / speed.multiply_adds_a_second
+
+    def _multiply_adds_a_position(self, bound: BoundModel) -> int:
+        """Estimates the matrix products' work, in which each parameter is usually used once."""
+        return self.parameters
+
+
+def positions_for_logits(wanted: int, columns: int) -> int:
+    """Gives `wanted`, or as many positions as have 2**24 logits if the columns are thousands."""
+    return wanted if columns <= _MANY_COLUMNS else min(wanted, 2**24 // columns)
 
 
 def floats_a_position(bound: BoundModel) -> int:

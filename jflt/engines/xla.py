@@ -10,11 +10,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jflt.engines.engine import Engine, Speed, floats_a_position, step_streams
+from jflt.engines import scored_readout
+from jflt.engines.engine import Engine, Judged, Speed, floats_a_position, step_streams
 from jflt.models.attention.softmax import LONGEST_AT_ONCE, QUERY_BLOCK
-from jflt.models.model import FOR_LOSS, STATE
+from jflt.models.layers.dense import WIDEST_ONE_HOT
+from jflt.models.model import FOR_LOSS, READOUT, STATE
 from jflt.models.parameters import layout_of, with_state
 from jflt.models.spec import BoundModel
+from jflt.tasks.objectives import Softmax
 from jflt.tasks.task import Batch
 
 
@@ -32,12 +35,20 @@ class XlaEngine(Engine):
         variables = layout_of(self.model).variables(params)
         return jnp.asarray(self.model.apply(variables, tokens, lengths, train=False), jnp.float32)
 
+    def judge(self, params: jax.Array, batch: Batch) -> Judged:
+        if not self._skips_unscored:
+            return super().judge(params, batch)
+        variables = layout_of(self.model).variables(params)
+        _, written = self.model.apply(
+            variables, batch.tokens, batch.lengths, train=False, mutable=[READOUT]
+        )
+        (readout,) = written[READOUT]["parts"]
+        return scored_readout.judge(readout, batch.targets[..., 0], batch.weights)
+
     def errors(self, params: jax.Array, batch: Batch) -> jax.Array:
-        logits = self.logits(params, batch.tokens, batch.lengths)
-        is_finite = self.objective.logits_are_finite(logits)
-        is_right = self.objective.logits_are_right(logits, batch.targets) & is_finite
+        losses, is_right, is_finite = self.judge(params, batch)
         wrong = jnp.where(is_right, 0, batch.weights)
-        losses = _weighted(self.objective.losses(logits, batch.targets), batch.weights)
+        losses = _weighted(losses, batch.weights)
         # The greatest weight among some positions is the number of strings that have any of them.
         not_finite = jnp.where(is_finite, 0, batch.weights).max(axis=-1)
         # A NaN that comes back through attention reaches the first position too. A recurrence that
@@ -77,15 +88,43 @@ class XlaEngine(Engine):
             per_position += 3 * bound.heads * int(min(at_once, attention.keys))
         # Training keeps every layer for the backward pass, and scoring only two at a time.
         layers_kept = bound.layers + 1 if training else 2
-        return rows * time * per_position * layers_kept
+        return rows * time * per_position * layers_kept + self._wide_logit_floats(rows * time)
+
+    def positions_at_once(self, wanted: int) -> int:
+        return wanted if self._skips_unscored else super().positions_at_once(wanted)
+
+    @property
+    def _is_wide(self) -> bool:
+        return self.objective == Softmax(is_wide=True)
+
+    @property
+    def _skips_unscored(self) -> bool:
+        """Whether logits are computed only at the scored positions; see `scored_readout.py`."""
+        return self._is_wide and self.model.offers_readout
+
+    def _wide_logit_floats(self, positions: int) -> int:
+        """Counts a wide softmax's logits, probabilities and gradient. A narrow one is ignored."""
+        if self._skips_unscored:
+            positions = scored_readout.chunk_size(positions, self.model.columns)
+        return 3 * positions * self.model.columns if self._is_wide else 0
+
+    def _multiply_adds_a_position(self, bound: BoundModel) -> int:
+        """Leaves out a table that is looked up. The scored share of a wide readout is not known."""
+        is_looked_up = self.model.offers_readout and self.model.vocabulary > WIDEST_ONE_HOT
+        return self.parameters - (self.model.vocabulary * bound.d_model if is_looked_up else 0)
 
     def _losses(
         self, variables: dict, batch: Batch, rngs: dict[str, jax.Array]
     ) -> tuple[jax.Array, dict]:
-        """Gives the weighted losses [rows, time], and the variables with any new model state."""
+        """Gives the weighted losses or their sum, and the variables with any new model state."""
+        mutable = [READOUT] if self._skips_unscored else [FOR_LOSS, STATE]
         logits, written = self.model.apply(
-            variables, batch.tokens, batch.lengths, train=True, rngs=rngs, mutable=[FOR_LOSS, STATE]
+            variables, batch.tokens, batch.lengths, train=True, rngs=rngs, mutable=mutable
         )
+        if self._skips_unscored:
+            (readout,) = written[READOUT]["parts"]
+            targets = batch.targets[..., 0]
+            return scored_readout.total_loss(readout, targets, batch.weights), variables
         # The logits are masked as well as the losses, since the gradient of a masked NaN is NaN.
         is_padding = jnp.arange(batch.tokens.shape[1])[None] >= batch.lengths[:, None]
         logits = jnp.where(is_padding[..., None], 0, jnp.asarray(logits, jnp.float32))

@@ -334,7 +334,8 @@ class DialogueSpec(TransformerSpec):
     def check_task(self, bound: BoundModel, task: Task) -> None:
         super().check_task(bound, task)
         objective = task.outputs.objective
-        if objective != Softmax() and not isinstance(objective, Sigmoids):
+        is_plain_softmax = isinstance(objective, Softmax) and not objective.smoothing
+        if not is_plain_softmax and not isinstance(objective, Sigmoids):
             raise ImpossibleConfigError(
                 "dialogue trains with its own similarity loss, so it takes no --task=lm, no "
                 "auxiliary loss, no label smoothing and no further languages."

@@ -21,6 +21,7 @@ from jflt.tasks.task import Batch
 # beside the logits. The second holds a custom model's state, as the one vector `packed`.
 FOR_LOSS = "for_loss"
 STATE = "member_state"
+READOUT = "readout_parts"  # This third collection receives a `Readout`; see `Model.offer_readout`.
 
 _Module = TypeVar("_Module", bound=nn.Module, covariant=True)
 
@@ -38,6 +39,14 @@ class Stepper(NamedTuple):
     first: Int[Array, " batch"]
     state: Any
     step: Callable[[Any, Int[Array, " batch"]], tuple[Any, Array]]
+
+
+class Readout(NamedTuple):
+    """A model's last layer and its input, from which an engine can compute some of the logits."""
+
+    features: Float[Array, "features batch time"]
+    kernel: Float[Array, "features columns"]
+    bias: Float[Array, " columns"]
 
 
 class Model(nn.Module):
@@ -79,6 +88,27 @@ class Model(nn.Module):
     def attention_maps(self) -> int:
         """The number of [time, time] arrays that `activations` gives for a string, if known."""
         return 0
+
+    @property
+    def offers_readout(self) -> bool:
+        """Whether its logits are those of the `Readout` that it offers, and its loss the task's."""
+        return False
+
+    @nn.nowrap
+    def offer_readout(self, features: Array, kernel: Array | None = None) -> None:
+        """Sows a `Readout`, if an engine has asked for one. Call it after the layer `readout`.
+
+        An engine that uses it ignores the logits, and XLA then leaves out their computation.
+
+        Args:
+            features: The input of that layer.
+            kernel: Its kernel, if that is not among its parameters.
+        """
+        if self.is_mutable_collection(READOUT) and not self.is_initializing():
+            params = self.variables["params"].get("readout", {})
+            kernel = params["kernel"] if kernel is None else kernel
+            bias = params.get("bias", np.zeros(self.columns, np.float32))
+            self.sow(READOUT, "parts", Readout(features, kernel, bias))
 
     @nn.nowrap
     def padding_limit(self, tokens: int) -> int:

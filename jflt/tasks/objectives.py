@@ -187,9 +187,12 @@ class Softmax(Objective):
 
     Attributes:
         smoothing: The share of each target that is spread evenly over all the columns.
+        is_wide: Whether the columns are so many that an engine should compute them only at the
+            scored positions, if it can. Such a softmax has no smoothing.
     """
 
     smoothing: float = 0.0
+    is_wide: bool = False
 
     def losses(self, logits: Array, targets: Array) -> Array:
         import jax

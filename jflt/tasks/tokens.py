@@ -22,6 +22,7 @@ from jflt.tasks.rows import RowLayout, ScoredAt, Vocabulary, symbol_positions
 from jflt.tasks.task import Batch, Prediction, Task, TaskSettings
 
 _PROBABILITIES_AT_ONCE = 2**24
+_WIDEST_EVERYWHERE = 1_024  # Up to so many columns are computed at every position.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,7 +40,8 @@ class Tokens(Task):
         vocabulary = Vocabulary.of(language.alphabet, settings.bos)
         source = language.source if isinstance(language, TokenTask) else None
         scores = _SourceScores(source) if source and source.has_scores else None
-        outputs = Outputs(language.output_alphabet, Softmax(), further_scores=scores)
+        softmax = Softmax(is_wide=len(language.output_alphabet) > _WIDEST_EVERYWHERE)
+        outputs = Outputs(language.output_alphabet, softmax, further_scores=scores)
         return cls(language, vocabulary, outputs)
 
     @functools.cached_property

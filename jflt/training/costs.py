@@ -52,6 +52,8 @@ class Costs:
         """Gives the most positions that can be scored at once in this many bytes."""
         positions = CHUNK_POSITIONS
         while self._scoring_bytes(2 * positions) <= available:
+            if self.engine.positions_at_once(2 * positions) <= positions:
+                break
             positions *= 2
         return positions
 
@@ -82,7 +84,7 @@ class Costs:
 
     def _scoring_bytes(self, positions: int) -> int:
         """Gives the most that a chunk of this many positions needs, in any scored split."""
-        needs = []
+        needs, positions = [], self.engine.positions_at_once(positions)
         for _, longest in (self.data.validation_window, *self.data.bins):
             rows = max(1, positions // max(self.task.layout.width(longest), 1))
             needs.append(self._working_bytes(rows, longest, training=False))

@@ -20,7 +20,7 @@ import numpy as np
 from jflt._base.compilation import program
 from jflt.data.buckets import CHUNK_POSITIONS, bucket_chunks, chunks_of_few_shapes
 from jflt.data.dataset import Dataset
-from jflt.engines.engine import Engine, ErrorColumn
+from jflt.engines.engine import Engine, ErrorColumn, positions_for_logits
 from jflt.languages.machine import Word
 from jflt.tasks.task import Batch, Task
 from jflt.training import decoding
@@ -111,6 +111,7 @@ class Scorer:
         """
         engine, placement = self.engine, self.placement
         first, *others = datasets
+        positions = engine.positions_at_once(positions)
 
         def arrange() -> tuple[Any, list[np.ndarray]]:
             batches = [dataset.scored_rows[0] for dataset in datasets]
@@ -318,7 +319,8 @@ def predict(
     has_diverged = not np.isfinite(params).all()
     row_lengths = [len(word) + task.vocabulary.start_tokens for word in words]
     outputs: dict[int, np.ndarray] = {}
-    for chunk, rows, width in chunks_of_few_shapes(row_lengths, widest):
+    positions = positions_for_logits(CHUNK_POSITIONS, engine.model.columns)
+    for chunk, rows, width in chunks_of_few_shapes(row_lengths, widest, positions):
         tokens, lengths = task.vocabulary.pad([words[index] for index in chunk], (rows, width))
         chunk_outputs = np.asarray(probabilities(engine, params, tokens, lengths))
         for row, index in enumerate(chunk):

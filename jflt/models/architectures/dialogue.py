@@ -131,6 +131,10 @@ class Dialogue(Transformer):
         x = jnp.cumsum(jnp.einsum("pvd,vbtp->dbtp", table, by_turn, precision=EXACT), axis=-1)
         return math.sqrt(width) * x.reshape(width, batch, -1)[..., before : before + time]
 
+    @property
+    def offers_readout(self) -> bool:
+        return False
+
     @nn.nowrap
     def training_losses(
         self, objective: Objective, logits: Array, batch: Batch, sown: Any, key: Array

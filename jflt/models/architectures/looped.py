@@ -170,6 +170,10 @@ class Looped(Transformer):
         """Returns None, because each loop would need a separate cache."""
         return None
 
+    @property
+    def offers_readout(self) -> bool:
+        return not self.halting
+
     @nn.nowrap
     def training_losses(
         self, objective: Objective, logits: Array, batch: Batch, sown: Any, key: Array

@@ -31,8 +31,8 @@ from jflt.models.layers.dense import (
     LayerNorm,
     TiedDense,
     feed_forward,
-    one_hot,
     project,
+    token_input,
 )
 from jflt.models.layers.presets import Preset
 from jflt.models.model import Model, Part, Stepper
@@ -125,6 +125,10 @@ class Transformer(Model):
     def attention_maps(self) -> int:
         return self.heads * self.layers
 
+    @property
+    def offers_readout(self) -> bool:
+        return True
+
     @nn.compact
     def __call__(
         self, tokens: Int[Array, "batch time"], lengths: Int[Array, " batch"], *, train: bool
@@ -173,12 +177,13 @@ class Transformer(Model):
 
     def _read_out(self, x: Features) -> Float[Array, "batch time columns"]:
         """Computes the logits, and moves their columns to the last axis."""
-        preset = self.preset
+        preset, kernel = self.preset, None
         if self.tied_tokens:
             kernel = self.variables["params"]["embed"][np.array(self.tied_tokens)].T
             logits = TiedDense(preset.readout_bias, name="readout")(kernel, x)
         else:
             logits = Dense(self.columns, preset.readout, preset.readout_bias, name="readout")(x)
+        self.offer_readout(x, kernel)
         return jnp.moveaxis(logits, 0, -1)
 
     def _preset_at(self, depth: int) -> Preset:
@@ -194,7 +199,7 @@ class Transformer(Model):
             embed = math.sqrt(width) * embed
         if preset.embed_projection:
             embed = Dense(width, preset.embed_projection, False, name="embed_proj")(embed.T).T
-        return project(embed, one_hot(tokens, self.vocabulary))
+        return project(embed, token_input(tokens, self.vocabulary))
 
     @nn.nowrap
     def tie_initial(self, params: dict[str, Any]) -> dict[str, Any]:

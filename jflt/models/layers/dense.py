@@ -9,7 +9,9 @@ Flax's `nn.Dense` and `nn.LayerNorm` act on the last axis, so use the layers of 
 place. Parameters have the usual shapes: a kernel is [in, out].
 """
 
+import dataclasses
 from collections.abc import Callable
+from typing import cast
 
 import flax.linen as nn
 import jax
@@ -23,6 +25,8 @@ Features = Float[Array, "features batch time"]
 # Every matrix product passes this as `precision`, or GPUs and TPUs would multiply with fewer bits.
 EXACT = jax.lax.Precision.HIGHEST
 ACTIVATIONS = {"relu": nn.relu, "gelu": nn.gelu}  # Flax's GELU is the form with tanh.
+# Only a token task has more tokens: a transduction has two alphabets of 1,024 and a few marks.
+WIDEST_ONE_HOT = 2_100
 
 
 def per_feature(vector: Array, x: Array) -> Array:
@@ -30,14 +34,42 @@ def per_feature(vector: Array, x: Array) -> Array:
     return vector.reshape(vector.shape + (1,) * (x.ndim - vector.ndim))
 
 
+@dataclasses.dataclass(frozen=True)
+class WideOneHot:
+    """Stands for one-hot tokens [vocabulary, batch, time] that are too many to write out.
+
+    It has their `shape`, and `project` and `Dense` multiply it by looking rows up in the kernel.
+    """
+
+    tokens: Int[Array, "batch time"]
+    vocabulary: int
+    dtype = jnp.float32
+
+    def __len__(self) -> int:
+        return self.vocabulary
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.vocabulary, *self.tokens.shape
+
+
 def project(kernel: Float[Array, "in out"], x: Float[Array, "in ..."]) -> Float[Array, "out ..."]:
     """Multiplies the features at every position of `x` by a matrix."""
+    if isinstance(x, WideOneHot):
+        return jnp.moveaxis(jnp.asarray(kernel)[x.tokens], -1, 0)
     flat = jnp.matmul(kernel.T, x.reshape(len(x), -1), precision=EXACT)
     return flat.reshape(len(flat), *x.shape[1:])
 
 
 def one_hot(tokens: Int[Array, "batch time"], vocabulary: int) -> Features:
     return jax.nn.one_hot(tokens, vocabulary, dtype=jnp.float32, axis=0)
+
+
+def token_input(tokens: Int[Array, "batch time"], vocabulary: int) -> Features:
+    """Gives one-hot tokens for `project` or `Dense` to read, as a `WideOneHot` if they are wide."""
+    if vocabulary <= WIDEST_ONE_HOT:
+        return one_hot(tokens, vocabulary)
+    return cast(Features, WideOneHot(tokens, vocabulary))
 
 
 class Dense(nn.Module):

@@ -29,7 +29,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jflt.models import caching
-from jflt.models.layers.dense import Dense, Features, one_hot
+from jflt.models.layers.dense import Dense, Features, token_input
 from jflt.models.layers.initializers import DenseInit, uniform
 from jflt.models.model import Model, Part, Stepper
 
@@ -117,7 +117,8 @@ class Layer(nn.Module):
     def __call__(self, x: Features) -> Features:
         """Maps [features, batch, time] to [width, batch, time], without looking ahead.
 
-        The first layer reads one-hot tokens, so its input is not `width` features wide.
+        The first layer reads one-hot tokens, so its input is not `width` features wide. It passes
+        them to a `Dense` or to `project`, as a wide vocabulary's are no array; see `WideOneHot`.
         """
         raise NotImplementedError
 
@@ -137,17 +138,22 @@ class Recurrent(Model):
     layer: Part[Layer]
     readout_bias: bool | None
 
+    @property
+    def offers_readout(self) -> bool:
+        return True
+
     @nn.compact
     def __call__(
         self, tokens: Int[Array, "batch time"], lengths: Int[Array, " batch"], *, train: bool
     ) -> Float[Array, "batch time columns"]:
-        x = one_hot(tokens, self.vocabulary)
+        x = token_input(tokens, self.vocabulary)
         for number in range(self.layers):
             fields = self.layer_fields(number, tokens, lengths)
             x = self.layer(width=self.d_model, train=train, name=f"layer{number}", **fields)(x)
         x = self.before_readout(x)
         has_bias = self.readout_bias is not False
         logits = Dense(self.columns, DenseInit(uniform(0.1)), has_bias, name="readout")(x)
+        self.offer_readout(x)
         return jnp.moveaxis(logits, 0, -1)
 
     def layer_fields(self, number: int, tokens: Array, lengths: Array) -> dict[str, Any]:
