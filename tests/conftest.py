@@ -1,3 +1,5 @@
+"""What all the tests share: tiny settings, fixtures, and ways to start a process."""
+
 import html
 import json
 import os
@@ -32,7 +34,7 @@ TINY_FLAGS = [f"--{name}={value}" for name, value in (TINY | {"train_lengths": "
 os.environ.setdefault("JFLT_CACHE", str(ROOT / ".pytest_cache" / "jflt"))
 # Most programs here run once, and compiling them unoptimised saves a third of the time.
 # So do XLA's older emitters, though XLA aborts on a flag that a later version lacks.
-_EMITTERS = " --xla_cpu_use_fusion_emitters=false" * (jax.__version_info__ < (0, 11))
+_EMITTERS = " --xla_cpu_use_fusion_emitters=false" if jax.__version_info__ < (0, 11) else ""
 os.environ.setdefault("XLA_FLAGS", f"--xla_backend_optimization_level=0{_EMITTERS}")
 # Tracing is faster without a traceback for each operation.
 os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
@@ -127,7 +129,7 @@ def browse(tmp_path):
         ]
         flags += [
             f"--user-data-dir={tmp_path / 'profile'}",
-            *["--no-sandbox"] * (os.geteuid() == 0),
+            *(["--no-sandbox"] if os.geteuid() == 0 else []),
         ]
         command = [chromium, *flags, "--dump-dom", (tmp_path / "alone.html").as_uri()]
         dom = subprocess.run(

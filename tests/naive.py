@@ -196,8 +196,8 @@ def _diagonal(p, xs, negative_eigenvalues=False):
 CELLS = {"rnn": _elman, "lstm": _lstm, "gru": _gru, "ssm": _diagonal}
 
 
-def recurrent(params, kind, tokens, readout_relu=False, **options):
-    xs = np.eye(len(params["layer0"]["input"]["kernel"]))[tokens]
+def recurrent(params, kind, tokens, vocabulary, readout_relu=False, **options):
+    xs = np.eye(vocabulary)[tokens]
     for name in sorted(params.keys() - {"readout"}):
         xs = list(CELLS[kind](params[name], xs, **options))
     return np.array([dense(params["readout"], relu(x) if readout_relu else x) for x in xs])

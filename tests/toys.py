@@ -13,14 +13,14 @@ from jflt.models.attention.base import Attention
 from jflt.models.catalogue import MODELS
 from jflt.models.families import NO_ATTENTION, RecurrentSpec, TransformerSpec, WholeSpec
 from jflt.models.layers.dense import Dense
-from jflt.models.layers.initializers import PYTORCH_LINEAR
+from jflt.models.layers.initializers import PYTORCH_LINEAR, constant
 from jflt.models.model import Model
 from jflt.models.options import length
 from jflt.models.positions.base import Products, Scheme, dot_scores, key_distances
 from jflt.models.positions.catalogue import POSITIONS, SchemeSpec
 from jflt.models.recurrent.base import Layer, unroll
 from jflt.tasks.catalogue import TASKS
-from jflt.tasks.objectives import DEFAULT_LOSS, Outputs, Sigmoids
+from jflt.tasks.objectives import DEFAULT_LOSS, Outputs, Sigmoids, Softmax
 from jflt.tasks.rows import Vocabulary
 from jflt.tasks.task import Task
 
@@ -44,6 +44,21 @@ class Echo(Task):
                 rows[position, word[position - 1]] = 1
             targets.append(rows)
         return np.concatenate(targets)
+
+
+class First(Task):
+    """After each symbol, name the string's first symbol. One is right, so this has a softmax."""
+
+    name = "first-symbol"
+
+    @classmethod
+    def create(cls, language, settings):
+        vocabulary = Vocabulary.of(language.alphabet, settings.bos)
+        return cls(language, vocabulary, Outputs(language.alphabet, Softmax()))
+
+    def targets_of(self, words):
+        firsts = [word[0] for word in words for _ in word]
+        return np.eye(len(self.outputs.names), dtype=np.uint8)[firsts]
 
 
 class Window(Model):
@@ -71,7 +86,9 @@ class LeakyLayer(Layer):
             rate, value = jnp.split(inputs, 2)
             return hidden + nn.sigmoid(rate) * (value - hidden)
 
-        return unroll(self, step, jnp.zeros((self.width, x.shape[1])), projected)
+        hidden = unroll(self, step, jnp.zeros((self.width, x.shape[1])), projected)
+        self.sow("intermediates", "hidden", hidden)  # for `Run.activations` and the probes
+        return hidden
 
 
 class SlidingAttention(Attention):
@@ -99,10 +116,16 @@ class Ramp(Scheme):
 class LogDistance(Scheme):
     """A positional scheme that changes attention: a score falls with the log of the distance."""
 
+    @nn.compact
     def in_attention(self, heads, size, time, causal):
+        # Each head learns its slope. The last argument is the fan-in, which an initializer needs.
+        slopes = self.param("slopes", constant(1.0), (heads, 1, 1, 1), 1)
+
         def score(queries, keys, first):
             distances = jnp.abs(key_distances(first, queries.shape[-1], time))
-            return dot_scores(queries, keys, first) - jnp.log1p(distances)[None, None]
+            # Attention divides the scores by the root of `size`, which a bias must make up for.
+            bias = size**0.5 * slopes * jnp.log1p(distances)[None, None]
+            return dot_scores(queries, keys, first) - bias
 
         return Products(score)
 
@@ -114,6 +137,7 @@ NO_BB = Language(
 ONE_LAYER = NO_ATTENTION | {"layers": 1}
 
 TASKS.register(Echo)
+TASKS.register(First)
 MODELS.register(WholeSpec("window", "tests.toys:Window", (length("reach", 1),), ONE_LAYER))
 MODELS.register(RecurrentSpec("leaky", "tests.toys:LeakyLayer"))
 MODELS.register(TransformerSpec("sliding", "tests.toys:SlidingAttention", (length("window", 2),)))

@@ -51,6 +51,9 @@ class Head(Objective):
     def sigmoid_loss(self) -> str | None:
         return self.inner.sigmoid_loss
 
+    def encoded(self, wanted: np.ndarray) -> np.ndarray:
+        return self.inner.encoded(wanted)
+
     def losses(self, logits: Array, targets: Array) -> Array:
         return self.inner.losses(self._columns(logits), targets[..., : self.stop - self.start])
 

@@ -37,6 +37,10 @@ class Objective(abc.ABC):
         """Names the loss on each sigmoid. It is None if the columns are a softmax."""
         return None
 
+    def encoded(self, wanted: np.ndarray) -> np.ndarray:
+        """Turns [positions, columns], with a 1 where a column is on, into a batch's targets."""
+        return np.asarray(wanted, np.uint8)
+
     @abc.abstractmethod
     def losses(self, logits: Array, targets: Array) -> Array:
         """Gives the loss at each position, summed over its `terms`."""
@@ -193,6 +197,11 @@ class Softmax(Objective):
 
     smoothing: float = 0.0
     is_wide: bool = False
+
+    def encoded(self, wanted: np.ndarray) -> np.ndarray:
+        if (np.count_nonzero(wanted, axis=-1) != 1).any():
+            raise ValueError("a softmax needs exactly one column to be on at each scored position")
+        return np.argmax(wanted, axis=-1, keepdims=True).astype(np.int32)
 
     def losses(self, logits: Array, targets: Array) -> Array:
         import jax

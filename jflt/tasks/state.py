@@ -65,7 +65,7 @@ class StateTracking(Task):
     def encode(
         self, words: Sequence[Word], given: np.ndarray | None = None, training: bool = False
     ) -> Batch:
-        """The target of the softmax is the state's number."""
+        """Goes straight to the states' numbers, as a column for each of thousands would be slow."""
         if self.is_version_1:
             return super().encode(words, given)
         return self._batch(words, self._visited(words)[:, None])

@@ -202,7 +202,7 @@ class Task(abc.ABC):
             training: Whether the batch is for training, which may ask more than scoring does.
         """
         targets = self.targets_of(words) if given is None else given
-        return self._batch(words, np.asarray(targets, np.uint8))
+        return self._batch(words, self.outputs.objective.encoded(targets))
 
     def rescore(
         self, words: Sequence[Word], batch: Batch, failed: np.ndarray, decode: Decode

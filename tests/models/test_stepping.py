@@ -13,8 +13,19 @@ from jflt.models.model import Part
 from jflt.models.recurrent.base import Layer
 from tests.models.test_variants import CASES, LENGTHS, TOKENS, logits, variant
 
-# Between them these have every scheme and every causal kind of layer.
-STEPPED = [CASES[i] for i in (0, 3, 4, 6, 8, 11, 12, 18, 19, 20, 22, 24, 26, 27)]
+
+def cases_with_something_new():
+    """Gives the causal cases in which a model, a scheme or an option occurs for the first time."""
+    seen, chosen = set(), []
+    for kind, pos, options in CASES:
+        parts = {kind, *options, (pos, "randomized" in options)}
+        if kind != "encoder" and not parts <= seen:
+            chosen.append((kind, pos, options))
+            seen |= parts
+    return chosen
+
+
+STEPPED = cases_with_something_new()
 
 
 @functools.partial(jax.jit, static_argnums=(0, 4))

@@ -65,6 +65,8 @@ CASES = [
     ("lstm", "none", {"readout_relu": True}),
     ("lstm", "none", {"forget_bias": 2.5, "readout_relu": True}),
 ]
+# The fused kernel does not cover these models, schemes and options.
+ONLY_ON_XLA = {"xl", "aan", "randomized", "relu", "forget_bias", "readout_relu"}
 # test_transducers.py tries these, which take only an input and its answer.
 TWO_PARTS = [
     ("encoder-decoder", "sin", {}),
@@ -136,24 +138,36 @@ def test_outputs_equal_a_naive_loop(kind, pos, options):
     fixed_draw = FIXED_DRAW if "max_position" in options else None
     for found, tokens, length in zip(logits(model, params), TOKENS, LENGTHS, strict=True):
         if kind in naive.CELLS:
-            expected = naive.recurrent(exact(params), kind, tokens[:length], **options)
+            expected = naive.recurrent(
+                exact(params), kind, tokens[:length], model.vocabulary, **options
+            )
         else:
             loop = naive.Transformer(exact(params), kind, pos, 2, **options)
             expected = loop(tokens[:length], fixed_draw)
         np.testing.assert_allclose(found[:length], expected, atol=2e-4, rtol=1e-4)
-    only_xla = {"xl", "aan", "randomized", "relu", "forget_bias", "readout_relu"}
-    assert covers(model, Sigmoids()) == only_xla.isdisjoint({kind, pos, *options})
+    is_fused = ONLY_ON_XLA.isdisjoint({kind, pos, *options})
+    assert covers(model, Sigmoids()) == is_fused, "list what the kernel lacks in ONLY_ON_XLA"
 
 
 def test_the_cases_leave_no_choice_out():
     kinds, schemes, options = zip(*CASES, *TWO_PARTS, *(case[:3] for case in FAMILY), strict=True)
     assert set(MODELS) == set(kinds) and set(POSITIONS) == set(schemes)
-    elsewhere = {"readout_bias", "attention_bias", "glorot_init", "depth_scaled_init"}
-    elsewhere |= {"negatives", "scale_loss", "widening"}
-    assert set(all_options()) - set().union(*options) == elsewhere
+    tested_apart = {"readout_bias", "attention_bias", "glorot_init", "depth_scaled_init"}
+    tested_apart |= {"negatives", "scale_loss", "widening"}
+    assert set(all_options()) - set().union(*options) == tested_apart
 
 
-@pytest.mark.parametrize(("kind", "pos", "options"), [CASES[i] for i in (0, 1, 2, 8, 14)], ids=str)
+@pytest.mark.parametrize(
+    ("kind", "pos", "options"),
+    [
+        ("transformer", "shaw", {"max_distance": 3}),
+        ("transformer", "rotary", {}),
+        ("transformer", "alibi", {"log_length": True}),
+        ("xl", "relative", {"segment": 2, "memory": 5, "log_length": True, "pre_norm": True}),
+        ("encoder", "relative", {}),
+    ],
+    ids=str,
+)
 def test_attention_in_blocks_equals_attention_at_once(kind, pos, options, monkeypatch):
     model, params = variant(kind, pos, options | {"segment": 4} if kind == "xl" else options)
     at_once = logits(model, params)
@@ -281,7 +295,18 @@ def test_only_depth_scaled_weights_shrink_with_the_root_of_the_depth(option, pow
     assert covers(model, Sigmoids())
 
 
-@pytest.mark.parametrize(("kind", "pos", "options"), [CASES[i] for i in (0, 1, 4, 7, 11, 19, 21)])
+@pytest.mark.parametrize(
+    ("kind", "pos", "options"),
+    [
+        ("transformer", "shaw", {"max_distance": 3}),
+        ("transformer", "rotary", {}),
+        ("transformer", "random", {"max_position": 50}),
+        ("xl", "relative", {"segment": 3, "memory": 3}),
+        ("aan", "sin", {"max_offset": 9}),
+        ("gru", "none", {}),
+        ("ssm", "none", {}),
+    ],
+)
 def test_variants_lower_for_gpus_and_tpus(kind, pos, options):
     assert_lowers_for_accelerators(variant(kind, pos, options, layers=1)[0])
 

@@ -60,6 +60,25 @@ def test_a_toy_layer_trains_and_decodes_by_steps(cli, model, pos):
         np.testing.assert_allclose(logits, whole[:, position], atol=1e-4)
 
 
+@pytest.mark.parametrize("engine", ["fused", "xla"])
+def test_a_toy_task_with_a_softmax_is_scored_by_what_it_predicts(tmp_path, engine):
+    settings = {"task": "first-symbol", "model": "leaky" if engine == "xla" else "lstm"}
+    run = jflt.train(jflt.Config(**TINY | settings, engine=engine, out=tmp_path))
+    strings = [run.language.decode(word) for word in run.splits.validation.words]
+    pairs = zip(strings, run.predict(strings), strict=True)
+    right = np.concatenate([rows.argmax(axis=1) == int(string[0]) for string, rows in pairs])
+    scores = run.result["members"][0]["scores"]["selected"]["validation"]
+    assert scores["token_accuracy"] == pytest.approx(right.mean())
+    assert "layer0/hidden" in run.activations("0110")
+
+
+def test_no_two_different_options_have_one_name():
+    """`--model_args` knows an option by its name alone."""
+    specs = [*MODELS.values(), *POSITIONS.values()]
+    defaults = {(option.name, option.default) for spec in specs for option in spec.options}
+    assert len(defaults) == len(dict(defaults))
+
+
 def test_a_name_cannot_be_taken_twice(toys):
     with pytest.raises(ValueError, match="taken"):
         TASKS.register(toys.Echo)

@@ -14,7 +14,9 @@ This one keeps a moving average, at a rate that depends on the input:
                 rate, value = jnp.split(inputs, 2)
                 return hidden + nn.sigmoid(rate) * (value - hidden)
 
-            return unroll(self, step, jnp.zeros((self.width, x.shape[1])), projected)
+            hidden = unroll(self, step, jnp.zeros((self.width, x.shape[1])), projected)
+            self.sow("intermediates", "hidden", hidden)  # for `Run.activations` and the probes
+            return hidden
 
 A `RecurrentSpec` in `models/catalogue.py` gives it a name for `--model`. Activations are [features,
 batch, time]; `models/layers/dense.py` says why.
@@ -110,9 +112,7 @@ class Layer(nn.Module):
 
     width: int
     train: bool
-    uses_cache: ClassVar[bool] = (
-        False  # It keeps its past through `caching`, so it can decode by steps.
-    )
+    uses_cache: ClassVar[bool] = False
 
     def __call__(self, x: Features) -> Features:
         """Maps [features, batch, time] to [width, batch, time], without looking ahead.
