@@ -268,6 +268,7 @@ TOKEN_TASKS: Registry[TokenSource] = Registry(
     mad.NoisyRecall(),
     mad.FuzzyRecall(),
     mad.SelectiveCopying(),
+    mad.Compression(),
     mad.Memorization(),
     RegBench(),
 )

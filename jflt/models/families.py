@@ -341,6 +341,9 @@ class DialogueSpec(TransformerSpec):
                 "auxiliary loss, no label smoothing and no further languages."
             )
 
+    def why_no_hidden_vector(self, bound: BoundModel) -> str | None:
+        return "it trains with its own loss on its outputs. Choose another model"
+
 
 class DeltaNetSpec(TransformerSpec):
     """DeltaNet, which has heads but no attention scores."""
@@ -371,6 +374,11 @@ class LoopedSpec(TransformerSpec):
                 "loops_per_symbol would tell each position where the string ends; it is for "
                 "--task=classify without auxiliary losses, and for transductions."
             )
+
+    def why_no_hidden_vector(self, bound: BoundModel) -> str | None:
+        if self._option_values(bound)["halting"]:
+            return "halting has a loss on the outputs of every loop. Remove it from --model_args"
+        return None
 
     def kept_floats(self, bound: BoundModel, time: int, training: bool) -> int:
         if not training:

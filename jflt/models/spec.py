@@ -49,6 +49,7 @@ class Shape(NamedTuple):
         is_softmax: Whether the columns compete in one softmax, in place of a sigmoid each.
         first_symbol_is_neutral: Whether inserting token 0 never changes a string's state, as in
             parity. A custom model that passes over that token is then not refused.
+        is_compression: Whether the model only gives a hidden vector, and a decoder the logits.
     """
 
     vocabulary: int
@@ -59,6 +60,7 @@ class Shape(NamedTuple):
     bos: bool = False
     is_softmax: bool = False
     first_symbol_is_neutral: bool = False
+    is_compression: bool = False
 
     @property
     def opening_tokens(self) -> list[int]:
@@ -159,6 +161,10 @@ class ModelSpec(abc.ABC):
 
     def check_task(self, bound: "BoundModel", task: Task) -> None:
         """Raises ImpossibleConfigError if this model cannot take the task."""
+        if task.layout.is_compression and (why := self.why_no_hidden_vector(bound)):
+            raise ImpossibleConfigError(
+                f"{task.language} decodes a model's hidden vector, and {self} offers none: {why}."
+            )
         needed = task.layout.visibility
         if needed in self.offers:
             return
@@ -172,6 +178,10 @@ class ModelSpec(abc.ABC):
             why = "sees the whole string, and so the answer at each position"
         possible = ", or ".join(needs.value for needs in Visibility if needs in self.offers)
         raise ImpossibleConfigError(f"{self} {why}; it is for {possible}.")
+
+    def why_no_hidden_vector(self, bound: "BoundModel") -> str | None:
+        """Gives None if its logits, with `d_model` columns, can stand for its hidden vector."""
+        return None
 
     def verify(self, shape: Shape, bound: "BoundModel", needs: Visibility) -> None:  # noqa: B027
         """Tries a custom model before it trains, and raises a UsageError if it is unsound.
@@ -262,4 +272,9 @@ class BoundModel:
 
     def build(self, shape: Shape) -> "Model":
         """Builds the Flax module for a task of this shape."""
-        return self.spec.build(shape, self)
+        if not shape.is_compression:
+            return self.spec.build(shape, self)
+        from jflt.models.architectures.autoencoder import Autoencoder  # It needs JAX.
+
+        encoder = self.spec.build(shape._replace(columns=self.d_model), self)
+        return Autoencoder.around(encoder, shape.columns)

@@ -368,6 +368,7 @@ def _shape(task: Task, companions: Sequence[Task], data: DataSpec) -> Shape:
         task.vocabulary.bos,
         is_softmax=isinstance(task.outputs.objective, Softmax),
         first_symbol_is_neutral=not companions and task.language.machine.is_neutral(0),
+        is_compression=task.layout.is_compression,
     )
 
 

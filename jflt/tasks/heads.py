@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jflt._base.errors import ImpossibleConfigError
-from jflt.tasks.objectives import Array, Objective, Outputs
+from jflt.tasks.objectives import Array, Objective
 from jflt.tasks.rows import Visibility, Vocabulary
 from jflt.tasks.task import Batch, Task
 
@@ -111,7 +111,7 @@ def sharing_a_body(tasks: Sequence[Task]) -> list[Task]:
     """
     first = tasks[0]
     is_plain = first.layout.visibility in (Visibility.CAUSAL, Visibility.WHOLE_INPUT)
-    if not is_plain or first.outputs.unnamed:
+    if not is_plain or first.outputs.unnamed or any(task.layout.is_compression for task in tasks):
         raise ImpossibleConfigError(
             "--also is for --task=next, state, lm, and classify without auxiliary losses."
         )
@@ -132,6 +132,7 @@ def sharing_a_body(tasks: Sequence[Task]) -> list[Task]:
             Vocabulary.of(symbols, task.vocabulary.bos),
             symbol_tokens=tuple(map(symbols.index, task.language.alphabet)),
         )
-        outputs = Outputs(task.outputs.names, objective, unnamed=columns - task.outputs.count)
+        unnamed = columns - task.outputs.count
+        outputs = dataclasses.replace(task.outputs, objective=objective, unnamed=unnamed)
         shared_tasks.append(dataclasses.replace(task, vocabulary=vocabulary, outputs=outputs))
     return shared_tasks

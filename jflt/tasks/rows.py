@@ -229,6 +229,8 @@ class RowLayout:
         target_bytes: The memory that the target of one position takes while words are encoded. It
             is None if that grows with the columns, as in `Task.targets_of`.
         wording: What a reader is told that the scores count.
+        is_compression: Whether a decoder gives the outputs of every position from the model's
+            hidden vector at the last one.
     """
 
     special_tokens: int
@@ -238,6 +240,7 @@ class RowLayout:
     answering: Answering | None = None
     target_bytes: int | None = None
     wording: Wording = Wording()
+    is_compression: bool = False
 
     def width(self, symbols: int) -> int:
         """Gives the most tokens in the row of a string with so many symbols."""

@@ -38,7 +38,7 @@ class Tokens(Task):
     @classmethod
     def create(cls, language: Language, settings: TaskSettings) -> Self:
         vocabulary = Vocabulary.of(language.alphabet, settings.bos)
-        source = language.source if isinstance(language, TokenTask) else None
+        source = _source_of(language)
         scores = _SourceScores(source) if source and source.has_scores else None
         softmax = Softmax(is_wide=len(language.output_alphabet) > _WIDEST_EVERYWHERE)
         outputs = Outputs(language.output_alphabet, softmax, further_scores=scores)
@@ -46,8 +46,14 @@ class Tokens(Task):
 
     @functools.cached_property
     def layout(self) -> RowLayout:
-        # A target is one int32, and a string keeps two more for each of its labels.
-        return RowLayout(self.vocabulary.start_tokens, ScoredAt.MARKED, target_bytes=12)
+        source = _source_of(self.language)
+        return RowLayout(
+            self.vocabulary.start_tokens,
+            ScoredAt.MARKED,
+            # A target is one int32, and a string keeps two more for each of its labels.
+            target_bytes=12,
+            is_compression=source is not None and source.is_compression,
+        )
 
     def targets_of(self, words: Sequence[Word]) -> np.ndarray:
         labels = labels_of(words)
@@ -73,6 +79,10 @@ class Tokens(Task):
         """A string that a user gives has no known targets."""
         predicted = [self.outputs.names_on(row) for row in probabilities]
         return Prediction(positions, probabilities, predicted, expected=None)
+
+
+def _source_of(language: Language) -> TokenSource | None:
+    return language.source if isinstance(language, TokenTask) else None
 
 
 @dataclasses.dataclass(frozen=True)

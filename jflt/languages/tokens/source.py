@@ -109,11 +109,13 @@ class TokenSource(abc.ABC):
         name: What `--lang` calls a built-in task.
         description: The task in a few words, for `jflt languages`.
         has_scores: Whether it overrides `scores`, which costs a second pass over each split.
+        is_compression: Whether all targets must be decoded from the model's last hidden vector.
     """
 
     name: ClassVar[str]
     description: ClassVar[str]
     has_scores: ClassVar[bool] = False
+    is_compression: ClassVar[bool] = False
 
     @property
     @abc.abstractmethod

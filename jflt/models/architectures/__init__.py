@@ -6,6 +6,7 @@
 - `transducer.py` has what all models with an encoder and a decoder share. `encoder_decoder.py`
   makes the two of Transformers, and `seq2seq.py` of RNNs.
 - `cnn.py` has the temporal convolutional network.
+- `autoencoder.py` puts the decoder of MAD's compression task after any model.
 
 The model that stacks recurrent layers is beside those layers, in `models/recurrent/base.py`.
 """

@@ -43,7 +43,8 @@ class NnxAdapter(Adapter):
             if kinds:
                 self._keep_state(pack(_values(inner), kinds))
         for path, weights in flatten_dict(self.variables.get("params", {})).items():
-            params[path].set_value(weights)
+            if path in params:  # An `Autoencoder` keeps its decoder's weights beside the module's.
+                params[path].set_value(weights)
         state = self._given_state()
         if state is not None:
             _load(inner, unpack(state, kinds))

@@ -211,6 +211,17 @@ class CustomModel(ModelSpec):
             f"--model_args={name}=..."
         )
 
+    def why_no_hidden_vector(self, bound: BoundModel) -> str | None:
+        if self.module is None:  # It is a stored run's, and so had one when it was trained.
+            return None
+        has_sizes = {"d_model", "columns"} <= set(self.supplied)
+        if has_sizes and getattr(self.module, "offers_hidden_vector", False):
+            return None
+        return (
+            "if it ends in a linear layer from `d_model` features to `columns`, give it those two "
+            "fields and the class attribute `offers_hidden_vector = True`"
+        )
+
     def verify(self, shape: Shape, bound: BoundModel, needs: Visibility) -> None:
         from jflt.models.custom.checks import check_model
 
