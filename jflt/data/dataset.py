@@ -84,7 +84,7 @@ class Dataset:
     def positions_by_string(self) -> np.ndarray:
         """Counts the positions that enter the token accuracy, for each of `scored_words`."""
         batch, _ = self._scored
-        return np.count_nonzero(batch.weights, axis=1)
+        return np.count_nonzero(self.task.layout.judged(batch.targets, batch.weights), axis=1)
 
     @functools.cached_property
     def chances(self) -> dict[str, float | None]:

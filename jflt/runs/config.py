@@ -105,6 +105,11 @@ def _index(name: str, value: Any) -> int:
     return parsing.integer(name, value, least=0)
 
 
+def _multiple(name: str, value: Any) -> int | None:
+    """Turns zero into None, since both ask for the same run."""
+    return parsing.integer(name, value, least=0, most=16) or None
+
+
 def _recipe_version(name: str, value: Any) -> int:
     return parsing.integer(name, value, most=CURRENT_RECIPE)
 
@@ -229,6 +234,9 @@ class Config:
     layers: int | None = _setting(None, "model", _depth, "depth", usual=1)
     d_ffn: int | None = _setting(None, "model", parsing.integer, "FFN width (twice d_model)")
     bos: bool = _setting(False, "model", parsing.boolean, "put a start symbol before each string")
+    computation_tokens: int | None = _setting(
+        None, "model", _multiple, "blank tokens before a transduction's answer, per input symbol"
+    )
     model_args: ModelArgs = _setting(
         (),
         "model",

@@ -296,6 +296,7 @@ def _tasks(config: Config) -> list[Task]:
         loss=config.loss,
         targets=config.targets,
         answer=config.answer,
+        computation_tokens=config.computation_tokens,
         label_smoothing=config.label_smoothing,
         lm_weight=config.lm_weight,
         next_weight=config.next_weight,

@@ -37,7 +37,16 @@ from jflt.sweeps.scores import DEFAULT_SCORE, SCORES
 FOLDER = Path(__file__).parent / "suites"
 NAMES = ("default", "paper", "chomsky", "huang", "flare")
 SIZES = ("small", "full")
-MODEL_SETTINGS = ("pos", "model_args", "layers", "heads", "d_ffn", "bos", "engine")
+MODEL_SETTINGS = (
+    "pos",
+    "model_args",
+    "layers",
+    "heads",
+    "d_ffn",
+    "bos",
+    "computation_tokens",
+    "engine",
+)
 _KEYS = (
     *("format", "version", "score", "rule", "source", "published"),
     *("settings", "tasks", "cases", *SIZES),

@@ -26,6 +26,7 @@ _TASK_OF_SETTING = {
     "lm_weight": Classify.name,
     "next_weight": Classify.name,
     "answer": Transduce.name,
+    "computation_tokens": Transduce.name,
     "label_smoothing": Transduce.name,
     "pair": Masked.name,
 }

@@ -133,9 +133,9 @@ class Visibility(enum.Enum):
 class Answering:
     """Where a row holds an input and its answer, for the models and decoders that must know.
 
-    A row is a start symbol if there is one, the input, and then the answer's positions. The first
-    of those holds the separator. Methods that take `symbols`, the length of an input, accept an
-    integer or an array.
+    A row is a start symbol if there is one, the input, any computation tokens, and then the
+    answer's positions. The first of those holds the separator. Methods that take `symbols`, the
+    length of an input, accept an integer or an array.
 
     Attributes:
         separator: The token that ends the input.
@@ -144,6 +144,8 @@ class Answering:
         is_fed_back: If set, each later position of the answer holds the answer's previous symbol.
             If not, it holds the separator again, as a placeholder.
         bos: Whether the row begins with a start symbol.
+        computation_tokens: How many of them follow the input, for each of its symbols. They are
+            all one token, and give the model further steps before it must answer.
     """
 
     separator: int
@@ -151,6 +153,16 @@ class Answering:
     length: AnswerLength
     is_fed_back: bool
     bos: bool
+    computation_tokens: int = 0
+
+    @property
+    def computation_token(self) -> int:
+        """The token that stands between the input and the separator, if there are any."""
+        return self.separator - 1
+
+    def start(self, symbols: Any) -> Any:
+        """Gives the position of the separator, at which the answer starts."""
+        return int(self.bos) + (1 + self.computation_tokens) * symbols
 
     def positions(self, symbols: Any) -> Any:
         """Gives the most positions that the answer to an input of this length has, with END."""
@@ -158,7 +170,7 @@ class Answering:
 
     def width(self, symbols: Any) -> Any:
         """Gives the most tokens in a row whose input has this length."""
-        return int(self.bos) + symbols + self.positions(symbols)
+        return self.start(symbols) + self.positions(symbols)
 
     def row(self, word: Word, written: Word = ()) -> Word:
         """Gives the tokens, without the start symbol, that a model reads while it answers.
@@ -167,13 +179,15 @@ class Answering:
             word: The input.
             written: The columns that the model chooses. It never reads the last of them.
         """
+        prompt = word + (self.computation_token,) * (self.computation_tokens * len(word))
         if not self.is_fed_back:
-            return word + (self.separator,) * self.positions(len(word))
-        return *word, self.separator, *(self.tokens[column] for column in written[:-1])
+            return prompt + (self.separator,) * self.positions(len(word))
+        return *prompt, self.separator, *(self.tokens[column] for column in written[:-1])
 
     def input_lengths(self, tokens: Any) -> Any:
         """Counts the symbols of each row's input, given tokens [rows, time]."""
-        return (tokens == self.separator).argmax(axis=1) - int(self.bos)
+        before_separator = (tokens == self.separator).argmax(axis=1) - int(self.bos)
+        return before_separator // (1 + self.computation_tokens)
 
     def parts(self, width: int) -> tuple[int, int]:
         """Bounds the two parts into which an encoder-decoder splits rows of this width.
@@ -182,10 +196,10 @@ class Answering:
             The most tokens up to the separator, and the most from it on. Both count the separator.
         """
         may_be_short = self.is_fed_back and not self.length.is_exact
-        room = width - int(self.bos)
-        inputs = [length for length in range(room) if may_be_short or self.width(length) <= width]
-        answers = [min(self.positions(length), room - length) for length in inputs]
-        return min(width, int(self.bos) + max(inputs, default=0) + 1), max([1, *answers])
+        started = (length for length in range(width) if self.start(length) < width)
+        inputs = [length for length in started if may_be_short or self.width(length) <= width]
+        answers = [min(self.positions(length), width - self.start(length)) for length in inputs]
+        return min(width, self.start(max(inputs, default=0)) + 1), max([1, *answers])
 
 
 @dataclasses.dataclass(frozen=True)

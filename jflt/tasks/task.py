@@ -55,6 +55,7 @@ class TaskSettings:
         loss: The loss on sigmoids, which is a key of `objectives.LOSSES`. None is the default.
         targets: For `next`, which columns to keep. None is the language's default.
         answer: For `transduce`, "generate" or "slots". None is "generate".
+        computation_tokens: For `transduce`, how many follow the input for each of its symbols.
         label_smoothing: For `transduce`, the share of each target that is spread over all columns.
         lm_weight: For `classify`, the weight of the auxiliary loss on the symbol that follows.
         next_weight: For `classify`, the weight of that on the symbols that may follow.
@@ -67,6 +68,7 @@ class TaskSettings:
     loss: str | None = None
     targets: str | None = None
     answer: str | None = None
+    computation_tokens: int | None = None
     label_smoothing: float | None = None
     lm_weight: float | None = None
     next_weight: float | None = None

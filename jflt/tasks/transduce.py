@@ -7,7 +7,8 @@ answer's. Reversing `abc` looks like this under the two choices of `--answer`:
     generate    tokens   a b c → c b        slots    tokens   a b c → → →
                 targets        c b a                 targets        c b a
 
-Training feeds the true answer back. A test feeds back what the model chose.
+Training feeds the true answer back. A test feeds back what the model chose. With
+`--computation_tokens=1` the row begins `a b c … … … →`, so the model has three more steps to think.
 
 If the transduction has a scratchpad, the model writes that first, and ends it with `⇒`. This is the
 row for the parity of `011`, where the scratchpad `EOE` leads to the answer `E`:
@@ -38,6 +39,7 @@ from jflt.tasks.task import Batch, ModelCalls, Prediction, RowScore, Task, TaskS
 
 ANSWERS = {"generate": Visibility.GENERATION, "slots": Visibility.SLOTS}  # `--answer`
 _SEPARATOR = "→"
+_COMPUTATION = "…"
 _NO_COLUMN = -1  # This stands where a model chose nothing.
 _WORDING = Wording(
     rows="exact",
@@ -93,16 +95,19 @@ class _ScratchpadLayout(_AnswerLayout):
 class Transduce(Task):
     """Its tokens are the input symbols, the other columns, the separator and any start symbol.
 
-    A symbol of both alphabets is one token, so that a model can match one with the other.
+    A symbol of both alphabets is one token, so that a model can match one with the other. If there
+    are computation tokens, theirs comes just before the separator.
 
     Attributes:
         answer: A key of `ANSWERS`.
+        computation_tokens: How many follow the input, for each of its symbols.
     """
 
     name = "transduce"
 
     language: Transduction
     answer: str
+    computation_tokens: int = 0
 
     @classmethod
     def suits(cls, language: Language) -> bool:
@@ -112,10 +117,14 @@ class Transduce(Task):
     def create(cls, language: Any, settings: TaskSettings) -> "Transduce":
         kind = TransduceWithScratchpad if language.scratchpad_format else cls
         columns = kind.column_names(language)
-        symbols = [*dict.fromkeys([*language.alphabet, *columns]), _SEPARATOR]
+        computation_tokens = settings.computation_tokens or 0
+        special = [_COMPUTATION, _SEPARATOR] if computation_tokens else [_SEPARATOR]
+        symbols = [*dict.fromkeys([*language.alphabet, *columns]), *special]
         vocabulary = Vocabulary.of(symbols, settings.bos or language.defaults.bos)
         outputs = Outputs(columns, Softmax(settings.label_smoothing or 0.0))
-        return kind(language, vocabulary, outputs, settings.answer or "generate")
+        return kind(
+            language, vocabulary, outputs, settings.answer or "generate", computation_tokens
+        )
 
     @functools.cached_property
     def layout(self) -> RowLayout:
@@ -144,18 +153,20 @@ class Transduce(Task):
         answers = self._to_write(words) if given is None else _unpack_answers(given)
         columns, answer_lengths = self._columns_of(answers)
         input_lengths = np.fromiter(map(len, words), np.int32, len(words))
-        answer_starts = start_tokens + input_lengths
+        input_ends, answer_starts = start_tokens + input_lengths, answering.start(input_lengths)
         answer_ends = answer_starts + answer_lengths
         # The number of slots must not tell how long the answer is.
         lengths = answer_ends if answering.is_fed_back else answering.width(input_lengths)
 
         positions = np.arange(lengths.max(initial=1), dtype=np.int32)
-        is_input = (start_tokens <= positions) & (positions < answer_starts[:, None])
+        is_input = (start_tokens <= positions) & (positions < input_ends[:, None])
         is_scored = (answer_starts[:, None] <= positions) & (positions < answer_ends[:, None])
         targets = np.zeros(is_scored.shape, np.int32)
         targets[is_scored] = columns
 
         tokens = np.where(positions < lengths[:, None], np.int32(answering.separator), 0)
+        if self.computation_tokens:  # The start symbol and the input overwrite the first of these.
+            tokens[positions < answer_starts[:, None]] = answering.computation_token
         tokens[:, :start_tokens] = self.vocabulary.size - 1
         tokens[is_input] = np.fromiter(itertools.chain.from_iterable(words), np.int32)
         if answering.is_fed_back:  # Each target but the last is the next position's token.
@@ -185,7 +196,7 @@ class Transduce(Task):
         """Gives the probabilities at each position of the answer that the model gives."""
         probabilities = model.run(self.layout.rows(words, model.decode))
         return [
-            row[self.vocabulary.start_tokens + len(word) :]
+            row[self._answering.start(len(word)) :]
             for word, row in zip(words, probabilities, strict=True)
         ]
 
@@ -271,6 +282,7 @@ class Transduce(Task):
             length=self._length,
             is_fed_back=self.answer == "generate",
             bos=vocabulary.bos,
+            computation_tokens=self.computation_tokens,
         )
 
     @property

@@ -49,6 +49,8 @@ def test_chomsky_has_the_papers_models():
     sizes = {"pos": "sin", "d_model": 64, "layers": 5, "heads": 8, "d_ffn": 256}
     assert model("encoder").sizes == sizes
     assert dict(model("tape-rnn").args)["test_tape_size"] > 2 * 500
+    tapes = points("chomsky", "full", "chomsky-odds-first", model="tape-rnn")
+    assert [point.experiment.task.computation_tokens for point in tapes] == [0, 1, 2]
 
 
 @pytest.mark.parametrize(("size", "width"), [("small", 16), ("full", 32)])

@@ -75,7 +75,8 @@ def bench(
         threads: As for `sweep`.
         dry_run: Whether only to estimate the time and the disk.
         all_scores: As for `compare`.
-        **settings: The model's `pos`, `model_args`, `layers`, `heads`, `d_ffn`, `bos` or `engine`.
+        **settings: The model's `pos`, `model_args`, `layers`, `heads`, `d_ffn`, `bos`,
+            `computation_tokens` or `engine`.
 
     Returns:
         What `compare` returns, with what `sweep` returns under "sweep". A dry run and a shard have
