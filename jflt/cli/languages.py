@@ -16,13 +16,16 @@ from jflt.cli.options import (
     setting_options,
 )
 from jflt.data.files.export import FORMATS, export, format_for
-from jflt.languages.catalogue import CATALOGUE, FAMILIES, TRANSDUCTIONS
+from jflt.languages.catalogue import CATALOGUE, FAMILIES, TOKEN_TASKS, TRANSDUCTIONS
 from jflt.languages.definitions import language
 from jflt.languages.description import describe
 from jflt.languages.language import Language
+from jflt.languages.tokens.examples import IGNORED
+from jflt.languages.tokens.token_task import TokenTask
 from jflt.languages.transduction import END_OF_SCRATCHPAD, Transduction
 from jflt.runs.config import Config
 from jflt.runs.experiment import resolve
+from jflt.sweeps.records import as_flag
 from jflt.tasks.next_symbols import NextSymbols
 from jflt.tasks.task import TaskSettings
 
@@ -41,8 +44,11 @@ def _languages(flags: Flags) -> None:
         defaults = ("task", "targets", "train_lengths", "bins", "train_size", "test_size")
         records.append(record | {key: settings[key] for key in defaults})
     transductions = list(map(_transduction_record, TRANSDUCTIONS.values()))
+    token_tasks = [_token_task_record(language(name)) for name in TOKEN_TASKS]
     if flags.switch("json"):
-        output.print_json({"languages": records, "transductions": transductions})
+        output.print_json(
+            {"languages": records, "transductions": transductions, "token_tasks": token_tasks}
+        )
         return
     rows = [
         (
@@ -61,6 +67,9 @@ def _languages(flags: Flags) -> None:
         map(_transduction_row, transductions),
         left=5,
     )
+    print()
+    headings = ("token task", "targets", "bins", "--lang_args, with their defaults")
+    output.print_table(headings, map(_token_task_row, token_tasks), left=4)
     # Each family is shown with a letter for every number in its name.
     families = (stem + "-k" * (numbers - 1) + "-n" for stem, numbers in FAMILIES)
     print(f"\nTraining lengths are those of the first bin. Families: {', '.join(families)}.")
@@ -85,6 +94,18 @@ def _transduction_row(record: dict[str, Any]) -> tuple[str, ...]:
     return record["name"], record["description"], *alphabets, " ".join(map(window, record["bins"]))
 
 
+def _token_task_record(task: Language) -> dict[str, Any]:
+    settings = resolve(Config(task)).settings
+    defaults = ("train_lengths", "bins", "train_size", "test_size")
+    about = {"name": task.name, "description": task.description, **task.facts}
+    return about | {key: settings[key] for key in defaults}
+
+
+def _token_task_row(record: dict[str, Any]) -> tuple[str, ...]:
+    bins = " ".join(map(window, record["bins"]))
+    return record["name"], record["description"], bins, as_flag(record["parameters"])
+
+
 def _shortened(alphabet: Sequence[str]) -> str:
     """Lists an alphabet for a table's cell, or only counts it if it is long."""
     separator = " " if any(len(symbol) > 1 for symbol in alphabet) else ""
@@ -93,7 +114,8 @@ def _shortened(alphabet: Sequence[str]) -> str:
 
 
 def _language(flags: Flags) -> Language:
-    return language(flags.require("lang", "dyck-1"), flags.get("alphabet"))
+    flags.require("lang", "dyck-1")
+    return Config(**flags.among("lang", "alphabet", "lang_args")).language
 
 
 def _export(flags: Flags, lang: Language) -> None:
@@ -121,6 +143,9 @@ def _sample(flags: Flags) -> None:
     stray = flags.among("format", *_FOR_FILES)
     if stray:
         raise UsageError(f"--{min(stray)} applies to files; give --out.")
+    if isinstance(lang, TokenTask):
+        _print_examples(flags, lang)
+        return
     strings = lang.sample(
         flags.get("count", _COUNT),
         flags.get("lengths"),
@@ -135,6 +160,23 @@ def _sample(flags: Flags) -> None:
         _print_answers(flags, lang, strings)
     else:
         _print_next_symbols(flags, lang, strings)
+
+
+def _print_examples(flags: Flags, task: TokenTask) -> None:
+    """Prints each example's targets under its tokens, with a dot where a position is not scored."""
+    task.proposal_of(flags.get("sampler", "paper"))
+    examples = task.examples(flags.get("count", _COUNT), flags.get("lengths"), flags.get("seed", 0))
+    if flags.switch("json"):
+        samples = [
+            {"tokens": tokens.tolist(), "targets": targets.tolist()} for tokens, targets in examples
+        ]
+        output.print_json({"lang": task.name, "samples": samples})
+        return
+    for tokens, targets in examples:
+        width = len(str(max(tokens.max(), targets.max())))
+        marked = ["." if target == IGNORED else target for target in targets.tolist()]
+        print("tokens ", *(f"{token:>{width}}" for token in tokens.tolist()))
+        print("targets", *(f"{target:>{width}}" for target in marked), end="\n\n")
 
 
 def _print_answers(flags: Flags, spec: Transduction, strings: list[Any]) -> None:
@@ -193,8 +235,11 @@ def _print_facts(found: dict[str, Any]) -> None:
     words = {True: "yes", False: "no", None: "not computed"}
     facts = {key: value for key, value in found.items() if key not in ("automaton", "graphviz")}
     facts["alphabet"] = " ".join(found["alphabet"])
-    if "output_alphabet" in facts:  # What is not computed for a transduction does not apply.
+    if "output_alphabet" in facts:
         facts["output_alphabet"] = " ".join(found["output_alphabet"])
+    if "parameters" in facts:  # A token task's alphabet is only the numbers of its `vocabulary`.
+        facts |= {"alphabet": None, "parameters": as_flag(found["parameters"]) or None}
+    if facts.keys() & {"output_alphabet", "parameters"}:  # What is not computed does not apply.
         facts = {key: value for key, value in facts.items() if value is not None}
     if "scratchpad_alphabet" in facts:
         facts["scratchpad_alphabet"] = " ".join(found["scratchpad_alphabet"])
@@ -213,19 +258,19 @@ def _print_automaton(automaton: dict[str, Any]) -> None:
 DESCRIBE = Command(
     "describe",
     "Say what theory knows about a language: its automaton, its monoid, the paper's prediction.",
-    setting_options("lang", "alphabet")
+    setting_options("lang", "alphabet", "lang_args")
     | {"graphviz": Option("print the minimal automaton for dot", False)}
     | JSON,
     _describe,
 )
 
-LANGUAGES = Command("languages", "List the languages and transductions.", JSON, _languages)
+LANGUAGES = Command("languages", "List the built-in languages and tasks.", JSON, _languages)
 
 SAMPLE = Command(
     "sample",
-    "Print members with what may follow each symbol, or inputs with their answers.",
+    "Print members with what may follow each symbol, or inputs with their answers or targets.",
     {
-        **setting_options("lang", "alphabet", "sampler"),
+        **setting_options("lang", "alphabet", "lang_args", "sampler"),
         "count": Option("how many strings; with --out, the training size by default", _COUNT),
         "lengths": Option("such as 2-10 (the training window)"),
         "seed": Option("fixes the strings", 0),

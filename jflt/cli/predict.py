@@ -21,6 +21,7 @@ from jflt.cli.options import (
 from jflt.tasks.rows import ScoredAt
 from jflt.tasks.task import Prediction, Task
 
+_MOST_COLUMNS_SHOWN = 256  # With more, a table has only the probability of the likeliest.
 _VERDICTS = {True: "right", False: "wrong", None: ""}
 
 
@@ -91,15 +92,18 @@ def _print_prediction(record: Record, prediction: Prediction, task: Task) -> Non
     verdict = _VERDICTS[record["correct"]]
     print(f"{record['string']}: {verdict}" if verdict else record["string"])
     is_known = record["expected"] is not None
+    has_many_columns = len(task.outputs.names) > _MOST_COLUMNS_SHOWN
+    headings = ("probability",) if has_many_columns else task.outputs.names
     join, rows = prediction.separator.join, []
     for index, symbol in enumerate(prediction.positions or ()):
         predicted = record["predicted"][index]
         expected = record["expected"][index] if is_known else ["?"]
         mark = "wrong" if is_known and predicted != expected else ""
-        shown = ["nan" if p is None else f"{p:.3f}" for p in record["probabilities"][index]]
+        row = prediction.probabilities[index]
+        shown = [f"{p:.3f}" for p in ([row.max()] if has_many_columns else row)]
         rows.append([symbol, join(predicted), join(expected), mark, *shown])
     first = "hidden" if task.layout.scored_at is ScoredAt.HIDDEN_SYMBOLS else "after"
-    output.print_table((first, "predicted", "expected", "", *task.outputs.names), rows, left=4)
+    output.print_table((first, "predicted", "expected", "", *headings), rows, left=4)
     print()
 
 

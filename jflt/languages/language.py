@@ -333,6 +333,11 @@ class Language:
     # Parameters, which the built-in token tasks, word problems and scratchpad tasks have.
 
     @property
+    def parameters(self) -> dict[str, Any]:
+        """The value of each parameter, by its name."""
+        return {}
+
+    @property
     def changed_parameters(self) -> dict[str, Any]:
         """The parameters that are not at their defaults, which a run stores as `lang_args`."""
         return {}

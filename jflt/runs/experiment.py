@@ -28,7 +28,7 @@ from jflt.runs import recipe_versions
 from jflt.runs.budget import nearest_width
 from jflt.runs.config import Config, model_settings, settings_in, usual_value
 from jflt.tasks.catalogue import DEFAULT_TASK, TASKS, make_task
-from jflt.tasks.heads import sharing_a_body
+from jflt.tasks.heads import require_shareable, sharing_a_body
 from jflt.tasks.objectives import Softmax
 from jflt.tasks.rows import ScoredAt
 from jflt.tasks.task import Task, TaskSettings
@@ -309,6 +309,7 @@ def _tasks(config: Config) -> list[Task]:
         return [task]
     if config.data:
         raise ImpossibleConfigError("--also draws its languages' strings, so it takes no --data.")
+    require_shareable(task)
     settings = dataclasses.replace(settings, targets=None)  # Each language has its default.
     others = [make_task(language(name), task.name, settings) for name in config.also.split("+")]
     return sharing_a_body([task, *others])

@@ -17,12 +17,12 @@ from typing import Any
 from jflt._base import parsing
 from jflt._base.errors import ImpossibleConfigError, UsageError, choose
 from jflt._base.files import parse_json_line, read_lines
-from jflt.languages.definitions import takes_alphabet
+from jflt.languages.definitions import language, takes_alphabet
 from jflt.models.catalogue import all_options, find_model
 from jflt.models.options import ModelArgs, split_outside_brackets
 from jflt.models.positions.catalogue import POSITIONS
 from jflt.models.spec import ModelSpec
-from jflt.runs.config import SETTINGS, Config, parse_setting, usual_value
+from jflt.runs.config import PAIR_SETTINGS, SETTINGS, Config, parse_setting, usual_value
 from jflt.runs.experiment import Experiment
 from jflt.runs.identity import folder_name
 from jflt.training.ensemble import Plan
@@ -142,8 +142,16 @@ def _drop_what_is_meant_for_others(chosen: dict[str, Any], axes: dict[str, list[
         chosen.update(freeze=False, init_member=None)
     if len(axes.get("lang", ())) > 1 and not takes_alphabet(chosen["lang"]):
         chosen.pop("alphabet", None)
+    if len(axes.get("lang", ())) > 1 and chosen.get("lang_args"):
+        of_others = {name for lang in axes["lang"] for name in _parameters_of(lang)}
+        unwanted = of_others - _parameters_of(chosen["lang"])
+        chosen["lang_args"] = [pair for pair in chosen["lang_args"] if pair[0] not in unwanted]
     if len(axes.get("model", ())) > 1 and "model_args" in chosen:
         chosen["model_args"] = _args_meant_for(chosen["model"], chosen["model_args"], axes)
+
+
+def _parameters_of(lang: Any) -> set[str]:
+    return set() if lang is None or takes_alphabet(lang) else set(language(lang).parameters)
 
 
 def _args_meant_for(model: Any, args: ModelArgs, axes: dict[str, list[Any]]) -> ModelArgs:
@@ -213,8 +221,8 @@ def _split_text(name: str, value: Any) -> list[Any]:
     if name == "lang" and "regex:" in value:  # The pattern runs to the end, with any commas.
         names, prefix, pattern = value.partition("regex:")
         return [*filter(None, map(str.strip, names.split(","))), prefix + pattern]
-    if name == "model_args":
-        return _model_args_grid(value)
+    if name in PAIR_SETTINGS:
+        return _pairs_grid(name, value)
     parts = parsing.items(name, value)
     # An optional setting can be compared with its absence, as in --clip=none,1.
     return [
@@ -222,7 +230,7 @@ def _split_text(name: str, value: Any) -> list[Any]:
     ]
 
 
-def _model_args_grid(text: str) -> list[dict[str, str]]:
+def _pairs_grid(setting: str, text: str) -> list[dict[str, str]]:
     """`a=1,2,b=3` and `a=1,a=2,b=3` both mean two values of `a`, each with b = 3."""
     options: dict[str, list[str]] = {}
     name = None
@@ -230,7 +238,7 @@ def _model_args_grid(text: str) -> list[dict[str, str]]:
         if "=" in part:
             name, part = part.split("=", 1)
         elif name is None:
-            raise UsageError(f"model_args takes name=value pairs, not {part!r}.")
+            raise UsageError(f"{setting} takes name=value pairs, not {part!r}.")
         options.setdefault(name, []).append(part)
     _check_size(math.prod(map(len, options.values())))
     return [

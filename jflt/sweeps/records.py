@@ -182,6 +182,9 @@ def _with_distinct_names(members: list[Record]) -> list[Record]:
     Different languages may share a name, such as that of a file, and so do the versions of a custom
     model.
     """
+    for member in members:
+        if member["lang_args"]:  # It is built in, and that column tells its versions apart.
+            member["language"] = member["lang"]
     for setting, exact in (("lang", "language"), ("model", "model_code")):
         versions = collections.Counter(
             name for name, _ in {(m[setting], m[exact]) for m in members}
@@ -209,6 +212,7 @@ def _members_of(point: str, path: Path, result: Record) -> list[Record]:
     with files.reading(path):
         shared = {"point": point, "language": result["language"]} | _flat_settings(result["config"])
         shared["recipe_version"] = shared.get("recipe_version") or CURRENT_RECIPE
+        shared.setdefault("lang_args", "")
         shared["model_code"] = result["model"]
         shared["strings"] = result["strings_digest"][:8]
         shared["files"] = result["files_digest"][:8] if result["files_digest"] else None
@@ -285,6 +289,11 @@ def as_flag(value: Any) -> Any:
         case list():
             return ",".join(str(as_flag(part)) for part in value)
     return value
+
+
+def language_label(name: str, lang_args: str | None) -> str:
+    """Names a language with the parameters that `as_flag` wrote, as in `mqar (pairs=8)`."""
+    return f"{name} ({lang_args.replace(',', ', ')})" if lang_args else name
 
 
 def _as_text(value: Any) -> str:

@@ -16,7 +16,7 @@ import numpy as np
 
 from jflt._base.errors import ImpossibleConfigError
 from jflt.tasks.objectives import Array, Objective
-from jflt.tasks.rows import Visibility, Vocabulary
+from jflt.tasks.rows import ScoredAt, Visibility, Vocabulary
 from jflt.tasks.task import Batch, Task
 
 
@@ -103,18 +103,21 @@ class FirstHead(Head):
         return self.terms(columns) * total
 
 
+def require_shareable(task: Task) -> None:
+    """Raises an ImpossibleConfigError if tasks of this kind cannot share a body."""
+    is_plain = task.layout.visibility in (Visibility.CAUSAL, Visibility.WHOLE_INPUT)
+    if not is_plain or task.outputs.unnamed or task.layout.scored_at is ScoredAt.MARKED:
+        raise ImpossibleConfigError(
+            "--also is for --task=next, state, lm, and classify without auxiliary losses."
+        )
+
+
 def sharing_a_body(tasks: Sequence[Task]) -> list[Task]:
     """Gives the same tasks, with one vocabulary and a head each. Equal symbols are one token.
 
     Raises:
-        ImpossibleConfigError: Tasks of this kind cannot share a body, or a language occurs twice.
+        ImpossibleConfigError: A language occurs twice.
     """
-    first = tasks[0]
-    is_plain = first.layout.visibility in (Visibility.CAUSAL, Visibility.WHOLE_INPUT)
-    if not is_plain or first.outputs.unnamed or any(task.layout.is_compression for task in tasks):
-        raise ImpossibleConfigError(
-            "--also is for --task=next, state, lm, and classify without auxiliary losses."
-        )
     if len({task.language for task in tasks}) < len(tasks):
         raise ImpossibleConfigError("--lang and --also name one language twice.")
 

@@ -20,7 +20,7 @@ import numpy as np
 from jflt._base.compilation import program
 from jflt.data.buckets import CHUNK_POSITIONS, bucket_chunks, chunks_of_few_shapes
 from jflt.data.dataset import Dataset
-from jflt.engines.engine import Engine, ErrorColumn, positions_for_logits
+from jflt.engines.engine import Engine, ErrorColumn, Judged, positions_for_logits
 from jflt.languages.machine import Word
 from jflt.tasks.task import Batch, Task
 from jflt.training import decoding
@@ -333,6 +333,36 @@ def predict(
                 output = np.asarray(probabilities(engine, params, alone[None], length[None]))[0]
             outputs[index] = output[:length].copy()
     return [outputs[index] for index in range(len(words))]
+
+
+def judge(
+    engine: Engine, task: Task, params: np.ndarray, words: Sequence[Word], widest: int
+) -> list[Judged]:
+    """Compares one member's outputs with the targets of some words, and keeps no probabilities.
+
+    The arguments are as for `predict`.
+
+    Returns:
+        For each word, what `Engine.judge` finds at its scored positions.
+    """
+    params = Placement.for_engine(engine).on_one_device().share(params)
+    row_lengths = [task.layout.width(len(word)) for word in words]
+    positions = engine.positions_at_once(CHUNK_POSITIONS)
+    found: dict[int, Judged] = {}
+    for chunk, rows, width in chunks_of_few_shapes(row_lengths, widest, positions):
+        batch = task.encode([words[index] for index in chunk])
+        padding = (0, rows - len(chunk)), (0, width - batch.tokens.shape[1]), (0, 0)
+        batch = Batch(*(np.pad(array, padding[: array.ndim]) for array in batch))
+        judged = jax.device_get(batch_judged(engine, params, batch))
+        for row, index in enumerate(chunk):
+            found[index] = Judged(*(array[row, batch.weights[row] > 0] for array in judged))
+    return [found[index] for index in range(len(words))]
+
+
+@program(static=1)
+def batch_judged(engine: Engine, params: Any, batch: Batch) -> Judged:
+    """Is `Engine.judge`, compiled for one member and one batch."""
+    return engine.judge(params, batch)
 
 
 @program(static=1)

@@ -19,7 +19,7 @@ from jflt._base.errors import UsageError
 from jflt._base.resources import require_memory
 from jflt.data.buckets import chunks_of_few_shapes
 from jflt.engines.choice import choose_engine
-from jflt.engines.engine import Engine
+from jflt.engines.engine import Engine, Judged
 from jflt.languages.machine import Word
 from jflt.models.custom.adapter import Adapter
 from jflt.models.custom.checks import check_length
@@ -108,6 +108,10 @@ class Network:
     def predict(self, words: Sequence[Word]) -> list[np.ndarray]:
         """Gives the probabilities [positions, columns] for each word; see `Task.predict`."""
         return self.task.predict(words, self.calls(words))
+
+    def judge(self, words: Sequence[Word]) -> list[Judged]:
+        """Says for each word whether the outputs at its scored positions are right and finite."""
+        return evaluate.judge(self.engine(), self.task, self.params, words, self._widest(words))
 
     def answers(self, words: Sequence[Word]) -> list[tuple[str, ...] | None]:
         """Gives a transduction's answer to each input, as the model writes it.

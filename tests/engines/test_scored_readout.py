@@ -11,10 +11,13 @@ import numpy as np
 import pytest
 
 import jflt
+from jflt._base.errors import ImpossibleConfigError
+from jflt.models.catalogue import MODELS
 from jflt.models.layers import dense
 from jflt.models.parameters import layout_of
 from jflt.runs.experiment import resolve
 from jflt.tasks.objectives import Softmax
+from jflt.tasks.rows import Visibility
 
 
 def _task(size: int, share: float) -> jflt.TokenTask:
@@ -66,6 +69,19 @@ def test_a_step_never_holds_all_logits_or_one_hot_tokens(model):
     step = jax.jit(lambda params, batch: engine.loss_and_gradient(params, [batch]))
     needed = step.lower(params, batch).compile().memory_analysis().temp_size_in_bytes
     assert needed < 4 * batch.tokens.size * 65_536 / 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", MODELS)
+def test_every_causal_model_takes_a_wide_task(model):
+    try:
+        engine, params, batch = _engine_and_batch(_task(2_200, 0.5), (6, 8), 2, model=model)
+    except ImpossibleConfigError:
+        assert Visibility.CAUSAL not in MODELS[model].offers
+        return
+    _, gradient = jax.eval_shape(engine.loss_and_gradient, params, [batch])
+    assert gradient.shape == params.shape
+    assert len(jax.eval_shape(engine.errors, params, batch)) == 2
 
 
 @pytest.mark.slow

@@ -22,7 +22,7 @@ from jflt.runs.storage import files
 from jflt.runs.storage.folder import RunFolder
 from jflt.sweeps import aggregate
 from jflt.sweeps.aggregate import RULES
-from jflt.sweeps.records import Results, bins_of
+from jflt.sweeps.records import Results, bins_of, language_label
 from jflt.sweeps.scores import SCORES
 
 # The classes of languages, in the order in which a table lists them.
@@ -67,13 +67,19 @@ def entries_of(results: Results, by: Sequence[str], suite: Mapping | None) -> li
         suite: Describes the runs' suite, if there is one.
     """
     entries = []
-    for of_language in aggregate.grouped(results.finished(), ["lang"]):
+    for of_language in aggregate.grouped(results.finished(), ["lang", "lang_args"]):
         differing = aggregate.data_columns(of_language, ["lang", *by])
         for group in aggregate.grouped(of_language, [*differing, *by]):
             first = group[0]
-            lang = _with_details(first["lang"], [f"{name}={first[name]}" for name in differing])
+            lang = _with_details(
+                _language_of(first), [f"{name}={first[name]}" for name in differing]
+            )
             entries.append(_entry_of(group, lang, label_of(first, by), results, suite or {}))
     return entries
+
+
+def _language_of(member: Mapping) -> str:
+    return language_label(member["lang"], member.get("lang_args"))
 
 
 def label_of(member: Mapping, by: Sequence[str]) -> str:
@@ -109,7 +115,7 @@ def _entry_of(
     folder = results.folders[best["point"]]
     # A folder that `score` wrote has a result but no configuration.
     experiment = RunFolder(folder).header().experiment if (folder / files.CONFIG).exists() else None
-    kind = suite.get("classes", {}).get(best["lang"])
+    kind = suite.get("classes", {}).get(_language_of(best))
     if not kind and (experiment or best["lang"] in CATALOGUE):
         kind = class_of(experiment.settings["lang"] if experiment else best["lang"])
 

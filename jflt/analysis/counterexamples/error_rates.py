@@ -92,7 +92,7 @@ def not_finite_field(
         For example, `{"not_finite": 0.25}` if a quarter of the words have such an output.
     """
     failed = [word for word, flags in zip(words, wrong, strict=True) if flags.any()]
-    count = sum(not np.isfinite(output).all() for output in examiner.outputs(failed))
+    count = examiner.count_not_finite(failed)
     return {"not_finite": count / len(words)} if count else {}
 
 

@@ -27,6 +27,8 @@ from jflt._base.parsing import Record, Window
 from jflt.analysis.counterexamples import stress
 from jflt.languages.language import Language
 from jflt.languages.machine import Machine, State, Word
+from jflt.languages.sampling.samplers import EmptyWindowError
+from jflt.languages.tokens.examples import IS_SCORED, TARGET, labels_of
 from jflt.languages.transduction import NoAnswerError
 from jflt.tasks.next_symbols import TARGETS, NextSymbols
 from jflt.tasks.rows import ScoredAt
@@ -60,9 +62,11 @@ class Examiner(abc.ABC):
         max_length: The most symbols that the model can read.
         batch_positions: About how many positions `predict` is given in one call.
         checks_prefixes: Whether asking a word also asks all of its prefixes.
+        reads_targets_off_words: Whether only a drawn word has targets, so that none can be made up.
     """
 
     checks_prefixes: ClassVar[bool] = False
+    reads_targets_off_words: ClassVar[bool] = False
 
     task: Task
     predict: Callable[[Sequence[Word]], Sequence[np.ndarray]]
@@ -145,6 +149,10 @@ class Examiner(abc.ABC):
             "expected": self.task.outputs.names_on(expected),
             "predicted": self.task.outputs.names_on(predicted),
         }
+
+    def count_not_finite(self, words: Sequence[Word]) -> int:
+        """Counts the words on which an output is not finite."""
+        return sum(not np.isfinite(output).all() for output in self.outputs(words))
 
     def outputs(self, words: Sequence[Word]) -> Iterator[np.ndarray]:
         """Yields what `predict` returns for each word, and runs the words in batches."""
@@ -273,6 +281,57 @@ class TransductionExaminer(Examiner):
         return outcome
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TokenExaminer(Examiner):
+    """Examines a token task. Its questions are the examples that it draws, with their targets.
+
+    Attributes:
+        network: Compares its outputs with the targets, which spares a wide softmax's probabilities.
+    """
+
+    reads_targets_off_words = True
+
+    network: Network
+
+    @property
+    def knows_questions(self) -> bool:
+        return False
+
+    def is_question(self, word: Word) -> bool:
+        return False
+
+    def random_questions(
+        self, lengths: Window, count: int, rng: Random, avoid: Set[Word] = frozenset()
+    ) -> list[Word]:
+        """A user's function need not serve the lengths that its run does not have."""
+        try:
+            return super().random_questions(lengths, count, rng, avoid)
+        except UsageError as error:
+            if not self.task.language.is_code:
+                raise
+            raise EmptyWindowError(str(error)) from error
+
+    def stress_questions(self, max_length: int, rng: Random) -> list[Word]:
+        return []
+
+    def wrong_positions(self, words: Sequence[Word]) -> list[np.ndarray]:
+        return [~np.asarray(judged.is_right) for judged in self.network.judge(words)]
+
+    def count_not_finite(self, words: Sequence[Word]) -> int:
+        return sum(not judged.is_finite.all() for judged in self.network.judge(words))
+
+    def outcome(self, word: Word) -> Record:
+        """Lists the answers at all the scored `positions`, which count from 0."""
+        labels, outputs = labels_of([word]), self.task.outputs
+        positions = np.flatnonzero(labels[:, IS_SCORED])
+        probabilities = self.predict([word])[0][positions]
+        return {
+            "positions": positions.tolist(),
+            "expected": [outputs.names[target] for target in labels[positions, TARGET]],
+            "predicted": [" ".join(outputs.names_on(row)) or "nan" for row in probabilities],
+        }
+
+
 def examiner_of(network: Network, sampler: str) -> Examiner:
     """Returns the examiner that suits a network's task.
 
@@ -292,6 +351,8 @@ def examiner_of(network: Network, sampler: str) -> Examiner:
     fields: Record = {"predict": network.predict, "sampler": sampler, "max_length": network.longest}
     if isinstance(task, Transduce):
         return TransductionExaminer(task=task, network=network, **fields)
+    if task.layout.scored_at is ScoredAt.MARKED:
+        return TokenExaminer(task=task, network=network, **fields)
     if task.layout.scored_at is ScoredAt.EVERY_SYMBOL:
         return PrefixExaminer(task=task, **fields)
     return ClassifierExaminer(task=task, **fields)

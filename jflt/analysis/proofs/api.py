@@ -24,6 +24,7 @@ from jflt.runs.run import Run
 from jflt.runs.storage import files, verdicts
 from jflt.runs.storage.results import read_result
 from jflt.sweeps.records import failed_bin, members_of_run, read_results
+from jflt.tasks.rows import ScoredAt
 from jflt.training.network import Network
 
 # The effort of `analyze` and `compare`. A verdict that needs more is left to `prove`.
@@ -88,6 +89,7 @@ def prove(
         return _prove_sweep(parsing.path(run), effort, max_length, restore_options)
 
     run = open_run(run, **restore_options)
+    _require_rule(run)
     index = run.best_member() if member is None else parsing.integer("member", member, least=0)
     if certificate is not None:
         record = _verify(finite_network(run, index), parsing.path(certificate))
@@ -97,6 +99,15 @@ def prove(
     decision = prover_for(run, index, effort, max_length).decide()
     record = store_verdict(run, index, decision, folder)
     return record | {"failed_bin": failed_bin(members_of_run(run.folder, run.result)[index])}
+
+
+def _require_rule(run: Run) -> None:
+    """Refuses a run whose task does not say what is right on every string."""
+    if run.experiment.task.layout.scored_at is ScoredAt.MARKED:
+        raise UsageError(
+            f"{run.language} is a token task. It has targets only for the strings that it draws, "
+            "so there is no rule to prove a model against. `jflt analyze` looks for its mistakes."
+        )
 
 
 def prover_for(run: Run, index: int, effort: float, max_length: int | None = None) -> Prover:

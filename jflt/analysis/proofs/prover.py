@@ -117,6 +117,8 @@ class Prover:
             found = self.earlier_search
         else:
             found = self._search(lengths[1], known_mistake)
+        if self._examiner.reads_targets_off_words:  # All that follows makes up words or edits them.
+            return _record("search", found["exhaustive_to"], found["counterexample"])
         for propose in (self._mistake_by_margins, self._mistake_by_extraction):
             is_undecided = not found["counterexample"] and found["exhaustive_to"] < lengths[1]
             if is_undecided and (mistake := propose(lengths)) is not None:

@@ -15,6 +15,7 @@ From a corpus to splits:
     labels.py     checks labels against a language, or turns them into targets
     positions.py  does the same for a target at each position
     answers.py    does the same for the answers of a transduction
+    ignored.py    makes a token task of files in which the target -100 marks a position to ignore
 
 Commands:
     audit.py      `jflt.audit`, which reports a dataset's faults

@@ -21,6 +21,8 @@ from jflt.data.spec import DataSpec
 from jflt.data.splits import FileLabels, Split, Splits, file_labels_of
 from jflt.languages.language import END, Language
 from jflt.languages.machine import Word
+from jflt.languages.tokens.examples import TARGET, labels_of
+from jflt.languages.tokens.token_task import TokenTask
 from jflt.languages.transduction import Transduction
 from jflt.tasks.classify import Classify
 from jflt.tasks.next_symbols import NextSymbols
@@ -96,6 +98,14 @@ def export(task: Task, data: DataSpec, out: str | Path, format: Format) -> list[
 
 def _files(task: Task, data: DataSpec, format: Format) -> _Files:
     lang = task.language
+    if isinstance(lang, TokenTask):
+        if format.name != "jsonl":
+            raise UsageError("a token task is written as JSON Lines; end --out in .jsonl.")
+        words = draw_splits(task, data, train_only=True).train.words
+        records = (
+            {"tokens": word, "targets": labels_of([word])[:, TARGET].tolist()} for word in words
+        )
+        return {"": list(map(json.dumps, records))}
     if not isinstance(lang, Transduction):
         return format.lines(task, draw_splits(task, data, train_only=format.is_one_file))
     if format.pairs is None:

@@ -15,6 +15,7 @@ from jflt.data.files import answers, positions
 from jflt.data.files.corpus import Corpus, FileSplit, NextSet
 from jflt.languages.language import END, Language
 from jflt.languages.machine import Word
+from jflt.languages.tokens.token_task import TokenTask
 from jflt.languages.transduction import Transduction
 from jflt.tasks.next_symbols import legal_after_each
 
@@ -64,6 +65,11 @@ def words_of(split: FileSplit, lang: Language) -> list[Word]:
 def check_kind(corpus: Corpus, lang: Language) -> None:
     """Answers go with a transduction, and every other kind of label with a language."""
     path = corpus.splits[0].path
+    if isinstance(lang, TokenTask):
+        raise UsageError(
+            f"{lang} is a token task, whose targets need not follow from its tokens, so it cannot "
+            f"check those of {path}. Leave out --lang."
+        )
     if corpus.has_answers and not lang.output_alphabet:
         raise UsageError(
             f"{path} holds inputs with answers, and {lang} is a language; name a transduction or "

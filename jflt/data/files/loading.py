@@ -16,7 +16,7 @@ import numpy as np
 from jflt._base.containers import LruCache
 from jflt._base.errors import UsageError, choose
 from jflt._base.parsing import Window
-from jflt.data.files import answers, labels, positions
+from jflt.data.files import answers, ignored, labels, positions
 from jflt.data.files.corpus import Corpus, FileSplit
 from jflt.data.files.layouts import read_corpus
 from jflt.data.files.reading import Reading
@@ -25,11 +25,13 @@ from jflt.data.splits import FileLabels, Split, Splits, cut_into_bins, file_labe
 from jflt.languages.definitions import file_language
 from jflt.languages.language import Language
 from jflt.languages.machine import Word, checked_alphabet
+from jflt.languages.tokens.token_task import TokenTask
 from jflt.languages.transduction import Transduction
 from jflt.tasks.classify import Classify
 from jflt.tasks.next_symbols import NextSymbols
 from jflt.tasks.state import StateTracking
 from jflt.tasks.task import Task
+from jflt.tasks.tokens import Tokens
 from jflt.tasks.transduce import Transduce, pack_answers
 
 LABELS = ("file", "machine")
@@ -74,7 +76,9 @@ def decide(request: Request) -> Decision:
 
 def _decide(corpus: Corpus, request: Request) -> Decision:
     task, lang, targets = _task_of(corpus, request), request.language, None
-    if lang is None or _files_prevail(request.labels, corpus, lang):
+    if task is Tokens:
+        lang = ignored.token_task_of(corpus, Path(request.path).absolute().name, lang)
+    elif lang is None or _files_prevail(request.labels, corpus, lang):
         lang = _language_of_labels(corpus, request, task)
     elif corpus.has_targets and not request.task:
         task, targets = _task_of_targets(corpus, lang)
@@ -101,6 +105,8 @@ def _decide(corpus: Corpus, request: Request) -> Decision:
 
 def _task_of(corpus: Corpus, request: Request) -> type[Task]:
     """Returns the task that was asked for, or else the one that the files' labels suggest."""
+    if _is_token_task(corpus, request):
+        return Tokens
     if request.language:
         labels.check_kind(corpus, request.language)
     if not corpus.has_answers and not request.reading.wants_answers:
@@ -114,6 +120,22 @@ def _task_of(corpus: Corpus, request: Request) -> type[Task]:
     if request.language and not request.reading.output_alphabet:
         raise UsageError(f"--task=transduce needs a transduction, and {request.language} is none.")
     return Transduce
+
+
+def _is_token_task(corpus: Corpus, request: Request) -> bool:
+    """A target of -100 makes the files one, unless another task is named."""
+    if isinstance(request.language, TokenTask) and request.task not in (None, Tokens):
+        raise UsageError(f"{request.language} is a token task; leave out --task and --targets.")
+    if isinstance(request.language, TokenTask) or request.task is Tokens:
+        return True
+    has_ignored = ignored.has_ignored_targets(corpus)
+    if has_ignored and request.task:
+        logging.getLogger("jflt").warning(
+            "With --task=%s, -100 is a target like any other. Leave --task out to have those "
+            "positions ignored.",
+            request.task.name,
+        )
+    return has_ignored and not request.task
 
 
 def _task_of_targets(corpus: Corpus, lang: Language) -> tuple[type[Task], str | None]:
@@ -220,10 +242,12 @@ def _files_splits(
         if not split.strings:
             raise UsageError(
                 f"{split.path} leaves no strings for the split {split.name}; it needs "
-                f"more{'' if keeps_all else ' members'}."
+                f"more{'' if keeps_all or task is Tokens else ' members'}."
             )
         words, targets = labels.words_of(split, lang), None
-        if isinstance(lang, Transduction):
+        if task is Tokens:
+            words = ignored.examples_of(split, lang)
+        elif isinstance(lang, Transduction):
             targets = _packed_answers(split, words, lang)
         elif not lang.is_known and by_membership:
             targets = np.array(split.members, np.uint8)[:, None]
@@ -252,6 +276,8 @@ def _strings_with_targets(split: FileSplit, lang: Language, takes_prefixes: bool
     Only members and their prefixes have targets. Of a file with labels of membership, the members
     are kept, and if the task `takes_prefixes`, so are the non-members that some member starts with.
     """
+    if isinstance(lang, TokenTask):
+        return ignored.with_a_target(split)
     if lang.is_known and not split.targets:
         words = labels.words_of(split, lang)
         if split.members and not takes_prefixes:

@@ -11,6 +11,7 @@ from typing import Any
 from jflt._base import parsing
 from jflt._base.errors import UsageError, choose
 from jflt.languages.language import Language
+from jflt.languages.transduction import Transduction
 
 FORMATS = ("text", "csv", "json", "abbadingo", "pautomac")
 TOKENS = ("characters", "spaces", "lists")
@@ -55,7 +56,7 @@ class Reading:
 
     def given(self, lang: Language | None, wants_answers: bool) -> "Reading":
         """Adds what the language and the task say about the files."""
-        outputs = lang.output_alphabet if lang else ()
+        outputs = lang.output_alphabet if isinstance(lang, Transduction) else ()
         return dataclasses.replace(
             self, wants_answers=wants_answers or bool(outputs), output_alphabet=frozenset(outputs)
         )

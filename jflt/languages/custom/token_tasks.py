@@ -76,6 +76,14 @@ class _NoExampleError(UsageError):
     """The function returned None, which it must then do every time at that length."""
 
 
+class _NotDeterministicError(UsageError):
+    """Two draws from one seed differ."""
+
+
+class _UnscoredError(UsageError):
+    """No example has a scored position. It takes many draws to find that out."""
+
+
 @dataclasses.dataclass(frozen=True)
 class _CheckedFunction(TokenSource):
     """The user's function, with every result checked.
@@ -127,7 +135,7 @@ class _CheckedFunction(TokenSource):
             missing = np.flatnonzero((targets == IGNORED).all(axis=1))
             unscored = unscored + len(rows) if len(missing) == len(rows) else 0
             if unscored >= _MOST_UNSCORED:
-                raise UsageError(
+                raise _UnscoredError(
                     f"{self.subject} gives no scored position at the length {length}: every target "
                     f"is {IGNORED}. Give each example a target, or return None for such a length."
                 )
@@ -191,10 +199,6 @@ class _CheckedFunction(TokenSource):
             )
 
 
-class _NotDeterministicError(UsageError):
-    """Two draws from one seed differ."""
-
-
 def _behaviour(source: _CheckedFunction) -> str:
     """Gives a digest of the trial examples.
 
@@ -218,7 +222,7 @@ def _behaviour(source: _CheckedFunction) -> str:
                 yield drawn
 
     found = list(trials(_TRIAL_LENGTHS))
-    if not found:
+    if not found and not any(isinstance(error, _UnscoredError) for error in failures):
         found = list(itertools.islice(trials(_FURTHER_TRIAL_LENGTHS), len(_TRIAL_LENGTHS)))
     if not found:
         nothing = UsageError(f"{source.subject} returns None at every length from 1 to 256.")

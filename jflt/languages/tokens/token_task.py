@@ -136,7 +136,8 @@ class TokenTask(Language):
 
     @property
     def facts(self) -> dict[str, Any]:
-        return {"outputs": len(self.output_alphabet), "parameters": self.parameters}
+        sizes = {"vocabulary": len(self.alphabet), "outputs": len(self.output_alphabet)}
+        return sizes | {"parameters": self.parameters}
 
     def sampler(self, window: Window, kind: str) -> Sampler:
         """Returns a sampler of the examples with a length in `window`. `kind` must be "paper"."""
