@@ -36,8 +36,8 @@ def disagreement(model: str, device: Any) -> float:
     )
     inputs = initial_parameters(experiment.module(), 0), [experiment.dataset().training.batch]
     there, here = (
-        jax.device_get(step(*jax.device_put(inputs, own)))
-        for own in (device, jax.devices("cpu")[0])
+        jax.device_get(step(*jax.device_put(inputs, target)))
+        for target in (device, jax.devices("cpu")[0])
     )
     return float(
         np.max([np.abs(a - b).max() / np.abs(b).max() for a, b in zip(there, here, strict=True)])
@@ -46,7 +46,7 @@ def disagreement(model: str, device: Any) -> float:
 
 def resuming_error(folder: Path, epochs: int) -> float:
     """Kills a run after its first save, and gives its losses' distance from an unbroken one's."""
-    flags = [f"--{name}={own}" for name, own in _SMALL.items()]
+    flags = [f"--{name}={value}" for name, value in _SMALL.items()]
     flags += ["--lang=dyck-1", "--engine=xla", "--seeds=0-3", "--optimizer=sgd", "--json"]
     command = [sys.executable, "-c", _KILLED, *flags]
     broken = [*command, f"--out={folder / 'broken'}"]
@@ -54,11 +54,11 @@ def resuming_error(folder: Path, epochs: int) -> float:
         while not (folder / "broken" / files.RESULT).exists() and process.poll() is None:
             time.sleep(0.05)
         process.kill()
-    done = max(own["epochs"] for own in jflt.restore(folder / "broken").result["members"])
+    done = max(member["epochs"] for member in jflt.restore(folder / "broken").result["members"])
     losses = []
-    for own in (broken, [*command, f"--out={folder / 'whole'}"]):
+    for arguments in (broken, [*command, f"--out={folder / 'whole'}"]):
         printed = subprocess.run(
-            [*own, f"--epochs={done + epochs}"], capture_output=True, check=True
+            [*arguments, f"--epochs={done + epochs}"], capture_output=True, check=True
         )
         losses.append([member["train_loss"] for member in json.loads(printed.stdout)["members"]])
     return float(np.abs(np.diff(losses, axis=0)).max() / np.max(losses))

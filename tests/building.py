@@ -46,10 +46,10 @@ def noise(model):
 
 def network(lang, params=None, engine="auto", **settings):
     """Has random weights, or those that a function makes of a tree of zeros."""
-    own = experiment(lang, **settings)
-    model = own.module()
+    resolved = experiment(lang, **settings)
+    model = resolved.module()
     flat = noise(model)
     if params:
         params(tree := layout_of(model).to_tree(np.zeros_like(flat)))
         flat = np.asarray(layout_of(model).to_flat(tree), np.float32)
-    return Network(own.task, model, flat, engine)
+    return Network(resolved.task, model, flat, engine)

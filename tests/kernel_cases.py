@@ -83,7 +83,9 @@ def random_case(seed):
     is_softmax = seed % len(CASES) >= FIRST_SOFTMAX
     if is_softmax:
         columns = int(rng.choice([2, 5, 150]))
-    switches = ["readout_bias"] + ["attention_bias"] * ("heads" not in MODELS[kind].fixed)
+    switches = ["readout_bias"]
+    if "heads" not in MODELS[kind].fixed:
+        switches.append("attention_bias")
     narrowest = POSITIONS[pos].narrowest_head
     model = build(
         kind,

@@ -28,7 +28,7 @@ def depthwise(p, xs, centred=False):
 def attend(heads, query, keys, values, prior=1):
     mixed = []
     for h, q in enumerate(np.split(query, heads)):
-        ks, vs = ([np.split(x, heads)[h] for x in own] for own in (keys, values))
+        ks, vs = ([np.split(x, heads)[h] for x in vectors] for vectors in (keys, values))
         mixed.append(prior * softmax([q @ k / math.sqrt(len(q)) for k in ks]) @ vs)
     return np.concatenate(mixed)
 
@@ -46,8 +46,8 @@ class Compressed(Transformer):
         else:
             groups = [slice(size * m - size, size * m) for m in range(1, i // size + 1)]
             seen = (
-                [own[0], *(dense(p[name], np.concatenate(own[g])) for g in groups)]
-                for own, name in ((keys, "key_slots"), (values, "value_slots"))
+                [vectors[0], *(dense(p[name], np.concatenate(vectors[g])) for g in groups)]
+                for vectors, name in ((keys, "key_slots"), (values, "value_slots"))
             )
         return dense(p["out"], attend(self.heads, queries[i], *seen))
 
@@ -112,15 +112,15 @@ class Evolved(Decoder):
 
         def joined(left, right):
             pairs = zip(left, right, strict=True)
-            return separable("last", [norm(p["joined_norm"], padded_sum(*own)) for own in pairs])
+            return separable("last", [norm(p["joined_norm"], padded_sum(*pair)) for pair in pairs])
 
         def attended(hs):
             return [self.attention(p["attention"], hs, i) for i in range(len(hs))]
 
         def first(hs):
-            queries, keys, values = projected(own := p["first_attention"], hs)
+            queries, keys, values = projected(attention := p["first_attention"], hs)
             return [
-                dense(own["out"], attend(2 * self.heads, q, keys[: i + 1], values[: i + 1]))
+                dense(attention["out"], attend(2 * self.heads, q, keys[: i + 1], values[: i + 1]))
                 + (self.cross(p["cross_first_attention"], hs[i]) if self.source else 0)
                 for i, q in enumerate(queries)
             ]
@@ -129,7 +129,7 @@ class Evolved(Decoder):
             if self.kind != "encoder":
                 return joined(map(relu, separable("left", hs)), separable("right", hs))
             taps = [window(hs, i, 3, centred=True).ravel() for i in range(len(hs))]
-            right = [relu(dense(p["right"]["taps"], own)) for own in taps]
+            right = [relu(dense(p["right"]["taps"], tapped)) for tapped in taps]
             return joined([relu(dense(p["left"], h)) for h in hs], right)
 
         def gated(hs):
@@ -163,8 +163,8 @@ class Dialogue(Transformer):
     def attention(self, p, xs, i):
         queries, keys, values = projected(p, xs)
         seen = (
-            [own[j] + np.tile(p[name][min(5, i - j)], self.heads) for j in range(i + 1)]
-            for own, name in ((keys, "key_distances"), (values, "value_distances"))
+            [vectors[j] + np.tile(p[name][min(5, i - j)], self.heads) for j in range(i + 1)]
+            for vectors, name in ((keys, "key_distances"), (values, "value_distances"))
         )
         return dense(p["out"], attend(self.heads, queries[i], *seen))
 
@@ -206,7 +206,9 @@ class DeltaNet(Transformer):
             )
             for n in ("query", "key", "value")
         )
-        qs, ks = (own / np.sqrt((own**2).sum(-1, keepdims=True) + 1e-6) for own in (qs, ks))
+        qs, ks = (
+            vectors / np.sqrt((vectors**2).sum(-1, keepdims=True) + 1e-6) for vectors in (qs, ks)
+        )
         read = []
         for h in range(self.heads):
             memory = np.zeros((size, size))
@@ -242,15 +244,15 @@ class TwoStreams(Transformer):
 
     def updated(self, p, x, content, i, ranks, strict):
         seen = [j for j, rank in enumerate(ranks) if rank == 0 or rank + strict <= ranks[i]]
-        own, (_, keys, values), heads = p["attention"], projected(p["attention"], content), []
-        for h, q in enumerate(np.split(dense(own["query"], x), self.heads)):
+        attention, (_, keys, values), heads = p["attention"], projected(p["attention"], content), []
+        for h, q in enumerate(np.split(dense(attention["query"], x), self.heads)):
             halves = ((np.split(a[j], self.heads)[h] for a in (keys, values)) for j in seen)
             pairs = [
-                self.pair(own.get("positions"), h, q, *kv, i, j)
+                self.pair(attention.get("positions"), h, q, *kv, i, j)
                 for kv, j in zip(halves, seen, strict=True)
             ]
             heads.append(softmax([score for score, _ in pairs]) @ [value for _, value in pairs])
-        y = norm(p["norm1"], x + dense(own["out"], np.concatenate(heads)))
+        y = norm(p["norm1"], x + dense(attention["out"], np.concatenate(heads)))
         return norm(p["norm2"], y + ffn(p, y))
 
 
@@ -260,7 +262,7 @@ def cnn(params, tokens, kernel_size):
         ys = xs
         for name in ("first", "second"):
             taps = [window(ys, i, kernel_size, 2**number).ravel() for i in range(len(ys))]
-            ys = [relu(dense(p[name]["taps"], own)) for own in taps]
+            ys = [relu(dense(p[name]["taps"], tapped)) for tapped in taps]
         xs = [relu(x + y) for x, y in zip(xs, ys, strict=True)]
     return np.array([dense(params["readout"], x) for x in xs])
 
@@ -283,7 +285,7 @@ def _controlled(p, xs, memory, jump):
         if "write" in p:
             cells = [linear("write", h), *memory, 0 * memory[0]]
             memory = np.array(
-                [shares @ [cells[i], cells[i + 2], own] for i, own in enumerate(memory)]
+                [shares @ [cells[i], cells[i + 2], cell] for i, cell in enumerate(memory)]
             )
         else:
             memory[0] = linear("write3", relu(linear("write2", relu(linear("write1", h)))))

@@ -26,20 +26,24 @@ def main() -> None:
     flags, suite = parser.parse_args(), read_suite("default", None)
     about = {key: suite.about[key] for key in ("version", "digest")}
     stored = files.read_document(baselines.FILE)
-    kept = {own["command"]: own for own in stored["baselines"] if stored["suite"] == about}
+    kept = {
+        baseline["command"]: baseline
+        for baseline in stored["baselines"]
+        if stored["suite"] == about
+    }
     commands = {_command(settings): settings for settings in BASELINES}
     for command, settings in commands.items():
         is_asked = not flags.report_only and settings["model"] in (flags.model or settings.values())
         if is_asked and command not in kept:
             kept[command] = {"command": command} | _trained(suite, settings, flags.workers)
-            ordered = [kept[own] for own in commands if own in kept]
+            ordered = [kept[line] for line in commands if line in kept]
             files.write_document(baselines.FILE, {"suite": about, "baselines": ordered})
             print(command, flush=True)
     report.write(files.read_document(baselines.FILE)["baselines"], len(commands) - len(kept))
 
 
 def _command(settings: dict[str, str]) -> str:
-    return shlex.join(["jflt", "bench", *(f"--{name}={own}" for name, own in settings.items())])
+    return shlex.join(["jflt", "bench", *(f"--{name}={value}" for name, value in settings.items())])
 
 
 def _trained(suite: Suite, settings: Record, workers: int | None) -> Record:
@@ -67,13 +71,14 @@ def _trained(suite: Suite, settings: Record, workers: int | None) -> Record:
 def _all_skipped(suite: Suite, model: str, reason: str) -> list[Record]:
     langs = suite.about["langs"]
     return [
-        skipped_entry(own, suite.classes.get(own) or class_of(own), model, reason) for own in langs
+        skipped_entry(lang, suite.classes.get(lang) or class_of(lang), model, reason)
+        for lang in langs
     ]
 
 
 def _rounded(value: object) -> object:
     if isinstance(value, dict):
-        return {key: _rounded(own) for key, own in value.items()}
+        return {key: _rounded(item) for key, item in value.items()}
     if isinstance(value, list):
         return list(map(_rounded, value))
     return round(value, 4) if isinstance(value, float) else value

@@ -11,20 +11,27 @@ from jflt.analysis.comparison.score_table import ScoreTable
 
 
 def page(stored: list[Record], lacking: int) -> str:
-    rows = [row for own in stored for row in own["rows"]]
+    rows = [row for baseline in stored for row in baseline["rows"]]
     runs = [
-        (own["label"], own["command"], own["commit"], f"{own['cpu_seconds'] / 60:.1f}")
-        for own in stored
+        (
+            baseline["label"],
+            baseline["command"],
+            baseline["commit"],
+            f"{baseline['cpu_seconds'] / 60:.1f}",
+        )
+        for baseline in stored
     ]
     refused = [
-        own["rows"][0]["skipped"] for own in stored if all(r["skipped"] for r in own["rows"])
+        baseline["rows"][0]["skipped"]
+        for baseline in stored
+        if all(r["skipped"] for r in baseline["rows"])
     ]
     return (
         (Path(__file__).parent / "page.md")
         .read_text()
         .format(
             count=len(stored),
-            lacking=f" Another {lacking} have not been run yet." * bool(lacking),
+            lacking=f" Another {lacking} have not been run yet." if lacking else "",
             table=output.markdown(ScoreTable(rows, "accuracy", None)),
             refused="".join(f"\n- {reason}" for reason in refused),
             runs=markdown(("baseline", "command", "commit", "CPU minutes"), runs),
@@ -38,9 +45,9 @@ def write(stored: list[Record], lacking: int) -> None:
     main = [
         row
         for label in baselines.MAIN
-        for own in stored
-        if own["label"] == label
-        for row in own["rows"]
+        for baseline in stored
+        if baseline["label"] == label
+        for row in baseline["rows"]
     ]
     with drawing.style():
         png = drawing.rendered(figure.length_curves(ScoreTable(main, "accuracy", None)), "png", 110)

@@ -30,10 +30,10 @@ def layer_state(params: dict[str, np.ndarray], ours: str, theirs: str) -> dict[s
         norms.insert(1, "cross_norm")
     state = {}
     for kind, name in (("kernel", "weight"), ("bias", "bias")):
-        for own, their in attentions.items():
-            parts = [params[f"{ours}{own}/{p}/{kind}"].T for p in ("query", "key", "value")]
+        for module, their in attentions.items():
+            parts = [params[f"{ours}{module}/{p}/{kind}"].T for p in ("query", "key", "value")]
             state[f"{their}.in_proj_{name}"] = np.concatenate(parts)
-            state[f"{their}.out_proj.{name}"] = params[f"{ours}{own}/out/{kind}"].T
+            state[f"{their}.out_proj.{name}"] = params[f"{ours}{module}/out/{kind}"].T
         for n in (1, 2):
             state[f"linear{n}.{name}"] = params[f"{ours}ffn{n}/{kind}"].T
         for n, norm in enumerate(norms, 1):

@@ -31,6 +31,6 @@ def _row(shape: dict[str, Any], batch_size: int, cores: int) -> dict[str, Any]:
     seconds = race({"one core": alone.train, "all cores": shared.train})
     return (
         {"model": label(shape), "strings": batch_size}
-        | {name: milliseconds(own / alone.steps) for name, own in seconds.items()}
+        | {name: milliseconds(elapsed / alone.steps) for name, elapsed in seconds.items()}
         | {"efficiency": f"{seconds['one core'] / seconds['all cores'] / cores:.0%}"}
     )

@@ -42,7 +42,9 @@ def measure() -> list[Table]:
         "on the same batches, with squared error and RMSprop."
     )
     shapes = [(kind, *sizes) for kind in (Recurrent, Attending) for sizes in ((16, 1), (64, 2))]
-    return [Table(title="The `torch` engine", method=method, rows=[_row(*own) for own in shapes])]
+    return [
+        Table(title="The `torch` engine", method=method, rows=[_row(*shape) for shape in shapes])
+    ]
 
 
 def _row(kind: Any, d_model: int, layers: int) -> dict[str, Any]:
@@ -52,7 +54,7 @@ def _row(kind: Any, d_model: int, layers: int) -> dict[str, Any]:
     optimizer = torch.optim.RMSprop(plain.parameters(), 0.001)
     batches = []
     for tokens, lengths, targets, weights in zip(*block, strict=True):
-        cut = (torch.tensor(own[:, : lengths.max()]) for own in (tokens, targets, weights))
+        cut = (torch.tensor(array[:, : lengths.max()]) for array in (tokens, targets, weights))
         batches.append((torch.tensor(lengths), *cut))
 
     def loop() -> None:
@@ -64,5 +66,5 @@ def _row(kind: Any, d_model: int, layers: int) -> dict[str, Any]:
 
     seconds = race({"jflt": subject.train, "plain loop": loop})
     name = f"{'GRU' if kind is Recurrent else 'Transformer'} d={d_model} l={layers}"
-    each = {who: milliseconds(own / subject.steps) for who, own in seconds.items()}
+    each = {who: milliseconds(elapsed / subject.steps) for who, elapsed in seconds.items()}
     return {"model": name} | each | {"cost": times(seconds["jflt"] / seconds["plain loop"])}

@@ -50,9 +50,7 @@ def page(sections: dict[str, Any]) -> str:
         for table in section["tables"]:
             headings = list(dict.fromkeys(key for row in table["rows"] for key in row))
             rows = [[row.get(key, "") for key in headings] for row in table["rows"]]
-            parts += [
-                f"### {table['title']}",
-                table["method"],
-                *[markdown(headings, rows)] * bool(rows),
-            ]
+            parts += [f"### {table['title']}", table["method"]]
+            if rows:
+                parts.append(markdown(headings, rows))
     return "\n\n".join(parts) + "\n"

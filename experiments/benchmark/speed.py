@@ -30,7 +30,10 @@ def measure() -> list[Table]:
         if shape in TRANSFORMERS:
             schemes.append(_schemes_row(shape, steps[name], peak))
         epochs[name] = {who: per_epoch * steps[name][who] + scoring[name][who] for who in _RIVALS}
-    with_sin = (steps[label(own)]["torch"] / steps[label(own)]["sin"] for own in TRANSFORMERS)
+    with_sin = (
+        steps[label(transformer)]["torch"] / steps[label(transformer)]["sin"]
+        for transformer in TRANSFORMERS
+    )
     mean = times(statistics.geometric_mean(with_sin))
     schemes.append({"model": "geometric mean", "PyTorch / sin": mean})
     return [
@@ -73,7 +76,7 @@ _OTHERS: dict[str, dict[str, Any]] = {
 def _race_shape(shape: dict[str, Any]) -> tuple[Seconds, Seconds, int]:
     torch.compiler.reset()
     subjects = {engine: Subject(engine=engine, **shape) for engine in ("xla", "fused")}
-    variants = ["eager", "compiled", *["packed"] * (shape in LSTMS)]
+    variants = ["eager", "compiled", "packed"] if shape in LSTMS else ["eager", "compiled"]
     baselines = {variant: Baseline(subjects["xla"], variant) for variant in variants}
     scorers: dict[str, Work] = {name: subject.score for name, subject in subjects.items()}
     scorers |= {name: baseline.scoring() for name, baseline in baselines.items()}

@@ -63,14 +63,15 @@ def _row(shape: dict[str, Any], peak: float) -> dict[str, str]:
 
 def _draws_rows(shape: dict[str, Any]) -> list[dict[str, str]]:
     subjects = {
-        name: Subject(**shape | own, engine="fused", test_size=20) for name, own in _DRAWS.items()
+        name: Subject(**shape | changes, engine="fused", test_size=20)
+        for name, changes in _DRAWS.items()
     }
     seconds = race({name: subject.train for name, subject in subjects.items()}, 3)
     return [
         {
             "model": name,
-            "fused": milliseconds(own / subjects[name].steps),
-            "against sin": times(own / seconds["sin"]),
+            "fused": milliseconds(elapsed / subjects[name].steps),
+            "against sin": times(elapsed / seconds["sin"]),
         }
-        for name, own in seconds.items()
+        for name, elapsed in seconds.items()
     ]

@@ -69,7 +69,9 @@ CHECKS: dict[str, dict[Key, Settings]] = {
             for n in (1, 2)
         },
     },
-    "pretraining": {key: own for body in _BODIES for key, own in _fine_tuned(body).items()},
+    "pretraining": {
+        key: settings for body in _BODIES for key, settings in _fine_tuned(body).items()
+    },
     "tree": {
         Key("dyck-2", "tree, masked"): _LOSS | {"model": "tree", "task": "masked", "layers": 3}
     },
@@ -119,19 +121,21 @@ CHECKS: dict[str, dict[Key, Settings]] = {
 
 def config_of(key: Key, settings: Settings, work: Path) -> jflt.Config:
     """A run that is fine-tuned has its source trained here, under `work`."""
-    own: Settings = _ALL | {"lang": key.lang} | settings
-    if first := own.pop("pretraining", None):
-        own["init_from"] = jflt.train(
+    merged: Settings = _ALL | {"lang": key.lang} | settings
+    if first := merged.pop("pretraining", None):
+        merged["init_from"] = jflt.train(
             jflt.Config(key.lang, **_ALL | first, out=str(work / key.model))
         ).folder
-    return jflt.Config(**own)
+    return jflt.Config(**merged)
 
 
 def summarize(run: jflt.Run, asked: list[int]) -> Record:
     record = members.of_ensemble(run, asked)
     for index, kept in zip(asked, record["members"], strict=True):
         scores = list(run.result["members"][index]["scores"]["selected"].values())[1:]
-        kept["scores"] = [{name: own and round(own, 5) for name, own in s.items()} for s in scores]
+        kept["scores"] = [
+            {name: score and round(score, 5) for name, score in s.items()} for s in scores
+        ]
         if run.config.model == "tree":
             kept["brackets"] = bracket_scores(run, index)
     tests = [split for split in run.result["splits"] if split["role"] == "test"]
@@ -146,8 +150,8 @@ def bracket_scores(run: jflt.Run, member: int) -> Record:
     words = network.encode(run.language.sample(100, (12, 20), seed=1))
     pairs = [_pairs(network.task.language.symbols(word)) - {(0, len(word))} for word in words]
 
-    def found_by(own: Network) -> float:
-        trees = (induced_tree(own, word) or {} for word in words)
+    def found_by(candidate: Network) -> float:
+        trees = (induced_tree(candidate, word) or {} for word in words)
         hits = [
             list(span) in t["spans"]
             for t, spans in zip(trees, pairs, strict=True)

@@ -112,12 +112,14 @@ CLAIMS = (
     Claim(
         "hidden",
         "No loss of masked or permuted is under its floor",
-        lambda *r: all(_above_floor(own, 0.01) for own in r),
+        lambda *r: all(_above_floor(record, 0.01) for record in r),
     ),
     Claim(
         "hidden",
         "Both learn to read the twin: a loss under 0.2",
-        lambda *r: all(min(m["scores"][0]["loss"] for m in own["members"]) < 0.2 for own in r),
+        lambda *r: all(
+            min(m["scores"][0]["loss"] for m in record["members"]) < 0.2 for record in r
+        ),
     ),
     Claim(
         "heads",
@@ -157,7 +159,7 @@ def page(results: Results) -> str:
 
 def _rows(key: Key, record: Record) -> list[tuple[str, ...]]:
     bins = range(len(record["bins"]))
-    lengths = " / ".join(window(own["lengths"]) for own in record["bins"])
+    lengths = " / ".join(window(test_bin["lengths"]) for test_bin in record["bins"])
     if (floor := record["bins"][0]["floor"]) is not None:
         losses = [member["scores"][0]["loss"] for member in record["members"]]
         rows: list[tuple[str, ...]] = [

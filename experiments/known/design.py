@@ -52,7 +52,11 @@ RUNS: dict[Key, dict[str, Any]] = {
     Key("even-pairs", "lstm, distinct"): _CLASSIFIER | {"epochs": 30},
     Key("even-pairs", "lstm, repeats"): _CLASSIFIER | {"epochs": 30, "repeats": True},
     Key("even-pairs", "lstm, fresh"): _CLASSIFIER | {"steps": 30 * 157, "eval_every": 157},
-    **{Key(lang, name): _FLARE | own for lang in FLARE for name, own in _FLARE_MODELS.items()},
+    **{
+        Key(lang, name): _FLARE | settings
+        for lang in FLARE
+        for name, settings in _FLARE_MODELS.items()
+    },
     Key("flare-parity", "lstm, next-symbol loss"): _FLARE | {"model": "lstm", "next_weight": 1},
 }
 
@@ -77,6 +81,6 @@ def anti_diagonal_share(run: jflt.Run, member: int) -> float:
     hits = []
     for string in run.language.sample(30, (40, 40), seed=1):
         named, n = run.activations(string, member), len(string)
-        (weights,) = (own for name, own in named.items() if "cross_attention" in name)
+        (weights,) = (array for name, array in named.items() if "cross_attention" in name)
         hits.append(np.abs(weights[0, n:].argmax(axis=1) - np.arange(n)[::-1]) <= 1)
     return float(np.mean(hits))

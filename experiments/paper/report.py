@@ -61,7 +61,7 @@ def page(cells: list[Cell], results: Results, retrials: misses.Retrials, capped:
 def headline(cells: list[Cell], results: Results, retrials: misses.Retrials) -> str:
     gaps = [abs(cell.gap) for cell in cells if cell.ours is not None]
     matched = sum(gap <= MATCH for gap in gaps)
-    unrun = f"; {len(cells) - len(gaps)} have not been run" * (len(gaps) < len(cells))
+    unrun = f"; {len(cells) - len(gaps)} have not been run" if len(gaps) < len(cells) else ""
     causes = [misses.cause(cell, results, retrials) for cell in misses.large_misses(cells)]
     explained = sum(causes.count(suspect.name) for suspect in misses.SUSPECTS)
     return (
@@ -110,9 +110,9 @@ def _claims(cells: list[Cell]) -> str:
         scores = Scores(cells, column)
         outcomes = dict(claim.outcomes(scores))
         against = ", ".join(case for case, passed in outcomes.items() if not passed)
-        count = f"{sum(outcomes.values())} of {len(outcomes)}" + f" run, of {len(claim.cases)}" * (
-            len(outcomes) < len(claim.cases)
-        )
+        count = f"{sum(outcomes.values())} of {len(outcomes)}"
+        if len(outcomes) < len(claim.cases):
+            count += f" run, of {len(claim.cases)}"
         return f"{claim.verdict(scores)} ({count}{against and f'; not {against}'})"
 
     rows = [
@@ -130,7 +130,7 @@ def _claims(cells: list[Cell]) -> str:
 
 
 def _name(cell: Cell) -> list[str]:
-    language = cell.language + " (corrected labels)" * (cell.language == "tomita-3")
+    language = "tomita-3 (corrected labels)" if cell.language == "tomita-3" else cell.language
     return [
         language,
         " ".join(
@@ -160,8 +160,13 @@ def _leanings(cells: list[Cell]) -> str:
         if cell.ours is not None:
             gaps[f"{cell.model} {cell.pos}".strip()].append(cell.gap)
     rows = [
-        [model, len(own), sum(gap < -MATCH for gap in own), sum(gap > MATCH for gap in own)]
-        for model, own in sorted(gaps.items())
+        [
+            model,
+            len(model_gaps),
+            sum(gap < -MATCH for gap in model_gaps),
+            sum(gap > MATCH for gap in model_gaps),
+        ]
+        for model, model_gaps in sorted(gaps.items())
     ]
     return markdown(("model", "cells", "ours is lower", "ours is higher"), rows)
 
@@ -223,7 +228,7 @@ def _table(number: str, cells: Sequence[Cell]) -> str:
             by_bin(getattr(cell, column) for cell in bins)
             for column in ("accuracy", "ours", "ours_selected")
         ]
-        selected = figures[2] + " †" * bins[0].early_stopped
+        selected = f"{figures[2]} †" if bins[0].early_stopped else figures[2]
         rows.append([*name, *figures[:2], _interval(bins), selected, bins[0].size, bins[0].runs])
     return f"### Table {number}\n\n" + markdown(
         ("language", "model", "paper", "ours", "interval", "selected", "size", "runs"), rows

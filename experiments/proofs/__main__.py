@@ -11,7 +11,11 @@ def main() -> None:
     flags = parser.parse_args()
     root = flags.results or records.RESULTS
     if not flags.report_only:
-        runs = {key: own for key, own in design.RUNS.items() if key.lang in (flags.lang or REGULAR)}
+        runs = {
+            key: config
+            for key, config in design.RUNS.items()
+            if key.lang in (flags.lang or REGULAR)
+        }
         training.train(root / "proofs", runs, design.summarize, flags.workers)
     page = records.pages_for(root) / "proof-study.md"
     page.write_text(report.page(records.load(root / "proofs", design.Key)))

@@ -22,16 +22,17 @@ def page(results: dict[Key, Record]) -> str:
             if wanted(key) and "proof" in member
         ]
 
-    def cell(own: Key) -> str:
-        if own not in results:
+    def cell(run_key: Key) -> str:
+        if run_key not in results:
             return "not run yet"
-        return ", ".join(_shown(member.get("proof")) for member in results[own]["members"])
+        return ", ".join(_shown(member.get("proof")) for member in results[run_key]["members"])
 
     every = proofs(lambda key: True)
     groups = {name: proofs(lambda key, name=name: key.model == name) for name in MODELS}  # type: ignore[misc]
-    totals = [_totals(name, own) for name, own in (groups | {"all": every}).items() if own]
-    refuted = [own for own in every if _outcome(own) == "refuted"]
-    lengths, seconds = [own["wrong_at"] for own in refuted], [own["cpu_seconds"] for own in every]
+    totals = [_totals(name, group) for name, group in (groups | {"all": every}).items() if group]
+    refuted = [proof for proof in every if _outcome(proof) == "refuted"]
+    lengths = [proof["wrong_at"] for proof in refuted]
+    seconds = [proof["cpu_seconds"] for proof in every]
     headings = "model", "perfect networks", "proved", "refuted", "open", "% decided"
     return (
         (Path(__file__).parent / "page.md")
@@ -45,7 +46,7 @@ def page(results: dict[Key, Record]) -> str:
             shortest=min(lengths, default=0),
             median_length=statistics.median_low(lengths or [0]),
             longest=max(lengths, default=0),
-            within_tests=sum(own["wrong_at"] <= own["tested_to"] for own in refuted),
+            within_tests=sum(proof["wrong_at"] <= proof["tested_to"] for proof in refuted),
             refuted=len(refuted),
             each=markdown(
                 ("language", *MODELS),

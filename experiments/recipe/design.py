@@ -41,7 +41,10 @@ def _recipe(settings: dict[str, Any]) -> str:
 
 
 def grid() -> list[str]:
-    return [_recipe(dict(zip(GRID, own, strict=True))) for own in itertools.product(*GRID.values())]
+    return [
+        _recipe(dict(zip(GRID, values, strict=True)))
+        for values in itertools.product(*GRID.values())
+    ]
 
 
 def papers_recipe() -> str:
@@ -55,10 +58,10 @@ def settings_of(recipe: str) -> dict[str, Any]:
 
 def config_of(key: Key) -> Config:
     """The search has smaller test bins. The confirmation has the paper's, and other seeds."""
-    own: dict[str, Any] = {"seeds": "0-1", "test_size": 500}
+    settings: dict[str, Any] = {"seeds": "0-1", "test_size": 500}
     if key.data_seed != SEARCH_DATA:
-        own = {"seeds": (100 + key.data_seed, 200 + key.data_seed)}
-    return Config(key.lang, data_seed=key.data_seed, **own | settings_of(key.recipe))
+        settings = {"seeds": (100 + key.data_seed, 200 + key.data_seed)}
+    return Config(key.lang, data_seed=key.data_seed, **settings | settings_of(key.recipe))
 
 
 def searched(recipe: str) -> list[Key]:

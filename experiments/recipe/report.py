@@ -39,7 +39,7 @@ def _outcome(results: Results) -> str:
     rows = []
     for lang in design.CONFIRMED:
         papers, ours = (_confirmed(lang, r, results) for r in (design.papers_recipe(), winner))
-        name = lang + " (not searched on)" * (lang not in design.SEARCHED)
+        name = lang if lang in design.SEARCHED else f"{lang} (not searched on)"
         if papers and ours:
             before, after = members.mean_selected(papers), members.mean_selected(ours)
             gain = f"{statistics.fmean(after) - statistics.fmean(before):+.1f}"
@@ -87,7 +87,7 @@ def _ranking(results: Results) -> str:
             scores = (members.mean_selected(results[k]["members"]) for k in design.searched(recipe))
             about = (
                 place,
-                recipe + " (the paper's)" * is_papers,
+                f"{recipe} (the paper's)" if is_papers else recipe,
                 f"{design.score(recipe, results):.1f}",
             )
             rows.append([*about, *(members.by_bin(score, 0) for score in scores)])

@@ -67,5 +67,5 @@ def _scores(results: Results) -> str:
 def _solved(lang: str, results: Results) -> list[str]:
     run = [name for name in MODELS if Key(lang, name) in results]
     names = [name for name in run if min(_score(results[Key(lang, name)])) >= PASSES]
-    part = f" ({len(run)} of {len(MODELS)} run)" * (len(run) < len(MODELS))
+    part = f" ({len(run)} of {len(MODELS)} run)" if len(run) < len(MODELS) else ""
     return [lang + part, "; ".join(names) or "-"]

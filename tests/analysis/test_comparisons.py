@@ -69,14 +69,14 @@ def test_an_entry_is_the_rate_that_is_best_on_validation_with_its_evidence(bench
     members = runs["parity"].result["members"]
 
     def merit(lr):
-        own = [m["scores"]["selected"]["validation"] for m in members if m["lr"] == lr]
-        return sum(s["accuracy"] for s in own), -sum(s["loss"] for s in own)
+        scores = [m["scores"]["selected"]["validation"] for m in members if m["lr"] == lr]
+        return sum(s["accuracy"] for s in scores), -sum(s["loss"] for s in scores)
 
     chosen = [m for m in members if m["lr"] == max((0.001, 0.03), key=merit)]
     assert parity["chosen"] == f"lr={chosen[0]['lr']}" and parity["seeds"] == [0, 1]
-    for number, own in enumerate(parity["bins"]):
-        assert own["accuracy"]["samples"] == [m["selected"][number] for m in chosen]
-        assert own["by_rule"] == max(m["selected"][number] for m in members)
+    for number, test_bin in enumerate(parity["bins"]):
+        assert test_bin["accuracy"]["samples"] == [m["selected"][number] for m in chosen]
+        assert test_bin["by_rule"] == max(m["selected"][number] for m in members)
     example, best = (
         parity["evidence"]["counterexample"],
         max(
@@ -168,7 +168,7 @@ def test_each_named_suite_resolves_at_both_sizes(name):
 
 def test_the_stored_baselines_are_of_this_suite_and_their_page_is_current():
     suite, stored = read_suite("default", None), files.read_document(baselines.FILE)["baselines"]
-    assert {own["model"] for own in design.BASELINES} == set(MODELS)
+    assert {baseline["model"] for baseline in design.BASELINES} == set(MODELS)
     everything = baselines.stored_entries(suite.about, "all")
     assert len(everything) == len(design.BASELINES) * len(suite.tasks)
     assert all(row["skipped"] or row["seeds"] == [0, 1, 2] for row in everything)
@@ -182,11 +182,11 @@ def test_further_bins_and_a_model_from_elsewhere_enter_the_tables(benched, cli, 
     sweep = shutil.copytree(benched[1]["sweep"]["out"], tmp_path / "sweep")
     assert cli("eval", f"--run={sweep}", "--bins=41-50", "--test_size=10")[0] == 0
     run = jflt.restore(sweep / runs_of(benched[1])["parity"].folder.name)
-    *own, further = (row for row in jflt.table(sweep) if row["lang"] == "parity")
+    *trained_bins, further = (row for row in jflt.table(sweep) if row["lang"] == "parity")
     scores = [
         s for s in run.evaluate("41-50", test_size=10) if f"lr={s['lr']}" == further["chosen"]
     ]
-    assert (len(own), further["lengths"], further["paper"]) == (2, "41-50", None)
+    assert (len(trained_bins), further["lengths"], further["paper"]) == (2, "41-50", None)
     assert further["selected"] == statistics.fmean(score["accuracy"] for score in scores)
 
     def counts_to_25(strings):
@@ -195,7 +195,7 @@ def test_further_bins_and_a_model_from_elsewhere_enter_the_tables(benched, cli, 
 
     sizes = {"train_lengths": "2-20", "bins": "2-20,31-40", "max_length": 40}
     scored = jflt.score(counts_to_25, "parity", **sizes, out=tmp_path / "mine", name="counter")
-    assert [own["accuracy"] for own in scored["bins"]] == [1, 0]
+    assert [test_bin["accuracy"] for test_bin in scored["bins"]] == [1, 0]
     found = jflt.compare([tmp_path / "mine", run], out=tmp_path / "out")
     mine, lstm = found["rows"]
     assert mine["model"] == "counter" and mine["evidence"]["counterexample"]["length"] == 26

@@ -24,9 +24,9 @@ HALF_TRAINED = [
 ]
 
 
-def brute_force(own, longest):
+def brute_force(net, longest):
     """Gives the length of the shortest mistake, and the share of each length's members right."""
-    task, lengths, shares = own.task, [], {}
+    task, lengths, shares = net.task, [], {}
     machine, symbols = task.language.machine, range(len(task.language.alphabet))
     for length in range(0 if task.layout.scored_at is ScoredAt.END else 1, longest + 1):
         words = list(itertools.product(symbols, repeat=length))
@@ -38,9 +38,10 @@ def brute_force(own, longest):
         judged = slice(None if task.layout.scored_at is ScoredAt.EVERY_SYMBOL else -1, None)
         right = {
             word: (task.outputs.objective.decide(outputs[judged]) == task.targets_of([word])).all()
-            for word, outputs in zip(words, own.predict(words), strict=True)
+            for word, outputs in zip(words, net.predict(words), strict=True)
         }
-        lengths += [length] * (not all(right.values()))
+        if not all(right.values()):
+            lengths.append(length)
         if length and (members := list(filter(machine.is_member, words))):
             shares[length] = np.mean([right[word] for word in members])
     return min(lengths), shares
@@ -51,9 +52,9 @@ def test_counting_gives_what_brute_force_does(settings, longest, tmp_path):
     small = {"train_size": 60, "test_size": 10, "train_lengths": "2-12", "bins": "2-12"}
     small |= {"d_model": 4, "epochs": 15, "lr": 0.02, "repeats": True}
     config = jflt.Config(**small | settings, out=tmp_path)
-    own = jflt.train(config).network(0)
-    shortest, shares = brute_force(own, longest)
-    record, _ = Prover(own, "uniform", (1, longest), longest, longest).decide()
+    net = jflt.train(config).network(0)
+    shortest, shares = brute_force(net, longest)
+    record, _ = Prover(net, "uniform", (1, longest), longest, longest).decide()
     assert (record["verdict"], record["method"]) == ("refuted", "counting")
     example = record["counterexample"]
     assert (example["length"], example["shortest"]) == (shortest, True)
@@ -67,11 +68,11 @@ def test_an_output_within_rounding_of_the_threshold_is_undecided():
     def weights(tree):
         tree["readout"]["bias"][:] = -5, 1e-6
 
-    own = network("tomita-1", weights, d_model=2, model_args="readout_bias=true")
-    counted = counting.count(OneLayer.of(own), specification_of(own.task), 5, 1e9)
+    net = network("tomita-1", weights, d_model=2, model_args="readout_bias=true")
+    counted = counting.count(OneLayer.of(net), specification_of(net.task), 5, 1e9)
     assert counted.right_to == 0
     assert {(p["low"], p["accuracy"], p["high"]) for p in counted.accuracy} == {(0, 1, 1)}
-    assert Prover(own, "uniform", (1, 5), 5, 5).decide().record["verdict"] == "unknown"
+    assert Prover(net, "uniform", (1, 5), 5, 5).decide().record["verdict"] == "unknown"
 
 
 @pytest.mark.parametrize(

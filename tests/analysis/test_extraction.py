@@ -49,7 +49,9 @@ def test_a_predictor_that_is_not_regular_ends_at_the_budget():
         predictor("dyck-1"), "dyck-1", targets="symbols", max_states=8, max_length=30
     )
     assert not found["converged"] and found["states"] <= 8 and found["counterexample"] is None
-    assert found["differences"] and not any(own["confirmed"] for own in found["differences"])
+    assert found["differences"] and not any(
+        difference["confirmed"] for difference in found["differences"]
+    )
 
 
 def test_what_follows_a_dead_prefix_is_no_mistake():
@@ -63,9 +65,11 @@ def test_the_command_confirms_what_it_lists(cli):
     status, out, _ = cli("extract", "--run=run", "--max_states=6", "--max_length=20")
     found = json.loads(Path("run/extraction/extraction.json").read_text())
     assert status == 0 and "It differs from the language." in out and found["differences"]
-    for own in filter(lambda own: own["prefix"], found["differences"]):
-        on = run.predict([own["prefix"]])[0][-1] >= 0.5
-        assert own["predicted"] == [name for name, o in zip(run.columns, on, strict=True) if o]
+    for difference in filter(lambda difference: difference["prefix"], found["differences"]):
+        on = run.predict([difference["prefix"]])[0][-1] >= 0.5
+        assert difference["predicted"] == [
+            name for name, o in zip(run.columns, on, strict=True) if o
+        ]
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ def test_repeated_rows_do_not_shrink_the_overlap(cli):
     jflt.evaluate("run", "2-2")
     assert [(r["shared"], r["validation_shared"]) for r in jflt.table("run")] == [(1, 1), (1, 1)]
     (entry,) = jflt.compare("run", evidence=False)["rows"]
-    assert [own["shared"] for own in entry["bins"]] == [1, 1]
+    assert [test_bin["shared"] for test_bin in entry["bins"]] == [1, 1]
 
 
 def test_scores_chosen_on_the_test_bins_come_only_on_request(cli):
@@ -86,10 +86,15 @@ def test_the_cells_of_a_row_cover_the_same_bins(cli, runs):
     found = jflt.compare(runs, evidence=False)
     lstm = jflt.restore(runs / "lstm").result["members"]
     (standing,) = (
-        own for kind in ("ahead", "behind", "level") for own in found["summary"][0][kind]
+        entry for kind in ("ahead", "behind", "level") for entry in found["summary"][0][kind]
     )
     assert standing["score"] == pytest.approx(np.mean([member["selected"][1] for member in lstm]))
-    assert [own["in_table"] for own in found["rows"][0]["bins"]] == [False, False, True, False]
+    assert [test_bin["in_table"] for test_bin in found["rows"][0]["bins"]] == [
+        False,
+        False,
+        True,
+        False,
+    ]
     assert "22-23 of tomita-4, 90-100 of tomita-4" in found.score_table.legend
     assert cells("--bin=2") == before and cells("--bin=1")[-1] == "-"
 
@@ -191,7 +196,7 @@ def test_a_function_that_gives_nan_is_not_just_wrong(tmp_path):
         return [np.where(np.arange(len(n)) < 25, n % 2 == 0, np.nan)[:, None] for n in ones]
 
     found = jflt.score(overflows, "parity", train_lengths="2-20", bins="2-20,31-40", max_length=40)
-    assert [own.get("not_finite") for own in found["bins"]] == [None, 1]
+    assert [test_bin.get("not_finite") for test_bin in found["bins"]] == [None, 1]
     curve = found["length_curve"]
     assert "not_finite" not in curve[0] and curve[-1]["not_finite"] == 1
 

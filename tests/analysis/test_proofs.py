@@ -27,29 +27,29 @@ LEARNED = {
 }
 
 
-def decide(own, **limits):
-    return Prover(own, "uniform", (1, 200), 100, **limits).decide()
+def decide(net, **limits):
+    return Prover(net, "uniform", (1, 200), 100, **limits).decide()
 
 
-def is_wrong(own, string):
-    word = own.task.language.encode(string)
-    wanted, outputs = own.task.targets_of([word])[-1], own.predict([word])[0][-1]
-    return (own.task.outputs.objective.decide(outputs) != wanted).any()
+def is_wrong(net, string):
+    word = net.task.language.encode(string)
+    wanted, outputs = net.task.targets_of([word])[-1], net.predict([word])[0][-1]
+    return (net.task.outputs.objective.decide(outputs) != wanted).any()
 
 
 @pytest.fixture(scope="module", params=LEARNED)
 def proved(request, tmp_path_factory):
     config = jflt.Config(**SMALL | LEARNED[request.param], out=tmp_path_factory.mktemp("run"))
-    own = jflt.train(config).network(0)
-    record, certificate = decide(own, effort=0.2)
+    net = jflt.train(config).network(0)
+    record, certificate = decide(net, effort=0.2)
     assert (record["verdict"], record["right_to"]) == ("proved", None)
-    return own, certificate
+    return net, certificate
 
 
 def long_words(task, rng):
     """Repeats each short cycle after a random start, and walks at random."""
     machine, symbols = task.language.machine, range(len(task.language.alphabet))
-    cycles = [own for n in (1, 2, 3) for own in itertools.product(symbols, repeat=n)]
+    cycles = [pattern for n in (1, 2, 3) for pattern in itertools.product(symbols, repeat=n)]
     for cycle in (*cycles, *(rng.choices(symbols, k=1_500) for _ in range(8))):
         word, state = [], machine.start
         for symbol in [*rng.choices(symbols, k=5), *cycle * (1_500 // len(cycle))]:
@@ -61,24 +61,24 @@ def long_words(task, rng):
 
 
 def test_a_proved_network_is_right_on_long_random_and_pumped_strings(proved):
-    own, _ = proved
-    words = list(long_words(own.task, Random(0)))
+    net, _ = proved
+    words = list(long_words(net.task, Random(0)))
     assert max(map(len, words)) > 1_000
     for engine in ("auto", "xla"):
-        examiner = examiner_of(dataclasses.replace(own, engine_name=engine), "uniform")
+        examiner = examiner_of(dataclasses.replace(net, engine_name=engine), "uniform")
         assert examiner.shortest_mistake(words) is None
 
 
 def test_a_network_with_a_planted_fault_passes_neither_checker_nor_search(proved):
-    own, certificate = proved
+    net, certificate = proved
     rng, faulty = np.random.default_rng(0), 0
-    symbols = range(len(own.task.language.alphabet))
+    symbols = range(len(net.task.language.alphabet))
     short = [word for n in range(1, 7) for word in itertools.product(symbols, repeat=n)]
-    short = list(filter(examiner_of(own, "uniform").is_question, short))
+    short = list(filter(examiner_of(net, "uniform").is_question, short))
     while faulty < 6:
-        params = own.params.copy()
+        params = net.params.copy()
         params[rng.integers(len(params), size=2)] += rng.normal(0, 3, 2)
-        changed = dataclasses.replace(own, params=params)
+        changed = dataclasses.replace(net, params=params)
         if examiner_of(changed, "uniform").shortest_mistake(short) is not None:
             faulty += 1
             recurrence, automaton = as_recurrence(changed)
@@ -90,7 +90,7 @@ def test_a_network_with_a_planted_fault_passes_neither_checker_nor_search(proved
 
 
 def test_a_certificate_with_a_planted_fault_does_not_pass(proved):
-    own, c = proved
+    net, c = proved
     inner = c.feature != certificates.LEAF
     is_last, wide = c.state == c.state[c.boxes[-1]], np.full_like(c.low, 30)
     faults = {
@@ -104,9 +104,9 @@ def test_a_certificate_with_a_planted_fault_does_not_pass(proved):
         "no depth": {"depth": 0},
         "other weights": {"digest": "0" * 64},
     }
-    assert checker.flaw(c, *as_recurrence(own)) is None
+    assert checker.flaw(c, *as_recurrence(net)) is None
     for name, fault in faults.items():
-        assert checker.flaw(dataclasses.replace(c, **fault), *as_recurrence(own)), name
+        assert checker.flaw(dataclasses.replace(c, **fault), *as_recurrence(net)), name
 
 
 def drifting(leak):
@@ -136,9 +136,9 @@ def test_an_lstm_whose_cell_grows_without_bound_is_proved():
         tree["layer0"]["input"]["bias"][:] = 30
         tree["readout"]["kernel"][:] = -5, 5
 
-    own = network("tomita-1", weights, model="lstm", d_model=1, targets="symbols")
-    assert own.activations([(1,) * 50])[0]["layer0/cell"][-1] == 50
-    assert decide(own).record["verdict"] == "proved"
+    net = network("tomita-1", weights, model="lstm", d_model=1, targets="symbols")
+    assert net.activations([(1,) * 50])[0]["layer0/cell"][-1] == 50
+    assert decide(net).record["verdict"] == "proved"
 
 
 def test_the_empty_string_may_be_the_counterexample():
@@ -148,6 +148,6 @@ def test_the_empty_string_may_be_the_counterexample():
         tree["layer0"]["input"]["kernel"][:, 0] = -5, 5, 5
         tree["readout"]["kernel"][:] = 5
 
-    own = network("regex:[01]*1", weights, model="rnn", d_model=1, task="classify", bos=True)
-    example = decide(own).record["counterexample"]
+    net = network("regex:[01]*1", weights, model="rnn", d_model=1, task="classify", bos=True)
+    example = decide(net).record["counterexample"]
     assert (example["length"], example["shortest"]) == (0, True)

@@ -23,18 +23,18 @@ RECURRENT = [
 ]
 
 
-def logits_on_both_engines(own, tokens):
+def logits_on_both_engines(net, tokens):
     """Gives [engines, rows, positions, columns]."""
     lengths = np.full(len(tokens), tokens.shape[1], np.int32)
-    engines = [own.engine(), dataclasses.replace(own, engine_name="xla").engine()]
-    return np.array([jax.jit(e.logits)(own.params, tokens, lengths) for e in engines], float)
+    engines = [net.engine(), dataclasses.replace(net, engine_name="xla").engine()]
+    return np.array([jax.jit(e.logits)(net.params, tokens, lengths) for e in engines], float)
 
 
 @pytest.mark.parametrize("settings", RECURRENT, ids=str)
 def test_a_recurrent_networks_logits_lie_in_their_narrow_ranges(settings):
-    own = network("012-02", d_model=5, **settings)
+    net = network("012-02", d_model=5, **settings)
     tokens = np.random.default_rng(0).integers(3, size=(16, 6), dtype=np.int32)
-    computed, recurrence = logits_on_both_engines(own, tokens), Recurrence.of(own)
+    computed, recurrence = logits_on_both_engines(net, tokens), Recurrence.of(net)
     state = Ranges.exactly(np.zeros((recurrence.features, len(tokens))))
     for position, symbols in enumerate(tokens.T):
         state, logits = recurrence.step(state.promoted(), symbols)
@@ -52,7 +52,9 @@ def test_steps_from_a_box_hold_the_steps_from_each_of_its_points(settings, radiu
     )
     centres = rng.uniform(-1, 1, (recurrence.features, 20))
     low, high = ((centres + sign * radius * rng.random(centres.shape)) for sign in (-1, 1))
-    low, high = (own.clip(-1, 1) if settings["model"] == "gru" else own for own in (low, high))
+    low, high = (
+        bound.clip(-1, 1) if settings["model"] == "gru" else bound for bound in (low, high)
+    )
     # Most points are corners, where the extremes tend to be.
     shares = rng.uniform(-3, 4, (recurrence.features, 200, 20)).clip(0, 1)
     points = Points((low[:, None] + shares * (high - low)[:, None]).reshape(len(low), -1))
@@ -60,8 +62,8 @@ def test_steps_from_a_box_hold_the_steps_from_each_of_its_points(settings, radiu
     for symbols in rng.integers(3, size=(4, 20)):
         sets, bounds = recurrence.step(sets.promoted(), symbols)
         points, logits = recurrence.step(points, np.tile(symbols, 200))
-        for ranges, own in ((sets, points), (bounds, logits)):
-            values = own.values.reshape(-1, 200, 20)
+        for ranges, sampled in ((sets, points), (bounds, logits)):
+            values = sampled.values.reshape(-1, 200, 20)
             assert ((ranges.low[:, None] <= values) & (values <= ranges.high[:, None])).all()
 
 
@@ -82,8 +84,8 @@ def test_each_engines_tanh_and_sigmoid_are_as_close_as_the_proofs_assume():
     tokens = np.repeat(np.arange(26, dtype=np.int32)[:, None], 20, axis=1)
     exact = {"rnn": np.tanh(x.astype(float)), "lstm": 1 / (1 + np.exp(-x.astype(float)))}
     for model, weights in {"rnn": tanh, "lstm": sigmoid}.items():
-        own = network("regex:[a-z]*", weights, model=model, d_model=width, targets="symbols")
-        found = logits_on_both_engines(own, tokens)[:, :, -1]
+        net = network("regex:[a-z]*", weights, model=model, d_model=width, targets="symbols")
+        found = logits_on_both_engines(net, tokens)[:, :, -1]
         assert abs(found - exact[model][:, :26]).max() < APPROXIMATION / 2
 
 
@@ -92,8 +94,8 @@ def test_a_decisive_logit_is_decided_by_its_sign(engine):
     def weights(tree):
         tree["readout"]["bias"][:] = DECISIVE, -DECISIVE
 
-    own = network("tomita-4", weights, engine, model="rnn", d_model=2)
-    assert own.task.outputs.objective.decide(own.predict([(0,)])[0]).tolist() == [[True, False]]
+    net = network("tomita-4", weights, engine, model="rnn", d_model=2)
+    assert net.task.outputs.objective.decide(net.predict([(0,)])[0]).tolist() == [[True, False]]
 
 
 ONE_LAYER = [
@@ -108,14 +110,14 @@ ONE_LAYER = [
 
 @pytest.mark.parametrize("settings", ONE_LAYER, ids=str)
 def test_a_one_layer_transformers_logits_lie_in_the_ranges_of_its_counts(settings):
-    own = network("dyck-1", d_model=4, **({"pos": "none"} | settings))
-    layer, rng = one_layer.OneLayer.of(own), np.random.default_rng(0)
+    net = network("dyck-1", d_model=4, **({"pos": "none"} | settings))
+    layer, rng = one_layer.OneLayer.of(net), np.random.default_rng(0)
     words = [tuple((rng.random(300) < share).astype(int)) for share in (0, 0.1, 0.5, 0.9)]
-    tokens, _ = own.task.vocabulary.pad(words)
-    tokens = tokens[:, : own.task.layout.width(300)]
+    tokens, _ = net.task.vocabulary.pad(words)
+    tokens = tokens[:, : net.task.layout.width(300)]
     # An encoder's earlier positions see ahead, and no task reads them.
-    read = slice(None if own.task.layout.scored_at is ScoredAt.EVERY_SYMBOL else -1, None)
-    found = logits_on_both_engines(own, tokens)[:, :, read]
+    read = slice(None if net.task.layout.scored_at is ScoredAt.EVERY_SYMBOL else -1, None)
+    found = logits_on_both_engines(net, tokens)[:, :, read]
     found = found.reshape(2, -1, found.shape[-1]).swapaxes(1, 2)
     kinds = layer.kind(tokens, np.arange(tokens.shape[1]))
     counts = np.eye(layer.kinds)[kinds].cumsum(axis=1)[:, read].reshape(-1, layer.kinds).T

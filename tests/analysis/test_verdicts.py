@@ -84,8 +84,8 @@ def test_a_search_never_proves():
     def weights(tree):
         tree["readout"]["bias"][:] = -5, 5
 
-    own = network("tomita-1", weights, layers=2, d_model=2, model_args="readout_bias=true")
-    record, _ = Prover(own, "uniform", (1, 20), 20, effort=0.1).decide()
+    net = network("tomita-1", weights, layers=2, d_model=2, model_args="readout_bias=true")
+    record, _ = Prover(net, "uniform", (1, 20), 20, effort=0.1).decide()
     assert (record["verdict"], record["right_to"]) == ("unknown", 20)
 
 
@@ -98,8 +98,8 @@ def test_the_margin_leads_to_a_mistake_that_random_strings_miss():
         tree["readout"]["kernel"][:] = -10
         tree["readout"]["bias"][:] = 10 * np.tanh(0.495)
 
-    own = network("regex:[01]*", weights, model="lstm", d_model=1, targets="symbols")
-    examiner, rng = examiner_of(own, "uniform"), Random(0)
+    net = network("regex:[01]*", weights, model="lstm", d_model=1, targets="symbols")
+    examiner, rng = examiner_of(net, "uniform"), Random(0)
     assert (
         examiner.shortest_mistake([tuple(rng.choices((0, 1), k=60)) for _ in range(2_000)]) is None
     )

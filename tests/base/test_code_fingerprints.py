@@ -35,13 +35,13 @@ def write(tmp_path, monkeypatch):
         for name, text in files.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(textwrap.dedent(text))
-        own = [
+        loaded = [
             name
             for name, module in list(sys.modules.items())
             for key in ("__file__", "__path__")
             if str(tmp_path) in str(getattr(module, "__dict__", {}).get(key))
         ]
-        for name in own:
+        for name in loaded:
             sys.modules.pop(name, None)
         importlib.invalidate_caches()
 
@@ -194,7 +194,8 @@ def test_a_sweep_in_format_1_opens_and_goes_on_with_unchanged_code(stored):
     (before,) = jflt.restore(stored).result["members"]
     assert jflt.restore(stored, model=STORED["model"]).predict(["ab"])[0].shape[0] == 2
     report = jflt.sweep(out="sweep", epochs=2, **STORED)
-    assert [(own["name"], own["status"]) for own in report["points"]] == [(stored.name, "done")]
+    statuses = [(point["name"], point["status"]) for point in report["points"]]
+    assert statuses == [(stored.name, "done")]
     (after,) = jflt.train(jflt.Config(out=stored, epochs=3, **STORED)).result["members"]
     assert after["epochs"] == 3 and after["train_loss"][:1] == before["train_loss"]
 

@@ -63,9 +63,8 @@ def test_targets_are_the_next_symbols(targets, bos):
         == {"next": (*"abc", jflt.END), "symbols": tuple("abc"), "end": (jflt.END,)}[targets]
     )
     for row, string in enumerate(strings):
-        assert batch.weights[row].tolist() == [0] * bos + [1] * len(string) + [0] * (
-            6 - len(string)
-        )
+        start, padding = [0] if bos else [], [0] * (6 - len(string))
+        assert batch.weights[row].tolist() == start + [1] * len(string) + padding
         for t in range(len(string)):
             legal = lang.next_symbols(string[: t + 1])
             assert batch.targets[row, t + bos].tolist() == [c in legal for c in task.outputs.names]

@@ -73,11 +73,11 @@ def test_disagreeing_labels_stop_training_until_one_side_is_chosen(cli):
     )
     assert file["members"] == odd["members"] != machine["members"]
     assert [split["name"] for split in file["splits"]] == ["train", "validation-short", "test-bin0"]
-    own, theirs = (
+    ours, theirs = (
         json.loads(cli("--data=odd", "--task=next", *more, *QUICK)[1])
         for more in ([], ["--lang=regex:0*1(0*10*1)*0*"])
     )
-    assert own["members"][0]["train_loss"] == theirs["members"][0]["train_loss"]
+    assert ours["members"][0]["train_loss"] == theirs["members"][0]["train_loss"]
     assert len(jflt.table("runs")) == 5
 
 

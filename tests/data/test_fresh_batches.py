@@ -19,8 +19,8 @@ REVERSAL = "chomsky-reverse-string"
 
 
 def source_of(lang, **settings):
-    own = experiment(lang, **SMALL | {"steps": 100} | settings)
-    return own.recipe.source(own.dataset()), own.dataset()
+    resolved = experiment(lang, **SMALL | {"steps": 100} | settings)
+    return resolved.recipe.source(resolved.dataset()), resolved.dataset()
 
 
 def words_by_step(source, task, number):
@@ -76,8 +76,8 @@ def test_batches_follow_from_the_seed_and_avoid_the_scored_strings(lang, task):
 def test_lengths_are_uniform_and_deletangs_batches_have_one_each():
     source, dataset = source_of(REVERSAL, batch_size=2)
     lengths = [set(map(len, step)) for step in words_by_step(source, dataset.task, 0)]
-    assert {len(own) for own in lengths} == {1}
-    counts = collections.Counter(own.pop() for own in lengths)
+    assert {len(step_lengths) for step_lengths in lengths} == {1}
+    counts = collections.Counter(step_lengths.pop() for step_lengths in lengths)
     assert all(counts[n] == pytest.approx(len(lengths) / 12, rel=0.3) for n in range(1, 13))
 
 
@@ -100,10 +100,10 @@ def test_a_classifiers_curriculum_starts_where_there_are_both_labels(lang):
 
 def test_repeats_give_short_strings_their_share():
     def short_share(**settings):
-        own = experiment(
+        resolved = experiment(
             "even-pairs", task="classify", train_lengths="1-40", test_size=5, **settings
         )
-        return np.mean(own.splits().train.lengths <= 4)
+        return np.mean(resolved.splits().train.lengths <= 4)
 
     assert short_share(train_size=2000) < 0.06 < short_share(train_size=2000, repeats=True) < 0.14
 
@@ -113,9 +113,9 @@ def test_steps_on_a_file_draw_from_its_training_strings(tmp_path):
     (path := tmp_path / "d.csv").write_text(
         "input,output\n" + "".join(f"{s},{s[::-1]}{s[0]}\n" for s in strings)
     )
-    own = experiment(data=path, steps=5)
-    steps = words_by_step(own.recipe.source(own.dataset()), own.task, 0)
-    assert {word for step in steps for word in step} == set(own.splits().train.words)
+    resolved = experiment(data=path, steps=5)
+    steps = words_by_step(resolved.recipe.source(resolved.dataset()), resolved.task, 0)
+    assert {word for step in steps for word in step} == set(resolved.splits().train.words)
 
 
 @pytest.mark.parametrize("engine", ["fused", "xla"])

@@ -47,7 +47,7 @@ def test_no_language_trains_on_the_test_strings_of_the_first(tmp_path, length, a
 
     earlier = train("majority", tmp_path / "old", also=also, recipe_version=1, **windows, **length)
     leaked = [len(batches_of(earlier) & strings) for strings in scored_strings(earlier)]
-    assert all(0 < own <= counted for own, counted in zip(leaked, shared(earlier), strict=True))
+    assert all(0 < leaks <= counted for leaks, counted in zip(leaked, shared(earlier), strict=True))
 
 
 @pytest.mark.parametrize("length", [{"epochs": 1, "train_size": 100}, {"steps": 60}])
@@ -56,7 +56,7 @@ def test_what_cannot_be_kept_out_is_counted(tmp_path, length):
     run = train("majority", tmp_path, also="first", **windows, **length)
     leaked = [len(batches_of(run) & strings) for strings in scored_strings(run)]
     assert leaked[1] > 0
-    assert all(own <= counted for own, counted in zip(leaked, shared(run), strict=True))
+    assert all(leaks <= counted for leaks, counted in zip(leaked, shared(run), strict=True))
     assert all("shared:first" in split for split in run.result["splits"])
 
 

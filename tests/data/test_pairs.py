@@ -179,8 +179,12 @@ def test_what_is_written_is_read_and_read_alike_by_its_stored_run(tmp_path):
             )
             for _ in range(40)
         }
-        gaps = [" " * (max(map(len, own)) > 1 or rng.random() < 0.3) for own in alphabets]
-        rows = [[gap.join(own) for gap, own in zip(gaps, p, strict=True)] for p in pairs.items()]
+        gaps = [
+            " " if max(map(len, symbols)) > 1 or rng.random() < 0.3 else "" for symbols in alphabets
+        ]
+        rows = [
+            [gap.join(symbols) for gap, symbols in zip(gaps, p, strict=True)] for p in pairs.items()
+        ]
         header = rng.choice([["input", "output"], ["source", "target"], ["question", "answer"]])
         if (suffix := rng.choice(["csv", "jsonl"])) == "csv":
             writer = csv.writer(text := io.StringIO(), delimiter=rng.choice(",;\t"), quoting=1)
@@ -238,11 +242,11 @@ def test_pairs_train_as_their_transduction_does_and_restore_without_the_file(cli
     cli("sample", "--lang=huang-repeat-copy", "--count=60", "--lengths=1-6", "--out=a.csv")
     Path("a.csv").write_text(Path("a.csv").read_text().replace('"answer"', '"target"'))
     quick = "--data=a.csv", "--model=lstm", "--d_model=4", "--epochs=1", "--bos", "--json"
-    own, machine = (
+    from_file, machine = (
         json.loads(cli(*quick, *more)[1])
         for more in (["--task=transduce", "--out=own"], ["--lang=huang-repeat-copy"])
     )
-    assert machine["config"]["task"] == "transduce" and own["members"] == machine["members"]
+    assert machine["config"]["task"] == "transduce" and from_file["members"] == machine["members"]
     run = jflt.restore("own")
     assert jflt.train(dataclasses.replace(run.config, out="own")).result == run.result
     Path("a.csv").unlink()

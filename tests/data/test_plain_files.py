@@ -25,7 +25,7 @@ FOUR = ["0110", "01", "111", "1001"], [1, 0, 0, 1]
 def read(path, alphabet=(), read_as=None, columns=None, tokens=None):
     """Gives the one split's strings and labels. Long tokens get spaces between them."""
     (split,) = read_corpus(path, checked(read_as, columns, tokens, tuple(alphabet))).splits
-    gap = " " * any(len(symbol) > 1 for string in split.strings for symbol in string)
+    gap = " " if any(len(symbol) > 1 for string in split.strings for symbol in string) else ""
     return list(map(gap.join, split.strings)), split.members
 
 

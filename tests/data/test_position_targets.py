@@ -14,8 +14,8 @@ def running_sums(path, order=5, spelled=str):
     words = [(a, b, c) for a in range(order) for b in range(order) for c in (1, 2)]
     sums = [[sum(word[: end + 1]) % order for end in range(3)] for word in words]
     lines = (
-        f"{' '.join(map(str, word))},{' '.join(map(spelled, own))}\n"
-        for word, own in zip(words, sums, strict=True)
+        f"{' '.join(map(str, word))},{' '.join(map(spelled, word_sums))}\n"
+        for word, word_sums in zip(words, sums, strict=True)
     )
     Path(path).write_text("input,target\n" + "".join(lines))
 
@@ -37,11 +37,11 @@ def test_targets_at_each_position_are_audited(tmp_path):
 
 def test_targets_at_each_position_train_as_the_machines_do(cli):
     running_sums("a.csv")
-    own, machine = (
+    from_file, machine = (
         json.loads(cli("--data=a.csv", "--d_model=4", "--epochs=1", "--json", *more)[1])
         for more in (["--out=own"], ["--lang=z-5"])
     )
-    assert machine["config"]["task"] == "state" and own["members"] == machine["members"]
+    assert machine["config"]["task"] == "state" and from_file["members"] == machine["members"]
     run = jflt.restore("own")
     assert list(run.columns) == list("01234")
     assert jflt.train(dataclasses.replace(run.config, out="own")).result == run.result

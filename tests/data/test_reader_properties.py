@@ -23,7 +23,7 @@ def dataset(rng):
     """Gives the strings, their labels, and each string as text."""
     alphabet = rng.choice(ALPHABETS)
     strings = [tuple(rng.choices(alphabet, k=rng.randint(0, 9))) for _ in range(25)]
-    gap = " " * (max(map(len, alphabet)) > 1 or rng.random() < 0.3)
+    gap = " " if max(map(len, alphabet)) > 1 or rng.random() < 0.3 else ""
     return strings, [rng.random() < 0.5 for _ in strings], list(map(gap.join, strings))
 
 

@@ -48,7 +48,9 @@ def test_a_diverged_member_leaves_nothing_behind(seed):
 @pytest.mark.parametrize("seed", [SOFTMAX, SOFTMAX + 3, SOFTMAX + 11])
 def test_no_result_depends_on_the_number_of_cores(seed):
     model, loss, params, batch = kernel_cases.random_case(seed)
-    many = jax.tree.map(lambda own: np.concatenate([own] * 8), batch)  # These fill several packs.
+    many = jax.tree.map(
+        lambda array: np.concatenate([array] * 8), batch
+    )  # These fill several packs.
     engine = choose_engine("fused", model, loss)
     alone, shared = (
         jax.jit(functools.partial(kernel_cases.everything, dataclasses.replace(engine, cores=n)))

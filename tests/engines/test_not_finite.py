@@ -48,9 +48,9 @@ def overflowing(task, **fields):
     )
 
 
-def scores_of(own, model, params, engine="xla"):
-    engine = choose_engine(engine, model, own.task.outputs.objective)
-    return evaluate.score_one(engine, own.dataset(), np.asarray(params))
+def scores_of(resolved, model, params, engine="xla"):
+    engine = choose_engine(engine, model, resolved.task.outputs.objective)
+    return evaluate.score_one(engine, resolved.dataset(), np.asarray(params))
 
 
 @pytest.mark.parametrize("engine", ["xla", "fused"])
@@ -77,31 +77,31 @@ def test_an_output_that_is_not_finite_is_never_right(engine, value, objective):
 @pytest.mark.parametrize("attends", [False, True])
 @pytest.mark.parametrize("lang", ["aa-star", "dyck-1"])  # All of aa-star shares one row.
 def test_only_the_strings_that_reach_the_overflow_fail(lang, attends):
-    own = experiment(lang, **SMALL)
-    model = overflowing(own.task, first=8, attends=attends)
+    resolved = experiment(lang, **SMALL)
+    model = overflowing(resolved.task, first=8, attends=attends)
     params = noise(model)
-    found = scores_of(own, model, params)
-    sound = scores_of(own, dataclasses.replace(model, value=0.0), params)
-    *short, long = own.dataset().splits.scored
+    found = scores_of(resolved, model, params)
+    sound = scores_of(resolved, dataclasses.replace(model, value=0.0), params)
+    *short, long = resolved.dataset().splits.scored
     for split in short:
         assert found[split.name] == pytest.approx(sound[split.name])
     failing = np.mean([len(word) > 8 for word in long.words])
     assert 0 < failing < 1 and found[long.name]["not_finite"] == pytest.approx(failing)
-    outputs = Network(own.task, model, params, "xla").predict(long.words)
+    outputs = Network(resolved.task, model, params, "xla").predict(long.words)
     assert [np.isnan(p).any() for p in outputs] == [len(word) > 8 for word in long.words]
 
 
 @pytest.mark.parametrize("engine", ["xla", "fused"])
 def test_a_transformer_that_overflows_on_long_strings_keeps_its_score_on_short_ones(engine):
-    own = experiment("dyck-1", pos="learned", d_model=4, **SMALL)
-    model = own.module()
+    resolved = experiment("dyck-1", pos="learned", d_model=4, **SMALL)
+    model = resolved.module()
     layout, params = layout_of(model), noise(model)
-    sound = scores_of(own, model, params, engine)
+    sound = scores_of(resolved, model, params, engine)
     tree = layout.to_tree(params.copy())
     (table,) = (leaf for leaf in jax.tree.leaves(tree) if leaf.shape == (model.max_length, 4))
     table[8:] = 3e38
-    found = scores_of(own, model, layout.to_flat(tree), engine)
-    *short, long = own.dataset().splits.scored
+    found = scores_of(resolved, model, layout.to_flat(tree), engine)
+    *short, long = resolved.dataset().splits.scored
     for split in short:
         assert found[split.name] == pytest.approx(sound[split.name], rel=1e-5)
     failing = np.mean([len(word) > 8 for word in long.words])
@@ -111,14 +111,14 @@ def test_a_transformer_that_overflows_on_long_strings_keeps_its_score_on_short_o
 def test_an_answer_that_overflows_only_in_decoding_is_reported():
     """The model always writes `b`, and fails once it reads that back, as no true answer has it."""
     lang = jflt.transduction("xy", "ab", lambda text: "a" * len(text), longest_answer=(1, 0))
-    own = experiment(lang, **SMALL)
-    task = own.task
+    resolved = experiment(lang, **SMALL)
+    task = resolved.task
     model = overflowing(task, value=0.0)
     table = np.zeros((task.vocabulary.size, task.outputs.count), np.float32)
     table[:, task.outputs.names.index("b")] = 1
-    assert all("not_finite" not in s for s in scores_of(own, model, table.ravel()).values())
+    assert all("not_finite" not in s for s in scores_of(resolved, model, table.ravel()).values())
     table[task.vocabulary.tokens.index("b")] = np.inf
-    for scores in scores_of(own, model, table.ravel()).values():
+    for scores in scores_of(resolved, model, table.ravel()).values():
         assert scores["not_finite"] == 1 and scores["accuracy"] == 0 and scores["loss"] > 0
 
 
@@ -130,8 +130,8 @@ def test_nan_in_the_padding_changes_neither_loss_nor_gradient(objective):
     targets = np.ones((2, 6, 1 if objective == Softmax() else 2), np.int32)
     batch = Batch(np.arange(12, dtype=np.int32).reshape(2, 6) % 3, lengths, targets, weights)
     found, expected = (
-        kernel_cases.everything(choose_engine("xla", own, objective), noise(model), batch)[1:]
-        for own in (model, dataclasses.replace(model, value=0.0))
+        kernel_cases.everything(choose_engine("xla", variant, objective), noise(model), batch)[1:]
+        for variant in (model, dataclasses.replace(model, value=0.0))
     )
     assert np.isfinite(found[-1]).all()
     jax.tree.map(np.testing.assert_array_equal, found, expected)

@@ -105,7 +105,9 @@ def test_answers_equal_those_of_the_released_code(reference, name):
     assert len(examples) == 60
     for example in examples:
         answer = task.answer([task.alphabet[i] for i in example["input"]])
-        ids = [*map(task.output_alphabet.index, answer), *[2] * length.ends]
+        ids = list(map(task.output_alphabet.index, answer))
+        if length.ends:
+            ids.append(2)
         slots = length.most(len(example["input"])) + length.ends
         assert ids + [0] * (slots - len(ids)) == example["output"]
 
@@ -124,7 +126,9 @@ def one_of(texts):
 
 def joined(*laws):
     parts = itertools.product(*(law.items() for law in laws))
-    return {"".join(text for text, _ in own): math.prod(p for _, p in own) for own in parts}
+    return {
+        "".join(text for text, _ in pieces): math.prod(p for _, p in pieces) for pieces in parts
+    }
 
 
 def mapped(law, change):

@@ -41,9 +41,9 @@ def expected(kind, pos, options, needs, params, tokens):
 def test_outputs_equal_a_naive_loop_and_no_causal_model_sees_ahead(kind, pos, options, needs):
     model, params = built(kind, pos, options, needs)
     found = logits(model, params, TOKENS, LENGTHS)
-    for own, tokens, length in zip(found, TOKENS, LENGTHS, strict=True):
+    for row, tokens, length in zip(found, TOKENS, LENGTHS, strict=True):
         wanted = expected(kind, pos, options, needs, exact(params), tokens[:length])
-        np.testing.assert_allclose(own[:length], wanted, atol=5e-4, rtol=5e-4)
+        np.testing.assert_allclose(row[:length], wanted, atol=5e-4, rtol=5e-4)
     assert not covers(model, Sigmoids())
     is_blind = []
     for cut in range(1, 10):
@@ -59,8 +59,8 @@ def test_two_streams_equal_a_naive_loop_and_never_see_a_later_rank(pos):
     ranks = np.array([0, 0, 3, 0, 1, 0, 2, 0, 0, 4, 0], np.int32)
     found = logits(model, params, TOKENS + 3 * ranks[None], LENGTHS)
     loop = naive_family.TwoStreams(exact(params), "encoder", pos, 2)
-    for own, tokens, n in zip(found, TOKENS, LENGTHS, strict=True):
-        np.testing.assert_allclose(own[:n], loop(tokens[:n], ranks[:n]), atol=2e-4)
+    for row, tokens, n in zip(found, TOKENS, LENGTHS, strict=True):
+        np.testing.assert_allclose(row[:n], loop(tokens[:n], ranks[:n]), atol=2e-4)
     changed = np.where(ranks >= 3, (TOKENS + 1) % 3, TOKENS)
     other = logits(model, params, changed + 3 * ranks[None], LENGTHS)
     assert (other[0] == found[0]).all(axis=-1).tolist() == (ranks < 4).tolist()
@@ -130,8 +130,8 @@ def test_halting_pays_for_its_steps_and_remainders():
     loss, _ = losses(model, Softmax(), TOKENS[..., None] % 2)
     loop, each = naive_family.Looped(exact(params), "looped", "none", 2, **options), []
     for tokens, length in zip(TOKENS, LENGTHS, strict=True):
-        for own, token in zip(loop(tokens[:length]), tokens, strict=False):
-            each.append(0.01 * loop.ponder.mean() - np.log(naive.softmax(own)[token % 2]))
+        for row, token in zip(loop(tokens[:length]), tokens, strict=False):
+            each.append(0.01 * loop.ponder.mean() - np.log(naive.softmax(row)[token % 2]))
     assert loss == pytest.approx(np.mean(each), rel=1e-4)
 
 

@@ -40,7 +40,7 @@ def test_it_resumes_exactly_with_dropout_and_predicts_as_a_naive_loop(module, tm
     means = [embed[[0, 0, 1][:end]].mean(axis=0) for end in (1, 2, 3)]
     logits = np.array([linear(1, np.maximum(linear(0, mean), 0)) for mean in means])
     np.testing.assert_allclose(run.predict(["(()"])[0], 1 / (1 + np.exp(-logits)), atol=1e-5)
-    assert (3, 8) in {own.shape for own in run.activations("(()").values()}
+    assert (3, 8) in {array.shape for array in run.activations("(()").values()}
 
 
 def test_it_gets_the_checks_and_the_errors_of_any_other(module):
@@ -53,17 +53,17 @@ def test_it_gets_the_checks_and_the_errors_of_any_other(module):
 
 def test_the_gradient_through_pytorch_is_its_own():
     torch, foreign = pytest.importorskip("torch"), pytest.importorskip("tests.foreign_torch")
-    own = experiment("dyck-1", model=foreign.Mean, **SMALL)
-    batch, layout = own.task.encode([(0, 0, 1, 1), (0, 1)]), layout_of(own.module())
-    params = initial_parameters(own.module(), 3)
-    loss, gradient = jax.jit(own.engine().loss_and_gradient)(params, [batch])
+    resolved = experiment("dyck-1", model=foreign.Mean, **SMALL)
+    batch, layout = resolved.task.encode([(0, 0, 1, 1), (0, 1)]), layout_of(resolved.module())
+    params = initial_parameters(resolved.module(), 3)
+    loss, gradient = jax.jit(resolved.engine().loss_and_gradient)(params, [batch])
     plain, named = foreign.Mean(2, 2), flatten_dict(layout.to_tree(params.copy()), sep=".")
     plain.load_state_dict({name: torch.tensor(weights) for name, weights in named.items()})
     errors = plain(torch.tensor(batch.tokens), None, train=True).sigmoid() - torch.tensor(
         batch.targets
     )
     (wanted := (errors**2)[torch.tensor(batch.weights) > 0].mean()).backward()
-    assert loss == pytest.approx(wanted.item(), rel=1e-5) and own.engine().name == "torch"
+    assert loss == pytest.approx(wanted.item(), rel=1e-5) and resolved.engine().name == "torch"
     for name, found in flatten_dict(layout.to_tree(gradient), sep=".").items():
         np.testing.assert_allclose(found, plain.get_parameter(name).grad, atol=1e-6)
     with pytest.raises(jflt.UsageError, match="give the class Mean"):
@@ -75,9 +75,9 @@ def test_pytorch_trains_on_a_single_core(tmp_path):
     code = f"""if True:
         import os
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-        import jflt, tests.foreign_torch as own
+        import jflt, tests.foreign_torch as foreign
         sizes = dict(train_size=200, test_size=200, d_model=200, epochs=1)
-        jflt.train(jflt.Config("dyck-1", model=own.Mean, out={str(tmp_path)!r}, **sizes))"""
+        jflt.train(jflt.Config("dyck-1", model=foreign.Mean, out={str(tmp_path)!r}, **sizes))"""
     finish(start_python("-c", code))
 
 

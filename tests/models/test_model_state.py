@@ -210,8 +210,8 @@ def test_training_with_state_and_caches_equals_a_plain_loop_in_pytorch(tmp_path)
     run = jflt.train(jflt.Config("dyck-1", model=module, out=tmp_path, **settings))
     assert not {"table", "filled", "weight", "cached", "last"} & state_of(run).keys()
 
-    own = experiment("dyck-1", model=module, **settings)
-    layout, first = layout_of(own.module()), initial_weights(own.module(), 3)
+    resolved = experiment("dyck-1", model=module, **settings)
+    layout, first = layout_of(resolved.module()), initial_weights(resolved.module(), 3)
     named = flatten_dict(layout.to_tree(first), sep=".")
     named |= flatten_dict(layout.state.to_tree(first[layout.size :]), sep=".")
     plain = module(2, 2)
@@ -219,7 +219,7 @@ def test_training_with_state_and_caches_equals_a_plain_loop_in_pytorch(tmp_path)
         if name != "late":
             tensor.copy_(torch.tensor(named[name]))
     # The rows are those that jflt trains on, in which strings share their prefixes.
-    source = own.recipe.source(own.dataset())
+    source = resolved.recipe.source(resolved.dataset())
     (batch,) = jax.tree.map(lambda array: torch.tensor(array[0]), bucket_steps(source.block(0), 1))
     optimizer = torch.optim.SGD([p for p in plain.parameters() if p.requires_grad], lr=0.5)
     for _ in range(8):

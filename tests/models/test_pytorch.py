@@ -39,8 +39,9 @@ def stack(name, params):
         if "cross_attention" in p:
             state |= attention(f"{at}multihead_attn.", p["cross_attention"])
         state |= linear(f"{at}linear1.", p["ffn1"]) | linear(f"{at}linear2.", p["ffn2"])
-        for n, own in enumerate(own for own in ("norm1", "cross_norm", "norm2") if own in p):
-            state |= norm(f"{at}norm{n + 1}.", p[own])
+        norm_names = [key for key in ("norm1", "cross_norm", "norm2") if key in p]
+        for n, norm_name in enumerate(norm_names):
+            state |= norm(f"{at}norm{n + 1}.", p[norm_name])
     return state
 
 

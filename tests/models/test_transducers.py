@@ -95,10 +95,10 @@ def test_a_row_is_split_at_its_first_separator(rows, changes):
     model, params = transducer("seq2seq", "none", {}, answering=answering, layers=1)
     lengths = np.array([6, 6 if answering.is_fed_back else 2], np.int32)
     found = np.asarray(logits(model, params, np.array(rows, np.int32), lengths))
-    for row, length, own in zip(rows, lengths, found, strict=True):
+    for row, length, row_logits in zip(rows, lengths, found, strict=True):
         at = row.index(2)
         expected = naive.sutskever(exact(params), row[: at + 1], row[at:length])
-        np.testing.assert_allclose(own[at:length], expected, **CLOSE)
+        np.testing.assert_allclose(row_logits[at:length], expected, **CLOSE)
 
 
 @pytest.mark.parametrize("pos", sorted(POSITIONS.keys() - {pos for _, pos, _ in TWO_PARTS[:4]}))

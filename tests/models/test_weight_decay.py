@@ -48,17 +48,17 @@ def test_every_parameter_of_a_built_in_model_is_on_the_right_side(settings):
 @pytest.mark.parametrize(("engine", "everything"), [("xla", False), ("auto", False), ("xla", True)])
 def test_training_equals_optax_with_a_mask(engine, everything, tmp_path):
     settings = {"model": "lstm", "engine": engine, "epochs": 3, "out": tmp_path}
-    own = experiment("dyck-1", **settings, **ONE_BATCH, **ADAMW)
-    recipe = dataclasses.replace(own.recipe, decays_every_weight=everything)
+    resolved = experiment("dyck-1", **settings, **ONE_BATCH, **ADAMW)
+    recipe = dataclasses.replace(resolved.recipe, decays_every_weight=everything)
     with Workers(1) as workers:
-        job = Job.of(dataclasses.replace(own, recipe=recipe))
+        job = Job.of(dataclasses.replace(resolved, recipe=recipe))
         run_together([job], workers, [lambda members: None], wait=False)
 
-    layout, batch = layout_of(own.module()), own.dataset().training.batch
-    tree = layout.to_tree(initial_parameters(own.module(), 0))
+    layout, batch = layout_of(resolved.module()), resolved.dataset().training.batch
+    tree = layout.to_tree(initial_parameters(resolved.module(), 0))
     mask = jax.tree.map_with_path(lambda path, _: everything or "kernel" in path[-1].key, tree)
     rule = optax.adamw(0.1, weight_decay=2.0, mask=mask)
-    moments, gradient_of = rule.init(tree), jax.jit(own.engine().loss_and_gradient)
+    moments, gradient_of = rule.init(tree), jax.jit(resolved.engine().loss_and_gradient)
     for _ in range(3):
         _, gradient = gradient_of(layout.to_flat(tree), [batch])
         updates, moments = rule.update(layout.to_tree(gradient), moments, tree)

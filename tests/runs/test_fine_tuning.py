@@ -32,12 +32,16 @@ def tuning(source, **more):
 
 
 def test_the_body_is_carried_over_by_token_and_position_and_the_head_is_new(source):
-    own = prepare(tuning(source.folder, bins="2-20", init_member=1))
-    assert (own.config.d_model, own.config.layers, own.config.pos) == (6, 2, "learned")
-    as_tree = layout_of(own.module()).to_tree
-    new, fresh = as_tree(starter(own)(5)), as_tree(initial_parameters(own.module(), 5))
+    resolved = prepare(tuning(source.folder, bins="2-20", init_member=1))
+    assert (resolved.config.d_model, resolved.config.layers, resolved.config.pos) == (
+        6,
+        2,
+        "learned",
+    )
+    as_tree = layout_of(resolved.module()).to_tree
+    new, fresh = as_tree(starter(resolved)(5)), as_tree(initial_parameters(resolved.module(), 5))
     old = source.params(member=1)
-    assert own.task.vocabulary.tokens == ("a", "c", "d", "^")
+    assert resolved.task.vocabulary.tokens == ("a", "c", "d", "^")
     np.testing.assert_array_equal(new["embed"], [*old["embed"][[0, 2]], *fresh["embed"][2:]])
     tables = [tree["positions"]["table"] for tree in (new, old, fresh)]
     np.testing.assert_array_equal(tables[0], [*tables[1], *tables[2][len(tables[1]) :]])
@@ -48,15 +52,15 @@ def test_the_body_is_carried_over_by_token_and_position_and_the_head_is_new(sour
 def test_a_frozen_run_changes_its_head_alone_and_outlives_its_source(source, tmp_path):
     copy = shutil.copytree(source.folder, tmp_path / "copy")
     config = tuning(copy, freeze=True, optimizer="adamw", out=tmp_path / "tuned")
-    own = prepare(config)
-    assert folder_name(own) == folder_name(
+    resolved = prepare(config)
+    assert folder_name(resolved) == folder_name(
         prepare(tuning(source.folder, freeze=True, optimizer="adamw"))
     )
     other = prepare(
-        tuning(copy, freeze=True, optimizer="adamw", init_member=1 - own.config.init_member)
+        tuning(copy, freeze=True, optimizer="adamw", init_member=1 - resolved.config.init_member)
     )
-    assert folder_name(own) != folder_name(other)
-    first = flatten_dict(layout_of(own.module()).to_tree(starter(own)(0)))
+    assert folder_name(resolved) != folder_name(other)
+    first = flatten_dict(layout_of(resolved.module()).to_tree(starter(resolved)(0)))
     jflt.train(config)
     shutil.rmtree(copy)
     run = jflt.train(dataclasses.replace(jflt.restore(tmp_path / "tuned").config, epochs=3))
@@ -87,11 +91,19 @@ def test_weights_that_do_not_fit_are_refused_and_leave_no_folder(
 
 @pytest.mark.parametrize("steps", [{}, {"steps": 9, "epochs": None}])
 def test_each_step_has_the_loss_of_one_language_on_its_own_head(steps):
-    own = experiment("parity", also="dyck-1", model="rnn", d_model=3, batch_size=8, **SMALL | steps)
-    assert own.task.vocabulary.tokens == ("0", "1", "(", ")") and own.task.outputs.count == 1 + 2
-    assert resolve(own.config).task == own.task and resolve(own.config).companions == own.companions
-    engine, params = own.engine(), noise(own.module())
-    block = own.recipe.source(*own.datasets(own.splits())).block(0)
+    resolved = experiment(
+        "parity", also="dyck-1", model="rnn", d_model=3, batch_size=8, **SMALL | steps
+    )
+    assert (
+        resolved.task.vocabulary.tokens == ("0", "1", "(", ")")
+        and resolved.task.outputs.count == 1 + 2
+    )
+    assert (
+        resolve(resolved.config).task == resolved.task
+        and resolve(resolved.config).companions == resolved.companions
+    )
+    engine, params = resolved.engine(), noise(resolved.module())
+    block = resolved.recipe.source(*resolved.datasets(resolved.splits())).block(0)
     assert (block.tokens.max(axis=(1, 2)) > 1).tolist()[:6] == [False, True] * 3
     run, logits = jax.jit(engine.loss_and_gradient), jax.jit(engine.logits)
     for step, columns in enumerate([slice(1), slice(1, None)]):

@@ -96,5 +96,5 @@ def test_a_softmax_refuses_the_squared_error(settings):
 @pytest.mark.parametrize("more", [{}, {"also": "first"}, {"task": "classify", "lm_weight": 1}])
 def test_sigmoids_take_either_loss(more):
     for given, used in (None, "mse"), ("mse", "mse"), ("cross_entropy", "cross_entropy"):
-        own = resolve(jflt.Config("parity", loss=given, **more))
-        assert own.config.loss == own.task.outputs.objective.sigmoid_loss == used
+        resolved = resolve(jflt.Config("parity", loss=given, **more))
+        assert resolved.config.loss == resolved.task.outputs.objective.sigmoid_loss == used

@@ -35,8 +35,10 @@ def test_a_row_holds_the_input_and_then_the_answer(lang, answer):
     words = list(map(task.language.encode, strings))
     batch = task.encode(words)
     for row, string in enumerate(strings):
-        wanted = [*public.answer(string), *[jflt.END] * (jflt.END in task.outputs.names)]
-        read = ["^"] * task.vocabulary.bos + [*string, "→"]
+        wanted = list(public.answer(string))
+        if jflt.END in task.outputs.names:
+            wanted.append(jflt.END)
+        read = ["^", *string, "→"] if task.vocabulary.bos else [*string, "→"]
         first = len(read) - 1
         if answer == "generate":
             read += wanted[:-1]
@@ -58,8 +60,8 @@ def test_the_softmax_loss_is_the_cross_entropy_with_a_smoothed_target(smoothing)
     targets = np.array([[0], [3], [1], [2], [2], [0]])
     p = np.exp(logits) / np.exp(logits).sum(axis=1, keepdims=True)
     expected = [
-        -sum((smoothing / 4 + (1 - smoothing) * (c == t)) * np.log(own[c]) for c in range(4))
-        for own, (t,) in zip(p, targets, strict=True)
+        -sum((smoothing / 4 + (1 - smoothing) * (c == t)) * np.log(chances[c]) for c in range(4))
+        for chances, (t,) in zip(p, targets, strict=True)
     ]
     np.testing.assert_allclose(Softmax(smoothing).losses(logits, targets), expected, rtol=1e-5)
 
@@ -104,8 +106,8 @@ def whole_pass(model, tree, tokens, lengths):
     ],
 )
 def test_decoding_equals_a_pass_for_each_token(model, lang):
-    own = experiment(lang, model=model, pos="sin", d_model=8, train_lengths="4-5", bins="4-5")
-    task, module = own.task, own.module()
+    resolved = experiment(lang, model=model, pos="sin", d_model=8, train_lengths="4-5", bins="4-5")
+    task, module = resolved.task, resolved.module()
     words = list(map(task.language.encode, jflt.language(lang).sample(8, (4, 5))))
     found = set()
     for seed in range(12):
@@ -136,7 +138,7 @@ def test_reported_scores_are_those_of_the_answers_given(runs, answer):
         strings = list(map(run.experiment.task.language.decode, split.words))
         wanted = [(*run.language.answer(string), jflt.END) for string in strings]
         if answer == "generate":
-            got = [(*own, jflt.END) for own in run.generate(strings, member)]
+            got = [(*generated, jflt.END) for generated in run.generate(strings, member)]
         else:  # Slots go on after END.
             got = [[run.columns[c] for c in p.argmax(axis=1)] for p in run.predict(strings, member)]
         right = [sum(map(str.__eq__, *pair)) for pair in zip(got, wanted, strict=True)]

@@ -21,41 +21,43 @@ def task(lang, name, **settings):
     return experiment(lang, task=name, model=model, **{"sampler": "uniform"} | settings).task
 
 
-def members(own, length):
-    everything = itertools.product(range(len(own.language.alphabet)), repeat=length)
-    return list(filter(own.language.machine.is_member, everything))
+def members(pretraining, length):
+    everything = itertools.product(range(len(pretraining.language.alphabet)), repeat=length)
+    return list(filter(pretraining.language.machine.is_member, everything))
 
 
-def floor(own, words):
-    return own.baselines(words, own.encode(words))["floor"]
+def floor(pretraining, words):
+    return pretraining.baselines(words, pretraining.encode(words))["floor"]
 
 
 @pytest.mark.parametrize("lang", ["dyck-1", "tomita-4", "shuffle-2"])
 def test_the_floor_of_lm_is_the_loss_of_the_true_distribution(lang):
-    own = task(lang, "lm")
-    by_length = [members(own, length) for length in (2, 4, 6)]
+    pretraining = task(lang, "lm")
+    by_length = [members(pretraining, length) for length in (2, 4, 6)]
     words = [*by_length[0] * 3, *by_length[1] * 2, *by_length[2]]
     ended = [(*word, "END") for word in words]
     seen = collections.Counter(word[:t] for word in ended for t in range(1, len(word) + 1))
     losses = [math.log(seen[w[:t]] / seen[w[: t + 1]]) for w in ended for t in range(1, len(w))]
-    assert floor(own, words) == pytest.approx(np.mean(losses))
+    assert floor(pretraining, words) == pytest.approx(np.mean(losses))
 
 
 def test_lm_is_scored_on_the_symbol_that_follows_and_on_the_legal_ones():
-    own = task("dyck-1", "lm")
-    batch = own.encode([own.language.encode("(())")])
+    pretraining = task("dyck-1", "lm")
+    batch = pretraining.encode([pretraining.language.encode("(())")])
     logits = np.log([[[0.5, 0.5, 1e-4], [0.2, 0.7, 0.1], [0.4, 0.6, 1e-9], [1e-3, 1e-9, 0.999]]])
-    losses = own.outputs.objective.losses(logits, batch.targets)
+    losses = pretraining.outputs.objective.losses(logits, batch.targets)
     np.testing.assert_allclose(np.exp(-losses[0]), [0.5, 0.7, 0.6, 0.999], atol=1e-3)
-    assert own.outputs.objective.logits_are_right(logits, batch.targets).tolist() == [[1, 0, 1, 0]]
+    assert pretraining.outputs.objective.logits_are_right(logits, batch.targets).tolist() == [
+        [1, 0, 1, 0]
+    ]
 
 
 @pytest.mark.parametrize("pair", [False, True])
 def test_the_floor_of_masked_is_the_loss_of_bayes_rule(pair):
-    own = task("dyck-1", "masked", pair=pair)
-    everything, losses = members(own, 14), []
+    pretraining = task("dyck-1", "masked", pair=pair)
+    everything, losses = members(pretraining, 14), []
     words = Random(0).sample(everything, 60)
-    batch = own.encode(words)
+    batch = pretraining.encode(words)
     for word, tokens, weights in zip(words, batch.tokens, batch.weights, strict=True):
         shown = [(token, w) for token, w in zip(tokens, weights, strict=True) if token <= 2]
 
@@ -71,22 +73,22 @@ def test_the_floor_of_masked_is_the_loss_of_bayes_rule(pair):
         for t in [t for t, (_, is_chosen) in enumerate(shown) if is_chosen]:
             right = sum(odds[other] for other in everything if other[t] == word[t])
             losses.append(-math.log(right / sum(odds.values())))
-    assert floor(own, words) == pytest.approx(np.mean(losses)) and np.mean(losses) > 0.05
+    assert floor(pretraining, words) == pytest.approx(np.mean(losses)) and np.mean(losses) > 0.05
 
 
 def test_the_floor_of_permuted_is_the_loss_of_counting_in_the_drawn_order():
-    own = task("tomita-4", "permuted")
-    everything, losses = members(own, 11), []
+    pretraining = task("tomita-4", "permuted")
+    everything, losses = members(pretraining, 11), []
     words = Random(0).sample(everything, 40)
-    for word, tokens in zip(words, own.encode(words).tokens, strict=True):
-        ranks = tokens[1:] // own.vocabulary.size
+    for word, tokens in zip(words, pretraining.encode(words).tokens, strict=True):
+        ranks = tokens[1:] // pretraining.vocabulary.size
         for rank in range(1, ranks.max() + 1):
             before, after = (
                 sum(all(w[t] == word[t] for t in np.flatnonzero(known)) for w in everything)
                 for known in (ranks < rank, ranks <= rank)
             )
             losses.append(math.log(before / after))
-    assert floor(own, words) == pytest.approx(np.mean(losses))
+    assert floor(pretraining, words) == pytest.approx(np.mean(losses))
 
 
 def test_no_floor_is_claimed_for_another_sampler_or_past_the_limit(monkeypatch):
@@ -97,30 +99,32 @@ def test_no_floor_is_claimed_for_another_sampler_or_past_the_limit(monkeypatch):
 
 
 def test_masks_have_berts_shares():
-    own, rng = task("z-7", "masked"), Random(0)
-    size = len(own.outputs.names)
+    pretraining, rng = task("z-7", "masked"), Random(0)
+    size = len(pretraining.outputs.names)
     words = [tuple(rng.choices(range(size), k=n)) for n in [1, 3, 20, 200] * 300]
-    batch = own.encode(words, training=True)
+    batch = pretraining.encode(words, training=True)
     assert batch.weights.sum(axis=1)[:4].tolist() == [1, 1, 3, 20]
-    chosen, plain = batch.weights > 0, own.vocabulary.pad(words)[0]
+    chosen, plain = batch.weights > 0, pretraining.vocabulary.pad(words)[0]
     assert (batch.tokens == plain)[~chosen].all() and (batch.targets[..., 0] == plain)[chosen].all()
     assert (batch.tokens[chosen] == size).mean() == pytest.approx(0.8, abs=0.02)
     assert (batch.tokens == plain)[chosen].mean() == pytest.approx(0.1 + 0.1 / size, abs=0.02)
-    assert (own.encode(words[:9]).tokens[3] == own.encode(words[3:4]).tokens[0]).all()
+    assert (
+        pretraining.encode(words[:9]).tokens[3] == pretraining.encode(words[3:4]).tokens[0]
+    ).all()
 
 
 def test_half_of_the_pairs_are_of_two_strings_and_the_start_symbol_says_which():
-    own, rng = task("parity", "masked", pair=True), Random(0)
+    pretraining, rng = task("parity", "masked", pair=True), Random(0)
     words = [tuple(rng.choices(range(2), k=60)) for _ in range(400)]
-    batch = own.encode(words, training=True)
+    batch = pretraining.encode(words, training=True)
     whole = np.where(batch.weights > 0, batch.targets[..., 0], batch.tokens)
     is_other = [tuple(row[row < 2]) != word for row, word in zip(whole, words, strict=True)]
     labels = batch.targets[:, 0, 1]
     assert (labels >= is_other).all() and 0.4 < np.mean(is_other) <= labels.mean() < 0.6
     logits = np.random.default_rng(0).normal(size=(*batch.tokens.shape, 4))
-    added = own.outputs.objective.training_losses(
+    added = pretraining.outputs.objective.training_losses(
         logits, batch.targets
-    ) - own.outputs.objective.losses(logits, batch.targets)
+    ) - pretraining.outputs.objective.losses(logits, batch.targets)
     wanted = [-np.log(naive.softmax(row[0, 2:])[n]) for row, n in zip(logits, labels, strict=True)]
     np.testing.assert_allclose(added[:, 5], wanted, atol=1e-4)
 

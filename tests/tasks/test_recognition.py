@@ -113,7 +113,7 @@ def run(tmp_path_factory):
 def test_scores_are_the_classifiers_alone_on_the_validation_lengths(run):
     split = run.splits.validation
     strings = ["".join(map(str, word)) for word in split.words]
-    p = np.array([own[-1] for own in run.predict(strings)])
+    p = np.array([outputs[-1] for outputs in run.predict(strings)])
     errors = p[:, 0] - [run.language.accepts(string) for string in strings]
     scores = run.result["members"][0]["scores"]["selected"]["validation"]
     assert p.shape == (60, 1) and split.lengths.max() > 12
@@ -173,14 +173,14 @@ def files(tmp_path):
 def test_bins_cut_a_files_test_split_and_any_split_may_validate(files, column):
     folder, splits = files
     settings = {"data": folder, "columns": f"string=string,{column}", "bins": "1-5,4-20"}
-    own = experiment(**settings, validation_split="val-long", pos="learned")
-    assert own.splits().validation.name == "val-long" and own.shape.lengths.longest > 30
-    assert resolve(own.config).splits() == own.splits()
-    for split, (lo, hi) in zip(own.splits().tests, ((1, 5), (4, 20)), strict=True):
+    resolved = experiment(**settings, validation_split="val-long", pos="learned")
+    assert resolved.splits().validation.name == "val-long" and resolved.shape.lengths.longest > 30
+    assert resolve(resolved.config).splits() == resolved.splits()
+    for split, (lo, hi) in zip(resolved.splits().tests, ((1, 5), (4, 20)), strict=True):
         rows = [row for row in splits["test"] if lo <= len(row[0]) <= hi]
-        assert list(map(own.task.language.text, split.words)) == [row[0] for row in rows]
+        assert list(map(resolved.task.language.text, split.words)) == [row[0] for row in rows]
         expected = [[label] for _, label, _ in rows]
-        if own.task.layout.answering:
+        if resolved.task.layout.answering:
             expected = [number for row in rows for number in (*map("ab".index, row[2]), -1)]
         assert split.targets.tolist() == expected
     with pytest.raises(jflt.UsageError, match="no test string has a length in 21-30"):

@@ -27,9 +27,9 @@ def drawn(lang, window, count, sampler="paper"):
 
 @pytest.mark.parametrize("length", [{"epochs": 1}, {"steps": 1}])
 def test_a_walk_on_a_group_ends_at_each_element_equally_often(length):
-    own = experiment("s-3", train_size=1200, test_size=1200, train_lengths="6-16", **length)
-    for split in own.splits():
-        ends = collections.Counter(own.task.language.machine.run(word) for word in split.words)
+    resolved = experiment("s-3", train_size=1200, test_size=1200, train_lengths="6-16", **length)
+    for split in resolved.splits():
+        ends = collections.Counter(resolved.task.language.machine.run(word) for word in split.words)
         assert len(ends) == 6
         assert all(abs(count / len(split.words) - 1 / 6) < 0.04 for count in ends.values())
 
@@ -61,8 +61,12 @@ def test_a_run_has_a_softmax_and_its_scores_are_those_of_a_naive_loop(tmp_path, 
     task, words = resolve(config).task, run._trained.splits.tests[0].words
     outputs = run.predict([task.language.decode(word) for word in words])
     sums = [list(itertools.accumulate(word, lambda a, b: (a + b) % 3)) for word in words]
-    right = np.concatenate([own.argmax(axis=1) == s for own, s in zip(outputs, sums, strict=True)])
-    chances = np.concatenate([own[range(len(s)), s] for own, s in zip(outputs, sums, strict=True)])
+    right = np.concatenate(
+        [output.argmax(axis=1) == s for output, s in zip(outputs, sums, strict=True)]
+    )
+    chances = np.concatenate(
+        [output[range(len(s)), s] for output, s in zip(outputs, sums, strict=True)]
+    )
     scores = run.result["members"][0]["scores"]["selected"]["bin0"]
     np.testing.assert_allclose(np.concatenate(outputs).sum(axis=1), 1, rtol=1e-5)
     assert scores["token_accuracy"] == pytest.approx(right.mean())
@@ -70,9 +74,9 @@ def test_a_run_has_a_softmax_and_its_scores_are_those_of_a_naive_loop(tmp_path, 
 
 
 def test_a_lead_is_the_gap_to_the_best_other_column():
-    own, rivals = np.random.default_rng(0).integers(4, size=(2, 4, 50)).astype(float)
-    naive = [own[column] - np.delete(rivals, column, axis=0).max(axis=0) for column in range(4)]
-    np.testing.assert_equal(lead(own, rivals), naive)
+    logits, rivals = np.random.default_rng(0).integers(4, size=(2, 4, 50)).astype(float)
+    naive = [logits[column] - np.delete(rivals, column, axis=0).max(axis=0) for column in range(4)]
+    np.testing.assert_equal(lead(logits, rivals), naive)
 
 
 def test_a_stored_run_goes_on_with_members_and_sigmoids(cli, tmp_path):

@@ -63,7 +63,7 @@ def test_points_of_one_member_take_a_device_each(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("own", "limits"),
+    ("membership", "limits"),
     [
         (
             "0::/slurm/job/step",
@@ -88,8 +88,10 @@ def test_points_of_one_member_take_a_device_each(tmp_path):
     ],
     ids=["version 2", "version 1"],
 )
-def test_limits_are_those_of_the_processs_own_group_and_above(tmp_path, monkeypatch, own, limits):
-    for name, text in (limits | {"own": own}).items():
+def test_limits_are_those_of_the_processs_own_group_and_above(
+    tmp_path, monkeypatch, membership, limits
+):
+    for name, text in (limits | {"own": membership}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{text}\n")
     monkeypatch.setattr(resources, "_CGROUP_MEMBERSHIPS", tmp_path / "own")
@@ -110,7 +112,8 @@ def test_hosts_share_a_sweep_and_need_not_run_at_once(tmp_path, cli, monkeypatch
     monkeypatch.setenv("SLURM_PROCID", "1")
     monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "2")
     reports = map(json.loads, (by_hand, cli(*command, "--distributed")[1]))
-    assert [[p["config"]["data_seed"] for p in own["points"]] for own in reports] == [[0], [1]]
+    data_seeds = [[p["config"]["data_seed"] for p in report["points"]] for report in reports]
+    assert data_seeds == [[0], [1]]
 
     jflt.sweep(out=tmp_path / "alone", data_seed="0,1", **SETTINGS)
     for name, expected in results_in(tmp_path / "alone").items():

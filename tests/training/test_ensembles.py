@@ -24,7 +24,10 @@ GRID |= {"clip": "0.001,10", "weight_decay": "0,2"}
 
 def curves(folder):
     return [
-        [[own["train_loss"], *(s["loss"] for s in own["scores"].values())] for own in m.history]
+        [
+            [epoch["train_loss"], *(s["loss"] for s in epoch["scores"].values())]
+            for epoch in m.history
+        ]
         for m in RunFolder(folder).members()
     ]
 
@@ -39,8 +42,10 @@ def assert_same_runs(found, expected):
 def calls(monkeypatch):
     """Lists the programs that are called, with their arguments."""
     made, call = [], Program.__call__
-    monkeypatch.setattr(Program, "__call__", lambda *own: made.append(own) or call(*own))
-    return lambda program: [own[1:] for own in made if own[0] is program]
+    monkeypatch.setattr(
+        Program, "__call__", lambda *arguments: made.append(arguments) or call(*arguments)
+    )
+    return lambda program: [arguments[1:] for arguments in made if arguments[0] is program]
 
 
 def pretend_an_accelerator(monkeypatch, memory=1e9):
@@ -90,7 +95,9 @@ def test_an_ensemble_on_fresh_batches_takes_up_points_at_different_steps(
     assert sizes_trained(calls)[before:] == [4] * 3
     assert_same_runs(tmp_path / "together", tmp_path / "alone")
     for name in results_in(tmp_path / "alone"):
-        together, alone = (jflt.restore(tmp_path / own / name) for own in ("together", "alone"))
+        together, alone = (
+            jflt.restore(tmp_path / folder / name) for folder in ("together", "alone")
+        )
         for found, expected in zip(together.members, alone.members, strict=True):
             np.testing.assert_allclose(found.weights[:2], expected.weights[:2], atol=1e-5)
 
@@ -121,7 +128,9 @@ def test_points_join_only_if_that_leaves_their_results_alone(monkeypatch, shared
         for clip in (None, 1)
         for seed in (0, 1)
     ]
-    parts = [part for own in schedule.by_shape(jobs) for part in schedule.compatible(own)]
+    parts = [
+        part for same_shape in schedule.by_shape(jobs) for part in schedule.compatible(same_shape)
+    ]
     assert [len(part) for part in parts] == sizes
     assert all(len({job.experiment.config.layers for job in part}) == 1 for part in parts)
 
@@ -146,7 +155,8 @@ def test_the_compiled_programs_correct_a_formula_that_is_too_low(tmp_path, monke
     train("whole")
     assert sizes_trained(calls) == [4] * 3
     needed = max(
-        own.bytes_needed(*calls(own)[0]) for own in (step.train_steps, evaluate.count_errors)
+        program.bytes_needed(*calls(program)[0])
+        for program in (step.train_steps, evaluate.count_errors)
     )
 
     pretend_an_accelerator(monkeypatch, memory=1.6 * needed)  # A group may take half.
@@ -164,7 +174,9 @@ def test_weights_that_do_not_fit_the_device_wait_on_the_host(tmp_path, monkeypat
     monkeypatch.setattr("jflt.training.groups.all_weights_fit", lambda *_: False)
     advance, kinds = Trainer.advance, []
     monkeypatch.setattr(
-        Trainer, "advance", lambda *own: kinds.append(own[1].weights) or advance(*own)
+        Trainer,
+        "advance",
+        lambda *arguments: kinds.append(arguments[1].weights) or advance(*arguments),
     )
     jflt.train(jflt.Config(**SMALL, out=tmp_path / "host"))
     assert [type(weights.latest) for weights in kinds[1:]] == [np.ndarray] * 2
