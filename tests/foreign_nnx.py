@@ -1,3 +1,5 @@
+"""A small custom model in Flax NNX, which predicts from the running mean of its embeddings."""
+
 import jax.numpy as jnp
 from flax import nnx
 

@@ -1,3 +1,5 @@
+"""A small custom model in PyTorch, which predicts from the running mean of its embeddings."""
+
 import torch
 from torch import nn
 

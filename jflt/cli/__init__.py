@@ -1,4 +1,4 @@
-"""The commands. Each takes flags in, makes one call to the library, and prints the result.
+"""The commands. Each reads its flags, leaves the work to the library, and prints the result.
 
 jflt/main.py lists the commands and runs one. A command is a `Command`, at the end of its file,
 with its flags and the function that runs it.

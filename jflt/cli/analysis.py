@@ -21,7 +21,7 @@ from jflt.cli.options import (
 )
 from jflt.sweeps.table import short_verdict
 
-_SHOWN_LENGTHS = 10  # `prove` shows its exact accuracy at so many lengths at most.
+_SHOWN_LENGTHS = 10  # `prove` shows its exact accuracy at this many lengths at most.
 
 
 def _analyze(flags: Flags) -> None:
@@ -206,7 +206,7 @@ EXTRACT = Command(
     {
         "run": Option("the run folder"),
         **_ONE_MEMBER,
-        "max_states": Option("stop at so many states", 50),
+        "max_states": Option("stop at this many states", 50),
         "max_length": Option("the longest string to test (ten times the training length)"),
         "out": Option("where the files go (extraction/ in the run folder)"),
         **_OPENING,

@@ -26,6 +26,7 @@ def _audit(flags: Flags) -> None:
 
 
 def _print_audit(found: Record) -> None:
+    """Prints the counts for each split, what they mean, and examples of the faults."""
     has_answers = found["conflicts"] is not None
     counts = _COUNTS_OF_PAIRS if has_answers else _COUNTS
     rows = []

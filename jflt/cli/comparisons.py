@@ -46,6 +46,7 @@ def _view(flags: Flags) -> Record:
 
 
 def _bench(flags: Flags) -> int:
+    """Runs `jflt bench`, and returns the exit status, which is 1 if any point failed."""
     as_json, dry_run = flags.switch("json"), flags.switch("dry_run")
     model = flags.require("model", "my_module:MyModel")
     from jflt.analysis.comparison.bench import Request, bench_observed

@@ -73,6 +73,7 @@ def _print_scores(run: "Run", records: list[Record], on_new_bins: bool) -> None:
 
 
 def _eval_and_store(flags: Flags, as_json: bool) -> None:
+    """Scores each point of a folder on further bins, and stores and prints the scores."""
     from jflt.sweeps.evaluation import evaluate_observed
 
     if flags.get("weights", "selected") != "selected":

@@ -26,14 +26,15 @@ from jflt.runs.experiment import resolve
 from jflt.tasks.next_symbols import NextSymbols
 from jflt.tasks.task import TaskSettings
 
-_COUNT = 3  # `sample` prints so many strings by default.
+_COUNT = 3  # `sample` prints this many strings by default.
 _EMPTY = "(the empty string)"
-_ARCS_SHOWN = 60  # `describe` lists an automaton only up to so many transitions.
+_ARCS_SHOWN = 60  # `describe` lists an automaton only up to this many transitions.
 # `sample` takes these flags only with `--out`.
 _FOR_FILES = ("task", "targets", "test_size", "bins")
 
 
 def _languages(flags: Flags) -> None:
+    """Runs `jflt languages`, which lists the catalogue with each entry's default settings."""
     records: list[dict[str, Any]] = []
     for name, lang in CATALOGUE.items():
         settings = resolve(Config(name)).settings
@@ -61,18 +62,18 @@ def _languages(flags: Flags) -> None:
         map(_transduction_row, transductions),
         left=5,
     )
-    # Each family is shown with a letter for every number in its name.
+    # Each family is shown with a letter for every number in its name, as in dyck-k-n.
     families = (stem + "-k" * (numbers - 1) + "-n" for stem, numbers in FAMILIES)
     print(f"\nTraining lengths are those of the first bin. Families: {', '.join(families)}.")
 
 
-def _transduction_record(task: Transduction) -> dict[str, Any]:
-    defaults = task.defaults
+def _transduction_record(lang: Transduction) -> dict[str, Any]:
+    defaults = lang.defaults
     return {
-        "name": task.name,
-        "description": task.description,
-        "alphabet": task.alphabet,
-        **task.facts,
+        "name": lang.name,
+        "description": lang.description,
+        "alphabet": lang.alphabet,
+        **lang.facts,
         "train_lengths": defaults.train_lengths,
         "bins": defaults.bins_for(defaults.train_lengths),
         "train_size": defaults.train_size,
@@ -137,16 +138,16 @@ def _sample(flags: Flags) -> None:
         _print_next_symbols(flags, lang, strings)
 
 
-def _print_answers(flags: Flags, spec: Transduction, strings: list[Any]) -> None:
-    words = list(map(spec.encode, strings))
-    answers = spec.answers(words)
+def _print_answers(flags: Flags, lang: Transduction, strings: list[Any]) -> None:
+    words = list(map(lang.encode, strings))
+    answers = lang.answers(words)
     if flags.switch("json"):
-        pairs = zip(strings, map(spec.decode_answer, answers), strict=True)
+        pairs = zip(strings, map(lang.decode_answer, answers), strict=True)
         samples = [{"string": string, "answer": answer} for string, answer in pairs]
-        output.print_json({"lang": spec.name, "samples": samples})
+        output.print_json({"lang": lang.name, "samples": samples})
         return
     for word, answer in zip(words, answers, strict=True):
-        print(f"{spec.text(word) or _EMPTY}  ->  {spec.answer_text(answer) or _EMPTY}")
+        print(f"{lang.text(word) or _EMPTY}  ->  {lang.answer_text(answer) or _EMPTY}")
 
 
 def _print_next_symbols(flags: Flags, lang: Language, strings: list[Any]) -> None:
@@ -186,8 +187,9 @@ def _print_facts(found: dict[str, Any]) -> None:
     words = {True: "yes", False: "no", None: "not computed"}
     facts = {key: value for key, value in found.items() if key not in ("automaton", "graphviz")}
     facts["alphabet"] = " ".join(found["alphabet"])
-    if "output_alphabet" in facts:  # What is not computed for a transduction does not apply.
+    if "output_alphabet" in facts:
         facts["output_alphabet"] = " ".join(found["output_alphabet"])
+        # For a transduction, None means "does not apply", so leave it out.
         facts = {key: value for key, value in facts.items() if value is not None}
     for key, value in facts.items():
         shown = words[value] if value is None or isinstance(value, bool) else value
@@ -218,7 +220,7 @@ SAMPLE = Command(
     {
         **setting_options("lang", "alphabet", "sampler"),
         "count": Option("how many strings; with --out, the training size by default", _COUNT),
-        "lengths": Option("such as 2-10 (the training window)"),
+        "lengths": Option("such as 2-10 (by default, the training window)"),
         "seed": Option("fixes the strings", 0),
         "out": Option("write a file of strings, or a folder of splits"),
         "format": Option(f"with --out: {', '.join(FORMATS)}"),

@@ -34,6 +34,7 @@ _FURTHER_LEGENDS = {
 
 
 def _sweep(flags: Flags) -> int:
+    """Runs `jflt sweep`, and returns the exit status, which is 1 if any point failed."""
     dry_run, as_json = flags.switch("dry_run"), flags.switch("json")
     out = flags.get("out", "sweep") if dry_run else flags.require("out", "sweeps/NAME")
     # Every occurrence of a flag counts, since a repeated flag makes an axis.
@@ -108,6 +109,7 @@ def _size(size: float) -> str:
 
 
 def _table(flags: Flags) -> None:
+    """Runs `jflt table`, which prints the results of a folder in the chosen format."""
     form = "json"
     if not flags.switch("json"):
         form = choose("format", flags.get("format", "text"), _FORMATS)

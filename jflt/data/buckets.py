@@ -15,7 +15,7 @@ import numpy as np
 
 from jflt.tasks.task import Batch
 
-CHUNK_POSITIONS = 4_096  # A chunk has about so many positions, which is rows times width.
+CHUNK_POSITIONS = 4_096  # A chunk has about this many positions, which is rows times width.
 _WIDTH_STEP = 8  # Widths are rounded up to a multiple, so that similar data shares one program.
 _LINEAR_WORK = 48  # A row of width n costs about n * (n + this), for attention and for all else.
 _BUCKET_OVERHEAD = 20_000  # In the same units, one more bucket must save this much to be worth it.

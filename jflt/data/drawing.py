@@ -19,12 +19,14 @@ from jflt.languages.sampling.samplers import Sample, Sampler
 from jflt.tasks.rows import ScoredAt
 from jflt.tasks.task import Task
 
-# To replace non-members that were trained on, so many spare strings are drawn, at most so often.
+# To replace non-members that were trained on, this many spare strings are drawn in each round.
 _SPARES = 1_000
-_EXCHANGES = 10
+_EXCHANGES = 10  # There are at most this many rounds.
 
 
 class _PlannedSplit(NamedTuple):
+    """A split that is yet to be drawn, with its window of lengths and its number of strings."""
+
     name: str
     role: str
     window: Window
@@ -55,7 +57,7 @@ def draw_bins(task: Task, data: DataSpec, seen: Sequence[Split]) -> list[Split]:
 
 
 def require_memory(task: Task, strings: int, longest: int) -> None:
-    """Raises a UsageError if so many strings of up to `longest` symbols would not fit in memory.
+    """Raises a UsageError if that many strings of up to `longest` symbols would not fit in memory.
 
     They are held as Python tuples, and then as padded arrays with their working copies.
     """
@@ -74,6 +76,11 @@ def _bins(data: DataSpec) -> list[_PlannedSplit]:
 def _draw(
     task: Task, data: DataSpec, plan: list[_PlannedSplit], seen: Sequence[Split]
 ) -> list[Split]:
+    """Draws the planned splits in order, and returns one `Split` for each.
+
+    Every split but the training one avoids the strings of `seen` and of the splits before it, as
+    far as its window has others. A sample that stands for fresh batches is not avoided.
+    """
     # Whatever can be refused is refused before the first string is drawn.
     strings = sum(planned.size for planned in plan)
     require_memory(task, strings, longest=max(planned.window[1] for planned in plan))

@@ -27,9 +27,9 @@ from jflt.tasks.task import Batch
 # A block is drawn from one seed, so these decide which batches a stored run goes on with.
 _BLOCK_STRINGS = 4_096
 _BLOCK_TOKENS = 500_000
-_STAGES = 20  # A curriculum has at most so many, as each needs a separate sampler.
+_STAGES = 20  # A curriculum has at most this many, as each needs a separate sampler.
 _REDRAWS_AT_ONE_LENGTH = 20
-_TRIAL_STRINGS = 200  # A curriculum starts at the first window that gives so many strings.
+_TRIAL_STRINGS = 200  # A curriculum starts at the first window that gives this many strings.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Draws:
         batch_size: The strings of one step.
         sampler: One of the choices of `--sampler`.
         seed: The seed of the data.
-        curriculum_steps: Over so many steps, the longest length grows to the window's end. None
+        curriculum_steps: Over this many steps, the longest length grows to the window's end. None
             stands for no curriculum.
     """
 
@@ -51,7 +51,7 @@ class Draws:
 
 
 class _Stage(NamedTuple):
-    """So many steps in a row draw from this window."""
+    """This many steps in a row draw from this window."""
 
     window: Window
     steps: int

@@ -22,7 +22,7 @@ class Source(abc.ABC):
     """Serves one batch for each step, in blocks that all have one shape.
 
     Attributes:
-        steps_per_evaluation: After so many steps, the members are scored.
+        steps_per_evaluation: After this many steps, the members are scored.
         steps_per_block: The number of steps in a block.
         is_periodic: Whether every block has the same batches.
         varies_in_width: Whether many steps have only rows that are far shorter than the block's

@@ -27,7 +27,7 @@ from jflt.tasks.next_symbols import NextSymbols
 from jflt.tasks.task import Task
 from jflt.tasks.transduce import Transduce
 
-FRESH_SAMPLE = 4_000  # So many training strings stand for a run's fresh batches.
+FRESH_SAMPLE = 4_000  # This many training strings stand for a run's fresh batches.
 # A split in this role trained the network, but not on this language in this run.
 OUTSIDE = "outside"
 _MOST_KEPT_OUT = 0.25  # Of the draws at one length, no more than this share are discarded.
@@ -251,7 +251,7 @@ def cut_into_bins(
             that are not spare validation splits.
         labels: The kind of label that their `targets` hold, if they have any.
         bins: The range of lengths of each bin.
-        most: A bin keeps its first so many strings, or all if this is None.
+        most: A bin keeps this many strings from its start, or all if this is None.
 
     Raises:
         UsageError: A bin would be empty.

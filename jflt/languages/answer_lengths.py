@@ -123,7 +123,7 @@ class AnswerLength:
         return dataclasses.asdict(self)
 
     def most(self, symbols: Any) -> Any:
-        """Returns the bound for an input of so many symbols, or for each in an array of lengths."""
+        """Returns the bound for an input of this length, or for each in an array of lengths."""
         rate = self.per_symbol
         rounded_up = (rate.numerator * symbols + rate.denominator - 1) // rate.denominator
         bound = rounded_up + self.extra

@@ -24,7 +24,7 @@ from jflt.languages.machine import Machine
 from jflt.languages.sampling import proposals
 from jflt.languages.sampling.brackets import sample_brackets
 
-# Where a window holds few members, the paper trains on so many draws, with repeats.
+# Where a window holds few members, the paper trains on this many draws, with repeats.
 _DRAWS = 1_000
 
 # The paper's usual settings. They differ in what a model predicts at each position: the symbols

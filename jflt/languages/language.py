@@ -34,6 +34,8 @@ SAMPLERS = ("paper", "uniform", *FLIP_FLOP_SAMPLERS)
 
 
 class _Marker(enum.StrEnum):
+    """The type of END, which is a string that is shown without quotes."""
+
     END = "END"
 
     def __repr__(self) -> str:

@@ -82,7 +82,7 @@ class Model(nn.Module):
 
     @nn.nowrap
     def padding_limit(self, tokens: int) -> int:
-        """Returns the width up to which a row of so many tokens may be padded, or 0 for any."""
+        """Returns the width up to which a row of this many tokens may be padded, or 0 for any."""
         return self.max_length
 
     @nn.nowrap

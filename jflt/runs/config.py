@@ -14,8 +14,9 @@ that hands it to the layer that needs it. The groups decide what a setting is pa
     budget     `params`, which ends up as a width
 
 The first three make up a run's identity (see `identity.py`), and a run folder stores the first
-five. A `Config` checks its values when it is made, but it does not work anything out:
-`experiment.resolve` does that. This module needs no JAX.
+five. A `Config` checks its values when it is made, and works out the model's sizes to do so (see
+`model_settings`). It keeps only what was asked for, and `experiment.resolve` fills in the rest.
+This module needs no JAX.
 """
 
 import dataclasses
@@ -202,7 +203,7 @@ class Config:
     test_size: int | None = _setting(None, "data", parsing.integer, "strings in each bin")
     train_lengths: Window | None = _setting(None, "data", _window, "such as 2-50")
     validation_lengths: Window | None = _setting(
-        None, "data", _window, "of the validation strings (the training window)"
+        None, "data", _window, "of the validation strings (by default, the training window)"
     )
     bins: tuple[Window, ...] | None = _setting(
         None, "data", parsing.windows, "test windows, such as 2-50,51-100; they also cut --data"
@@ -218,7 +219,7 @@ class Config:
     pos: str | None = _choice(None, "model", POSITIONS, "positional scheme", usual="none")
     d_model: int | None = _setting(None, "model", parsing.integer, "width", usual=16)
     params: int | None = _setting(
-        None, "budget", parsing.integer, "in place of --d_model: about so many parameters"
+        None, "budget", parsing.integer, "in place of --d_model: about this many parameters"
     )
     heads: int | None = _setting(
         None, "model", parsing.integer, "attention heads; must divide the width", usual=2
@@ -269,10 +270,13 @@ class Config:
     )
     select_by: str = _choice("accuracy", "recipe", METRICS, "the validation metric")
     patience: int | None = _setting(
-        None, "recipe", parsing.integer, "stop after so many evaluations without a new best"
+        None, "recipe", parsing.integer, "stop after this many evaluations without a new best"
     )
     plateau: int | None = _setting(
-        None, "recipe", parsing.integer, "halve the rate after each so many without a new best"
+        None,
+        "recipe",
+        parsing.integer,
+        "halve the rate after this many evaluations with no new best",
     )
     early_stop: bool = _setting(
         False, "recipe", parsing.boolean, "stop a member once its test bins average 99.9%"
@@ -290,7 +294,7 @@ class Config:
         None, "ensemble", parsing.integer, "passes over the training strings", usual=100
     )
     steps: int | None = _setting(
-        None, "ensemble", parsing.integer, "in place of --epochs: so many fresh batches"
+        None, "ensemble", parsing.integer, "in place of --epochs: this many fresh batches"
     )
 
     engine: str = _choice("auto", "execution", ENGINES, "what computes")

@@ -32,7 +32,7 @@ from jflt.runs.experiment import Experiment, Origin, SourceRun
 from jflt.runs.run import Run
 from jflt.runs.storage.folder import RunFolder
 
-# A source's fresh batches are drawn again if they have at most so many symbols, which takes up to
+# A source's fresh batches are drawn again if they have at most this many symbols, which takes up to
 # half a minute. Beyond that, every string in its training window counts as one that it has seen.
 _MOST_REDRAWN = 40_000_000
 _inherited = LruCache(2)  # The points of a sweep often have one source.

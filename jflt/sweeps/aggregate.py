@@ -29,7 +29,7 @@ from jflt.runs.config import names_in
 from jflt.sweeps.records import Results, bins_of, read_results
 
 DEFAULT_BY = ("lang", "model", "pos")
-PAPER_BEST = 5  # The paper averages so many members.
+PAPER_BEST = 5  # The paper averages this many members.
 PASS_ACCURACY = 0.99  # A seed passes a bin with this accuracy or more.
 
 # Scores on different data say nothing about one another, so these are never pooled.

@@ -82,6 +82,10 @@ def read_results(*folders: Path) -> Results:
 
 
 def _read_folder(folder: Path, prefix: str) -> Results:
+    """Reads the members of a sweep or of a single run, and says why any point is incomplete.
+
+    `prefix` is put before the name of each point.
+    """
     if not folder.is_dir():
         raise UsageError(f"there is no folder {folder}; give the one that sweep wrote.")
     expected = ledger.expected_members(folder)

@@ -37,7 +37,7 @@ from jflt.training.member import Member
 SweepObserver = Callable[[int, int, int], None]
 
 _RETRY_SECONDS = 1.0  # A point that another process is training is tried again after this time.
-_POINTS_BETWEEN_TRIMS = 50  # Freed memory goes back to the system after every so many points.
+_POINTS_BETWEEN_TRIMS = 50  # Freed memory goes back to the system once in this many points.
 _MAX_OPEN_POINTS = 512  # Each keeps a file open, and a process is often limited to 1,024 files.
 _MAX_JOINED_POINTS = 32  # Each holds its strings in memory, and a lock on its folder.
 # These reach the compiled program as arrays, so the points of an ensemble may differ in them.

@@ -34,7 +34,7 @@ SCORES = ("accuracy", "token_accuracy")
 MODEL_SETTINGS = ("pos", "model_args", "layers", "heads", "d_ffn", "bos", "engine")
 _KEYS = ("format", "version", "score", "rule", "source", "published", "settings", "tasks", *SIZES)
 _PUBLISHED_KEYS = {"lang", "model", "lengths", "percent"}
-_OVER_BUDGET = 1.5  # A model may have up to so many times the parameters that a task allows.
+_OVER_BUDGET = 1.5  # A model may have up to this many times the parameters that a task allows.
 _STORED_FIELDS = ("name", "version", "size", "classes", "score", "rule", "published")
 _SUITE_FILE = "suite.json"
 
@@ -150,6 +150,11 @@ def read_suite(given: Any, size: str | None) -> Suite:
 
 
 def _suite(path: Path, content: Record, size: str | None) -> Suite:
+    """Checks the parsed content of a suite's file, and builds the suite.
+
+    The settings of `size` override the shared ones. Without a size, the first of `SIZES` that the
+    file has is taken.
+    """
     content = {choose("key", key, _KEYS): value for key, value in content.items()}
     parsing.integer("format", content.get("format", 1), most=1)
     sizes = [name for name in SIZES if name in content]

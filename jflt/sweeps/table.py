@@ -125,6 +125,7 @@ def remarks_on(row: Record) -> list[str]:
 
 
 def _readable(row: Record, has_split_names: bool, all_scores: bool) -> Record:
+    """Gives one row of the table as it is shown, with percentages and plain headings."""
     shown = labels_of(row)
     if has_split_names:
         shown["split"] = row["split"]

@@ -27,7 +27,8 @@ from jflt.tasks.rows import RowLayout, ScoredAt, Visibility, Vocabulary, Wording
 from jflt.tasks.task import Batch, ModelCalls, Prediction, Task, TaskSettings
 from jflt.tasks.trivial_rules import best_rule
 
-_MOST_UNPAIRED = 2_000  # If so many members have no non-member, their window is taken to have none.
+# If this many members have no non-member, their window is taken to have none.
+_MOST_UNPAIRED = 2_000
 
 
 class Classify(Task):

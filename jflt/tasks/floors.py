@@ -15,7 +15,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from jflt.languages.machine import Machine, State, Word
 
-_MOST_STEPS = 3_000_000  # The machine takes at most so many for one split, which is a few seconds.
+_MOST_STEPS = 3_000_000  # The machine takes at most this many for one split, in a few seconds.
 
 # What is known of a string: for each position, the symbols that it may hold, each with a weight.
 Choices = Sequence[Mapping[int, int]]

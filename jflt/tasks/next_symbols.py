@@ -69,7 +69,7 @@ def legal_after_each(machine: Machine, words: Sequence[Word]) -> np.ndarray:
     # successors. Row 0 is that of None, the dead state.
     known: dict[State, tuple[int, list[State]]] = {None: (0, [None for _ in symbols])}
     legal = [[False] * (len(symbols) + 1)]
-    # A stack can be as large as its word, so only so many states are remembered.
+    # A stack can be as large as its word, so only this many states are remembered.
     most_states = _MOST_REMEMBERED // (len(symbols) * max([1, *map(len, words)]))
 
     def examine(state: State) -> tuple[int, list[State]]:

@@ -238,7 +238,7 @@ class RowLayout:
     wording: Wording = Wording()
 
     def width(self, symbols: int) -> int:
-        """Gives the most tokens in the row of a string with so many symbols."""
+        """Gives the most tokens in the row of a string with this many symbols."""
         return symbols + self.special_tokens
 
     def rows(self, words: Sequence[Word], decode: Decode) -> Sequence[Word]:

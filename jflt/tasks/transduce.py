@@ -2,7 +2,7 @@
 
 Input and answer share one row, so every model has the same signature for this task as for the
 others. A softmax names the answer's symbols, followed by END if the input's length does not fix the
-answer's. Reversing `abc` looks like this under the two choices of `--answer`:
+answer's length. Reversing `abc` looks like this under the two choices of `--answer`:
 
     generate    tokens   a b c → c b        slots    tokens   a b c → → →
                 targets        c b a                 targets        c b a
@@ -56,8 +56,10 @@ class _AnswerLayout(RowLayout):
 
 @dataclasses.dataclass(frozen=True)
 class Transduce(Task):
-    """Its tokens are the input symbols, the other columns, the separator and any start symbol.
+    """The task of giving a transduction's answer, one symbol at a time, after reading its input.
 
+    Its *columns*, the classes of the softmax, are the output symbols and any END. Its tokens are
+    the input symbols, the columns that are not input symbols, the separator and any start symbol.
     A symbol of both alphabets is one token, so that a model can match one with the other.
 
     Attributes:
@@ -105,14 +107,19 @@ class Transduce(Task):
     def encode(
         self, words: Sequence[Word], given: np.ndarray | None = None, training: bool = False
     ) -> Batch:
-        """A file's answers are `given` in the form that `pack_answers` makes."""
+        """Lays out each input and its answer in one row, as the module's docstring shows.
+
+        The transduction supplies the answers, unless a file's are `given`, in the form that
+        `pack_answers` makes.
+        """
         answering, start_tokens = self._answering, self.vocabulary.start_tokens
         answers = self.language.answers(words) if given is None else _unpack_answers(given)
         columns, answer_lengths = self._columns_of(answers)
         input_lengths = np.fromiter(map(len, words), np.int32, len(words))
         answer_starts = start_tokens + input_lengths
         answer_ends = answer_starts + answer_lengths
-        # The number of slots must not tell how long the answer is.
+        # A row of slots has room for the longest answer that its input's length allows, since the
+        # number of slots must not tell how long the true answer is.
         lengths = answer_ends if answering.is_fed_back else answering.width(input_lengths)
 
         positions = np.arange(lengths.max(initial=1), dtype=np.int32)
@@ -132,9 +139,10 @@ class Transduce(Task):
     def rescore(
         self, words: Sequence[Word], batch: Batch, failed: np.ndarray, decode: Decode
     ) -> list[RowScore]:
-        """Decodes the rows that failed with the true answer fed back, and counts their errors.
+        """Counts the errors of the failed rows again, with the model's choices fed back.
 
-        Decoding reads the same tokens up to its first mistake, so only what follows one can differ.
+        The rows were first scored with the true answer fed back. Decoding reads the same tokens up
+        to its first mistake, so only a row that failed, and has several targets, can differ.
         """
         if not self._answering.is_fed_back:
             return []
@@ -144,7 +152,8 @@ class Transduce(Task):
             answer = self.answer_in(batch.targets[row, batch.weights[row] > 0, 0].tolist())
             is_wrong = self.wrong_positions(written, answer)
             # Decoding stops early only after END, or at an output that is not finite.
-            broke_off = len(written) < len(is_wrong) and self.answer_in(written) == written
+            has_no_end = self.answer_in(written) == written
+            broke_off = len(written) < len(is_wrong) and has_no_end
             scores.append(RowScore(row, int(is_wrong.sum()), is_finite=not broke_off))
         return scores
 
@@ -181,7 +190,7 @@ class Transduce(Task):
         return written
 
     def answer_in(self, written: Iterable[int]) -> Word:
-        """Cuts the columns that a model chose at END, or where it chose none."""
+        """Gives the chosen columns that come before the first END or the first `_NO_COLUMN`."""
         symbols = len(self.language.output_alphabet)
         return tuple(itertools.takewhile(lambda column: 0 <= column < symbols, written))
 
@@ -190,6 +199,7 @@ class Transduce(Task):
         wanted = list(answer)
         if self.language.answer_length.ends:
             wanted.append(self._end_column)
+        # What the model wrote is cut or padded to the wanted length. Padding counts as wrong.
         chosen = [*written, *[_NO_COLUMN] * len(wanted)][: len(wanted)]
         return np.not_equal(chosen, wanted)
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from jflt.languages.machine import Word
 
-# A table must have so many strings for each of its cases, or it would merely store the labels.
+# A table must have this many strings for each of its cases, or it would merely store the labels.
 _STRINGS_A_CASE = 20
 
 

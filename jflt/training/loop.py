@@ -168,7 +168,10 @@ class Trainer:
             if ends_epoch:
                 members[index] = members[index].after_epoch(scores, self._selection)
                 is_best[index] = members[index].selected_epoch == len(members[index].history)
-            else:  # This evaluation may be taken back, so it leaves the selected weights alone.
+            else:
+                # The member ends within an epoch, so this is a *closing* evaluation, which a longer
+                # run would not have had. It is undone if the member is trained further, so it
+                # leaves the selected weights alone.
                 members[index] = members[index].after_closing(scores, self._selection)
         latest, optimizer_state = groups.where(
             is_active,

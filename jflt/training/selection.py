@@ -29,7 +29,7 @@ class Selection:
         metric: The one of `METRICS` by which evaluations are compared.
         early_stop: Whether to stop when the bins' mean accuracy reaches `EARLY_STOP_ACCURACY`.
         patience: If given, a member stops after this many evaluations without a new best.
-        plateau: If given, the learning rate halves after every so many without a new best.
+        plateau: If given, the learning rate halves after this many in a row without a new best.
     """
 
     metric: str = "accuracy"

@@ -1,3 +1,5 @@
+"""Analysis of a model: the search for counterexamples, curves of errors, activations and probes."""
+
 import dataclasses
 
 import numpy as np

@@ -1,3 +1,5 @@
+"""The commands as they are typed: what they print, how flags are read, and how mistakes end."""
+
 import io
 import json
 import os

@@ -1,3 +1,5 @@
+"""Drawn strings: their splits, their targets, and how they are arranged in batches."""
+
 import collections
 
 import jax

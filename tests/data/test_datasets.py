@@ -1,3 +1,5 @@
+"""Data sets in files: exporting them, training on them, and auditing them."""
+
 import json
 import shutil
 from pathlib import Path

@@ -1,3 +1,5 @@
+"""The fused kernel gives the results of XLA, and withstands extreme weights and bad buffers."""
+
 import dataclasses
 import functools
 import os

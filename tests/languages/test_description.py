@@ -1,3 +1,5 @@
+"""What `describe` says of a language, against published figures and naive algebra."""
+
 import csv
 import itertools
 import json

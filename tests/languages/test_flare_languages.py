@@ -1,3 +1,5 @@
+"""The languages of FLaRe, against brute force and against the released samples."""
+
 import collections
 import itertools
 import json

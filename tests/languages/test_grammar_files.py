@@ -1,3 +1,5 @@
+"""Grammars that are read from files, and runs on their languages."""
+
 import json
 import shutil
 

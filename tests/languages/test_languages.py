@@ -1,3 +1,5 @@
+"""The languages of the catalogue: membership, next symbols, the census and the samplers."""
+
 import collections
 import itertools
 import math

@@ -1,3 +1,5 @@
+"""Custom languages, such as regular expressions, automaton files and counter machines."""
+
 import itertools
 import json
 import re

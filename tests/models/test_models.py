@@ -1,3 +1,5 @@
+"""The basic models: causality, sizes, initial weights, and attention on long strings."""
+
 import jax
 import numpy as np
 import pytest

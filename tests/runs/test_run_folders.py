@@ -1,3 +1,5 @@
+"""Run folders: how a stored run is continued, widened and restored, and when it is refused."""
+
 import copy
 import dataclasses
 import json

@@ -1,3 +1,5 @@
+"""Sweeps: how a grid becomes points, and how those are run and added to."""
+
 import json
 import shutil
 import struct

@@ -1,3 +1,5 @@
+"""Training: what models learn, the update rules, the scores, and the selection of an epoch."""
+
 import dataclasses
 import itertools
 

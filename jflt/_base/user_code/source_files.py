@@ -28,6 +28,8 @@ class SourceFile(NamedTuple):
 
 
 class _Parsed(NamedTuple):
+    """What a source file adds to a fingerprint: its digest, and the modules that it imports."""
+
     digest: str
     imports: tuple[str, ...]  # A relative one begins with dots.
 

@@ -168,6 +168,7 @@ def _latex(table: ScoreTable) -> str:
 
 
 def _latex_block(block: Block, legend: str) -> str:
+    """Writes one block as a LaTeX table that fits the page, with `legend` as its caption."""
     count = len(block.headings)
     shares = [_NAME_SHARE, _CONSTANT_SHARE] if block.headings[1] == "constant" else [_NAME_SHARE]
     models = count - len(shares)

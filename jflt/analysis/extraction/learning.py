@@ -91,12 +91,16 @@ def learn(
 
     # These two have the methods and counters that AALpy expects of its `SUL` and its `Oracle`.
     class System:
+        """Answers membership queries, in the form that AALpy asks of a system under learning."""
+
         num_queries = num_steps = num_cached_queries = 0
 
         def query(self, word: Word) -> list[Label]:
             return [label(tuple(word))]  # The learner reads only the last output.
 
     class Oracle:
+        """Answers equivalence queries for AALpy, with a counterexample ("cex") or None."""
+
         num_queries = num_steps = 0
 
         def find_cex(self, hypothesis: Any) -> Word | None:

@@ -142,6 +142,10 @@ class _Teacher:
         rng: Random,
         known_mistakes: Sequence[Word],
     ) -> None:
+        """Fixes the words on which every hypothesis is tested.
+
+        They are the shortest words, pumped prefixes both whole and cut short, and `known_mistakes`.
+        """
         self._examiner, self._spec, self._max_length, self._rng = examiner, spec, max_length, rng
         task = self._task = spec.task
         self._symbols = range(len(task.language.alphabet))

@@ -39,6 +39,12 @@ def flaw(certificate: Certificate, recurrence: Recurrence, automaton: Automaton)
 
 
 def _flaws(certificate: Certificate, recurrence: Recurrence, automaton: Automaton) -> Iterator[str]:
+    """Yields a phrase for each step of the proof that fails, and nothing if it holds.
+
+    The proof is an induction. From the start, and from every box of hidden states, each string must
+    get right outputs and lead into the boxes within `certificate.depth` symbols.
+    """
+
     def follow(states: np.ndarray, hidden: Ranges, depth: int) -> Iterator[str]:
         """Reads each symbol from each set, and goes on from those that are not yet in boxes."""
         sources, symbols = np.nonzero(automaton.arcs[states] != UNASKED)

@@ -116,6 +116,7 @@ class _Search:
         self._found = Counted(-1, 0, [], [])
 
     def run(self, max_length: int) -> Counted:
+        """Judges the empty string and then each length, up to `max_length` or the budget's end."""
         layer, task, found = self._layer, self._task, self._found
         nodes = _Level(np.zeros((layer.kinds, 1), np.float32), np.zeros(1, int), np.ones((3, 1)))
         grades = np.array([RIGHT])

@@ -104,6 +104,7 @@ class Explorer:
     """
 
     def __init__(self, recurrence: Recurrence, automaton: Automaton, max_length: int) -> None:
+        """Prepares the tables that the walks read, and begins with the start as the only point."""
         self._recurrence, self._max_length = recurrence, max_length
         self._rng = np.random.default_rng(0)
         arcs, symbols = automaton.arcs, automaton.arcs.shape[1]

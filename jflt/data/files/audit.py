@@ -20,7 +20,7 @@ from jflt.tasks.catalogue import TASKS
 from jflt.tasks.state import StateTracking
 from jflt.tasks.transduce import Transduce
 
-_EXAMPLES = 3  # So many faults of each kind are shown from each split.
+_EXAMPLES = 3  # This many faults of each kind are shown from each split.
 
 
 def audit(

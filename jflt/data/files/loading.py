@@ -73,6 +73,7 @@ def decide(request: Request) -> Decision:
 
 
 def _decide(corpus: Corpus, request: Request) -> Decision:
+    """Settles the language, the task and the `DataSpec` of a run on files that have been read."""
     task, lang, targets = _task_of(corpus, request), request.language, None
     if lang is None or _files_prevail(request.labels, corpus, lang):
         lang = _language_of_labels(corpus, request, task)

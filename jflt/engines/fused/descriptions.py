@@ -229,6 +229,10 @@ def _describe_recurrent(model: Recurrent) -> Description:
 
 
 def _describe_transformer(model: Any, shape: tuple[int, ...], rngs: dict | None) -> Description:
+    """Describes a Transformer to the kernel.
+
+    `shape` is that of the batch's tokens, and `rngs` has the keys for any random positions.
+    """
     scheme, fixed_table = _SCHEMES[model.scheme.module]
     options, is_shaw = _options(model), scheme == "shaw"
     has_random_offsets = bool(rngs and options.get("max_offset"))

@@ -62,6 +62,8 @@ class Graph:
 
 
 class _Token(NamedTuple):
+    """One token of a Graphviz file, with its line for messages."""
+
     kind: str  # It is "name", "end", or else the mark or the keyword itself.
     text: str
     line: int

@@ -16,7 +16,7 @@ from jflt.languages.automata import tables
 from jflt.languages.machine import checked_alphabet
 
 MAX_FILE_STATES = 100_000
-_MAX_WORK = 5_000_000  # So many arcs may be followed during the subset construction.
+_MAX_WORK = 5_000_000  # This many arcs may be followed during the subset construction.
 _EPSILONS = ("<eps>", "<epsilon>", "@0@", "@_epsilon_symbol_@", "ε")
 _LIKE_EPSILON = ("ε", "ϵ", "λ", "eps", "epsilon")
 

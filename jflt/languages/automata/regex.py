@@ -18,7 +18,7 @@ from jflt.languages.machine import MAX_SYMBOLS, checked_alphabet
 
 _MAX_POSITIONS = 2_000  # This counts the pattern with its counted repeats written out.
 _MAX_NODES = 50_000
-_MAX_WORK = 5_000_000  # So many positions may be visited while the states are found.
+_MAX_WORK = 5_000_000  # This many positions may be visited while the states are found.
 _ATOMS = ("LITERAL", "NOT_LITERAL", "ANY", "IN")
 _CATEGORIES = {"DIGIT": r"\d", "SPACE": r"\s", "WORD": r"\w"}
 # What a message calls each kind of node that cannot become an automaton.

@@ -41,7 +41,7 @@ class Table:
 
 
 def most_states(symbols: int) -> int:
-    """Returns the most states that a table over so many symbols may have, besides a dead one."""
+    """Returns the most states that a table over this many symbols may have, besides a dead one."""
     return min(MAX_STATES, _MAX_ARCS // symbols)
 
 

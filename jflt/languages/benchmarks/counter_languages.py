@@ -19,7 +19,7 @@ _OPERATORS = "~+<*-" + string.ascii_lowercase
 MAX_BRACKET_TYPES = len(BRACKETS) // 2
 MAX_ARITY = len(_OPERATORS)
 _LONGEST_COUNTED_SHUFFLE = 2_000  # The work grows faster than the cube of the length.
-_ENOUGH_PAIRS = 100  # So many pairs give more members than any sample can hold.
+_ENOUGH_PAIRS = 100  # This many pairs give more members than any sample can hold.
 
 
 class ShuffleDyck(Machine, Census):

@@ -22,7 +22,7 @@ _MAX_RULES = 200_000
 _MAX_STATELESS_COUNTERS = 10  # A construction has a hidden unit for each pattern of zeros.
 _MAX_STATELESS_UPDATE = 100
 
-_CHECKED_STATES = 200  # So many states are checked for a way on to a member.
+_CHECKED_STATES = 200  # This many states are checked for a way on to a member.
 _COMPLETION_STATES = 20_000  # This bounds the search from each of them.
 _FINGERPRINTED_STATES = 3_000
 
@@ -68,6 +68,11 @@ class CounterMachine(Machine):
         states, numbers = [start], {start: 0}
 
         def rule(state: Hashable, symbol: str, is_zero: tuple[bool, ...]) -> list | None:
+            """Calls `step` once and checks its move. A state that is new joins `states`.
+
+            It returns the number of the next state and the counters' updates, or None if there is
+            no move.
+            """
             move = step(state, symbol, is_zero)
             if move is None:
                 return None

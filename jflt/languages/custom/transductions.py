@@ -28,7 +28,7 @@ from jflt.languages.transduction import Rule, Transduction, definition_of, store
 _Alphabet = str | Iterable[str] | Iterable[int]
 _Sample = Callable[[Random, int, int], Iterable[Any] | None]
 
-# A window is taken to be empty after so many proposals in a row have missed it. The second limit
+# A window is taken to be empty after this many proposals in a row have missed it. The second limit
 # holds once a proposal has hit the window, and so has shown that it is not empty.
 _MAX_MISSES = 1_000
 _MAX_LATER_MISSES = 100_000

@@ -22,6 +22,8 @@ _ROUNDS = 64  # Each round of an iteration doubles the length of chains, or halv
 
 
 class _Rule(NamedTuple):
+    """A weighted rule `left` -> `right`, whose symbols are given by their numbers."""
+
     left: int
     right: tuple[int, ...]  # It has at most two symbols.
     weight: float

@@ -30,7 +30,7 @@ _Item = tuple[int, int]  # A rule's number, and how many of its symbols were rea
 _Edge = tuple[int, "Stacks"]  # A frame's number, and what lies under it.
 _Outcome = tuple[tuple[int, ...], bool]  # The frames that go on, and whether the goal may end.
 
-_REMEMBERED_EDGES = 100_000  # The cache of steps is emptied when its states have so many edges.
+_REMEMBERED_EDGES = 100_000  # The cache of steps is emptied when its states have this many edges.
 
 # The unit of work is the copying of one edge.
 _WORK_OF_A_STEP = 100
@@ -64,6 +64,7 @@ class Parser(Foreseeing):
     """
 
     def __init__(self, grammar: Grammar) -> None:
+        """Indexes the rules by the symbols that can begin them, and builds the start state."""
         self.alphabet, self.work = grammar.alphabet, 0
         self._nullable = grammar.nullable
         # No name is empty, and no symbol is END: this rule ends every stack with a frame for END.

@@ -30,8 +30,8 @@ from jflt.languages.sampling.samplers import (
 # The limits on parsing one split, and one string. The parser does about 10**7 of work a second.
 _MAX_WORK = 10**10
 _MAX_WORK_OF_ONE = 10**7
-_TRIALS = 3  # So many strings are parsed to estimate the work.
-_TRIES = 12  # After so many repeats in a row, the members of a length are listed.
+_TRIALS = 3  # This many strings are parsed to estimate the work.
+_TRIES = 12  # After this many repeats in a row, the members of a length are listed.
 
 
 class GrammarMachine(Parser, SelfSampling):

@@ -26,7 +26,7 @@ _MOST_CACHED_PAIRS = LONG // 2
 
 
 def sample_brackets(types: int, rng: Random, lo: int, hi: int) -> Word | None:
-    """Proposes well-nested brackets of so many types. Symbol 2i opens type i; 2i + 1 closes it."""
+    """Proposes well-nested brackets of `types` types. Symbol 2i opens type i; 2i + 1 closes it."""
     if (lo + 1) // 2 > hi // 2:
         return None
     return expand(types, rng, draw_pairs(rng, lo, hi), hi)
@@ -39,7 +39,7 @@ def draw_pairs(rng: Random, lo: int, hi: int) -> int:
 
 
 def expand(types: int, rng: Random, pairs: int, hi: int) -> Word:
-    """Expands S, given that it yields so many pairs in a window that ends at `hi`."""
+    """Expands S, given that it yields `pairs` pairs in a window that ends at `hi`."""
     most = hi // 2
     word: list[int] = []
     # A stack of what is still to be written: closing brackets, and each S as its room and size.
@@ -54,7 +54,7 @@ def expand(types: int, rng: Random, pairs: int, hi: int) -> Word:
             continue
         weights = _rule_weights if pairs <= _MOST_CACHED_PAIRS else _rule_weights.__wrapped__
         left = _pick(rng, weights(most, min(room, len(_sizes(most)) - 1), pairs))
-        if left:  # The rule is SS, with so many pairs on the left.
+        if left:  # The rule is SS, with `left` pairs on the left.
             pending += [(room, pairs - left), (room, left)]
         else:
             opening = 2 * rng.randrange(types)

@@ -21,7 +21,7 @@ LONG = 5_000
 # This bounds states * length ** 2, as a table has states * length counts of about `length` bits.
 _MAX_TABLE_BITS = 2 * 10**10
 _MAX_STATES = 100_000
-_MAX_ADDED_BITS = 4 * 10**11  # Adding so many bits to fill the table takes some seconds.
+_MAX_ADDED_BITS = 4 * 10**11  # Adding this many bits to fill the table takes some seconds.
 
 _ADVICE = (
     "Ask for shorter strings, or for the paper's sampler if the language has one. Give a machine "

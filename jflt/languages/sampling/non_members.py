@@ -14,10 +14,10 @@ from jflt.languages.language import Language
 from jflt.languages.machine import Dfa, Word
 from jflt.languages.sampling.census import Census, take_census
 
-_TRIES = 12  # So many candidates are tried at each length.
+_TRIES = 12  # This many candidates are tried at each length.
 # Nearby lengths serve where a member's length has no non-members, as in `aa-star`.
 _SHIFTS = (0, 1, -1, 2, -2)
-_MAX_MISSES = 100  # The search ends after so many members in a row found no partner.
+_MAX_MISSES = 100  # The search ends after this many members in a row found no partner.
 
 
 class TooFewNonMembersError(UsageError):

@@ -17,7 +17,7 @@ from jflt.languages.sampling.census import LONG
 Proposal = Callable[[Random, int, int], Sequence[int] | None]
 
 _SIZES_TRIED = 500
-# A narrow window is missed as often as a longer one, so `reset` treats it as long sooner.
+# Most draws miss a window that is long or narrow, so `reset` then draws the sizes first.
 _NARROW = 20
 _LONG_IF_NARROW = 1_000
 _RESET_SYMBOL = 2
@@ -120,7 +120,9 @@ def budget(depth: int, rng: Random, lo: int, hi: int) -> list[int] | None:
     """
 
     def shrink(size: int) -> int:
-        if depth <= 8:  # Such a depth is nearer to the paper's `d-4` than to its `d-12`.
+        # The paper used two rules: a uniform budget up to `d-4`, and a normal one for `d-12`. Any
+        # other depth takes the rule of the nearer of the two.
+        if depth <= 8:
             return rng.randint(0, max(size - 1, 0))
         return int(rng.gauss(0.75 * size, 0.075 * size))
 
@@ -131,7 +133,7 @@ def budget(depth: int, rng: Random, lo: int, hi: int) -> list[int] | None:
         end = len(word) + size
         while len(word) < end:
             word.append(0)
-            if end + level > hi:
+            if end + level > hi:  # `level` counts the closing b's that outer levels still owe.
                 return False
             if level + 1 < depth and not fill(level + 1, shrink(size)):
                 return False
@@ -176,11 +178,11 @@ def flip_flop(ignores: float, rng: Random, lo: int, hi: int) -> list[int] | None
     for instruction in (write, *between, read):
         bit = stored if instruction == read else rng.getrandbits(1)
         stored = bit if instruction == write else stored
-        word += [instruction, zero + bit]
+        word += [instruction, zero + bit]  # The symbol for 1 follows the symbol for 0.
     return word
 
 
-# Liu et al. train on the first share of ignores, and test on the other two.
+# Liu et al. train with 80% ignores, and test with 98% and with 10%.
 FLIP_FLOP_SAMPLERS: dict[str, Proposal] = {
     f"ignore-{percent}": functools.partial(flip_flop, percent / 100) for percent in (80, 98, 10)
 }

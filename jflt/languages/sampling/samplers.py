@@ -19,12 +19,12 @@ from jflt.languages.machine import Machine, Word
 from jflt.languages.sampling.census import LONG, Census, TooManyStatesError, take_census
 from jflt.languages.sampling.proposals import Proposal
 
-# So that sampling always ends, a proposal is given up after so many repeats, or so many misses,
+# So that sampling always ends, a proposal is given up after this many repeats, or this many misses,
 # without a new word. A miss is a word outside the window or the language.
 MAX_REPEATS = 1_000
 _MAX_MISSES = 50_000
-# So many misses would take minutes for long strings. There, a proposal is also given up once it has
-# spent more than this many symbols, on average, for each word that was kept.
+# That many misses would take minutes for long strings. There, a proposal is also given up once it
+# has spent more than this many symbols, on average, for each word that was kept.
 _SYMBOLS_FOR_EACH = 5_000_000
 
 
@@ -64,7 +64,7 @@ class Sampler(abc.ABC):
     window: Window
 
     def require(self, count: int) -> None:  # noqa: B027 (most samplers have no such limit)
-        """Raises `UsageError`, before drawing, if so many words would take too long to label."""
+        """Raises `UsageError`, before drawing, if this many words would take too long to label."""
 
     @abc.abstractmethod
     def independent(self, count: int, rng: Random) -> list[Word]:

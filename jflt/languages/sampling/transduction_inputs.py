@@ -25,7 +25,7 @@ InputsOfLength = Callable[[np.random.RandomState, int, int], list[Word]]
 # (generator, lengths) -> an input of each length, laid end to end in one uint8 vector.
 InputsOfLengths = Callable[[np.random.RandomState, np.ndarray], np.ndarray]
 
-_MAX_REPEATS = 2_000  # After so many draws in a row with nothing new, a window is exhausted.
+_MAX_REPEATS = 2_000  # After this many draws in a row with nothing new, a window is exhausted.
 
 
 @dataclasses.dataclass(frozen=True)

@@ -4,8 +4,8 @@ TED attends over the *turns* of a dialogue, and picks the *action* whose embeddi
 to that of the current turn. Here a turn is a group of consecutive symbols, and an action is a
 position's target.
 
-Tasks ask for an output after every symbol. So each position stands for its turn as far as that has
-come, and sees the finished turns before it. At a turn's last symbol, this is TED.
+Tasks ask for an output after every symbol. So each position represents the part of its turn read so
+far, and sees the finished turns before it. At a turn's last symbol, this is TED.
 """
 
 import math
@@ -28,7 +28,7 @@ from jflt.tasks.objectives import Objective, Softmax
 from jflt.tasks.task import Batch
 
 _FARTHEST = 5  # Turns that lie further apart than this look alike.
-_EMBEDDING = 20  # Turns and actions are compared in so many dimensions.
+_EMBEDDING = 20  # Turns and actions are compared in this many dimensions.
 
 
 class TurnAttention(Attention):
@@ -59,6 +59,10 @@ class TurnAttention(Attention):
         return Attended(mixed, values.reshape(x.shape), lambda: rule.weights(queries, keys, 0))
 
     def position_products(self, size: int, time: int) -> Products:
+        """Returns attention's two products, with a trained vector for each distance in turns.
+
+        `size` is the width of a head, and `time` is the number of keys.
+        """
         for_keys, for_values = (
             self.param(name, glorot(), (_FARTHEST + 1, size), size)
             for name in ("key_distances", "value_distances")
@@ -99,7 +103,7 @@ class Dialogue(Transformer):
         turn: The number of symbols in a turn.
         bos: Whether rows begin with a start symbol, which is a turn by itself.
         negatives: The number of other turns of the batch that are drawn as negative examples.
-        scale_loss: Whether the loss of a position that is already easy is scaled down.
+        scale_loss: Whether the loss is scaled down at easy positions, and up at hard ones.
     """
 
     turn: int
@@ -114,6 +118,8 @@ class Dialogue(Transformer):
         states = nn.relu(self._states(tokens, lengths, train))
         turns = Dense(_EMBEDDING, self.preset.ffn, name="turn")(states)
         actions = self.param("actions", glorot(), (_EMBEDDING, self.columns), _EMBEDDING)
+        # The loss needs the embeddings too. Flax's `sow` puts them into the collection FOR_LOSS,
+        # which `training_losses` receives as `sown`.
         self.sow(FOR_LOSS, "embedded", (turns, actions))
         return jnp.moveaxis(project(actions, turns), 0, -1)
 
@@ -125,7 +131,8 @@ class Dialogue(Transformer):
         width, (batch, time) = self.d_model, tokens.shape
         table = self.param("embed", self.preset.embed, (self.turn, self.vocabulary, width), width)
         before = -int(self.bos) % self.turn  # This much padding lets the start symbol end a turn.
-        padding = (0, 0), (0, 0), (before, -(before + time) % self.turn)
+        after = -(before + time) % self.turn  # This much completes the last turn.
+        padding = (0, 0), (0, 0), (before, after)  # Of [vocabulary, batch, time], only time grows.
         symbols = jnp.pad(one_hot(tokens, self.vocabulary), padding)
         by_turn = symbols.reshape(self.vocabulary, batch, -1, self.turn)
         x = jnp.cumsum(jnp.einsum("pvd,vbtp->dbtp", table, by_turn, precision=EXACT), axis=-1)
@@ -138,17 +145,29 @@ class Dialogue(Transformer):
         """Returns the cross-entropy of the right pair of turn and action among the wrong pairs.
 
         The wrong pairs are this turn with every other action, and those of `_drawn_negatives`.
+
+        Args:
+            objective: The task's loss. With a softmax an action is one column, and otherwise it is
+                any set of columns.
+            logits: Each turn's similarity to each column, as [batch, time, columns].
+            batch: The batch, with its targets.
+            sown: The embeddings of the turns and the columns, which `__call__` has stored.
+            key: The random key with which the negative examples are drawn.
         """
         if isinstance(objective, Softmax):
             wanted = jax.nn.one_hot(batch.targets[..., 0], self.columns)
             total = nn.logsumexp(logits, axis=-1)
         else:
+            # A set's similarity is the sum of its columns' logits. So the log-sum-exp over all
+            # subsets of the columns is log prod(1 + exp(logit)), which is the sum of softplus.
             wanted, total = batch.targets.astype(np.float32), nn.softplus(logits).sum(axis=-1)
         if self.negatives:
             ((turns, actions),) = sown["embedded"]
             total = jnp.logaddexp(total, self._drawn_negatives(turns, actions, wanted, batch, key))
         losses = total - (wanted * logits).sum(axis=-1)
         if self.scale_loss:
+            # Rasa's code for TED scales by ((1 - p) / 0.5) ** 4, where p is the right pair's
+            # probability. That is below 1 if p > 0.5, and rises to 16 for the hardest positions.
             losses *= jax.lax.stop_gradient((2 * (1 - jnp.exp(-losses))) ** 4)
         return losses
 

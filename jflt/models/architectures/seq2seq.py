@@ -164,6 +164,7 @@ class _AttendingLayer(nn.Module):
 
     @nn.compact
     def __call__(self, x: Features) -> tuple[Features, Features]:
+        """Maps the embedded tokens, as [width, batch, time], to the states and the contexts."""
         source, width = self.source, len(x)
         kernel, driven = _gru_weights(self, width, x)
         for_context, for_query, for_score = (

@@ -36,6 +36,10 @@ class TwoStreamAttention(BidirectionalAttention):
     ranks: Int[Array, "batch time"]
 
     def attend(self, x: Features, lengths: Int[Array, " batch"]) -> Attended:
+        """Attends from each stream to the content stream, as far as the ranks allow.
+
+        The values and weights that it returns for analysis are those of the content stream.
+        """
         content = jnp.split(x, 2, axis=-1)[0]
         queries, keys, values = self.queries_keys_values(x, content)
         products = self.position_products(queries.shape[1], content.shape[-1])

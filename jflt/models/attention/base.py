@@ -70,9 +70,7 @@ class Mixer(nn.Module):
 
     design: Design
     causal: ClassVar[bool] = True
-    uses_cache: ClassVar[bool] = (
-        False  # It keeps its past through `caching`, so it can decode by steps.
-    )
+    uses_cache: ClassVar[bool] = False
 
     def __call__(self, x: Features, lengths: Int[Array, " batch"]) -> Features:
         """Maps [d_model, batch, time] to the same shape. Each row is padding from its length on."""

@@ -70,6 +70,10 @@ class SegmentAttention(Attention):
         return jnp.maximum(queries - queries % self.segment - self.memory, 0), queries + 1
 
     def attend(self, x: Features, lengths: Int[Array, " batch"]) -> Attended:
+        """Makes a row of each segment and its memory, attends there, and joins the rows again.
+
+        When the model decodes by steps, it attends to a window of the cached past instead.
+        """
         if caching.current_step(self):
             return self.attend_within(x, x, self._window)
         width, batch, time = x.shape

@@ -31,7 +31,7 @@ from jflt.tasks.rows import Visibility
 
 _WIDEST = 512  # The first checks go up to this many tokens, and `check_length` goes further.
 _ROWS = 6  # the number of rows in a trial batch
-_DRAWS = 4  # The conventions are tried on so many sets of random weights.
+_DRAWS = 4  # The conventions are tried on this many sets of random weights.
 _TOLERANCE = 1e-4  # of the largest logit
 # The programs here run a few times each, and unoptimised ones compile several times faster.
 _UNOPTIMISED = {"xla_backend_optimization_level": 0}

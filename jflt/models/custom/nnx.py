@@ -29,6 +29,10 @@ class NnxAdapter(Adapter):
     """Runs a subclass of `flax.nnx.Module`."""
 
     def _run(self, tokens: Array, lengths: Array, train: bool) -> Array:
+        """Builds the NNX module, loads the member's weights and state into it, and calls it.
+
+        If Flax is initialising, the module's fresh weights and state become the member's.
+        """
         if self.is_initializing():
             inner = self._built(self.make_rng("params"))
         else:

@@ -249,6 +249,11 @@ class TorchAdapter(Adapter):
     calls_pytorch: ClassVar[bool] = True
 
     def _run(self, tokens: Array, lengths: Array, train: bool) -> Array:
+        """Returns the logits, which PyTorch computes in a callback on the host.
+
+        JAX cannot differentiate a callback, so a second one runs PyTorch's backward pass. If Flax
+        is initialising, the module's fresh weights and state become the member's.
+        """
         host = _host_of(self.clone(parent=None))
         flat_shape = jax.ShapeDtypeStruct((host.layout.size,), np.float32)
         if self.is_initializing():

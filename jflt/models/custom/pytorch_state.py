@@ -229,6 +229,7 @@ class _Findings:
         trials: Sequence[Trial],
         run: Callable[[torch.nn.Module, Trial], Any],
     ) -> None:
+        """Compares `other` with `built`, and then with itself before and after each trial."""
         self.written: set[str] = set()
         self._in_training: set[str] = set()
         self._not_storable: set[str] = set()  # Their shape changes, or they carry a gradient.

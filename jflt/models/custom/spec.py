@@ -162,6 +162,11 @@ class CustomModel(ModelSpec):
         return dataclasses.replace(self, module=found) if is_same else self
 
     def build(self, shape: Shape, bound: BoundModel) -> "Adapter":
+        """Wraps the custom module in the adapter for its framework, with its arguments filled in.
+
+        Raises:
+            UsageError: The module's code was not given, or `max_length` is too short for the bins.
+        """
         if self.module is None:
             raise UsageError(
                 f"the model {self.name} is code, which a run folder never runs; name it with "

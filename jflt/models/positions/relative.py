@@ -51,6 +51,11 @@ class Relative(Scheme):
 
     @nn.compact
     def in_attention(self, heads: int, size: int, time: int, causal: bool) -> Products:
+        """Returns the products whose score is the formula above, for rows of `time` positions.
+
+        The term of each query and distance is computed once, and then shifted into line with the
+        keys, so that no vector is kept for each pair of positions.
+        """
         width, init = heads * size, normal(0.02)
         u = self.param("u", init, (heads, size), width)
         v = self.param("v", init, (heads, size), width)

@@ -87,6 +87,7 @@ class Header:
 
     @classmethod
     def from_document(cls, document: Record) -> "Header":
+        """Rebuilds a header from its stored JSON, in any format, without running custom code."""
         definitions: dict[str, Any] = {}
         if document["language"]:
             definitions["lang"] = from_stored(document["language"])

@@ -13,13 +13,15 @@ from jflt.data.files.plain.cells import Cells
 from jflt.data.files.plain.rows import Row, Table
 from jflt.data.files.reading import IGNORED, PAIR_NAMES, TARGET_ROLES, USUAL_NAMES, Reading
 
-_TITLE_ROWS = 10  # Titles and a header are looked for in so many rows.
+_TITLE_ROWS = 10  # Titles and a header are looked for in this many rows.
 _LETTERS = ("y", "n")  # These are labels, and also the names of columns.
 
 
 class _Layout(NamedTuple):
+    """What each column of a file holds, and at which row its data begins."""
+
     roles: list[str]  # There is one for each column.
-    start: int = 0  # So many rows are titles or the header.
+    start: int = 0  # This many rows are titles or the header.
     header: list[str] | None = None
 
 

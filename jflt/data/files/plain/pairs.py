@@ -16,8 +16,8 @@ from jflt.data.files.reading import CLASS_NAMES, Reading
 from jflt.languages.machine import MAX_SYMBOLS
 
 _CLASSES = "classes"
-_RARE = 50  # Among labels of membership, up to one other in so many is taken for a slip.
-_ENOUGH = 50  # So many rows, most of which differ, do not hold classes.
+_RARE = 50  # Among labels of membership, up to one other in this many is taken for a slip.
+_ENOUGH = 50  # With this many rows, a column whose cells mostly differ does not hold classes.
 
 
 def has_answers(tables: list[Table], reading: Reading, by_position: bool) -> bool:

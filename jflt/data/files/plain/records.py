@@ -20,6 +20,11 @@ _Values = list[tuple[int, Any]]
 
 
 def read_records(path: Path, lines: list[str], reading: Reading) -> Table:
+    """Turns the lines of a JSON or JSON Lines file into a table, with one row for each record.
+
+    Raises:
+        UsageError: A record has no string, or only some of the records have targets.
+    """
     values, unit = _values(path, lines)
     if not reading.columns and reading.wants_answers and _may_be_pairs(values, reading):
         reading = dataclasses.replace(reading, columns="string,answer")

@@ -8,6 +8,8 @@ Cell = str | list[str]  # It is text, or tokens that the file itself has listed.
 
 
 class Row(NamedTuple):
+    """One example of a file, with its place there for messages, and its split if it names one."""
+
     line: int
     string: Cell
     answer: Cell | None = None  # It is a label, an answer, or the targets of all positions.

@@ -145,6 +145,8 @@ def _bits(number: int, width: int) -> Iterator[int]:
 
 
 class Addition(Equation):
+    """The equations x + y = z."""
+
     alphabet = ("0", "1", "+", "=")
     shares = (1, 1, 1)
 
@@ -156,6 +158,8 @@ class Addition(Equation):
 
 
 class Multiplication(Equation):
+    """The equations x * y = z."""
+
     alphabet = ("0", "1", "\N{MULTIPLICATION SIGN}", "=")
     shares = (1, 1, 2)
 
@@ -167,6 +171,8 @@ class Multiplication(Equation):
 
 
 class SquareRoot(Equation):
+    """The equations x = z, which say that z is the square root of x, rounded down."""
+
     alphabet = ("0", "1", "=")
     shares = (2, 1)
 

@@ -17,6 +17,8 @@ _PUSH, _POP, _MARK = 2, 3, 4  # Symbols 0 and 1 are the bits.
 
 
 class _Phase(enum.Enum):
+    """The part of a string that the machine is in."""
+
     FILLING = enum.auto()  # The first stack is being read.
     OPERATING = enum.auto()  # An operation or `#` comes next.
     PUSHING = enum.auto()  # The bit of a PUSH comes next.

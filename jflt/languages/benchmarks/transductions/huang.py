@@ -25,7 +25,7 @@ from jflt.languages.transduction import NoAnswerError, Rule, Transduction
 
 _LETTERS = string.ascii_lowercase
 _TOKENS = tuple(map(str, range(150)))
-_PERIOD = 3  # So many strings are interleaved.
+_PERIOD = 3  # This many strings are interleaved.
 
 
 def _commoner_bit(word: Word) -> Word:
