@@ -57,8 +57,8 @@ def test_a_check_can_fail(without, verdict):
 
 
 def test_validation_alone_decides_which_runs_go_on_longer():
-    def run(*members):
-        return {"members": list(members)}
+    def run(*trained):
+        return {"members": list(trained)}
 
     results = {
         design.Key("parity", "sin"): run(member([1, 1, 1], 0.8)),
@@ -113,10 +113,10 @@ def test_the_search_refines_its_best_and_confirms_on_fresh_seeds_and_data(tmp_pa
 
 @pytest.mark.parametrize(("best", "failing"), [(0.9, "LSTM fails"), (0.89, "LSTM solves")])
 def test_a_known_result_can_fail(best, failing):
-    members = [member([1, 1, 1]) | {"tokens": [1, 1, score]} for score in (0.5, best)]
+    trained = [member([1, 1, 1]) | {"tokens": [1, 1, score]} for score in (0.5, best)]
     keys = (known.Key(f"chomsky-{name}", "lstm") for name in ("even-pairs", "reverse-string"))
     page = known_report.page(
-        {key: {"params": 1, "cpu_seconds": 1, "members": members} for key in keys}
+        {key: {"params": 1, "cpu_seconds": 1, "members": trained} for key in keys}
     )
     (line,) = (line for line in page.splitlines() if "| not confirmed" in line)
     assert failing in line and page.count("| confirmed") == 1
