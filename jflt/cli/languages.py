@@ -29,14 +29,15 @@ from jflt.sweeps.records import as_flag
 from jflt.tasks.next_symbols import NextSymbols
 from jflt.tasks.task import TaskSettings
 
-_COUNT = 3  # `sample` prints so many strings by default.
+_COUNT = 3  # `sample` prints this many strings by default.
 _EMPTY = "(the empty string)"
-_ARCS_SHOWN = 60  # `describe` lists an automaton only up to so many transitions.
+_ARCS_SHOWN = 60  # `describe` lists an automaton only up to this many transitions.
 # `sample` takes these flags only with `--out`.
 _FOR_FILES = ("task", "targets", "test_size", "bins")
 
 
 def _languages(flags: Flags) -> None:
+    """Runs `jflt languages`, which lists the catalogue with each entry's default settings."""
     records: list[dict[str, Any]] = []
     for name, lang in CATALOGUE.items():
         settings = resolve(Config(name)).settings
@@ -70,18 +71,18 @@ def _languages(flags: Flags) -> None:
     print()
     headings = ("token task", "targets", "bins", "--lang_args, with their defaults")
     output.print_table(headings, map(_token_task_row, token_tasks), left=4)
-    # Each family is shown with a letter for every number in its name.
+    # Each family is shown with a letter for every number in its name, as in dyck-k-n.
     families = (stem + "-k" * (numbers - 1) + "-n" for stem, numbers in FAMILIES)
     print(f"\nTraining lengths are those of the first bin. Families: {', '.join(families)}.")
 
 
-def _transduction_record(task: Transduction) -> dict[str, Any]:
-    defaults = task.defaults
+def _transduction_record(lang: Transduction) -> dict[str, Any]:
+    defaults = lang.defaults
     return {
-        "name": task.name,
-        "description": task.description,
-        "alphabet": task.alphabet,
-        **task.facts,
+        "name": lang.name,
+        "description": lang.description,
+        "alphabet": lang.alphabet,
+        **lang.facts,
         "train_lengths": defaults.train_lengths,
         "bins": defaults.bins_for(defaults.train_lengths),
         "train_size": defaults.train_size,
@@ -179,23 +180,23 @@ def _print_examples(flags: Flags, task: TokenTask) -> None:
         print("targets", *(f"{target:>{width}}" for target in marked), end="\n\n")
 
 
-def _print_answers(flags: Flags, spec: Transduction, strings: list[Any]) -> None:
-    words = list(map(spec.encode, strings))
-    answers, steps = spec.answers(words), spec.scratchpad_format
-    scratchpads = spec.scratchpads(words) if steps else []
+def _print_answers(flags: Flags, lang: Transduction, strings: list[Any]) -> None:
+    words = list(map(lang.encode, strings))
+    answers, steps = lang.answers(words), lang.scratchpad_format
+    scratchpads = lang.scratchpads(words) if steps else []
     if flags.switch("json"):
-        pairs = zip(strings, map(spec.decode_answer, answers), strict=True)
+        pairs = zip(strings, map(lang.decode_answer, answers), strict=True)
         samples = [{"string": string, "answer": answer} for string, answer in pairs]
         if steps:
             for sample, scratchpad in zip(samples, scratchpads, strict=True):
                 sample["scratchpad"] = steps.decode(scratchpad)
-        output.print_json({"lang": spec.name, "samples": samples})
+        output.print_json({"lang": lang.name, "samples": samples})
         return
     for index, word in enumerate(words):
-        written = spec.answer_text(answers[index]) or _EMPTY
+        written = lang.answer_text(answers[index]) or _EMPTY
         if steps:
             written = f"{steps.text(scratchpads[index]) or _EMPTY}  {END_OF_SCRATCHPAD}  {written}"
-        print(f"{spec.text(word) or _EMPTY}  ->  {written}")
+        print(f"{lang.text(word) or _EMPTY}  ->  {written}")
 
 
 def _print_next_symbols(flags: Flags, lang: Language, strings: list[Any]) -> None:
@@ -239,7 +240,7 @@ def _print_facts(found: dict[str, Any]) -> None:
         facts["output_alphabet"] = " ".join(found["output_alphabet"])
     if "parameters" in facts:  # A token task's alphabet is only the numbers of its `vocabulary`.
         facts |= {"alphabet": None, "parameters": as_flag(found["parameters"]) or None}
-    if facts.keys() & {"output_alphabet", "parameters"}:  # What is not computed does not apply.
+    if facts.keys() & {"output_alphabet", "parameters"}:  # Here None means "does not apply".
         facts = {key: value for key, value in facts.items() if value is not None}
     if "scratchpad_alphabet" in facts:
         facts["scratchpad_alphabet"] = " ".join(found["scratchpad_alphabet"])
@@ -272,7 +273,7 @@ SAMPLE = Command(
     {
         **setting_options("lang", "alphabet", "lang_args", "sampler"),
         "count": Option("how many strings; with --out, the training size by default", _COUNT),
-        "lengths": Option("such as 2-10 (the training window)"),
+        "lengths": Option("such as 2-10 (by default, the training window)"),
         "seed": Option("fixes the strings", 0),
         "out": Option("write a file of strings, or a folder of splits"),
         "format": Option(f"with --out: {', '.join(FORMATS)}"),

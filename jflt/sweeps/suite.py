@@ -53,7 +53,7 @@ _KEYS = (
 )
 _PUBLISHED_KEYS = {"lang", "model", "lengths", "percent"}
 _OPTIONAL_PUBLISHED_KEYS = {"beside", "note"}
-_OVER_BUDGET = 1.5  # A model may have up to so many times the parameters that a task allows.
+_OVER_BUDGET = 1.5  # A model may have up to this many times the parameters that a task allows.
 _STORED_FIELDS = ("name", "version", "size", "classes", "score", "rule", "published")
 _EARLIER = FOLDER / "earlier"  # It has the replaced versions of the suites, as NAME-VERSION.toml.
 _SUITE_FILE = "suite.json"
@@ -215,6 +215,11 @@ def as_begun_in(folder: Path, suite: Suite) -> Suite:
 
 
 def _suite(path: Path, content: Record, size: str | None) -> Suite:
+    """Checks the parsed content of a suite's file, and builds the suite.
+
+    The settings of `size` override the shared ones. Without a size, the first of `SIZES` that the
+    file has is taken.
+    """
     content = {choose("key", key, _KEYS): value for key, value in content.items()}
     parsing.integer("format", content.get("format", 1), most=1)
     sizes = [name for name in SIZES if name in content]

@@ -1,3 +1,5 @@
+"""The fused kernel gives the results of XLA, and withstands extreme weights and bad buffers."""
+
 import dataclasses
 import functools
 import os
@@ -48,7 +50,9 @@ def test_a_diverged_member_leaves_nothing_behind(seed):
 @pytest.mark.parametrize("seed", [SOFTMAX, SOFTMAX + 3, SOFTMAX + 11])
 def test_no_result_depends_on_the_number_of_cores(seed):
     model, loss, params, batch = kernel_cases.random_case(seed)
-    many = jax.tree.map(lambda own: np.concatenate([own] * 8), batch)  # These fill several packs.
+    many = jax.tree.map(
+        lambda array: np.concatenate([array] * 8), batch
+    )  # These fill several packs.
     engine = choose_engine("fused", model, loss)
     alone, shared = (
         jax.jit(functools.partial(kernel_cases.everything, dataclasses.replace(engine, cores=n)))

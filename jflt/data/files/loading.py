@@ -75,6 +75,7 @@ def decide(request: Request) -> Decision:
 
 
 def _decide(corpus: Corpus, request: Request) -> Decision:
+    """Settles the language, the task and the `DataSpec` of a run on files that have been read."""
     task, lang, targets = _task_of(corpus, request), request.language, None
     if task is Tokens:
         lang = ignored.token_task_of(corpus, Path(request.path).absolute().name, lang)
