@@ -24,6 +24,7 @@ from jflt.cli.output import NOT_FINITE_LEGEND, rules_note, split_notes
 from jflt.data.splits import in_order_of_length
 from jflt.runs.config import SETTINGS, Config
 from jflt.runs.experiment import Experiment, resolve
+from jflt.sweeps.scores import BENCHMARK_SCORES
 from jflt.training.ensemble import work_left
 from jflt.training.member import Member
 from jflt.training.selection import Selection
@@ -106,6 +107,12 @@ def _print_result(
     output.print_table(("to compare with", *bin_headings), _baselines(bins, experiment, published))
 
     notes = [experiment.task.layout.wording.legend]
+    shown = {row[headings.index("score")] for row in rows}
+    notes += [
+        f"{name}: the percent {score.title}."
+        for name, score in BENCHMARK_SCORES.items()
+        if name in shown
+    ]
     if all_scores:
         notes.append(_ALL_SCORES_LEGEND)
     if any("not finite" in str(cell) for row in rows for cell in row):
@@ -145,6 +152,9 @@ def _scores_of(
         rows["best"] = [percent(member["best"][split["number"]]) for split in bins]
     per_token = experiment.task.layout.wording.positions
     rows[per_token] = [percent(score["token_accuracy"]) for score in selected]
+    for name in BENCHMARK_SCORES:
+        if name in selected[0]:
+            rows[name] = [percent(score[name]) for score in selected]
     for companion in experiment.companions:
         name = str(companion.language)
         rows[name] = [shown_score(_of_head(score, name)) for score in selected]

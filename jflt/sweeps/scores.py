@@ -9,19 +9,26 @@ from typing import NamedTuple
 
 
 class Score(NamedTuple):
-    """How one score is held and shown. Higher is better, and 1 is perfect.
+    """How one score is held and shown. It is at most 1.
 
     Attributes:
         field: Its name in a member's flat record, before the suffix `_binN`.
         title: What captions and figures call it.
         least: The lowest value that it can have, at which a confidence interval is cut.
+        sign: 1 if higher is better, and -1 if lower is.
     """
 
     field: str
     title: str
     least: float = 0.0
+    sign: int = 1
 
 
+# Only some benchmarks have these, which `TokenSource.scores` computes.
+BENCHMARK_SCORES = {
+    "macro_accuracy": Score("macro", "accuracy averaged over the vocabulary"),
+    "total_variation": Score("variation", "total variation distance (lower is better)", sign=-1),
+}
 # A key is what `--score` calls the score, and its name in a run's results.
 SCORES = {
     "accuracy": Score("selected", "exact match"),
@@ -30,5 +37,6 @@ SCORES = {
     "last_accuracy": Score("last", "accuracy at the last position"),
     "scaled_accuracy": Score("scaled", "scaled accuracy", least=-1.0),
     "scaled_last_accuracy": Score("scaled_last", "scaled accuracy at the last position", -1.0),
+    **BENCHMARK_SCORES,
 }
 DEFAULT_SCORE = "accuracy"

@@ -103,6 +103,6 @@ class _SourceScores:
                     labels = labels_of([word])
                     is_scored = labels[:, IS_SCORED] > 0
                     after_start_symbol = probabilities[-len(word) :]
-                    yield ScoredOutputs(after_start_symbol[is_scored], labels[is_scored])
+                    yield ScoredOutputs(after_start_symbol[is_scored], labels[is_scored], len(word))
 
         return self.source.scores(outputs())

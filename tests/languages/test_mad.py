@@ -133,7 +133,7 @@ def test_memorization_has_one_map_in_all_splits():
 def test_accuracy_is_averaged_over_tokens():
     def macro_accuracy(predicted, targets):
         labels = np.stack([targets, np.ones_like(targets)], axis=1)
-        outputs = [ScoredOutputs(np.eye(16)[predicted], labels)]
+        outputs = [ScoredOutputs(np.eye(16)[predicted], labels, len(labels))]
         return TOKEN_TASKS["mad-recall"].scores(outputs)["macro_accuracy"]
 
     assert macro_accuracy([8, 8, 8, 8], [8, 8, 8, 9]) == 1 / 2

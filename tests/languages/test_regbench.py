@@ -126,9 +126,10 @@ def test_a_narrow_window_cuts_examples_and_an_unlikely_one_is_refused():
     ],
 )
 def test_scores_where_the_first_two_symbols_are_allowed(probabilities, accuracy, distance):
-    outputs = ScoredOutputs(np.array([probabilities]), np.array([[0, 1, 0b11]]))
+    outputs = ScoredOutputs(np.array([probabilities]), np.array([[0, 1, 0b11]]), 1)
     scores = jflt.language("regbench", symbols=4).source.scores([outputs])
-    assert scores["token_accuracy"] == accuracy
+    assert scores["token_accuracy"] == scores["per_length_accuracy"] == accuracy
+    assert scores["scaled_accuracy"] == pytest.approx((accuracy - 2 / 5) / (3 / 5))
     assert scores["total_variation"] == pytest.approx(distance, abs=1e-12)
 
 

@@ -149,13 +149,14 @@ class ScoreTable:
             language. Scores within MARGIN of each other are level.
         """
         summary: Record = {"model": model, "ahead": [], "behind": [], "level": []}
+        sign = SCORES[self.score].sign
         for lang in self.langs:
             entries = self.row(lang)
             cells = {name: cell for name, entry in entries.items() if (cell := self.cell(entry))}
             model_cell = cells.pop(model, None)
             if model_cell is None or not cells:
                 continue
-            rival, rival_cell = max(cells.items(), key=lambda item: item[1].mean)
+            rival, rival_cell = max(cells.items(), key=lambda item: sign * item[1].mean)
             lower, higher = sorted([model_cell, rival_cell])
             record = {
                 "lang": lang,
@@ -165,7 +166,7 @@ class ScoreTable:
                 "seeds_overlap": min(higher.samples) <= max(lower.samples),
                 "unequal_steps": _have_unequal_steps([entries[model], entries[rival]]),
             }
-            lead = model_cell.mean - rival_cell.mean
+            lead = sign * (model_cell.mean - rival_cell.mean)
             if lead > MARGIN:
                 summary["ahead"].append(record)
             elif lead < -MARGIN:

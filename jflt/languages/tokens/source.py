@@ -61,10 +61,12 @@ class ScoredOutputs(NamedTuple):
     Attributes:
         probabilities: [positions, outputs]. A position whose logits were not finite has NaN.
         labels: [positions, 2 or more], the rows of `Example.labels` at those positions.
+        length: The example's number of tokens.
     """
 
     probabilities: np.ndarray
     labels: np.ndarray
+    length: int
 
     @property
     def likeliest(self) -> np.ndarray:

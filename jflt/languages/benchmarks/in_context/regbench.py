@@ -132,7 +132,7 @@ class RegBench(TokenSource):
         from the uniform distribution on the allowed symbols. It is 1 if no probability is on them,
         or if the model's output is not finite.
         """
-        rights, distances, chances = [], [], []
+        rights, distances, chances, lengths = [], [], [], []
         for example in outputs:
             is_allowed = example.labels[:, _ALLOWED, None] >> np.arange(self.symbols + 1) & 1
             uniform = is_allowed / is_allowed.sum(axis=1, keepdims=True)
@@ -140,11 +140,15 @@ class RegBench(TokenSource):
             rights.append((likeliest >= 0) & (is_allowed[np.arange(len(uniform)), likeliest] > 0))
             distances.append(np.abs(example.probabilities - uniform).sum(axis=1) / 2)
             chances.append(is_allowed.mean(axis=1))
+            lengths.append(example.length)
         accuracy, chance = np.concatenate(rights).mean(), np.concatenate(chances).mean()
         last_accuracy = np.mean([is_right[-1] for is_right in rights])
         scores = {
             "accuracy": np.mean([is_right.all() for is_right in rights]),
             "token_accuracy": accuracy,
+            "per_length_accuracy": np.average(
+                [is_right.mean() for is_right in rights], weights=1 / np.bincount(lengths)[lengths]
+            ),
             "last_accuracy": last_accuracy,
             "scaled_accuracy": (accuracy - chance) / (1 - chance),
             "scaled_last_accuracy": (last_accuracy - chance) / (1 - chance),
