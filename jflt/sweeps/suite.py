@@ -35,7 +35,7 @@ from jflt.sweeps.grid import AXES, Grid, Point, accepted_args, expand
 from jflt.sweeps.scores import DEFAULT_SCORE, SCORES
 
 FOLDER = Path(__file__).parent / "suites"
-NAMES = ("default", "paper", "chomsky", "huang", "flare")
+NAMES = ("default", "paper", "chomsky", "huang", "flare", "mqar", "mad")
 SIZES = ("small", "full")
 MODEL_SETTINGS = (
     "pos",
@@ -69,7 +69,8 @@ class Suite:
         size: "small" or "full", or None for a suite that has only one size.
         settings: The axes that all tasks and models share.
         by_model: Settings that override those for one built-in model, by its name.
-        tasks: The settings of each task, which override both. Each has a different `lang`.
+        tasks: The settings of each task, which override both. Only the variants of one task
+            share a `lang`.
         names: The name under which runs report each task's language, by the task's `lang`.
         classes: The class of each language for which the file states one, by that name. For the
             others, jflt works the class out.
@@ -250,12 +251,19 @@ def _suite(path: Path, content: Record, size: str | None) -> Suite:
         by_model=by_model,
         names=names,
         classes=classes,
-        tasks=list(map(_settings, tasks)),
+        tasks=[_settings(variant) for task in tasks for variant in _variants(task, size)],
         score=choose("score", content.get("score", DEFAULT_SCORE), SCORES),
         rule=choose("rule", content["rule"], RULES) if "rule" in content else None,
         published=[figure | {"lang": _name_of(settings | figure)} for figure in published],
         cases=_cases(content, size, list(names)),
     )
+
+
+def _variants(task: Record, size: str | None) -> list[Record]:
+    """Returns a task once for each table that it lists under this size, or else just once."""
+    shared = {name: value for name, value in task.items() if name not in SIZES}
+    variants = _list(f"tasks.{size}", task[size]) if size in task else [{}]
+    return [shared | _table("a variant", variant) | {"lang": task["lang"]} for variant in variants]
 
 
 def _cases(content: Record, size: str | None, langs: list[str]) -> list[Record]:

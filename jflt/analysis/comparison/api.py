@@ -210,7 +210,12 @@ def _all_entries(
     entries = [*trained, *skipped, *stored]
     if suite:
         places = {lang: place for place, lang in enumerate(suite["langs"])}
-        entries.sort(key=lambda entry: places.get(entry["lang"], len(places)))
+
+        def place_of(entry: Record) -> int:
+            without_variant = entry["lang"].partition(" (")[0]  # `mqar (pairs=8)` goes with `mqar`.
+            return places.get(entry["lang"], places.get(without_variant, len(places)))
+
+        entries.sort(key=place_of)
     return [
         baselines.apart_from_other_tasks(entry, trained) if entry["stored"] else entry
         for entry in entries
