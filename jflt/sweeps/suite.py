@@ -35,7 +35,7 @@ from jflt.sweeps.grid import AXES, Grid, Point, accepted_args, expand
 from jflt.sweeps.scores import DEFAULT_SCORE, SCORES
 
 FOLDER = Path(__file__).parent / "suites"
-NAMES = ("default", "paper", "chomsky", "huang", "flare", "mqar", "mad")
+NAMES = ("default", "paper", "chomsky", "huang", "flare", "mqar", "mad", "state-tracking")
 SIZES = ("small", "full")
 MODEL_SETTINGS = (
     "pos",
