@@ -139,10 +139,14 @@ class XlaEngine(Engine):
 def _strings_ending(weights: jax.Array) -> jax.Array:
     """Counts, at each position [rows, time], the strings that are scored there for the last time.
 
-    The weights 3 0 3 1 1 0 give 0 0 2 0 1 0.
+    Where a weight falls, strings end: 3 3 1 1 0 gives 0 2 0 1 0. A row of one string may also have
+    gaps, and then only its last fall counts: 1 0 1 0 gives 0 0 1 0. A shared row has no gaps.
     """
-    scored_from_here = jax.lax.cummax(weights, axis=1, reverse=True)
-    return scored_from_here - jnp.pad(scored_from_here[:, 1:], ((0, 0), (0, 1)))
+    falls = jnp.maximum(weights - jnp.pad(weights[:, 1:], ((0, 0), (0, 1))), 0)
+    places = jnp.arange(weights.shape[1])[None]
+    is_last = places == jnp.where(weights > 0, places, 0).max(axis=1, keepdims=True)
+    is_shared = weights.max(axis=1, keepdims=True) > 1
+    return jnp.where(is_shared | is_last, falls, 0)
 
 
 def _weighted(losses: jax.Array, weights: jax.Array) -> jax.Array:

@@ -26,7 +26,7 @@ NEW = ("last_accuracy", "scaled_accuracy", "scaled_last_accuracy")
 @pytest.mark.parametrize("engine", ["xla", "fused"])
 @pytest.mark.parametrize("kind", ["rnn", "transformer"])
 @pytest.mark.parametrize("objective", [Sigmoids(), Softmax()])
-def test_an_engine_counts_the_last_positions_of_masked_rows_that_share_prefixes(
+def test_an_engine_counts_the_last_positions_of_masked_rows_and_of_shared_ones(
     engine, kind, objective
 ):
     rng, model = np.random.default_rng(0), build(kind, layers=1)
@@ -35,8 +35,9 @@ def test_an_engine_counts_the_last_positions_of_masked_rows_that_share_prefixes(
     targets = rng.integers(2, size=(rows, time, 2), dtype=np.uint8)
     if objective == Softmax():
         targets = targets[..., :1].astype(np.int32)
-    # Each row stands for three strings, which are scored where the row's mask is on.
+    # An even row stands for three strings. An odd row is one, which is scored where its mask is on.
     ends, mask = rng.integers(1, time + 1, size=(rows, 3)), rng.random((rows, time)) < 0.6
+    mask[0::2, 0], mask[0::2, 1:], ends[1::2, 1:] = False, True, 0
     weights = (np.arange(time) < ends[..., None]).sum(axis=1) * mask
     batch = Batch(tokens, ends.max(axis=1).astype(np.int32), targets, np.float32(weights))
     computing, params = choose_engine(engine, model, objective), noise(model)

@@ -64,7 +64,8 @@ def bench(
 
     Args:
         model: As for `Config`: a built-in model's name, or a custom module.
-        suite: "default", "paper", "chomsky", "huang", "flare", "mqar", "mad", or a file.
+        suite: "default", "paper", "chomsky", "huang", "flare", "mqar", "mad",
+            "state-tracking", or a file.
         size: "small" (the default) or "full", for a suite that has both.
         out: The sweep's folder, by default one under `sweeps/`. The files go to its `report/`.
         against: As for `compare`.
