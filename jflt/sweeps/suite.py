@@ -32,6 +32,7 @@ from jflt.runs.experiment import Experiment
 from jflt.runs.storage import files
 from jflt.sweeps.aggregate import RULES
 from jflt.sweeps.grid import AXES, Grid, Point, accepted_args, expand
+from jflt.sweeps.records import as_flag, language_label
 from jflt.sweeps.scores import DEFAULT_SCORE, SCORES
 
 FOLDER = Path(__file__).parent / "suites"
@@ -52,7 +53,7 @@ _KEYS = (
     *("settings", "tasks", "cases", *SIZES),
 )
 _PUBLISHED_KEYS = {"lang", "model", "lengths", "percent"}
-_OPTIONAL_PUBLISHED_KEYS = {"beside", "note"}
+_OPTIONAL_PUBLISHED_KEYS = {"beside", "note", "lang_args"}
 _OVER_BUDGET = 1.5  # A model may have up to this many times the parameters that a task allows.
 _STORED_FIELDS = ("name", "version", "size", "classes", "score", "rule", "published")
 _EARLIER = FOLDER / "earlier"  # It has the replaced versions of the suites, as NAME-VERSION.toml.
@@ -70,8 +71,8 @@ class Suite:
         settings: The axes that all tasks and models share.
         by_model: Settings that override those for one built-in model, by its name.
         tasks: The settings of each task, which override both. Only the variants of one task
-            share a `lang`.
-        names: The name under which runs report each task's language, by the task's `lang`.
+            share a `lang` and its `lang_args`.
+        names: The name under which runs report each task's language, by the task's `_key_of`.
         classes: The class of each language for which the file states one, by that name. For the
             others, jflt works the class out.
         score: One of `SCORES`.
@@ -87,7 +88,7 @@ class Suite:
     settings: Record
     by_model: dict[str, Record]
     tasks: list[Record]
-    names: dict[str, str]
+    names: dict[tuple[str, str], str]
     classes: dict[str, str]
     score: str
     rule: str | None
@@ -119,7 +120,7 @@ class Suite:
         model = figure["beside"]
         schemes = parsing.items("pos", model["pos"]) if "pos" in model else []
         models = [model | {"pos": pos} for pos in schemes] or [model]
-        tasks = [task for task in self.tasks if self.names[task["lang"]] == figure["lang"]]
+        tasks = [task for task in self.tasks if self.names[_key_of(task)] == figure["lang"]]
         grids = (expand(self._axes(task, each)) for task in tasks for each in models)
         return figure | {"runs": [point.name for grid in grids for point in grid.points]}
 
@@ -145,7 +146,7 @@ class Suite:
             model: The setting "model", and any of `MODEL_SETTINGS`.
 
         Returns:
-            The grid, and the reason for each language that the model cannot be trained on.
+            The grid, and the reason for each of `names` that the model cannot be trained on.
 
         Raises:
             ImpossibleConfigError: The model can be trained on none of them.
@@ -160,7 +161,8 @@ class Suite:
                 _require_budget(of_task[0].experiment, axes.get("params"))
                 points += of_task
             except ImpossibleConfigError as error:
-                refusals[task["lang"]] = str(error).removeprefix("the grid has no possible point: ")
+                reason = str(error).removeprefix("the grid has no possible point: ")
+                refusals[self.names[_key_of(task)]] = reason
         if not points:
             raise ImpossibleConfigError(
                 f"{spec} can take no task of {self.name}: {next(iter(refusals.values()))}"
@@ -233,16 +235,25 @@ def _suite(path: Path, content: Record, size: str | None) -> Suite:
     # Among the settings, a table with the name of a model holds the settings for that model.
     by_model = {name: _settings(value) for name, value in shared.items() if name in MODELS}
     tasks = [_table("a task", task) for task in _list("tasks", content.get("tasks"))]
-    langs = [task.get("lang") for task in tasks]
-    if not all(isinstance(lang, str) for lang in langs) or len(set(langs)) < len(langs):
-        raise UsageError('each task needs a language of its own, as in lang = "parity".')
+    has_langs = all(isinstance(task.get("lang"), str) for task in tasks)
+    if not has_langs or len(set(map(_key_of, tasks))) < len(tasks):
+        raise UsageError(
+            'each task needs a language of its own, as in lang = "parity", or other lang_args.'
+        )
+    tasks = [variant for task in tasks for variant in _variants(task, size)]
+    cases = _cases(content, size, list(dict.fromkeys(task["lang"] for task in tasks)))
     published = _published_figures(content, size)
     settings = _settings({name: value for name, value in shared.items() if name not in by_model})
-    names = {task["lang"]: _name_of(settings | task) for task in tasks}
+    names = {_key_of(task): _name_of(settings | task, cases) for task in tasks}
+    for figure in published:  # It need not repeat the `lang_args` of a language's only task.
+        same_lang = [task for task in tasks if task["lang"] == figure["lang"]]
+        task = same_lang[0] if len(same_lang) == 1 else {}
+        figure["lang"] = _name_of(settings | task | figure, cases)
+        figure.pop("lang_args", None)
     classes = {}
     for task in tasks:
         if "class" in task:  # It is no setting, so it leaves the task.
-            classes[names[task["lang"]]] = str(task.pop("class"))
+            classes[names[_key_of(task)]] = str(task.pop("class"))
     return Suite(
         name=path.stem,
         version=parsing.integer("version", content.get("version", 1)),
@@ -251,11 +262,11 @@ def _suite(path: Path, content: Record, size: str | None) -> Suite:
         by_model=by_model,
         names=names,
         classes=classes,
-        tasks=[_settings(variant) for task in tasks for variant in _variants(task, size)],
+        tasks=list(map(_settings, tasks)),
         score=choose("score", content.get("score", DEFAULT_SCORE), SCORES),
         rule=choose("rule", content["rule"], RULES) if "rule" in content else None,
-        published=[figure | {"lang": _name_of(settings | figure)} for figure in published],
-        cases=_cases(content, size, list(names)),
+        published=published,
+        cases=cases,
     )
 
 
@@ -310,11 +321,22 @@ def published_beside(about: Mapping[str, Any], runs: Set[str]) -> list[Record]:
     ]
 
 
-def _name_of(settings: Record) -> str:
+def _key_of(task: Record) -> tuple[str, str]:
+    """Tells a suite's tasks apart."""
+    return task["lang"], repr(sorted(read_pairs("lang_args", task.get("lang_args", ()))))
+
+
+def _name_of(settings: Record, cases: list[Record]) -> str:
     """Returns the name under which runs will report the language of these settings."""
     lang = str(settings["lang"])
+    for case in cases:
+        if case["when"] in ({}, {"lang": lang}):
+            settings = settings | case["settings"]
     try:
-        return language(lang, settings.get("alphabet") if takes_alphabet(lang) else None).name
+        found = language(lang, settings.get("alphabet") if takes_alphabet(lang) else None)
+        given = dict(read_pairs("lang_args", settings.get("lang_args", ())))
+        changed = found.with_parameters(given).changed_parameters if given else {}
+        return language_label(found.name, as_flag(changed))
     except UsageError:  # If this is a task's language, expanding the grid reports the error.
         return lang
 

@@ -274,3 +274,42 @@ def test_parameters_are_an_axis_a_column_and_a_row(cli):
         "mqar (pairs=3, vocabulary=32)",
         "parity",
     }
+
+
+SUITE = """
+source = "a paper"
+
+[[published]]
+lang = "mqar"
+lang_args = "pairs=2,vocabulary=32"
+model = "LSTM"
+lengths = "16-16"
+percent = 1
+
+[settings]
+train_lengths = "16-16"
+bins = "16-16"
+train_size = 32
+test_size = 8
+epochs = 1
+
+[[tasks]]
+lang = "mqar"
+lang_args = { vocabulary = 32, pairs = 3 }
+class = "recall"
+
+[[tasks]]
+lang = "mqar"
+lang_args = "vocabulary=32,pairs=2"
+"""
+
+
+@pytest.mark.slow
+def test_a_suite_may_have_one_task_with_several_parameters(tmp_path):
+    (path := tmp_path / "recall.toml").write_text(SUITE)
+    found = jflt.bench("lstm", suite=path, out=tmp_path / "out", evidence=False)
+    assert [(row["lang"], row["class"]) for row in found["rows"]] == [
+        ("mqar (pairs=3, vocabulary=32)", "recall"),
+        ("mqar (pairs=2, vocabulary=32)", "other"),
+    ]
+    assert [figure["lang"] for figure in found["published"]] == ["mqar (pairs=2, vocabulary=32)"]

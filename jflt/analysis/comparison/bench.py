@@ -152,9 +152,9 @@ def bench_observed(
     if results.members:  # The suite may have given the model options, which its name then has.
         label = label_of(results.members[0], BY)
     skipped = [
-        skipped_entry(name, suite.classes.get(name) or class_of(lang), label, reasons_to_skip[lang])
-        for lang, name in suite.names.items()
-        if lang in reasons_to_skip
+        skipped_entry(name, suite.classes.get(name) or class_of(lang), label, reasons_to_skip[name])
+        for (lang, _), name in suite.names.items()
+        if name in reasons_to_skip
     ]
     comparison = compare_results(
         results, suite.about, view, out / "report", {"model": spec}, observe_evidence, skipped
