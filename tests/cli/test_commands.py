@@ -79,7 +79,7 @@ def test_a_flag_replaces_the_axis_of_a_file_that_it_overrides(tmp_path, monkeypa
 
 
 def test_languages_and_sample(cli):
-    assert len(json.loads(cli("languages", "--json")[1])["languages"]) == 28 + 14 + 18
+    assert len(json.loads(cli("languages", "--json")[1])["languages"]) == 28 + 18 + 18
     assert "[ab]*d[bc]*" in cli("languages")[1]
     _, out, _ = cli("sample", "--lang=anbn", "--lengths=2-2", "--count=1")
     assert out == "ab\n  a  ->  a b\n  b  ->  END\n"

@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 import jflt
+from jflt.sweeps.grid import expand
 from tests.building import experiment
 
 SWAPS = ["01234", "10234", "21034", "31204", "41230", "02134", "03214", "04231", "01324"]
@@ -83,6 +84,12 @@ def test_a_set_of_generators_is_one_language_however_it_is_written():
 def test_bad_generators_are_refused(cli, arguments, message):
     status, _, err = cli("--lang=a-5", f"--lang_args={arguments}")
     assert status == 2 and message in " ".join(err.split())
+
+
+def test_a_sweep_gives_generators_only_to_its_groups():
+    points = expand({"lang": "parity,z-5", "lang_args": "generators=1+2"}).points
+    alphabets = {point.experiment.task.language.alphabet for point in points}
+    assert alphabets == {("0", "1"), ("1", "2")}
 
 
 @pytest.mark.slow

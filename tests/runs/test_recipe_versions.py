@@ -26,7 +26,8 @@ def test_the_same_command_goes_on_with_the_stored_recipe(name):
     (member,) = jflt.train(jflt.Config(**expected["settings"], out=name)).result["members"]
     assert member["train_loss"] == pytest.approx(expected["train_loss"], rel=1e-5)
     for split, scores in expected["final"].items():
-        assert member["scores"]["final"][split] == pytest.approx(scores, rel=1e-5)
+        found = member["scores"]["final"][split]  # It also has the scores that were added later.
+        assert {key: found[key] for key in scores} == pytest.approx(scores, rel=1e-5)
 
     (anew,) = jflt.train(jflt.Config(**expected["settings"], out="anew")).result["members"]
     final = anew["scores"]["final"]

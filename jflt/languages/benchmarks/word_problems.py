@@ -111,9 +111,13 @@ class WordProblem(Language):
         return f"jflt.language({self.name!r}{given})"
 
     @property
+    def parameters(self) -> dict[str, Any]:
+        return {"generators": "+".join(self.alphabet)}
+
+    @property
     def changed_parameters(self) -> dict[str, Any]:
         is_usual = set(self.alphabet) == set(self._usual)
-        return {} if is_usual else {"generators": "+".join(self.alphabet)}
+        return {} if is_usual else self.parameters
 
     @property
     def fingerprint(self) -> str:
@@ -126,7 +130,7 @@ class WordProblem(Language):
         for name in given:
             if name != "generators":
                 raise UsageError(f"{self} has no parameter {name!r}. It has: generators.")
-        chosen = self._checked(given["generators"])
+        chosen = self._checked(given.get("generators", self.alphabet))
         return WordProblem(self.name, self._group, self._usual, chosen)
 
     def _checked(self, generators: Any) -> list[str]:
