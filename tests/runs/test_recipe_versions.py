@@ -31,7 +31,10 @@ def test_the_same_command_goes_on_with_the_stored_recipe(name):
 
     (anew,) = jflt.train(jflt.Config(**expected["settings"], out="anew")).result["members"]
     final = anew["scores"]["final"]
-    assert any(final[s] != pytest.approx(old, rel=1e-5) for s, old in expected["final"].items())
+    assert any(
+        {key: final[split][key] for key in old} != pytest.approx(old, rel=1e-5)
+        for split, old in expected["final"].items()
+    )
 
 
 @pytest.mark.parametrize(
