@@ -229,7 +229,8 @@ def automata_of_split(
     So the splits share no language, however many fresh batches are drawn, and none has to be
     remembered.
     """
-    share, kept, missing = _SHARES[split], [], count
+    share, missing = _SHARES[split], count
+    kept: list[list[np.ndarray]] = []
     while missing > 0 or not kept:
         drawn = random_automata(rng, 10 * missing // len(share) + 16, symbols, states)
         belongs = np.flatnonzero(np.isin(language_digests(drawn) % np.uint64(10), share))[:missing]
