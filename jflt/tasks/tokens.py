@@ -100,9 +100,7 @@ class _SourceScores:
             for start in range(0, len(words), size):
                 some = words[start : start + size]
                 for word, probabilities in zip(some, run(some), strict=True):
-                    labels = labels_of([word])
-                    is_scored = labels[:, IS_SCORED] > 0
                     after_start_symbol = probabilities[-len(word) :]
-                    yield ScoredOutputs(after_start_symbol[is_scored], labels[is_scored], len(word))
+                    yield ScoredOutputs.of(word, after_start_symbol)
 
         return self.source.scores(outputs())

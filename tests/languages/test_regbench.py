@@ -7,8 +7,11 @@ import numpy as np
 import pytest
 
 import jflt
+from jflt.analysis.counterexamples.examiners import examiner_of
+from jflt.data.fresh import Fresh
 from jflt.languages.benchmarks.in_context import regbench
 from jflt.languages.tokens.source import SPLITS, ScoredOutputs
+from jflt.runs.experiment import resolve
 
 SEPARATOR = 18
 
@@ -70,9 +73,6 @@ def test_a_run_draws_its_splits_and_fresh_batches_from_their_own_automata(monkey
     def marked(rng, count, split, symbols, states):
         automata = regbench.random_automata(rng, count, 4, states)
         return automata._replace(symbols=automata.symbols + 4 * SPLITS.index(split))
-
-    from jflt.data.fresh import Fresh
-    from jflt.runs.experiment import resolve
 
     monkeypatch.setattr(regbench, "automata_of_split", marked)
     task = jflt.language("regbench", min_strings=2, max_strings=3, string_length=9)
@@ -151,3 +151,5 @@ def test_a_run_reports_the_scores_of_its_predictions(tmp_path, bos):
     scores = run.result["members"][0]["scores"]["selected"]["bin0"]
     assert scores["token_accuracy"] == pytest.approx(np.mean(rights))
     assert scores["total_variation"] == pytest.approx(np.mean(distances), abs=1e-5)
+    wrong = examiner_of(run.network(0), "paper").wrong_positions(words)
+    assert (~np.concatenate(wrong)).tolist() == rights

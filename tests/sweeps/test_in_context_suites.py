@@ -55,3 +55,21 @@ def test_the_lower_total_variation_is_ahead():
 
     table = ScoreTable([entry("a", 0.2), entry("b", 0.4), entry("c", 0.9)], "total_variation", None)
     assert [record["rival"] for record in table.summary("a")["ahead"]] == ["b"]
+
+
+@pytest.mark.parametrize(
+    "name", [*(task["lang"] for task in read_suite("mad", "small").tasks), "mqar", "regbench"]
+)
+def test_no_test_string_is_a_training_string(name):
+    # The strings are so short that independent draws would often meet.
+    small = {
+        "mqar": ("vocabulary=10,pairs=2,random_filler=false", 8),
+        "regbench": ("symbols=4", 6),
+        "mad-fuzzy-recall": ("key_size=1,value_size=1", 7),
+        "mad-selective-copying": ("copied=2", 8),
+    }
+    lang_args, length = small.get(name, ("", 4))
+    sizes = {"train_lengths": (length, length), "train_size": 50, "test_size": 5}
+    splits = resolve(jflt.Config(name, lang_args=lang_args, **sizes)).splits()
+    train, others = splits.train, splits.scored
+    assert [len({*split.words} - {*train.words}) for split in others] == [5, 5]

@@ -17,7 +17,7 @@ import dataclasses
 import itertools
 from collections.abc import Callable, Iterator, Sequence, Set
 from random import Random
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
@@ -29,6 +29,8 @@ from jflt.languages.language import Language
 from jflt.languages.machine import Machine, State, Word
 from jflt.languages.sampling.samplers import EmptyWindowError
 from jflt.languages.tokens.examples import IS_SCORED, TARGET, labels_of
+from jflt.languages.tokens.source import ScoredOutputs
+from jflt.languages.tokens.token_task import TokenTask
 from jflt.languages.transduction import NoAnswerError
 from jflt.tasks.next_symbols import TARGETS, NextSymbols
 from jflt.tasks.rows import ScoredAt
@@ -315,7 +317,16 @@ class TokenExaminer(Examiner):
         return []
 
     def wrong_positions(self, words: Sequence[Word]) -> list[np.ndarray]:
-        return [~np.asarray(judged.is_right) for judged in self.network.judge(words)]
+        if not words or self._right_outputs(words[0]) is None:
+            return [~np.asarray(judged.is_right) for judged in self.network.judge(words)]
+        outputs = map(ScoredOutputs.of, words, self.predict(words))
+        rights = map(self._right_outputs, words)
+        return [~each.is_among(right) for each, right in zip(outputs, rights, strict=True)]
+
+    def _right_outputs(self, word: Word) -> Any:
+        """Gives `TokenSource.right_outputs` at a word's scored positions, which is often None."""
+        source, labels = cast(TokenTask, self.task.language).source, labels_of([word])
+        return source.right_outputs(labels[labels[:, IS_SCORED] > 0]) if source else None
 
     def count_not_finite(self, words: Sequence[Word]) -> int:
         return sum(not judged.is_finite.all() for judged in self.network.judge(words))
@@ -325,9 +336,12 @@ class TokenExaminer(Examiner):
         labels, outputs = labels_of([word]), self.task.outputs
         positions = np.flatnonzero(labels[:, IS_SCORED])
         probabilities = self.predict([word])[0][positions]
+        expected = [outputs.names[target] for target in labels[positions, TARGET]]
+        if (right := self._right_outputs(word)) is not None:
+            expected = ["/".join(itertools.compress(outputs.names, row)) for row in right]
         return {
             "positions": positions.tolist(),
-            "expected": [outputs.names[target] for target in labels[positions, TARGET]],
+            "expected": expected,
             "predicted": [" ".join(outputs.names_on(row)) or "nan" for row in probabilities],
         }
 

@@ -43,7 +43,8 @@ from jflt._base import parsing
 from jflt._base.errors import UsageError, choose
 from jflt._base.parsing import Window
 from jflt.languages.language import Defaults
-from jflt.languages.tokens.examples import Drawn, Example
+from jflt.languages.machine import Word
+from jflt.languages.tokens.examples import IS_SCORED, Drawn, Example, labels_of
 
 SPLITS = ("train", "validation", "test")
 
@@ -68,11 +69,23 @@ class ScoredOutputs(NamedTuple):
     labels: np.ndarray
     length: int
 
+    @classmethod
+    def of(cls, example: Word, probabilities: np.ndarray) -> "ScoredOutputs":
+        """Picks the scored positions out of the probabilities [tokens, outputs] of an example."""
+        labels = labels_of([example])
+        is_scored = labels[:, IS_SCORED] > 0
+        return cls(probabilities[is_scored], labels[is_scored], len(example))
+
     @property
     def likeliest(self) -> np.ndarray:
         """The likeliest output at each position, or -1 where there is NaN."""
         is_number = ~np.isnan(self.probabilities[:, 0])
         return np.where(is_number, self.probabilities.argmax(axis=1), -1)
+
+    def is_among(self, right_outputs: np.ndarray) -> np.ndarray:
+        """Says at each position whether the likeliest output is on in [positions, outputs]."""
+        likeliest = self.likeliest
+        return (likeliest >= 0) & right_outputs[np.arange(len(likeliest)), likeliest]
 
 
 def parameter(
@@ -156,6 +169,13 @@ class TokenSource(abc.ABC):
         for length, of_length in zip(chosen.tolist(), counts.tolist(), strict=True):
             examples += self.draw(rng, of_length, length, split).examples()
         return [examples[index] for index in rng.permutation(count).tolist()]
+
+    def right_outputs(self, labels: np.ndarray) -> np.ndarray | None:
+        """Says which outputs count as right, as bool [positions, outputs], given their labels.
+
+        None means that only the target does. A task that overrides this overrides `scores` too.
+        """
+        return None
 
     def scores(self, outputs: Iterable[ScoredOutputs]) -> dict[str, float]:
         """Computes a benchmark's scores from the outputs on each example of a split.

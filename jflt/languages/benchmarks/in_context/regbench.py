@@ -19,6 +19,7 @@ from jflt._base.errors import UsageError
 from jflt._base.parsing import Window
 from jflt.languages.benchmarks.in_context.draws import distinct
 from jflt.languages.language import Defaults
+from jflt.languages.sampling.samplers import EmptyWindowError
 from jflt.languages.tokens.examples import IGNORED, TARGET, Drawn, Example
 from jflt.languages.tokens.source import ScoredOutputs, Sizes, TokenSource, parameter
 
@@ -91,7 +92,7 @@ class RegBench(TokenSource):
         tried = 0
         while len(examples) < count:
             if tried > _TRIES_AN_EXAMPLE * (len(examples) + 20):
-                raise UsageError(
+                raise EmptyWindowError(
                     f"hardly any example of regbench has {lengths[0]} tokens or more. Start the "
                     "window at a shorter length, or raise min_strings and max_strings."
                 )
@@ -124,6 +125,10 @@ class RegBench(TokenSource):
             if length >= window[0]
         ]
 
+    def right_outputs(self, labels: np.ndarray) -> np.ndarray:
+        """Any symbol that the automaton allows is right."""
+        return (labels[:, _ALLOWED, None] >> np.arange(self.symbols + 1)) % 2 == 1
+
     def scores(self, outputs: Iterable[ScoredOutputs]) -> dict[str, float]:
         """Gives RegBench's two scores, as `token_accuracy` and `total_variation`.
 
@@ -134,10 +139,9 @@ class RegBench(TokenSource):
         """
         rights, distances, chances, lengths = [], [], [], []
         for example in outputs:
-            is_allowed = example.labels[:, _ALLOWED, None] >> np.arange(self.symbols + 1) & 1
+            is_allowed = self.right_outputs(example.labels)
             uniform = is_allowed / is_allowed.sum(axis=1, keepdims=True)
-            likeliest = example.likeliest
-            rights.append((likeliest >= 0) & (is_allowed[np.arange(len(uniform)), likeliest] > 0))
+            rights.append(example.is_among(is_allowed))
             distances.append(np.abs(example.probabilities - uniform).sum(axis=1) / 2)
             chances.append(is_allowed.mean(axis=1))
             lengths.append(example.length)
