@@ -345,7 +345,17 @@ class Language:
         return {}
 
     def with_parameters(self, given: Mapping[str, Any]) -> "Language":
-        """Returns the language with these parameters, or raises `UsageError` if it lacks one."""
+        """Sets some parameters, as `jflt.language(name, **parameters)` and `--lang_args` do.
+
+        Args:
+            given: The value of each, by its name. A value may be text.
+
+        Returns:
+            A copy of the language with these parameters.
+
+        Raises:
+            UsageError: It lacks one of them, or a value is not allowed.
+        """
         raise UsageError(
             f"{self} has no parameters, so leave out {', '.join(given)}. --lang_args is for the "
             "token tasks, the groups and the scratchpad tasks that `jflt languages` lists."

@@ -59,6 +59,8 @@ def settings_of(path: str, overridden: _Flags) -> dict[str, Any]:
             )
         else:
             dropped.append("recipe_version")
+    if overridden.get("lang", [stored["lang"]])[-1] != stored["lang"]:
+        dropped.append("lang_args")  # They are the parameters of the stored task.
     if "params" in overridden:
         dropped.append("d_model")
     other_unit = "epochs" if stored["steps"] else "steps"

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import random
 import sys
+from pathlib import Path
 
 import flax.linen as nn
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 
 import jflt
 from jflt.runs.identity import folder_name
+from jflt.runs.repeating import settings_of
 from tests.building import experiment
 
 SMALL = {"model": "lstm", "train_lengths": "4-8", "bins": "4-8,9-12", "test_size": 40}
@@ -268,6 +270,9 @@ def test_parameters_are_an_axis_a_column_and_a_row(cli):
         ("mqar", "pairs=3,vocabulary=32"),
         ("parity", ""),
     ]
+    run = next(Path("sweep").glob("mqar-*"))
+    assert dict(settings_of(str(run), {"lang": ["mqar"]})["lang_args"])["vocabulary"] == 32
+    assert "lang_args" not in settings_of(str(run), {"lang": ["mad-recall"]})
     rows = jflt.compare("sweep", evidence=False)["rows"]
     assert {row["lang"] for row in rows} == {
         "mqar (pairs=2, vocabulary=32)",
