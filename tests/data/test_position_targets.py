@@ -36,10 +36,11 @@ def test_targets_at_each_position_are_audited(tmp_path):
 
 
 def test_targets_at_each_position_train_as_the_machines_do(cli):
+    """A file's own targets have sigmoids, as the state task has in version 1 of the recipe."""
     running_sums("a.csv")
     from_file, machine = (
         json.loads(cli("--data=a.csv", "--d_model=4", "--epochs=1", "--json", *more)[1])
-        for more in (["--out=own"], ["--lang=z-5"])
+        for more in (["--out=own"], ["--lang=z-5", "--recipe_version=1"])
     )
     assert machine["config"]["task"] == "state" and from_file["members"] == machine["members"]
     run = jflt.restore("own")
