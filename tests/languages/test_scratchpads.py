@@ -17,7 +17,7 @@ LETTERS = "abcdefghijklmnopqrstuvwxyz"
 
 
 def built_in(name, **parameters):
-    return jflt.language(f"scratchpad-{name}").with_parameters(parameters)
+    return jflt.language(f"scratchpad-{name}", **parameters)
 
 
 def naive_parity(text):

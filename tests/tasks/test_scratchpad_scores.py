@@ -25,7 +25,7 @@ SMALL = {"train_lengths": "4-6", "bins": "7-8", "test_size": 30, "steps": 1}
 @pytest.mark.parametrize("name", [PARITY, "scratchpad-addition"])
 @pytest.mark.parametrize("hints", [False, True])
 def test_a_row_holds_the_input_the_scratchpad_and_the_answer(name, hints):
-    lang = jflt.language(name).with_parameters({"hints": hints})
+    lang = jflt.language(name, hints=hints)
     task, strings = make_task(lang, None, TaskSettings()), lang.sample(30, (1, 25))
     batch = task.encode(list(map(lang.encode, strings)))
     judged = task.layout.judged(batch.targets, batch.weights)
@@ -130,6 +130,26 @@ def test_a_model_that_never_ends_its_scratchpad_is_wrong(cli):
     assert status == 0 and "predicted  (unfinished)\nscratchpad O O O O O (expected: E)" in printed
     (report,) = Path(run.folder).rglob("report.html")
     assert "does not finish an answer" in report.read_text()
+
+
+@pytest.mark.slow
+def test_the_options_are_part_of_a_run_and_are_restored(cli):
+    def train(options):
+        small = {
+            "train_lengths": "4-8",
+            "bins": "4-8",
+            "test_size": 10,
+            "steps": 1,
+            "model": "lstm",
+        }
+        return jflt.restore(jflt.train(jflt.Config(PARITY, lang_args=options, **small)).folder)
+
+    hinted, plain = train("hints=true"), train("hints=true,scratchpad=false")
+    assert hinted.folder != plain.folder and hinted.splits.digest == plain.splits.digest
+    assert hinted.language.scratchpad("c1d1") == tuple("EcOdE") and len(hinted.columns) == 30
+    assert plain.columns == ("E", "O") and plain.generate(["c1d1"])[0] in (("E",), ("O",))
+    with pytest.raises(jflt.UsageError, match="has no scratchpad"):
+        plain.scratchpads(["c1d1"])
 
 
 def test_slots_are_refused_with_the_reason():
