@@ -147,7 +147,8 @@ class Language:
         self.further_samplers = further_samplers or {}
 
     def __repr__(self) -> str:
-        return f"jflt.language({self.name!r})"
+        given = "".join(f", {name}={value!r}" for name, value in self.changed_parameters.items())
+        return f"jflt.language({self.name!r}{given})"
 
     def __str__(self) -> str:
         return self.name
@@ -409,8 +410,14 @@ class Language:
 
     @property
     def fingerprint(self) -> str:
-        """The name of a built-in language, or else a digest of the alphabet and the definition."""
-        return self.name if self.definition is None else self._digest
+        """The name of a built-in language with any changed parameters, or else a digest.
+
+        The digest covers the alphabet and the definition.
+        """
+        if self.definition is not None:
+            return self._digest
+        given = ",".join(f"{name}={value}" for name, value in self.changed_parameters.items())
+        return f"{self.name}({given})" if given else self.name
 
     @functools.cached_property
     def _digest(self) -> str:

@@ -106,10 +106,6 @@ class WordProblem(Language):
         machine = Dfa(symbols, arcs, {group.identity})
         super().__init__(name, description, machine, Defaults(targets="end"))
 
-    def __repr__(self) -> str:
-        given = "".join(f", {name}={value!r}" for name, value in self.changed_parameters.items())
-        return f"jflt.language({self.name!r}{given})"
-
     @property
     def parameters(self) -> dict[str, Any]:
         return {"generators": "+".join(self.alphabet)}
@@ -118,12 +114,6 @@ class WordProblem(Language):
     def changed_parameters(self) -> dict[str, Any]:
         is_usual = set(self.alphabet) == set(self._usual)
         return {} if is_usual else self.parameters
-
-    @property
-    def fingerprint(self) -> str:
-        """The name, and the generators if they are not the usual ones."""
-        generators = self.changed_parameters.get("generators")
-        return f"{self.name}(generators={generators})" if generators else self.name
 
     def with_parameters(self, given: Mapping[str, Any]) -> Language:
         """Takes `generators`: a list of elements, or text with `+` or spaces between them."""

@@ -61,10 +61,6 @@ class TokenTask(Language):
         self.output_alphabet = tuple(output_alphabet)
         self.source = source
 
-    def __repr__(self) -> str:
-        given = "".join(f", {name}={value!r}" for name, value in self.changed_parameters.items())
-        return f"jflt.language({self.name!r}{given})"
-
     def examples(
         self, count: int, lengths: Window | str | None = None, seed: int = 0, split: str = "test"
     ) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -161,12 +157,6 @@ class TokenTask(Language):
         """A function's definition has the size of its vocabulary, so the names are left out."""
         stored = super().stored
         return stored | {"alphabet": []} if stored and stored["kind"] == FUNCTION else stored
-
-    @property
-    def fingerprint(self) -> str:
-        """That of a built-in task is its name and the parameters that are not at their defaults."""
-        given = ",".join(f"{name}={value}" for name, value in self.changed_parameters.items())
-        return f"{self.name}({given})" if given else super().fingerprint
 
 
 @functools.lru_cache(maxsize=16)

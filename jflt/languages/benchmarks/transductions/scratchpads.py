@@ -66,10 +66,6 @@ class _TaskWithOptions(Transduction):
         self._build, self._options = build, options
         super().__init__(*args, **named)
 
-    def __repr__(self) -> str:
-        given = "".join(f", {name}={value!r}" for name, value in self.changed_parameters.items())
-        return f"jflt.language({self.name!r}{given})"
-
     @property
     def parameters(self) -> dict[str, Any]:
         return dataclasses.asdict(self._options)
@@ -95,11 +91,6 @@ class _TaskWithOptions(Transduction):
         if options.hint_count != _Options.hint_count and not options.hints:
             raise UsageError("hint_count counts the index hints; give hints=true with it.")
         return self._build(options)
-
-    @property
-    def fingerprint(self) -> str:
-        given = ",".join(f"{name}={value}" for name, value in self.changed_parameters.items())
-        return f"{self.name}({given})" if given else self.name
 
     @property
     def facts(self) -> dict[str, Any]:
