@@ -238,8 +238,10 @@ def _print_facts(found: dict[str, Any]) -> None:
     facts["alphabet"] = " ".join(found["alphabet"])
     if "output_alphabet" in facts:
         facts["output_alphabet"] = " ".join(found["output_alphabet"])
-    if "parameters" in facts:  # A token task's alphabet is only the numbers of its `vocabulary`.
-        facts |= {"alphabet": None, "parameters": as_flag(found["parameters"]) or None}
+    if "vocabulary" in facts:  # A token task's alphabet is only the numbers below that.
+        facts["alphabet"] = None
+    if "parameters" in facts:
+        facts["parameters"] = as_flag(found["parameters"]) or None
     if facts.keys() & {"output_alphabet", "parameters"}:  # Here None means "does not apply".
         facts = {key: value for key, value in facts.items() if value is not None}
     if "scratchpad_alphabet" in facts:

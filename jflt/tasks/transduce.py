@@ -29,6 +29,7 @@ from typing import Any
 import numpy as np
 
 from jflt._base.errors import ImpossibleConfigError
+from jflt._base.parsing import Record
 from jflt.languages.answer_lengths import AnswerLength
 from jflt.languages.language import END, Language
 from jflt.languages.machine import Word
@@ -332,6 +333,11 @@ class TransduceWithScratchpad(Transduce):
             answer_columns=len(Transduce.column_names(self.language)),
             judges_end=self.language.answer_length.ends,
         )
+
+    def baselines(self, words: Sequence[Word], batch: Batch) -> Record:
+        """Gives those of the answers alone, as a scratchpad is not scored."""
+        is_judged = self.layout.judged(batch.targets, batch.weights)
+        return super().baselines(words, batch._replace(weights=is_judged))
 
     def answer_in(self, written: Sequence[int]) -> Word | None:
         """Gives what stands between the first `⇒` and END, or None unless the model wrote both."""

@@ -140,6 +140,7 @@ def test_sample_describe_and_exports_show_the_scratchpad(cli):
         assert (steps, answer) == naive_addition(text)
     described = cli("describe", "--lang=scratchpad-parity")[1]
     assert re.search(r"scratchpad alphabet +E O\nscratchpad length +at most n \+ 1\n", described)
+    assert re.search(r"(?m)^alphabet +0 1$", described)
     for out in ("a.csv", "a.tsv", "a.jsonl"):
         assert cli("sample", lang, "--count=5", f"--out={out}")[0] == 0
     samples = json.loads(cli("sample", lang, "--json")[1])["samples"]

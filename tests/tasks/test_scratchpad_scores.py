@@ -21,6 +21,8 @@ PARITY = "scratchpad-parity"
 E, O, MARK, END = range(4)  # noqa: E741 (these are the columns of parity)
 SMALL = {"train_lengths": "4-6", "bins": "7-8", "test_size": 30, "steps": 1}
 
+pytestmark = pytest.mark.usefixtures("cli")  # Runs are written to an empty folder.
+
 
 @pytest.mark.parametrize("name", [PARITY, "scratchpad-addition"])
 @pytest.mark.parametrize("hints", [False, True])
@@ -116,6 +118,8 @@ def test_the_true_scratchpad_does_not_give_the_answer_away():
         assert 0 < odd < 1 and scores["accuracy"] == pytest.approx(odd)
         assert scores["token_accuracy"] == scores["last_accuracy"] == scores["accuracy"]
         assert scores["scaled_accuracy"] == pytest.approx(2 * odd - 1)
+        (about,) = (about for about in run.result["splits"] if about["name"] == split.name)
+        assert about["constant"] == pytest.approx(max(odd, 1 - odd))
 
 
 @pytest.mark.slow
