@@ -142,7 +142,12 @@ def test_accuracy_is_averaged_over_tokens():
 
 @pytest.mark.parametrize(
     ("name", "parameter"),
-    [(name, parameter) for name, source in TOKEN_TASKS.items() for parameter in source.parameters],
+    [
+        (name, parameter)
+        for name, source in TOKEN_TASKS.items()
+        for parameter in source.parameters
+        if not name.startswith("flip-flop")  # test_flip_flop_reads.py measures its two shares.
+    ],
 )
 def test_every_parameter_changes_the_examples_and_the_identity(name, parameter):
     usual = jflt.language(name)
