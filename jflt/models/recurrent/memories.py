@@ -64,7 +64,7 @@ class _Controlled(Layer):
     def _run(
         self, x: Features, cells: int, count: int, actions: Actions, tapes: int = 1
     ) -> Features:
-        """Returns the hidden states, given a memory of so many `cells` and `count` actions.
+        """Returns the hidden states, given a memory of this many `cells` and `count` actions.
 
         If the memory consists of several `tapes`, the controller chooses an action for each.
         """
