@@ -72,6 +72,7 @@ class DeltaRule(Mixer):
 
     @nn.compact
     def __call__(self, x: Features, lengths: Int[Array, " batch"]) -> Features:
+        """Maps [d_model, batch, time] to what each position reads from the state, in that shape."""
         heads = self.design.heads
         width, batch, time = x.shape
         size = width // heads
