@@ -113,7 +113,7 @@ def figures_with_long_labels():
     models = [f"my_package.models:GatedDeltaNet{n} (a1b2c3)" for n in range(3)]
     rows = [
         {"lang": f"{LONG}{n}", "model": model, "pos": "none", "task": "classify", "bin": 0}
-        | {"selected": 0.5}
+        | {"selected": 0.5, "score": "accuracy"}
         for n, model in itertools.product(range(3), models)
     ]
     effects = [{"setting": "model", "value": m, "first_bin": 1, "last_bin": 0} for m in models]

@@ -126,7 +126,7 @@ def test_help_lists_every_flag(cli, name):
         ("--lang=parity --bins=50-2", "reversed"),
         ("--lang=parity --bins=", "empty"),
         ("--lang=parity --bos=maybe", "true or false"),
-        ("--lang=parity --model_args=readout=1", "Did you mean 'readout_bias'"),
+        ("--lang=parity --model_args=readout_bais=1", "Did you mean 'readout_bias'"),
         ("--lang=parity --weight_decay=0.1", "adamw"),
         ("--lang=anbn --bins=3-3", "no member"),
         ("--lang=boolexp-3 --sampler=uniform --bins=9000-9001", "too much memory"),

@@ -143,7 +143,7 @@ def assert_lowers_for_accelerators(model):
     params = np.stack([noise(model)] * 4)
     tuning, seeds = Tuning(params[:, 0], clip=params[:, 0]), np.uint32(range(4))
     states = step.TrainState(
-        params, {"nu": params}, tuning, params[:, 0], seeds, shift=np.int32(seeds)
+        params, {"nu": params}, tuning, params[:, 0], seeds, block_offset=np.int32(seeds)
     )
     weights = np.ones((5, 8, 9), np.float32)
     steps = Batch(

@@ -4,6 +4,8 @@ import dataclasses
 import json
 import shutil
 
+import pytest
+
 import jflt
 from jflt.runs.experiment import resolve
 from jflt.runs.identity import folder_name
@@ -43,3 +45,22 @@ def test_every_stored_folder_works_after_settings_are_added(tmp_path):
     names = sorted(path.name for path in stored.iterdir())
     out, _ = finish(start_python("-m", "tests.stored_folders", stored, cwd=tmp_path))
     assert out.split() == ["3", *names]
+
+
+def test_folders_of_format_2_open_whole_and_train_on(tmp_path):
+    stored = shutil.copytree(FIXTURES / "format-2", tmp_path / "stored")
+    headers = sorted(stored.rglob("config.json"))
+    assert len(headers) == 3 and len(jflt.table(stored / "sweep")) == 2
+    for header in headers:
+        run = jflt.restore(header.parent)
+        (member,) = json.loads(header.with_name("result.json").read_text())["members"]
+        assert run.result["members"] == [member]
+        (scored,) = run.evaluate()
+        assert scored["loss"] == pytest.approx(
+            member["scores"]["selected"]["bin0"]["loss"], rel=1e-4
+        )
+
+        unit = "steps" if run.config.steps else "epochs"
+        longer = jflt.train(dataclasses.replace(run.config, **{unit: member[unit] + 1}))
+        assert longer.result["members"][0][unit] == member[unit] + 1
+        assert longer.result["splits"] == run.result["splits"]
