@@ -10,6 +10,8 @@ import json
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from jflt._base import parsing
 from jflt._base.containers import Registry
 from jflt._base.errors import UsageError, choose
@@ -21,7 +23,7 @@ from jflt.data.spec import DataSpec
 from jflt.data.splits import FileLabels, Split, Splits, file_labels_of
 from jflt.languages.language import END, Language
 from jflt.languages.machine import Word
-from jflt.languages.tokens.examples import TARGET, labels_of
+from jflt.languages.tokens.examples import IGNORED, IS_SCORED, TARGET, labels_of
 from jflt.languages.tokens.token_task import TokenTask
 from jflt.languages.transduction import Transduction
 from jflt.tasks.classify import Classify
@@ -102,9 +104,7 @@ def _files(task: Task, data: DataSpec, format: Format) -> _Files:
         if format.name != "jsonl":
             raise UsageError("a token task is written as JSON Lines; end --out in .jsonl.")
         words = draw_splits(task, data, train_only=True).train.words
-        records = (
-            {"tokens": word, "targets": labels_of([word])[:, TARGET].tolist()} for word in words
-        )
+        records = ({"tokens": word, "targets": _scored_targets(word)} for word in words)
         return {"": list(map(json.dumps, records))}
     if not isinstance(lang, Transduction):
         return format.lines(task, draw_splits(task, data, train_only=format.is_one_file))
@@ -114,6 +114,12 @@ def _files(task: Task, data: DataSpec, format: Format) -> _Files:
         )
     words = draw_splits(task, data, train_only=True).train.words
     return {"": format.pairs(lang, list(zip(words, lang.answers(words), strict=True)))}
+
+
+def _scored_targets(example: Word) -> list[int]:
+    """Every target in a file is scored, so one that is only trained on is written as -100."""
+    labels = labels_of([example])
+    return np.where(labels[:, IS_SCORED], labels[:, TARGET], IGNORED).tolist()
 
 
 def _labelled(lang: Language, split: Split) -> list[tuple[str, int]]:

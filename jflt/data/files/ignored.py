@@ -34,7 +34,8 @@ def token_task_of(corpus: Corpus, name: str, named: Language | None) -> Language
             later draw further test strings. The targets are the files' all the same.
 
     Raises:
-        UsageError: The files have no targets or too many, or `named` is no token task.
+        UsageError: The files have no targets or too many, or `named` is no token task or is
+            scored by more than a file can hold.
     """
     path = corpus.splits[0].path
     if not corpus.has_targets:
@@ -43,6 +44,12 @@ def token_task_of(corpus: Corpus, name: str, named: Language | None) -> Language
             "`targets`, or give --columns=string,targets."
         )
     if isinstance(named, TokenTask):
+        if named.source is not None and named.source.further_labels:
+            raise UsageError(
+                f"the scores of {named} need to know {named.source.further_labels}, and {path} "
+                "has only tokens and targets. Leave out --lang to train and score on the file's "
+                "own targets, or leave out --data to have the task draw its examples."
+            )
         return named
     if named is not None:
         raise UsageError(

@@ -125,12 +125,15 @@ class TokenSource(abc.ABC):
         description: The task in a few words, for `jflt languages`.
         has_scores: Whether it overrides `scores`, which costs a second pass over each split.
         is_compression: Whether all targets must be decoded from the model's last hidden vector.
+        further_labels: What its scores need to know besides the targets, in words for a message.
+            A task that draws `scored` or `notes` gives this, and `--data` then refuses it.
     """
 
     name: ClassVar[str]
     description: ClassVar[str]
     has_scores: ClassVar[bool] = False
     is_compression: ClassVar[bool] = False
+    further_labels: ClassVar[str] = ""
 
     @property
     @abc.abstractmethod

@@ -8,6 +8,7 @@ file could be read in two ways, it is refused with the flag that would settle th
     headers.py    finds which of those columns is which
     records.py    parses JSON, in place of the two above
     abbadingo.py  parses Abbadingo's format, likewise
+    masked.py     recognises a column of targets by the -100 in it
     rows.py       the `Table` that each of those parsers returns
     symbols.py    cuts a table's strings into symbols
     pairs.py      recognises a column of answers, and cuts those into symbols

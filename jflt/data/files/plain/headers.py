@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from jflt._base.errors import UsageError
 from jflt.data.files.corpus import as_label
+from jflt.data.files.plain import masked
 from jflt.data.files.plain.cells import Cells
 from jflt.data.files.plain.rows import Row, Table
 from jflt.data.files.reading import IGNORED, PAIR_NAMES, TARGET_ROLES, USUAL_NAMES, Reading
@@ -29,6 +30,9 @@ def read_table(path: Path, format: str, cells: Cells, reading: Reading) -> Table
     """Returns the rows of a file, with a note on each line that was skipped."""
     if not cells:
         return Table(path, format, {}, [])
+    first_row = [cell.lower() for cell in cells[0][1]]
+    records = (dict(zip(first_row, row, strict=False)) for _, row in cells[1:])
+    reading = masked.with_columns(reading, first_row, records, are_keys=False)
     if reading.order:
         layout = _as_ordered(cells, list(reading.order))
     else:
@@ -171,6 +175,7 @@ def _without_header(path: Path, cells: Cells, reading: Reading) -> _Layout:
     else:
         are_pairs = has_others and not reading.alphabet
         are_pairs &= not (is_first and 2 * sum(first) > len(first))
+        are_pairs |= masked.holds_mark(_cell(row, 1) for _, row in cells)
     if are_pairs:
         return _as_pairs(cells)
     (number, row), below = cells[start], cells[start + 1 :]

@@ -13,7 +13,7 @@ from pathlib import Path
 from jflt._base.errors import UsageError
 from jflt._base.files import numbered, read_all_lines
 from jflt.data.files.corpus import FileSplit, Tokens, as_label, label
-from jflt.data.files.plain import abbadingo, cells, pairs, symbols
+from jflt.data.files.plain import abbadingo, cells, masked, pairs, symbols
 from jflt.data.files.plain.headers import read_table
 from jflt.data.files.plain.records import read_records
 from jflt.data.files.plain.rows import Table
@@ -33,11 +33,14 @@ def read_plain(files: dict[str, Path], reading: Reading) -> tuple[list[FileSplit
         [symbols.symbols_of(table, row, kind) for row in table.rows]
         for table, kind in zip(tables, kinds, strict=True)
     ]
+    second_cells = (row.answer for table in tables for row in table.rows)
+    is_masked = not reading.wants_answers and masked.holds_mark(second_cells)
     by_position = [
-        _has_targets(table, cut, reading) for table, cut in zip(tables, strings, strict=True)
+        is_masked or _has_targets(table, cut, reading)
+        for table, cut in zip(tables, strings, strict=True)
     ]
     answers = None
-    if pairs.has_answers(tables, reading, any(by_position)):
+    if not is_masked and pairs.has_answers(tables, reading, any(by_position)):
         answers, answer_kind = pairs.answers_in(tables, strings, kinds[0] != "characters", reading)
     splits, accounts = [], collections.defaultdict(list)
     for index, (name, table) in enumerate(zip(files, tables, strict=True)):
@@ -118,7 +121,9 @@ def _has_targets(table: Table, strings: list[Tokens], reading: Reading) -> bool:
 def _targets(table: Table, strings: list[Tokens]) -> list[Tokens]:
     targets = []
     for row, string in zip(table.rows, strings, strict=True):
-        of_row = symbols.targets_in(row.answer or "", len(string))
+        # A lone -100 is one target, and not four characters.
+        expected = 1 if masked.holds_mark([row.answer]) else len(string)
+        of_row = symbols.targets_in(row.answer or "", expected)
         targets.append(of_row)
         if len(of_row) != len(string):
             raise UsageError(

@@ -13,6 +13,7 @@ from typing import Any
 from jflt._base.errors import UsageError
 from jflt._base.files import numbered, parse_json_line
 from jflt.data.files.corpus import as_label
+from jflt.data.files.plain import masked
 from jflt.data.files.plain.rows import Cell, Row, Table
 from jflt.data.files.reading import TARGET_ROLES, Reading
 
@@ -30,6 +31,10 @@ def read_records(path: Path, lines: list[str], reading: Reading) -> Table:
         reading = dataclasses.replace(reading, columns="string,answer")
     if not reading.columns:
         _refuse_pairs(values, reading, f"{path}, {unit}")
+    if values and isinstance(values[0][1], dict):
+        records = (_by_heading(value) for _, value in values if isinstance(value, dict))
+        keys = list(_by_heading(values[0][1]))
+        reading = masked.with_columns(reading, keys, records, are_keys=True)
     rows: list[Row] = []
     columns: dict[str, str] = {}
     for number, value in values:
@@ -89,6 +94,10 @@ def _refuse_pairs(values: _Values, reading: Reading, unit: str) -> None:
             )
 
 
+def _by_heading(record: dict[str, Any]) -> dict[str, Any]:
+    return {key.strip().lower(): item for key, item in record.items()}
+
+
 def _fields(value: Any, reading: Reading, where: str) -> tuple[dict[str, Any], dict[str, str]]:
     """Returns the value and the heading of each role."""
     order = reading.order
@@ -97,7 +106,7 @@ def _fields(value: Any, reading: Reading, where: str) -> tuple[dict[str, Any], d
             raise UsageError(
                 f"{where}: fields go by their names, as in --columns=string=NAME,label=NAME."
             )
-        fields = {key.strip().lower(): item for key, item in value.items()}
+        fields = _by_heading(value)
         headings = list(fields)
         found = reading.find(headings)
         cause = reading.lacks(found, headings)

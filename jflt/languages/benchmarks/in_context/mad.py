@@ -82,6 +82,7 @@ class Recall(_Mad):
     """
 
     name = "mad-recall"
+    further_labels = "which targets can be recalled"
     description = "recall the value that a key had earlier in the string"
     usual_length = 128
 
@@ -155,6 +156,7 @@ class FuzzyRecall(_Mad):
     """
 
     name = "mad-fuzzy-recall"
+    further_labels = "which targets can be recalled"
     description = "recall with keys and values of several tokens"
     usual_length = 128
 

@@ -52,6 +52,7 @@ class RegBench(TokenSource):
     name = "regbench"
     description = "infer a new automaton from each example"
     has_scores = True
+    further_labels = "which symbols are allowed at each position"
 
     symbols: int = parameter(18, least=FEWEST, most=31)
     states: int = parameter(12, least=FEWEST, most=64)
