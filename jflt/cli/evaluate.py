@@ -15,6 +15,7 @@ from jflt.cli.flags import Command, Flags, Option
 from jflt.cli.options import CUSTOM_CODE, RESTORING, restore
 from jflt.cli.output import NOT_FINITE_LEGEND, rules_note, split_notes
 from jflt.runs.config import SETTINGS
+from jflt.sweeps.scores import BENCHMARK_SCORES, benchmark_legends
 
 if TYPE_CHECKING:
     from jflt.runs.run import Run
@@ -51,10 +52,9 @@ def _print_scores(run: "Run", records: list[Record], on_new_bins: bool) -> None:
         wording = run.experiment.task.layout.wording
         second_score = "token_accuracy"
         score_headings = (f"% {wording.rows}", f"% {wording.positions}")
-    rows = [
-        [record["member"], *_cells(record), percent(record[second_score])] for record in records
-    ]
-    output.print_table(("member", *_HEADINGS, *score_headings), rows, left=4)
+    further = _benchmark_scores(records)
+    rows = [[record["member"], *_cells(record, second_score, *further)] for record in records]
+    output.print_table(("member", *_HEADINGS, *score_headings, *further), rows, left=4)
 
     bins = [
         record | {"name": record["split"]}
@@ -65,7 +65,7 @@ def _print_scores(run: "Run", records: list[Record], on_new_bins: bool) -> None:
         bins = with_distinct_counts(run.folder, bins)
     else:
         bins = [split for split in run.result["splits"] if split["role"] == "test"]
-    _explain_not_finite(records)
+    _explain(records)
     if has_rules:
         print(rules_note(bins))
     for note in split_notes(bins, run.experiment.data.is_fresh):
@@ -91,21 +91,30 @@ def _eval_and_store(flags: Flags, as_json: bool) -> None:
     if as_json:
         output.print_json(found)
         return
-    rows = [[record["point"], *_cells(record)] for record in found["scores"]]
-    output.print_table(("point", *_HEADINGS, "% strings"), rows, left=4)
-    _explain_not_finite(found["scores"])
+    further = _benchmark_scores(found["scores"])
+    rows = [[record["point"], *_cells(record, *further)] for record in found["scores"]]
+    output.print_table(("point", *_HEADINGS, "% strings", *further), rows, left=4)
+    _explain(found["scores"])
     for point, reason in found["skipped"].items():
         print(f"skipped {point}: {reason}")
     print("The scores are stored; `jflt table` and `jflt compare` show them.")
 
 
-def _cells(record: Record) -> list[Any]:
-    """Returns the cells under `_HEADINGS`, followed by the accuracy."""
+def _benchmark_scores(records: list[Record]) -> list[str]:
+    """Names the scores that only some tasks have, as far as any of these records has them."""
+    return [name for name in BENCHMARK_SCORES if any(name in record for record in records)]
+
+
+def _cells(record: Record, *further: str) -> list[Any]:
+    """Returns the cells under `_HEADINGS`, followed by the accuracy and the further scores."""
     lengths = window(record["lengths"])
-    return [record["seed"], record["lr"], lengths, record["strings"], shown_score(record)]
+    scores = [shown_score(record), *(percent(record.get(name)) for name in further)]
+    return [record["seed"], record["lr"], lengths, record["strings"], *scores]
 
 
-def _explain_not_finite(scores: list[Record]) -> None:
+def _explain(scores: list[Record]) -> None:
+    for legend in benchmark_legends(_benchmark_scores(scores)):
+        print(legend)
     if any(score.get("not_finite") for score in scores):
         print(NOT_FINITE_LEGEND)
 

@@ -54,13 +54,17 @@ RESTORING = {
 }
 
 
-def stored_settings(flags: Flags) -> dict[str, Any]:
-    """Returns the settings of the run that `--config` names, or none without that flag."""
-    if "config" not in flags.given:
-        return {}
-    from jflt.runs.repeating import settings_of
+def with_config(flags: Flags) -> tuple[dict[str, Any], Flags]:
+    """Returns the settings of the run that `--config` names, and the flags that override them.
 
-    return settings_of(flags.require("config", "runs/NAME"), flags.given)
+    Without that flag there are no such settings, and the flags are returned as they are.
+    """
+    if "config" not in flags.given:
+        return {}, flags
+    from jflt.runs.repeating import settings_of, with_stored_lang_args
+
+    stored = settings_of(flags.require("config", "runs/NAME"), flags.given)
+    return stored, Flags(with_stored_lang_args(flags.given, stored), flags.operands)
 
 
 def restore(flags: Flags) -> "Run":

@@ -12,7 +12,7 @@ from jflt.cli.options import (
     CONFIG,
     JSON,
     all_settings,
-    stored_settings,
+    with_config,
 )
 from jflt.cli.output import NOT_FINITE_LEGEND
 from jflt.sweeps.aggregate import DEFAULT_BY, overlap_note, tabulate
@@ -26,6 +26,9 @@ _LEGEND = """\
 Percent of strings. selected: the mean over seeds, with the configuration and the epoch chosen on
 validation alone. pass: the share of those seeds at 99% or more. constant: the best model whose
 output never changes."""
+_OTHER_SCORE_LEGEND = """\
+Scores are means over seeds, with the configuration and the epoch chosen on validation alone.
+pass: the share of those seeds that get 99% or more of the strings right."""
 _FURTHER_LEGENDS = {
     "paper": "paper: the mean of the five best runs, each at its best epoch on the test bin.",
     PROVED: f"{PROVED}: the share of those seeds that `jflt prove` found right on every string "
@@ -38,8 +41,9 @@ def _sweep(flags: Flags) -> int:
     """Runs `jflt sweep`, and returns the exit status, which is 1 if any point failed."""
     dry_run, as_json = flags.switch("dry_run"), flags.switch("json")
     out = flags.get("out", "sweep") if dry_run else flags.require("out", "sweeps/NAME")
+    stored, flags = with_config(flags)
     # Every occurrence of a flag counts, since a repeated flag makes an axis.
-    axes = {name: [value] for name, value in stored_settings(flags).items()}
+    axes = {name: [value] for name, value in stored.items()}
     axes |= {name: flags.given[name] for name in AXES if name in flags.given}
     from jflt.sweeps.sweep import run_grid
     from jflt.training.hosts import place_in_job
@@ -137,7 +141,7 @@ def _table(flags: Flags) -> None:
     if not by_member and score != DEFAULT_SCORE:
         notes.append(
             f"{score}: the percent {SCORES[score].title}, in place of `selected`. A dash marks a "
-            "run that was stored without it."
+            "run whose task has no such score, or that was stored without it."
         )
     worded = readable_members(records, all_scores) if by_member else readable(records, all_scores)
     headings, rows = as_cells(worded)
@@ -149,7 +153,8 @@ def _table(flags: Flags) -> None:
     else:
         output.print_table(headings, rows, left=len(headings))
         further = [text for name, text in _FURTHER_LEGENDS.items() if name in headings]
-        legends = [] if by_member else [_LEGEND, *further]
+        legend = _LEGEND if score == DEFAULT_SCORE else _OTHER_SCORE_LEGEND
+        legends = [] if by_member else [legend, *further]
         print("", *legends, *notes, sep="\n")
 
 

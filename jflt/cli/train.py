@@ -18,13 +18,13 @@ from jflt.cli.options import (
     CONFIG,
     JSON,
     all_settings,
-    stored_settings,
+    with_config,
 )
 from jflt.cli.output import NOT_FINITE_LEGEND, rules_note, split_notes
 from jflt.data.splits import in_order_of_length
 from jflt.runs.config import SETTINGS, Config
 from jflt.runs.experiment import Experiment, resolve
-from jflt.sweeps.scores import BENCHMARK_SCORES
+from jflt.sweeps.scores import BENCHMARK_SCORES, benchmark_legends
 from jflt.training.ensemble import work_left
 from jflt.training.member import Member
 from jflt.training.selection import Selection
@@ -47,7 +47,8 @@ _HOLDS = 0.9  # A model holds on a bin from this accuracy on.
 
 
 def _train(flags: Flags) -> None:
-    settings = stored_settings(flags) | flags.among(*SETTINGS)
+    stored, flags = with_config(flags)
+    settings = stored | flags.among(*SETTINGS)
     config = Config(**settings)
     as_json, all_scores = flags.switch("json"), flags.switch("all_scores")
     from jflt.runs.api import prepare, train_observed
@@ -108,11 +109,7 @@ def _print_result(
 
     notes = [experiment.task.layout.wording.legend]
     shown = {row[headings.index("score")] for row in rows}
-    notes += [
-        f"{name}: the percent {score.title}."
-        for name, score in BENCHMARK_SCORES.items()
-        if name in shown
-    ]
+    notes += benchmark_legends(shown)
     if all_scores:
         notes.append(_ALL_SCORES_LEGEND)
     if any("not finite" in str(cell) for row in rows for cell in row):

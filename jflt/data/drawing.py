@@ -84,6 +84,8 @@ def _draw(
     # Whatever can be refused is refused before the first string is drawn.
     strings = sum(planned.size for planned in plan)
     require_memory(task, strings, longest=max(planned.window[1] for planned in plan))
+    for planned in plan:
+        task.language.require_window(planned.window)
     samplers = [task.sampler(each.window, data.sampler).for_split(each.role) for each in plan]
     for planned, sampler in zip(plan, samplers, strict=True):
         sampler.require(planned.size)

@@ -156,10 +156,15 @@ class Engine(abc.ABC):
         """Lowers the positions that are scored in one call, if their logits would be too many."""
         return positions_for_logits(wanted, self.model.columns)
 
-    def forward_seconds(self, bound: BoundModel, lengths: np.ndarray) -> float:
-        """Estimates one core's time for rows of these lengths. Training takes three times that."""
+    def forward_seconds(
+        self, bound: BoundModel, lengths: np.ndarray, scored_share: float = 1.0
+    ) -> float:
+        """Estimates one core's time for rows of these lengths. Training takes three times that.
+
+        `scored_share` is the share of their positions that have a weight.
+        """
         speed = self.speed
-        each = self._multiply_adds_a_position(bound) + bound.layers * speed.position_overhead
+        each = self._multiply_adds_a_position(scored_share) + bound.layers * speed.position_overhead
         work = float(lengths.sum()) * each
         attention = bound.spec.pair_work(bound)
         if attention:
@@ -168,7 +173,7 @@ class Engine(abc.ABC):
             work += pairs * (attention.products * bound.d_model + bound.heads * speed.pair_overhead)
         return work / speed.multiply_adds_a_second
 
-    def _multiply_adds_a_position(self, bound: BoundModel) -> int:
+    def _multiply_adds_a_position(self, scored_share: float) -> float:
         """Estimates the matrix products' work, in which each parameter is usually used once."""
         return self.parameters
 

@@ -4,6 +4,7 @@ It takes any model, on any device. The module is the definition of the model, so
 also the reference that the fused kernel is tested against.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -108,10 +109,25 @@ class XlaEngine(Engine):
             positions = scored_readout.chunk_size(positions, self.model.columns)
         return 3 * positions * self.model.columns if self._is_wide else 0
 
-    def _multiply_adds_a_position(self, bound: BoundModel) -> int:
-        """Leaves out a table that is looked up. The scored share of a wide readout is not known."""
-        is_looked_up = self.model.offers_readout and self.model.vocabulary > WIDEST_ONE_HOT
-        return self.parameters - (self.model.vocabulary * bound.d_model if is_looked_up else 0)
+    def _multiply_adds_a_position(self, scored_share: float) -> float:
+        """Leaves out the tables that are looked up, and a wide readout where it is skipped."""
+        model, shapes = self.model, layout_of(self.model).shapes
+        work: float = self.parameters
+        tables = []
+        if model.offers_readout and model.vocabulary > WIDEST_ONE_HOT:
+            # A recurrent layer's table has a row for each token, as wide as all of its gates.
+            tables = [
+                math.prod(shape)
+                for name, shape in shapes.items()
+                if model.vocabulary in shape and not name.startswith("readout/")
+            ]
+            work -= sum(tables)
+        if self._skips_unscored:
+            if "readout/kernel" in shapes:
+                work -= (1 - scored_share) * math.prod(shapes["readout/kernel"])
+            else:  # The readout is tied to the table.
+                work += scored_share * max(tables, default=0)
+        return work
 
     def _losses(
         self, variables: dict, batch: Batch, rngs: dict[str, jax.Array]

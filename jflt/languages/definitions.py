@@ -66,6 +66,12 @@ def language(
     symbols = None if alphabet is None else checked_alphabet(alphabet)
     if isinstance(name, Language):
         found = name
+    elif callable(name):
+        raise UsageError(
+            f"{name!r:.60} is not a language. If it draws tokens and their targets, wrap it as "
+            "jflt.token_task(sample, vocabulary=..., outputs=...); if it answers a string, use "
+            "jflt.transduction."
+        )
     elif is_regex_or_file(str(name)):
         found = _regex_or_file(str(name), symbols)
     elif is_reference(str(name)):

@@ -239,6 +239,7 @@ class Language:
         require_memory(
             f"{count:,} strings of up to {window[1]:,} symbols", count * (8 * window[1] + 200)
         )
+        self.require_window(window)
         source = self.sampler(window, choose("sampler", sampler, SAMPLERS))
         sample = source.with_repeats_if_few(count, Random(parsing.seed("seed", seed)))
         if sample.topped_up:
@@ -377,6 +378,9 @@ class Language:
         if isinstance(self.machine, SelfSampling):
             return self.machine.sampler(self.name, window, is_uniform=kind == "uniform")
         return MemberSampler(self.name, self.machine, window, proposal)
+
+    def require_window(self, window: Window) -> None:
+        """Raises a UsageError if a parameter cuts off a window of lengths that a user has named."""
 
     def proposal_of(self, sampler: str) -> Proposal | None:
         """Returns the proposal behind one of `SAMPLERS`, or None if that sampler uses none.

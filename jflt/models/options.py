@@ -76,6 +76,11 @@ def split_outside_brackets(text: str) -> list[str]:
     return [part.strip() for part in parts if part.strip()]
 
 
+def names_of_pairs(text: str) -> list[str]:
+    """Lists the names in text such as `a=1,b=2`, each as often as it occurs."""
+    return [part.split("=")[0].strip() for part in split_outside_brackets(text) if "=" in part]
+
+
 def read_pairs(name: str, value: Any) -> ModelArgs:
     """Reads a setting such as `model_args` into pairs, without parsing the values.
 

@@ -34,7 +34,7 @@ from jflt.languages.definitions import language, takes_alphabet
 from jflt.languages.language import SAMPLERS, Language
 from jflt.models.catalogue import MODELS, all_options, find_model
 from jflt.models.custom.spec import is_instance
-from jflt.models.options import ModelArgs, read_pairs
+from jflt.models.options import ModelArgs, names_of_pairs, read_pairs
 from jflt.models.positions.catalogue import POSITIONS
 from jflt.runs.recipe_versions import CURRENT_RECIPE
 from jflt.tasks.catalogue import TASKS
@@ -143,6 +143,17 @@ def _further_languages(name: str, value: Any) -> str:
     return "+".join(each.name for each in languages)
 
 
+def _distinct_pairs(name: str, value: Any) -> ModelArgs:
+    names = names_of_pairs(value) if isinstance(value, str) else []
+    for repeated in names:
+        if names.count(repeated) > 1:
+            raise UsageError(
+                f"{name} gives {repeated} more than once. Give one value, or compare several with "
+                "`jflt sweep`."
+            )
+    return read_pairs(name, value)
+
+
 def _path(name: str, value: Any) -> str:
     if not isinstance(value, str | os.PathLike) or not str(value):
         raise UsageError(f"{name} must be the path of a file or folder, not {value!r}.")
@@ -180,7 +191,7 @@ class Config:
         None, "language", _as_given, "of a regex or an automaton's file: abc, or spaced tokens"
     )
     lang_args: ModelArgs = _setting(
-        (), "data", read_pairs, "name=value, for the parameters that `jflt languages` lists"
+        (), "data", _distinct_pairs, "name=value, for the parameters that `jflt languages` lists"
     )
     data: str | None = _setting(None, "data", _path, "a dataset on disk, in place of sampling")
     read_as: str | None = _choice(None, "data", reading.FORMATS, "the format of its files")

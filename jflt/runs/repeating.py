@@ -13,6 +13,7 @@ from typing import Any
 from jflt._base.errors import UsageError
 from jflt.data.leaks import inherited_by
 from jflt.data.splits import Splits
+from jflt.models.options import names_of_pairs
 from jflt.runs.config import Config, names_in, usual_value
 from jflt.runs.experiment import SIZES, resolve
 from jflt.runs.recipe_versions import CURRENT_RECIPE, corrections_to
@@ -71,6 +72,28 @@ def settings_of(path: str, overridden: _Flags) -> dict[str, Any]:
     elif set(overridden).isdisjoint([*names_in("data"), "alphabet"]):
         _warn_of_other_strings(chosen, folder.splits(header), path)
     return {name: value for name, value in chosen.items() if name not in dropped}
+
+
+def with_stored_lang_args(flags: _Flags, stored: Mapping[str, Any]) -> dict[str, list[str]]:
+    """Completes each `--lang_args` with the stored parameters that it does not name.
+
+    Args:
+        flags: The texts of the flags that were given beside `--config`, by name.
+        stored: What `settings_of` returned, which has no `lang_args` if the language has changed.
+
+    Returns:
+        The flags' texts. An empty `--lang_args=` stays empty, and so restores the defaults.
+    """
+
+    def completed(text: str) -> str:
+        named, pairs = names_of_pairs(text), dict(stored.get("lang_args", ()))
+        kept = [f"{name}={value}" for name, value in pairs.items() if name not in named]
+        return ",".join([text, *kept]) if named else text
+
+    return {
+        name: list(map(completed, texts) if name == "lang_args" else texts)
+        for name, texts in flags.items()
+    }
 
 
 def _fine_tuning_to_drop(stored: Mapping[str, Any], overridden: _Flags) -> Sequence[str]:

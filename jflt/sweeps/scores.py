@@ -5,6 +5,7 @@ one, compute it there and list it in `SCORES`. A run that was stored without a s
 it, which tables leave blank. docs/scores.md defines each of them.
 """
 
+from collections.abc import Container
 from typing import NamedTuple
 
 
@@ -40,3 +41,9 @@ SCORES = {
     **BENCHMARK_SCORES,
 }
 DEFAULT_SCORE = "accuracy"
+
+
+def benchmark_legends(shown: Container[object]) -> list[str]:
+    """Gives a sentence on each of `BENCHMARK_SCORES` whose name is among those shown."""
+    scores = BENCHMARK_SCORES.items()
+    return [f"{name}: the percent {score.title}." for name, score in scores if name in shown]

@@ -12,6 +12,7 @@ from typing import Self
 
 import numpy as np
 
+from jflt._base.parsing import Record
 from jflt.languages.language import Language
 from jflt.languages.machine import Word
 from jflt.languages.tokens.examples import IGNORED, IS_SCORED, TARGET, labels_of
@@ -72,6 +73,18 @@ class Tokens(Task):
         targets[is_symbol] = np.where(counts, labels[:, TARGET], 0)
         weights[is_symbol] = counts
         return Batch(tokens, lengths, targets[..., None], weights)
+
+    def baselines(self, words: Sequence[Word], batch: Batch) -> Record:
+        """Where several outputs are right, `constant` may give any of them, as a model may."""
+        source = _source_of(self.language)
+        always_right = []
+        for word in words:
+            labels = labels_of([word])
+            is_right = source.right_outputs(labels[labels[:, IS_SCORED] > 0]) if source else None
+            if is_right is None:
+                return super().baselines(words, batch)
+            always_right.append(is_right.all(axis=0))
+        return {"constant": float(np.mean(always_right, axis=0).max())}
 
     def _prediction(
         self, word: Word, positions: Sequence[str], probabilities: np.ndarray

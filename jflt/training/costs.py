@@ -15,7 +15,7 @@ from jflt.data.sources import Source
 from jflt.data.spec import DataSpec
 from jflt.engines.engine import Engine
 from jflt.models.spec import BoundModel
-from jflt.tasks.task import Task
+from jflt.tasks.task import Batch, Task
 from jflt.training.devices import Placement
 
 _TRAINING_PASSES = 3  # A step costs about this many forward passes.
@@ -76,11 +76,13 @@ class Costs:
         else:
             lengths = dataset.training.batch.lengths
             steps = len(lengths) / self.batch_size
-        return _TRAINING_PASSES * self.engine.forward_seconds(self.model, lengths) / steps
+        share = _scored_share(dataset.training.batch)
+        return _TRAINING_PASSES * self.engine.forward_seconds(self.model, lengths, share) / steps
 
     def scoring_seconds(self, dataset: Dataset) -> float:
         """Estimates one core's time for an evaluation."""
-        return self.engine.forward_seconds(self.model, dataset.scored_rows[0].lengths)
+        batch, _ = dataset.scored_rows
+        return self.engine.forward_seconds(self.model, batch.lengths, _scored_share(batch))
 
     def _scoring_bytes(self, positions: int) -> int:
         """Gives the most that a chunk of this many positions needs, in any scored split."""
@@ -94,3 +96,8 @@ class Costs:
         time = max(self.task.layout.width(length), 1)
         floats = self.engine.activation_floats(self.model, rows, time, training)
         return _FLOAT_BYTES * (floats + _WORKING_VECTORS * self.engine.parameters)
+
+
+def _scored_share(batch: Batch) -> float:
+    """Gives the share of a batch's positions that have a weight."""
+    return int((batch.weights > 0).sum()) / max(1, int(batch.lengths.sum()))

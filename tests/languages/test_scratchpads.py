@@ -58,7 +58,8 @@ def test_worked_examples(name, hints, text, steps, answer):
 def test_steps_and_answers_equal_naive_ones_and_keep_to_their_bounds(name, naive, hints):
     task, plain = built_in(name, hints=hints), built_in(name, hints=hints, scratchpad=False)
     bound = task.scratchpad_format.length
-    texts = task.sample(200, (1, 13)) + task.sample(200, (14, 120))
+    longest = {"parity": 52, "addition": 105}[name] if hints else 120
+    texts = task.sample(200, (1, 13)) + task.sample(200, (14, longest))
     for text in texts:
         steps, answer = task.scratchpad(text), task.answer(text)
         assert ("".join(steps), "".join(answer)) == naive(text)
@@ -81,7 +82,7 @@ def test_hints_are_consecutive_and_start_anywhere():
 
 
 def test_more_hints_allow_longer_inputs():
-    with pytest.raises(jflt.UsageError, match="no input with a length in 54-54"):
+    with pytest.raises(jflt.UsageError, match=r"hint_count=26.*at most 52"):
         built_in("parity", hints=True).sample(1, 54)
     task = built_in("parity", hints="true", hint_count="28")
     assert task.sample(1, 56)[0][::2] == (*LETTERS, "aa", "ab")

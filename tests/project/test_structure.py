@@ -96,7 +96,7 @@ ON_WORDS = {
     f"Language.{name}"
     for name in (
         *("encode", "decode", "symbols", "text", "legal_in"),
-        *("sampler", "proposal_of", "is_uniform", "with_definition"),
+        *("sampler", "proposal_of", "require_window", "is_uniform", "with_definition"),
     )
 }
 

@@ -270,7 +270,7 @@ class ScoreTable:
         if any(entry["skipped"] for entry in self.entries):
             notes.append("n/a: the model cannot take the task.")
         if any(not self.samples(record) for entry in self.entries for record in entry["bins"]):
-            notes.append("-: the run was stored without this score.")
+            notes.append("-: the run was stored without this score, or its task has none.")
         if any(entry["stored"] for entry in self.entries):
             notes.append(f"{STORED}: a stored baseline.")
         if any(map(self._is_seen, self.langs)):

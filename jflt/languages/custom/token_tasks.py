@@ -61,6 +61,8 @@ def token_task(
     """
     if not callable(sample):
         raise UsageError(f"sample must be a function (rng, length), not {sample!r:.60}.")
+    if not isinstance(name, str):
+        raise UsageError(f'name must be a string, such as "recall", not {name!r:.60}.')
     sizes = Sizes(
         parsing.integer("vocabulary", vocabulary, most=MAX_TOKENS),
         parsing.integer("outputs", outputs, most=MAX_TOKENS),

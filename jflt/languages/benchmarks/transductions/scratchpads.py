@@ -25,6 +25,7 @@ import numpy as np
 
 from jflt._base import parsing
 from jflt._base.errors import UsageError
+from jflt._base.parsing import Window
 from jflt.languages.answer_lengths import LABEL, AnswerLength
 from jflt.languages.language import Defaults
 from jflt.languages.machine import Word
@@ -58,12 +59,20 @@ class _Options:
 
 
 class _TaskWithOptions(Transduction):
-    """A transduction that `build(options)` made, and that it can make again with other options."""
+    """A transduction that `build(options)` made, and that it can make again with other options.
+
+    `operands` says how many numbers an input has.
+    """
 
     def __init__(
-        self, build: Callable[[_Options], Transduction], options: _Options, *args: Any, **named: Any
+        self,
+        build: Callable[[_Options], Transduction],
+        options: _Options,
+        *args: Any,
+        operands: int,
+        **named: Any,
     ) -> None:
-        self._build, self._options = build, options
+        self._build, self._options, self._operands = build, options, operands
         super().__init__(*args, **named)
 
     @property
@@ -74,6 +83,16 @@ class _TaskWithOptions(Transduction):
     def changed_parameters(self) -> dict[str, Any]:
         values = sorted(self.parameters.items())
         return {name: value for name, value in values if value != getattr(_Options, name)}
+
+    def require_window(self, window: Window) -> None:
+        count, signs = self._options.hint_count, self._operands - 1
+        longest = 2 * count * self._operands + signs
+        if self._options.hints and window[1] > longest:
+            raise UsageError(
+                f"with hint_count={count}, an input of {self} has at most {longest} symbols, so it "
+                f"cannot fill the lengths {window[0]}-{window[1]}. End them at {longest}, or raise "
+                f"hint_count in --lang_args (at most {len(_HINTS)})."
+            )
 
     def with_parameters(self, given: Mapping[str, Any]) -> Transduction:
         values = self.parameters
@@ -115,6 +134,7 @@ def _parity(options: _Options) -> Transduction:
         LABEL,
         Rule(task.answer, ByLength(task.draw, task.has_length), scratchpad=task.scratchpad),
         task.digits.defaults(fewest=1, operands=1),
+        operands=1,
         scratchpad_format=(
             ScratchpadFormat(("E", "O", *names), AnswerLength(1, 1)) if options.scratchpad else None
         ),
@@ -142,6 +162,7 @@ def _addition(options: _Options) -> Transduction:
         AnswerLength(Fraction(1, 2 * task.digits.symbols_per_digit), -1, is_exact=True),
         Rule(task.answer, ByLength(task.draw, task.has_length), scratchpad=task.scratchpad),
         task.digits.defaults(fewest=2, operands=2),
+        operands=2,
         scratchpad_format=steps if options.scratchpad else None,
     )
 
