@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from jflt.engines.choice import choose_engine
+from jflt.engines.engine import ErrorColumn
 from jflt.models.catalogue import MODELS
 from jflt.models.parameters import layout_of
 from jflt.models.positions.catalogue import POSITIONS
@@ -137,9 +138,16 @@ _compiled = jax.jit(everything, static_argnums=0)
 
 def outputs(engine_name, seed):
     model, loss, params, batch = random_case(seed)
-    found = _compiled(choose_engine(engine_name, model, loss), params, batch)
-    names = (f"{name} {seed}" for name in ("logits", "errors", "loss", "gradient"))
-    return dict(zip(names, found, strict=True))
+    engine = choose_engine(engine_name, model, loss)
+    logits, errors, mean_loss, gradient = _compiled(engine, params, batch)
+    found = {"logits": logits, "loss": mean_loss, "gradient": gradient}
+    # Random weights do not say where a string ends. In a real row they do: it is one string with
+    # gaps, or several strings with a common prefix, and then its weights never rise.
+    found["errors"] = np.delete(errors, ErrorColumn.WRONG_LAST, axis=1)
+    with_gaps, shared = np.sign(batch.weights), -np.sort(-batch.weights, axis=1)
+    for name, weights in ("errors with gaps", with_gaps), ("errors of shared rows", shared):
+        found[name] = _compiled(engine, params, batch._replace(weights=weights))[1]
+    return {f"{name} {seed}": value for name, value in found.items()}
 
 
 if __name__ == "__main__":

@@ -111,7 +111,7 @@ def test_each_step_has_the_loss_of_one_language_on_its_own_head(steps):
         outputs = np.array(jax.nn.sigmoid(logits(params, batch.tokens, batch.lengths)))[
             ..., columns
         ]
-        errors = ((outputs - batch.targets[..., : outputs.shape[-1]]) ** 2).mean(axis=-1)
+        errors = ((outputs - batch.targets.values[..., : outputs.shape[-1]]) ** 2).mean(axis=-1)
         assert run(params, [batch])[0] == pytest.approx(
             np.average(errors, weights=batch.weights), rel=1e-4
         )
