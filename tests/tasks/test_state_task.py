@@ -58,7 +58,7 @@ def test_a_run_has_a_softmax_and_its_scores_are_those_of_a_naive_loop(tmp_path, 
     sizes = {"train_size": 200, "test_size": 40, "train_lengths": "3-8", "bins": "3-8"}
     config = jflt.Config("z-3", task="state", model="lstm", epochs=2, out=tmp_path, **sizes, **more)
     run = jflt.train(config)
-    task, words = resolve(config).task, run._trained.splits.tests[0].words
+    task, words = resolve(config).task, run.splits.tests[0].words
     outputs = run.predict([task.language.decode(word) for word in words])
     sums = [list(itertools.accumulate(word, lambda a, b: (a + b) % 3)) for word in words]
     right = np.concatenate(

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import jflt
+from jflt.engines.engine import ErrorColumn
 from jflt._base.compilation import Program
 from jflt.runs.experiment import resolve
 from jflt.runs.job import Job
@@ -77,7 +78,7 @@ def test_eight_points_are_one_ensemble_that_stays_on_four_devices(tmp_path, comp
     assert second["calls"] in (["train_steps", "count_errors", *["choose"] * n] for n in (0, 1))
     assert {tuple(shape) for shape in second["sent"]} == {(), (8,)}
     losses, errors = second["fetched"]
-    assert losses == [8] and errors[::2] == [8, 5]
+    assert losses == [8] and errors[::2] == [8, len(ErrorColumn)]
     # The one save fetches the latest and the selected weights, two moments and Adam's count.
     assert len(last["fetched"]) == 2 + 5
 
