@@ -33,6 +33,7 @@ def flawed(name, is_flawed):
     return predict
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "prefix"), [("dyck-1", "(()()(("), ("boolexp-3", "+~01"), ("anbn", "a" * 31 + "b" * 9)]
 )
@@ -48,6 +49,7 @@ def test_the_exhaustive_search_finds_a_lone_mistake(name, prefix):
     assert set(example["predicted"]) == set(example["expected"]) ^ {jflt.END}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "flaw"), [("shuffle-2", "[" * 37), ("parity", "1" * 45), ("tomita-4", "01" * 22)]
 )
@@ -57,6 +59,7 @@ def test_stress_finds_what_sampling_misses_and_shrinks_it(name, flaw):
     assert 5 < found["exhaustive_to"] < 20
 
 
+@pytest.mark.slow
 def test_a_perfect_model_has_no_counterexample():
     found = jflt.score(jflt.construct("aa-star").predict, "aa-star", max_length=300)
     assert (found["counterexample"], found["exhaustive_to"], found["falls_under_99"]) == (
@@ -66,6 +69,7 @@ def test_a_perfect_model_has_no_counterexample():
     )
 
 
+@pytest.mark.slow
 def test_the_length_curve_and_errors_by_state():
     found = jflt.score(
         flawed("parity", lambda p: len(p) >= 38 and p.count("1") % 2 == 1),
@@ -108,6 +112,7 @@ def test_a_function_of_the_wrong_kind_is_explained(function, cause):
         jflt.score(function, "parity")
 
 
+@pytest.mark.slow
 def test_a_trained_models_shortest_mistake_equals_brute_force(tmp_path):
     run = jflt.train(
         jflt.Config(**TINY | {"lang": "d-3", "epochs": 60, "lr": 0.02, "bos": True}, out=tmp_path)
@@ -127,6 +132,7 @@ def test_a_trained_models_shortest_mistake_equals_brute_force(tmp_path):
     assert found["counterexample"]["prefix"] == wrong[0]
 
 
+@pytest.mark.slow
 def test_transformer_activations_fit_together(tmp_path):
     run = jflt.train(jflt.Config(**TINY, pos="relative", layers=2, bos=True, out=tmp_path))
     found, params = run.activations("01101"), run.params()
@@ -145,6 +151,7 @@ def test_transformer_activations_fit_together(tmp_path):
     np.testing.assert_allclose(1 / (1 + np.exp(-logits)), run.predict(["01101"])[0], atol=1e-6)
 
 
+@pytest.mark.slow
 def test_an_lstm_that_learned_parity_holds_its_state(tmp_path):
     run = jflt.train(jflt.Config("parity", model="lstm", epochs=3, out=tmp_path))
     found = run.activations("0110")

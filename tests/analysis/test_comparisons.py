@@ -60,6 +60,7 @@ def runs_of(found):
     return {p["config"]["lang"]: jflt.restore(folder / p["name"]) for p in found["sweep"]["points"]}
 
 
+@pytest.mark.slow
 def test_an_entry_is_the_rate_that_is_best_on_validation_with_its_evidence(benched):
     found, runs = benched[1], runs_of(benched[1])
     parity, solved, masked = found["rows"]
@@ -96,6 +97,7 @@ def test_an_entry_is_the_rate_that_is_best_on_validation_with_its_evidence(bench
     )
 
 
+@pytest.mark.slow
 def test_the_command_resumes_and_prints_what_it_writes(benched, cli, compilations):
     suite, found = benched
     flags = ["--model=lstm", f"--suite={suite}", f"--out={found['sweep']['out']}"]
@@ -157,6 +159,7 @@ def test_a_suite_knows_a_language_from_a_file_by_the_name_that_its_runs_have(tmp
     assert suite.classes == {name: "mine"} and suite.published[0]["lang"] == name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES[1:])
 def test_each_named_suite_resolves_at_both_sizes(name):
     for size in SIZES:
@@ -178,6 +181,7 @@ def test_the_stored_baselines_are_of_this_suite_and_their_page_is_current():
     assert (ROOT / "docs" / "baselines.md").read_text() == report.page(stored, 0)
 
 
+@pytest.mark.slow
 def test_further_bins_and_a_model_from_elsewhere_enter_the_tables(benched, cli, tmp_path):
     sweep = shutil.copytree(benched[1]["sweep"]["out"], tmp_path / "sweep")
     assert cli("eval", f"--run={sweep}", "--bins=41-50", "--test_size=10")[0] == 0
@@ -253,6 +257,7 @@ def crowded(tmp_path_factory):
     return out
 
 
+@pytest.mark.slow
 def test_twenty_models_with_long_names_fit_the_page_and_stay_text(crowded, browse):
     found = browse(
         crowded / "report.html",

@@ -27,6 +27,7 @@ WORST_CASES = {  # a counter of 0 or 1 at the very end, after both the least and
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", WORST_CASES)
 def test_every_short_live_prefix_equals_the_oracle(name):
     built = jflt.construct(name)
@@ -39,6 +40,7 @@ def test_every_short_live_prefix_equals_the_oracle(name):
         assert (output[-1] > 0.5).tolist() == [*legal, ORACLES[name](string)], string
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "engine"), [*((name, "fused") for name in WORST_CASES), ("boolexp-3", "xla")]
 )

@@ -47,6 +47,7 @@ def brute_force(net, longest):
     return min(lengths), shares
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("settings", "longest"), HALF_TRAINED, ids=str)
 def test_counting_gives_what_brute_force_does(settings, longest, tmp_path):
     small = {"train_size": 60, "test_size": 10, "train_lengths": "2-12", "bins": "2-12"}
@@ -75,6 +76,7 @@ def test_an_output_within_rounding_of_the_threshold_is_undecided():
     assert Prover(net, "uniform", (1, 5), 5, 5).decide().record["verdict"] == "unknown"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "longest"), [("dyck-1", 300), ("aa-star", 300), ("shuffle-2", 30), ("boolexp-3", 30)]
 )
@@ -84,6 +86,7 @@ def test_the_papers_constructions_are_proved_to_a_length(name, longest):
     assert {point["low"] for point in found["exact_accuracy"]} == {1}
 
 
+@pytest.mark.slow
 def test_a_proof_that_runs_out_of_effort_says_how_far_it_came():
     found = jflt.prove(jflt.construct("dyck-1"), max_length=300, effort=0.002)
     assert found["verdict"] == "unknown"

@@ -25,6 +25,7 @@ def predictor(name, lie=lambda prefix: False):
     return lambda strings: [np.array(list(rows(string)), float) for string in strings]
 
 
+@pytest.mark.slow
 def test_a_right_predictor_gives_the_languages_own_automaton(tmp_path):
     found = jflt.extract(predictor("d-3"), "d-3", targets="symbols", max_length=30, out=tmp_path)
     assert (found["states"], found["equivalent"], found["converged"]) == (4, True, True)
@@ -44,6 +45,7 @@ def test_a_bounded_counter_differs_from_dyck_1_just_past_its_bound():
     assert found["counterexample"]["prefix"] == "(((("
 
 
+@pytest.mark.slow
 def test_a_predictor_that_is_not_regular_ends_at_the_budget():
     found = jflt.extract(
         predictor("dyck-1"), "dyck-1", targets="symbols", max_states=8, max_length=30
@@ -54,6 +56,7 @@ def test_a_predictor_that_is_not_regular_ends_at_the_budget():
     )
 
 
+@pytest.mark.slow
 def test_what_follows_a_dead_prefix_is_no_mistake():
     wild = predictor("tomita-4", lie=lambda prefix: "000" in prefix)
     found = jflt.extract(wild, "tomita-4", targets="symbols", max_length=20)

@@ -59,6 +59,7 @@ def test_repeated_rows_do_not_shrink_the_overlap(cli):
     assert [test_bin["shared"] for test_bin in entry["bins"]] == [1, 1]
 
 
+@pytest.mark.slow
 def test_scores_chosen_on_the_test_bins_come_only_on_request(cli):
     write_point(Path("s/a"), [(0.1, 1.0, 0.123, 0.987)])
     for flags in (["--format=text"], ["--format=markdown"], ["--format=latex"], ["--members"]):
@@ -76,6 +77,7 @@ def test_scores_chosen_on_the_test_bins_come_only_on_request(cli):
     assert not [line for line in default.splitlines() if line.split()[:1] in (["best"], ["final"])]
 
 
+@pytest.mark.slow
 def test_the_cells_of_a_row_cover_the_same_bins(cli, runs):
     def cells(*flags):
         return line_with(cli("compare", runs, "--noevidence", *flags)[1], "tomita-4").split()
@@ -104,6 +106,7 @@ def test_the_cells_of_a_row_cover_the_same_bins(cli, runs):
     assert jflt.compare(runs, evidence=False)["rows"][0]["bins"][-1]["in_table"]
 
 
+@pytest.mark.slow
 def test_every_output_shows_unequal_steps_early_ends_and_outputs_that_are_not_finite(cli, runs):
     settings = TINY | {"lang": "tomita-4", "epochs": 12, "batch_size": 48}
     jflt.train(jflt.Config(**settings, model="gru", out=runs / "gru"))
@@ -150,6 +153,7 @@ def test_versions_of_the_recipe_are_never_pooled(tmp_path, task, wanted):
     assert [row["selected"] for row in rows] == wanted and {row["seeds"] for row in rows} == {1}
 
 
+@pytest.mark.slow
 def test_baselines_on_the_old_state_task_get_rows_of_their_own(cli):
     jflt.train(jflt.Config(**TINY, task="state", model="gru", out="run"))
     stored = baselines.stored_entries(read_suite("default", None).about, "lstm")
@@ -201,6 +205,7 @@ def test_a_function_that_gives_nan_is_not_just_wrong(tmp_path):
     assert "not_finite" not in curve[0] and curve[-1]["not_finite"] == 1
 
 
+@pytest.mark.slow
 def test_the_suggested_commands_work_after_fine_tuning(cli):
     cli(*TINY_FLAGS, "--model=gru", "--seeds=0-1", "--out=source")
     out = cli(*TINY_FLAGS, "--init_from=source", "--init_member=1", "--freeze", "--out=tuned")[1]

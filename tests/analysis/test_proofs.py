@@ -60,6 +60,7 @@ def long_words(task, rng):
         yield tuple(word)
 
 
+@pytest.mark.slow
 def test_a_proved_network_is_right_on_long_random_and_pumped_strings(proved):
     net, _ = proved
     words = list(long_words(net.task, Random(0)))

@@ -27,6 +27,7 @@ def analysed(tmp_path_factory):
     return run, found
 
 
+@pytest.mark.slow
 def test_the_best_member_is_examined_and_everything_is_written(analysed):
     run, found = analysed
     scores = [member["scores"]["selected"] for member in run.result["members"]]
@@ -37,6 +38,7 @@ def test_the_best_member_is_examined_and_everything_is_written(analysed):
     assert len(list(folder.glob("*.png"))) == len(list(folder.glob("*.pdf"))) == 5
 
 
+@pytest.mark.slow
 def test_the_command(cli, tmp_path):
     jflt.train(jflt.Config(**TINY | {"train_lengths": "2-8"}, model="lstm", seeds="0-1", out="run"))
     status, out, _ = cli("analyze", "--run=run", "--member=1", "--out=there")
@@ -49,6 +51,7 @@ def test_the_command(cli, tmp_path):
     assert cli("analyze", "--run=run", "--member=2")[0] == cli("analyze", "--run=absent")[0] == 2
 
 
+@pytest.mark.slow
 def test_a_runs_page_stands_alone_and_keeps_symbols_as_text(analysed, browse, tmp_path):
     run, found = analysed
     found = found | {"counterexample": found["counterexample"] | {"prefix": HOSTILE}}
@@ -73,6 +76,7 @@ def test_a_runs_page_stands_alone_and_keeps_symbols_as_text(analysed, browse, tm
     ]
 
 
+@pytest.mark.slow
 def test_a_sweeps_page_sorts_its_tables(cli, browse):
     jflt.sweep(
         out="<b>&",
@@ -100,6 +104,7 @@ def test_a_sweeps_page_sorts_its_tables(cli, browse):
 LONG = "regex:" + "(ab|ba|aabb)*c" * 6
 
 
+@pytest.mark.slow
 def test_a_sweeps_table_fits_a_window_of_1200_pixels(browse, tmp_path):
     axes = {"lang": [LONG, "parity"], "task": ["next", "classify"], "lr": "0.1,0.02", "epochs": 1}
     jflt.sweep(out=tmp_path / "s", model_args="pre_norm=true,false,log_length=true", **TINY | axes)

@@ -108,6 +108,7 @@ ONE_LAYER = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", ONE_LAYER, ids=str)
 def test_a_one_layer_transformers_logits_lie_in_the_ranges_of_its_counts(settings):
     net = network("dyck-1", d_model=4, **({"pos": "none"} | settings))

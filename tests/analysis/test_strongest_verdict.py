@@ -30,6 +30,7 @@ def stored_verdict(folder):
     return json.loads(next(Path(folder).glob("seed*.json")).read_text())
 
 
+@pytest.mark.slow
 def test_a_longer_proof_and_then_a_counterexample_stay(run):
     assert jflt.prove(run, max_length=4)["right_to"] == 4
     assert (

@@ -23,6 +23,7 @@ def run(cli):
     return next(shutil.copytree(STORED, Path("sweep")).glob("tomita-4-*"))
 
 
+@pytest.mark.slow
 def test_a_stored_certificate_still_proves_its_network(cli, run):
     status, out, _ = cli("prove", f"--run={run}", f"--certificate={next(run.glob('proofs/*.npz'))}")
     assert status == 0 and out.startswith("Proved: it is right on every string, of any length.")

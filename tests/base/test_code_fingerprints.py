@@ -78,6 +78,7 @@ def test_an_edit_to_a_helper_counts_however_it_is_reached(write, is_script, top,
     assert found[0] == found[1] != found[2]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script")
 def test_an_edit_to_a_torchscript_helper_counts_in_the_training_script_too(write):
     pytest.importorskip("torch")

@@ -169,6 +169,7 @@ def test_percentages_never_round_up_to_perfect():
     assert [percent(x) for x in (0.9996, 1, 0.5, None)] == ["99.9", "100.0", "50.0", "-"]
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_bar(tmp_path):
     ours, theirs = pty.openpty()
     command = [sys.executable, "-m", "jflt.main", *TINY_FLAGS, f"--out={tmp_path}"]
@@ -183,6 +184,7 @@ def test_a_terminal_gets_a_bar(tmp_path):
     assert process.returncode == 0 and "━" in shown.decode() and b"3/3 epochs" in shown
 
 
+@pytest.mark.slow
 def test_without_a_compiler_xla_takes_over_and_says_so_once(tmp_path):
     env = {"CXX": "no-such-compiler"}
     sweep = ["-m", "jflt.main", "sweep", *TINY_FLAGS, "--data_seed=0,1", f"--out={tmp_path}"]

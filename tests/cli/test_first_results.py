@@ -39,11 +39,13 @@ def test_a_failure_that_the_paper_predicts_is_called_that(cli):
     assert "an LSTM holds on the longest strings" in out and "(this model)" not in out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flag", ["--bins=2-50,51-60", "--task=classify", "--targets=next"])
 def test_the_paper_is_not_quoted_for_another_question(cli, flag):
     assert "paper:" not in cli("--lang=parity", flag, *SMALL)[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flag", ["--model_args=pre_norm=true", "--task=classify", "--lang=my_language:ends_in_a"]
 )
@@ -56,6 +58,7 @@ def test_the_suggested_commands_work(cli, flag, monkeypatch):
     assert [cli(*words[1:])[0] for words in commands] == [0, 0]
 
 
+@pytest.mark.slow
 def test_config_repeats_a_run_and_other_flags_override_it(cli):
     flags = [*TINY_FLAGS, "--pos=sin", "--seeds=3,4", "--optimizer=adamw", "--task=classify"]
     first = cli(*flags, "--out=run", "--json")[1]
@@ -70,6 +73,7 @@ def test_config_repeats_a_run_and_other_flags_override_it(cli):
     assert cli("--config=absent")[0] == 2
 
 
+@pytest.mark.slow
 def test_config_says_when_a_file_has_changed(cli):
     cli("sample", "--lang=parity", "--task=classify", "--count=60", "--out=a.txt")
     first = cli("--data=a.txt", "--epochs=1", "--out=run", "--json")[1]
@@ -82,6 +86,7 @@ def test_config_says_when_a_file_has_changed(cli):
     assert "b.txt: transformer" in cli("--config=run", "--data=b.txt")[1]
 
 
+@pytest.mark.slow
 def test_a_loop_over_rates_is_told_of_the_earlier_members(cli, caplog):
     with caplog.at_level(logging.WARNING, "jflt"):
         runs = [

@@ -19,6 +19,7 @@ from jflt.tasks.task import Batch, TaskSettings
 from tests.building import experiment, spec
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PAPER)
 def test_default_splits(name):
     splits = experiment(name).splits()
@@ -72,6 +73,7 @@ def test_targets_are_the_next_symbols(targets, bos):
             assert batch.targets[row, t + bos].tolist() == [c in legal for c in task.outputs.names]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("lang", "rows"),
     [

@@ -16,6 +16,7 @@ QUICK = ["--d_model=4", "--epochs=1", "--json"]
 SIZES = ["--count=60", "--lengths=1-14", "--test_size=10", "--bins=15-18"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("lang", "task", "out", "form"),
     [
@@ -61,6 +62,7 @@ def test_what_is_exported_is_imported(cli, lang, task, out, form):
             assert run.result["members"] == with_machine["members"]
 
 
+@pytest.mark.slow
 def test_disagreeing_labels_stop_training_until_one_side_is_chosen(cli):
     cli("sample", "--lang=regex:0*1(0*10*1)*0*", *SIZES, "--out=odd", "--format=flare")
     status, _, err = cli("--data=odd", "--lang=parity", *QUICK)
@@ -146,6 +148,7 @@ def test_what_cannot_be_read_is_located(tmp_path, name, text, cause):
         jflt.audit(tmp_path / name, "parity")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RELEASED)
 def test_auditing_the_released_sets(reference, name):
     found = jflt.audit(reference / "bhattamishra2020/data" / name, name)
@@ -153,6 +156,7 @@ def test_auditing_the_released_sets(reference, name):
     assert name != "dyck-1" or found["leaked"] == 510
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "wrong"), [("dyck-2-3", 0), ("marked-reversal", 0), ("parity", 17_010)]
 )

@@ -38,6 +38,7 @@ def words_by_step(source, task, number):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("lang", "task"),
     [
@@ -118,6 +119,7 @@ def test_steps_on_a_file_draw_from_its_training_strings(tmp_path):
     assert {word for step in steps for word in step} == set(resolved.splits().train.words)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["fused", "xla"])
 def test_a_resumed_run_is_the_same_and_nothing_compiles_again(
     tmp_path, monkeypatch, compilations, engine
@@ -187,6 +189,7 @@ def test_schedules_equal_their_formulas():
     assert experiment("parity", schedule="inverse_sqrt").config.warmup == warmup
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "more",
     [{"eval_every": 1000}, {"eval_every": 4}, {"eval_every": 4, "plateau": 1, "patience": 2}],

@@ -37,6 +37,7 @@ def train(lang, out, **settings):
     return jflt.train(jflt.Config(lang, out=out, **MODEL | settings))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("length", [{"epochs": 1, "train_size": 900}, {"steps": 130}])
 @pytest.mark.parametrize("also", ["first", "parity+dyck-1"])
 def test_no_language_trains_on_the_test_strings_of_the_first(tmp_path, length, also):
@@ -50,6 +51,7 @@ def test_no_language_trains_on_the_test_strings_of_the_first(tmp_path, length, a
     assert all(0 < leaks <= counted for leaks, counted in zip(leaked, shared(earlier), strict=True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("length", [{"epochs": 1, "train_size": 100}, {"steps": 60}])
 def test_what_cannot_be_kept_out_is_counted(tmp_path, length):
     windows = {"task": "classify", "train_lengths": "3-6", "bins": "3-6", "test_size": 20}

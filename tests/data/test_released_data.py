@@ -47,6 +47,7 @@ def test_every_released_language_is_checked(reference):
     assert {folder.name for folder in folders if folder.is_dir()} == set(RELEASED)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RELEASED)
 def test_targets_equal_the_released_labels(reference, name):
     sources = sorted((reference / "bhattamishra2020" / "data" / name).glob("*src*.txt"))
@@ -58,6 +59,7 @@ def test_targets_equal_the_released_labels(reference, name):
         assert wrong == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(set(PAPER) - {"reset-dyck-1", "012-02", "aaaa-star"}))
 def test_training_sets_resemble_the_released_ones(reference, name):
     with (reference / "bhattamishra2020" / "statistics.csv").open() as file:

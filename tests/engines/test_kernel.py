@@ -30,6 +30,7 @@ def assert_close(found, expected):
         np.testing.assert_allclose(found[name], value, atol=tolerance, rtol=0, err_msg=name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", kernel_cases.SEEDS)
 def test_fused_equals_xla(seed):
     assert_close(outputs("fused", seed), outputs("xla", seed))
@@ -161,6 +162,7 @@ def cpu_has(feature):
     return platform.system() == "Linux" and feature in Path("/proc/cpuinfo").read_text().split()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", ["", "-mavx2"])
 def test_other_instruction_sets(check_build, flags):
     if flags and not cpu_has("avx2"):
@@ -168,6 +170,7 @@ def test_other_instruction_sets(check_build, flags):
     check_build({"JFLT_CXXFLAGS": f"{flags} -Wall -Wextra -Werror"})
 
 
+@pytest.mark.slow
 def test_under_address_and_undefined_behaviour_sanitizers(check_build):
     if platform.system() != "Linux" or not shutil.which("g++"):
         pytest.skip("needs GCC on Linux")

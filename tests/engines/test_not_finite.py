@@ -74,6 +74,7 @@ def test_an_output_that_is_not_finite_is_never_right(engine, value, objective):
     assert not errors[1].any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("attends", [False, True])
 @pytest.mark.parametrize("lang", ["aa-star", "dyck-1"])  # All of aa-star shares one row.
 def test_only_the_strings_that_reach_the_overflow_fail(lang, attends):
@@ -122,6 +123,7 @@ def test_an_answer_that_overflows_only_in_decoding_is_reported():
         assert scores["not_finite"] == 1 and scores["accuracy"] == 0 and scores["loss"] > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("objective", [Sigmoids(), Softmax()])
 def test_nan_in_the_padding_changes_neither_loss_nor_gradient(objective):
     model = Overflowing(vocabulary=3, columns=2, max_length=0, first=3, value=np.nan)
@@ -146,6 +148,7 @@ def test_a_head_that_overflows_leaves_the_other_heads_alone():
     assert first.logits_are_finite(logits).all() and not second.logits_are_finite(logits).any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["stack-rnn", "tape-rnn"])
 def test_a_recurrence_that_would_overflow_in_the_padding_still_trains(kind):
     model = build(kind, layers=1)

@@ -33,6 +33,7 @@ def test_the_full_grid_is_the_papers_and_holds_the_standard_one():
     assert set(standard) < set(full) and len(standard) == 3 * 12 + 10
 
 
+@pytest.mark.slow
 def test_every_published_cell_has_at_least_five_runs():
     published = cells.published()
     assert len(published) == 254 and len({cell.language for cell in published}) == 28
@@ -53,6 +54,7 @@ def test_the_rules_accept_the_papers_own_numbers_and_reject_their_opposite():
     assert claims.CLAIMS[2].verdict(claims.Scores(published, "ours")) == "not judged yet"
 
 
+@pytest.mark.slow
 def test_a_cell_is_the_mean_of_its_five_best_and_waits_for_four_layers():
     (cell,) = (
         c for c in cells.published() if (c.language, c.pos, c.bin) == ("parity", "sin+relative", 0)
@@ -211,6 +213,7 @@ def test_no_stored_run_beats_its_cap():
             assert (100 * np.array(run["best"]) <= np.where(most, most + 0.01, 0.81)).all(), key
 
 
+@pytest.mark.slow
 def test_the_model_with_memories_is_the_relative_one_with_1600_keys():
     sizes = {"vocabulary": 3, "columns": 2, "d_model": 4, "heads": 2, "d_ffn": 5}
     shape = Shape(sizes["vocabulary"], sizes["columns"], Lengths(4, 4))
@@ -236,6 +239,7 @@ def test_the_model_with_memories_is_the_relative_one_with_1600_keys():
     assert np.abs(forgetful - expected).max() > 0.01
 
 
+@pytest.mark.slow
 def test_the_headline_prices_the_runs_left_by_those_like_them():
     stored = records.load(records.RESULTS / "members", design.Key)
     cell = published_cell("parity", "sin+relative", 0)
@@ -272,6 +276,7 @@ def test_generated_files_follow_from_the_results():
     assert (ROOT / "docs/benchmark.md").read_text() == benchmark.page(figures)
 
 
+@pytest.mark.slow
 def test_a_smoke_slice_runs_and_is_not_repeated(tmp_path):
     command = [
         "-m",

@@ -126,6 +126,7 @@ def test_unlisted_members_of_families_can_be_sampled(family, sizes):
         assert all(map(lang.accepts, lang.sample(10, sampler=sampler)))
 
 
+@pytest.mark.slow
 def test_languages_and_help_do_not_import_jax():
     code = (
         "import sys, jflt.main; jflt.language('parity').sample(1); jflt.main.run(['languages']); "

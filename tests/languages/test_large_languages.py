@@ -49,6 +49,7 @@ def test_the_sizes_that_papers_use(cli, types, depth, states):
     assert "10,000 states" in cli(f"--lang={lang}", "--task=state")[2]
 
 
+@pytest.mark.slow
 def test_a_stack_trains_to_classify(cli):
     assert cli(*TINY_FLAGS, "--lang=dyck-8-5", "--task=classify", "--out=run")[0] == 0
     run = jflt.restore("run")
@@ -71,6 +72,7 @@ def test_a_stack_takes_over_only_where_the_table_ends(monkeypatch):
     assert isinstance(stack_languages.bounded_dyck(2, 3), stack_languages.BoundedStack)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "lengths", "sampler"),
     [

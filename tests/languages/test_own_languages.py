@@ -31,6 +31,7 @@ def random_regex(rng, depth=3):
     return rng.choice([a + b, a + b, f"({a}|{b})", f"(?:{a}){repeat}", f"(?:{a}){repeat}{b}"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_regexes_and_their_combinations_equal_pythons(seed):
     rng = Random(seed)
@@ -135,6 +136,7 @@ def test_a_counter_machine_equals_the_catalogues_and_is_stored(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_code_is_imported_only_when_asked_for(cli):
     Path("my_languages.py").write_text(
         "import jflt\n"
@@ -151,6 +153,7 @@ def test_code_is_imported_only_when_asked_for(cli):
     assert "another language" in cli("eval", "--run=run", "--lang=parity")[2]
 
 
+@pytest.mark.slow
 def test_only_the_machine_that_is_named_is_warned_about(cli):
     Path("two_machines.py").write_text(
         "import jflt\n"
@@ -162,6 +165,7 @@ def test_only_the_machine_that_is_named_is_warned_about(cli):
     del sys.modules["two_machines"]
 
 
+@pytest.mark.slow
 def test_a_doubtful_machine_warns_when_it_is_made(caplog):
     jflt.machine("a", 0, lambda n, symbol: n + 1, lambda n: n == 0)
     assert "starts with 'a'" in caplog.text
@@ -214,6 +218,7 @@ FURTHER = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FURTHER)
 def test_further_languages_equal_their_definitions(name):
     lang, (oracle, longest) = jflt.language(name), FURTHER[name]
@@ -229,6 +234,7 @@ def test_further_languages_equal_their_definitions(name):
     assert all(oracle(tuple(string)) for string in lang.sample(20, (10, 30)))
 
 
+@pytest.mark.slow
 def test_an_lstm_learns_the_states_of_an_automaton(tmp_path):
     settings = {"task": "state", "model": "lstm", "epochs": 6, "train_size": 4_000, "test_size": 50}
     run = jflt.train(jflt.Config("regex:(0*10*10*1)*0*", lr=0.02, out=tmp_path, **settings))
@@ -236,6 +242,7 @@ def test_an_lstm_learns_the_states_of_an_automaton(tmp_path):
     assert run.predict(["0110101"])[0].argmax(axis=1).tolist() == [0, 1, 2, 2, 0, 0, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["dyck-1", "majority", "aa-star", "regex:[ab]*aa[ab]*"])
 def test_recognition_data_is_balanced_and_has_the_empty_string(tmp_path, name):
     settings = {
@@ -271,6 +278,7 @@ def test_languages_of_one_name_are_never_pooled(tmp_path):
     assert [row["runs"] for row in jflt.table(tmp_path)] == [1] * 4
 
 
+@pytest.mark.slow
 def test_a_stack_machine_brings_its_own_sampler():
     def step(state, symbol):
         return Marked(reverse=False).step(state, "01#".index(symbol))

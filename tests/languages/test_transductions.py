@@ -261,6 +261,7 @@ def test_lengths_are_uniform_over_those_that_inputs_have(name):
     assert words == sampler.independent(600, Random(1)) and sampler.independent(0, Random(1)) == []
 
 
+@pytest.mark.slow
 def test_the_longest_inputs_are_answered_exactly():
     for name, task in TRANSDUCTIONS.items():
         if name not in ("huang-unique-copy", "huang-sort"):

@@ -37,6 +37,7 @@ def expected(kind, pos, options, needs, params, tokens):
     return naive_family.TRANSFORMERS[kind](params, kind, pos, 2, **options)(tokens)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "pos", "options", "needs"), FAMILY, ids=str)
 def test_outputs_equal_a_naive_loop_and_no_causal_model_sees_ahead(kind, pos, options, needs):
     model, params = built(kind, pos, options, needs)
@@ -77,6 +78,7 @@ def test_the_evolved_cells_transduce_as_a_naive_loop_does():
     np.testing.assert_allclose(found[0, 3:], decoder(tokens[3:]), atol=5e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["stack-rnn", "tape-rnn", "deltanet", "cnn", "evolved", "tree"])
 def test_decoding_writes_what_whole_rows_say(model):
     net = network("chomsky-reverse-string", model=model, d_model=4, layers=1, answer="generate")
@@ -102,6 +104,7 @@ def losses(model, objective, targets):
     return loss, weights
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale_loss", [False, True])
 def test_the_similarity_loss_over_all_actions_is_cross_entropy(scale_loss):
     model, params = built("dialogue", "none", {"negatives": 0, "scale_loss": scale_loss}, layers=1)

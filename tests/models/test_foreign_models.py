@@ -12,6 +12,8 @@ from jflt.models.parameters import initial_parameters, layout_of
 from tests.building import experiment
 from tests.conftest import finish, start_python
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"train_size": 64, "test_size": 20, "train_lengths": "2-14", "bins": "2-14"}
 
 

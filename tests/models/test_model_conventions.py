@@ -99,6 +99,7 @@ def test_a_sound_model_is_not_mistaken_for_those(model, lang):
     check(model, lang)
 
 
+@pytest.mark.slow
 def test_pytorchs_padding_idx_is_refused_only_if_the_symbol_is_lost():
     torch = pytest.importorskip("torch")
 
@@ -178,6 +179,7 @@ def peeking_from(position):
     return linen(mix)
 
 
+@pytest.mark.slow
 def test_whatever_runs_a_model_on_longer_strings_checks_it_there(tmp_path):
     model = peeking_from(20)
     run = jflt.train(jflt.Config("tomita-4", model=model, **SIZES, out=tmp_path))

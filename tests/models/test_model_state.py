@@ -19,6 +19,8 @@ from jflt.training.selection import Selection
 from tests.building import experiment
 from tests.conftest import ROOT
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"train_size": 32, "batch_size": 16, "test_size": 8, "train_lengths": "2-12"}
 SMALL |= {"bins": "2-12", "optimizer": "adam"}
 STORED = ROOT / "tests" / "fixtures" / "without-state"

@@ -19,6 +19,7 @@ from tests.building import COPYING, build, noise
 from tests.kernel_cases import PAPERS_KINDS
 
 
+@pytest.mark.slow
 def test_every_choice_can_be_built():
     for kind, pos in [*((kind, "none") for kind in MODELS), *(("bare", pos) for pos in POSITIONS)]:
         assert layout_of(build(kind, pos, max_length=9, answering=COPYING)).size

@@ -85,6 +85,7 @@ def write_module(tmp_path, monkeypatch):
         sys.modules.pop(name, None)
 
 
+@pytest.mark.slow
 def test_a_module_trains_resumes_predicts_and_is_analysed(cli, write_module, tmp_path):
     status, out, _ = cli(*MINE, "--seeds=0-1", "--out=run")
     assert status == 0 and "parity: my_models:Mine, 28 parameters, xla engine" in out
@@ -108,6 +109,7 @@ def test_a_module_trains_resumes_predicts_and_is_analysed(cli, write_module, tmp
     assert "def squash" in stored and "class Part" in stored and "hidden: int = 4" in stored
 
 
+@pytest.mark.slow
 def test_edited_code_is_another_run_and_opens_the_old_only_if_it_acts_alike(cli, write_module):
     assert cli(*MINE, "--out=run")[0] == 0
     restore = ("eval", "--run=run", "--model=my_models:Mine")
@@ -193,6 +195,7 @@ def test_a_transformed_class_keeps_its_name_and_only_the_users_source(write_modu
     assert "hidden: int = 4" in jflt.Config("parity", model=cell()["Mine"]).model.stored["source"]
 
 
+@pytest.mark.slow
 def test_identity_is_the_same_in_every_process_and_heeds_no_comment(write_module, tmp_path):
     code = "from tests.models.test_own_models import name_of; print(name_of('my_models:Mine'))"
     elsewhere = finish(start_python("-c", code, cwd=tmp_path, env={"PYTHONHASHSEED": "5"}))[0]
@@ -211,6 +214,7 @@ def test_a_helper_in_another_file_counts(write_module):
     assert len(names) == 2
 
 
+@pytest.mark.slow
 def test_a_notebook_may_redefine_a_helper_under_the_same_class(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     space = cell()
@@ -224,6 +228,7 @@ def test_a_notebook_may_redefine_a_helper_under_the_same_class(tmp_path, monkeyp
         first.predict(["01"])
 
 
+@pytest.mark.slow
 def test_a_sweep_gives_each_model_its_own_options(cli, write_module):
     flags = [*MINE, "--model=lstm", "--model_args=hidden=2,4,mode=Mean", "--out=grid"]
     report = json.loads(cli("sweep", *flags, "--json")[1])
@@ -310,6 +315,7 @@ WHOLE_STRING = "x += (x * real).sum(1, keepdims=True)"
 SMALL = "kernel_init=nn.initializers.normal(0.002)"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "task", "message"),
     [
@@ -339,6 +345,7 @@ def test_a_flawed_model_is_refused_before_it_trains(tmp_path, line, task, messag
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 def test_a_classifier_may_see_the_whole_string_and_divide_by_its_length(tmp_path):
     model = module_with(f"{WHOLE_STRING} / lengths[:, None, None]")
     settings = TINY | {
@@ -358,6 +365,7 @@ def test_a_module_with_a_hidden_limit_works_up_to_it(tmp_path):
         run.predict(["0" * 31])
 
 
+@pytest.mark.slow
 def test_flaxs_own_attention_and_recurrence_pass_the_checks():
     attention = "nn.MultiHeadAttention(2, dropout_rate=0.1, deterministic=not train)"
     line = f"x = nn.RNN(nn.GRUCell(4))({attention}(x, mask=nn.make_causal_mask(tokens)))"
@@ -377,6 +385,7 @@ def test_a_folder_cannot_name_code_to_import(cli, write_module, tmp_path):
         assert cli("eval", "--run=run")[0] == 2 and "my_models" not in sys.modules
 
 
+@pytest.mark.slow
 def test_a_stored_run_of_an_own_model_opens():
     folder = ROOT / "tests/fixtures/format-1/own-model"
     header, stored = (json.loads((folder / n).read_text()) for n in ("config.json", "result.json"))
@@ -388,6 +397,7 @@ def test_a_stored_run_of_an_own_model_opens():
         assert jflt.Config("parity", model=model).model.fingerprint == stored["model"]
 
 
+@pytest.mark.slow
 def test_a_change_that_no_fingerprint_shows_is_found_by_the_stored_loss(tmp_path, monkeypatch):
     gain = tmp_path / "gain.txt"
 

@@ -71,6 +71,7 @@ def test_an_unmasked_model_may_fill_slots():
     verify(SLOTS, Visibility.SLOTS, flaw="unmasked")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flaw", "message"),
     [

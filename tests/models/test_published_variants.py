@@ -32,6 +32,7 @@ def test_an_option_at_its_default_gives_the_plain_model():
     assert given.module() == experiment("parity", model="lstm").module()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("model", "option"), VARIANTS[:2])
 def test_a_variant_decodes_what_whole_rows_say(model, option):
     net = network("chomsky-reverse-string", model=model, model_args=option, d_model=4)
@@ -58,6 +59,7 @@ def test_the_larger_tape_is_not_used_in_training():
     assert np.abs(logits(model, params)[0] - expected).max() > 0.01
 
 
+@pytest.mark.slow
 def test_widening_follows_the_width_that_a_budget_chooses():
     settings = {"params": 64_000, "layers": 5, "heads": 8, "model_args": "widening=4"}
     model = experiment("flare-parity", **settings).model

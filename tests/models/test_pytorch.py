@@ -8,6 +8,8 @@ from tests import naive
 from tests.models.test_transducers import CLOSE, LENGTHS, ROWS, SEPARATORS, TOKENS, transducer
 from tests.models.test_variants import logits
 
+pytestmark = pytest.mark.slow
+
 torch = pytest.importorskip("torch")
 
 WIDTH, HEADS, HIDDEN = 6, 2, 5

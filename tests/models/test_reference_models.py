@@ -46,6 +46,7 @@ def tensors(arrays, prefix):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine_name", ["xla", "fused"])
 @pytest.mark.parametrize("case", CASES)
 def test_outputs_gradients_and_five_steps(reference, case, engine_name):

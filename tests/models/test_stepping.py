@@ -36,6 +36,7 @@ def stepped(model, params, prompts, rows, count):
     return first, jax.lax.scan(step, state, fed.T)[1].swapaxes(0, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "pos", "options"), STEPPED, ids=str)
 def test_steps_equal_the_whole_pass(kind, pos, options):
     model, params = variant(kind, pos, options)

@@ -49,6 +49,7 @@ def outputs(model, params):
     return found, model.activations({"params": params}, TOKENS, LENGTHS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "pos", "options"), TWO_PARTS, ids=str)
 def test_logits_steps_and_cross_attention_equal_a_naive_loop(kind, pos, options):
     model, params = transducer(kind, pos, options, layers=2 if pos in ("sin", "none") else 1)
@@ -69,6 +70,7 @@ def test_logits_steps_and_cross_attention_equal_a_naive_loop(kind, pos, options)
             np.testing.assert_allclose(crossing[-1][:, n], in_row, **CLOSE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", [0, 5])
 def test_a_row_that_only_fills_a_batch_leaves_gradients_finite(case):
     kind, pos, options = TWO_PARTS[case]
@@ -101,6 +103,7 @@ def test_a_row_is_split_at_its_first_separator(rows, changes):
         np.testing.assert_allclose(row_logits[at:length], expected, **CLOSE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pos", sorted(POSITIONS.keys() - {pos for _, pos, _ in TWO_PARTS[:4]}))
 def test_the_encoder_decoder_takes_every_other_scheme(pos):
     model = build("encoder-decoder", pos, answering=COPYING, max_length=20, layers=1)

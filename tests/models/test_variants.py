@@ -132,6 +132,7 @@ def exact(params):
     return jax.tree.map(np.float64, params)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "pos", "options"), CASES, ids=str)
 def test_outputs_equal_a_naive_loop(kind, pos, options):
     model, params = variant(kind, pos, options)
@@ -157,6 +158,7 @@ def test_the_cases_leave_no_choice_out():
     assert set(all_options()) - set().union(*options) == tested_apart
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "pos", "options"),
     [
@@ -177,6 +179,7 @@ def test_attention_in_blocks_equals_attention_at_once(kind, pos, options, monkey
     np.testing.assert_allclose(traced_anew(), at_once, atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["xla", "fused"])
 @pytest.mark.parametrize("heads", [3, 6])
 def test_alibi_has_the_papers_slopes_or_those_of_its_code(engine, heads):
@@ -311,6 +314,7 @@ def test_variants_lower_for_gpus_and_tpus(kind, pos, options):
     assert_lowers_for_accelerators(variant(kind, pos, options, layers=1)[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("among", "count"), [(1, 1), (50, 50), (2_048, 150), (300_000, 900), (3_000, 1_200)]
 )
@@ -322,6 +326,7 @@ def test_the_places_of_a_few_are_those_of_the_whole_permutation(among, count):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["xla", "fused"])
 def test_a_run_that_draws_random_numbers_resumes_exactly(tmp_path, engine):
     settings = TINY | {

@@ -45,6 +45,7 @@ def test_every_parameter_of_a_built_in_model_is_on_the_right_side(settings):
         assert name.rpartition("/")[2] in (OTHERS if name in exempt else MATRICES), name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("engine", "everything"), [("xla", False), ("auto", False), ("xla", True)])
 def test_training_equals_optax_with_a_mask(engine, everything, tmp_path):
     settings = {"model": "lstm", "engine": engine, "epochs": 3, "out": tmp_path}
@@ -110,6 +111,7 @@ def test_a_part_of_an_nnx_module_may_list_its_parameters():
     assert decayed_in(Net) == {"out/kernel"}
 
 
+@pytest.mark.slow
 def test_pytorchs_marks_keep_a_weight_without_a_gradient_unchanged(tmp_path):
     torch = pytest.importorskip("torch")
 

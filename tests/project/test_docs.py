@@ -14,6 +14,7 @@ def python_in(page):
     return "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [*filter(python_in, PAGES[2:])], ids=lambda page: page.name)
 def test_the_python_in_the_docs_runs(tmp_path, monkeypatch, page):
     monkeypatch.chdir(tmp_path)

@@ -24,6 +24,7 @@ def toys(monkeypatch):
     del sys.modules["tests.toys"]
 
 
+@pytest.mark.slow
 def test_a_toy_task_and_model_train_restore_and_tabulate(tmp_path):
     settings = TINY | {"lang": "no-bb", "task": "echo", "epochs": 30, "lr": 0.03}
     report = jflt.sweep(out=tmp_path, model="window", model_args="reach=1,2", **settings)
@@ -39,6 +40,7 @@ def test_a_toy_task_and_model_train_restore_and_tabulate(tmp_path):
     assert jflt.analyze(run)["counterexample"] is None
 
 
+@pytest.mark.slow
 def test_a_toy_task_runs_in_the_kernel_and_a_toy_scheme_on_xla(cli):
     assert "fused engine" in cli(*TINY_FLAGS, "--task=echo")[1]
     out = cli(*TINY_FLAGS, "--pos=ramp", "--model_args=period=3")[1]
@@ -46,6 +48,7 @@ def test_a_toy_task_runs_in_the_kernel_and_a_toy_scheme_on_xla(cli):
     assert "it belongs to pos ramp" in cli(*TINY_FLAGS, "--model_args=period=3")[2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("model", "pos"), [("leaky", "none"), ("sliding", "log")])
 def test_a_toy_layer_trains_and_decodes_by_steps(cli, model, pos):
     status, out, _ = cli(*TINY_FLAGS, f"--model={model}", f"--pos={pos}")
@@ -60,6 +63,7 @@ def test_a_toy_layer_trains_and_decodes_by_steps(cli, model, pos):
         np.testing.assert_allclose(logits, whole[:, position], atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["fused", "xla"])
 def test_a_toy_task_with_a_softmax_is_scored_by_what_it_predicts(tmp_path, engine):
     settings = {"task": "first-symbol", "model": "leaky" if engine == "xla" else "lstm"}

@@ -3,7 +3,11 @@
 import json
 import zipfile
 
+import pytest
+
 from tests.conftest import ROOT, TINY_FLAGS, finish, start_python
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_wheel_trains_with_its_kernel_outside_the_checkout(tmp_path):

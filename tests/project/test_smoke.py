@@ -14,6 +14,7 @@ from tests import foreign_nnx
 from tests.conftest import TINY, TINY_FLAGS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "engine"), [("transformer", "fused"), (foreign_nnx.Mean, "xla")], ids=["fused", "nnx"]
 )
@@ -25,6 +26,7 @@ def test_a_restored_run_predicts_as_it_did(tmp_path, model, engine):
     np.testing.assert_array_equal(outputs, run.predict(["0110"])[0])
 
 
+@pytest.mark.slow
 def test_a_sweep_is_tabulated_proved_and_reported(cli):
     def document(*arguments):
         status, out, err = cli(*arguments, "--json")

@@ -36,6 +36,7 @@ def test_with_no_usable_temporary_folder_the_run_is_not_called_damaged(tmp_path,
         jflt.train(jflt.Config(**TINY | {"epochs": 4}, out=run.folder))
 
 
+@pytest.mark.slow
 def test_the_second_host_of_a_job_saves_alone(tmp_path):
     code = """if True:
         import pathlib, sys, jax, numpy as np

@@ -11,6 +11,8 @@ from jflt.runs.experiment import resolve
 from jflt.runs.identity import folder_name
 from tests.conftest import ROOT, finish, start_python
 
+pytestmark = pytest.mark.slow
+
 FIXTURES = ROOT / "tests" / "fixtures"
 
 

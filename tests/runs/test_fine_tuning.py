@@ -69,6 +69,7 @@ def test_a_frozen_run_changes_its_head_alone_and_outlives_its_source(source, tmp
     assert run.result["members"][0]["epochs"] == 3 and len(run.predict(["cd"])[0]) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "reason"),
     [
@@ -117,6 +118,7 @@ def test_each_step_has_the_loss_of_one_language_on_its_own_head(steps):
         )
 
 
+@pytest.mark.slow
 def test_a_second_head_is_scored_and_predicts(tmp_path):
     settings = SMALL | {"epochs": 200, "lr": 0.03, "model": "lstm", "d_model": 6, "out": tmp_path}
     jflt.train(jflt.Config("tomita-2", also=["dyck-1"], **settings))

@@ -15,6 +15,8 @@ from jflt.runs.storage import checkpoints, files
 from jflt.sweeps import schedule
 from tests.conftest import TINY, finish, start_python
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def handlers():

@@ -8,6 +8,8 @@ import pytest
 import jflt
 from tests.conftest import ROOT
 
+pytestmark = pytest.mark.slow
+
 STORED = ROOT / "tests" / "fixtures" / "recipe-1"
 # That release extended each run itself, and these are its results.
 EXTENDED = json.loads((STORED / "extended.json").read_text())

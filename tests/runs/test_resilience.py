@@ -13,6 +13,8 @@ import jflt
 from jflt.runs.storage import files
 from tests.conftest import TINY, TINY_FLAGS, finish, results_in, start_python
 
+pytestmark = pytest.mark.slow
+
 SWEEP = ["sweep", *TINY_FLAGS, "--epochs=200", "--seeds=0-1", "--pos=none,sin"]
 
 

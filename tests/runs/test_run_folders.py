@@ -24,6 +24,7 @@ def train(out, **settings):
     return jflt.train(jflt.Config(**TINY | {"out": out} | settings))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [{}, {"engine": "xla"}, {"optimizer": "adam", "reshuffle": True}, {"optimizer": "sgd"}],
@@ -141,6 +142,7 @@ def flip_a_byte(path):
     path.write_bytes(content)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "harm",
     [
@@ -220,11 +222,13 @@ def test_format_1_keeps_own_languages_and_labels(name):
     )
 
 
+@pytest.mark.slow
 def test_a_learned_table_goes_on_under_another_window_with_the_same_strings(tmp_path):
     first = train(tmp_path, lang="anbn", pos="learned", train_lengths="2-8")
     assert train(tmp_path, lang="anbn", pos="learned", train_lengths="2-9").result == first.result
 
 
+@pytest.mark.slow
 def test_a_run_can_be_copied_and_sent_to_another_process(tmp_path):
     run = train(tmp_path, model="xl", model_args="dropout=0.1", epochs=1)
     assert pickle.dumps(run) and copy.deepcopy(run).evaluate() == run.evaluate()

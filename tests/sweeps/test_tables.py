@@ -159,6 +159,7 @@ def write_labelled(path, label, count=60):
     path.write_text("".join(f"{n:b},{int(label(n))}\n" for n in range(2, 2 + count)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("later", [{"d_model": 8}, {"d_model": 8, "data_seed": 1}])
 def test_a_file_that_changed_under_its_name_is_never_pooled(cli, later):
     small = {"data": "a.csv", "epochs": 1, "d_model": 4, "out": "s"}
@@ -211,6 +212,7 @@ def test_bins_keep_their_names_and_go_by_length(cli):
     assert [e["last_bin"] for e in effects] == [m[f"selected_bin{long}"] for m in members]
 
 
+@pytest.mark.slow
 def test_a_score_on_training_strings_is_marked_wherever_it_is_shown(cli):
     settings = TINY | {"lang": "anbn,parity", "model": "lstm", "lr": 0.05, "epochs": 40}
     jflt.sweep(out="s", **settings)

@@ -96,6 +96,7 @@ def whole_pass(model, tree, tokens, lengths):
     return model.apply(tree, tokens, lengths, train=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "lang"),
     [
@@ -186,6 +187,7 @@ def test_analysis_finds_the_shortest_input_with_a_wrong_answer(runs):
     assert found["length_curve"][-1]["lengths"][1] == 50
 
 
+@pytest.mark.slow
 def test_the_report_of_an_encoder_decoder_has_its_cross_attention(tmp_path):
     lang = jflt.transduction("$<", ["<b>", "$"], lambda s: ["<b>"] * len(s))
     settings = {"train_lengths": "1-1", "bins": "2-2", "d_model": 4, "steps": 1}

@@ -136,6 +136,7 @@ def test_a_prediction_is_blind_to_its_own_symbol_alone(name):
     assert (one == other).all(axis=1).tolist() == [False, False, True, False]
 
 
+@pytest.mark.slow
 def test_a_pretrained_run_reports_its_floor_and_its_tree_and_has_nothing_to_prove(cli, tmp_path):
     flags = [f"--{name}={value}" for name, value in SMALL.items()]
     flags += ["--lang=dyck-1", "--task=masked", "--model=tree", "--sampler=uniform", "--d_model=4"]

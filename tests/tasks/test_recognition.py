@@ -130,6 +130,7 @@ def test_a_trivial_rule_stands_beside_each_score(run, cli):
     assert "the best trivial rule" in cli(f"--config={run.folder}", f"--out={run.folder}")[1]
 
 
+@pytest.mark.slow
 def test_a_classifier_is_analysed(run, cli):
     status, out, _ = cli("analyze", f"--run={run.folder}")
     found = json.loads((run.folder / "analysis" / "analysis.json").read_text())

@@ -53,6 +53,7 @@ def test_a_finite_language_has_its_prefixes_and_no_longer_strings():
         drawn("regex:abc|ba", (4, 9), 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("more", [{}, {"engine": "xla"}, {"also": "parity"}])
 def test_a_run_has_a_softmax_and_its_scores_are_those_of_a_naive_loop(tmp_path, more):
     sizes = {"train_size": 200, "test_size": 40, "train_lengths": "3-8", "bins": "3-8"}
@@ -79,6 +80,7 @@ def test_a_lead_is_the_gap_to_the_best_other_column():
     np.testing.assert_equal(lead(logits, rivals), naive)
 
 
+@pytest.mark.slow
 def test_a_stored_run_goes_on_with_members_and_sigmoids(cli, tmp_path):
     folder = shutil.copytree(ROOT / "tests/fixtures/format-1/regex", tmp_path / "old")
     stored = jflt.restore(folder).result

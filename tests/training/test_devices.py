@@ -18,6 +18,7 @@ def losses(result):
     return [member["train_loss"] for member in result["members"]]
 
 
+@pytest.mark.slow
 def test_five_members_on_four_devices(tmp_path):
     code = """if True:
         import jflt.main, jflt.training.step as p
@@ -43,6 +44,7 @@ def test_five_members_on_four_devices(tmp_path):
     np.testing.assert_allclose(losses(json.loads(out)), losses(on_one.result), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_points_of_one_member_take_a_device_each(tmp_path):
     code = """if True:
         import sys, threading, jflt.main, jflt.training.step as p
@@ -100,6 +102,7 @@ def test_limits_are_those_of_the_processs_own_group_and_above(
     assert resources.cgroup_core_limits.__wrapped__() == [1.5]
 
 
+@pytest.mark.slow
 def test_the_gpu_check_passes_its_rehearsal():
     command = "-m", "experiments.gpu_check", "--rehearse", "--model=seq2seq"
     out, _ = finish(start_python(*command, env={"JAX_NUM_CPU_DEVICES": "2"}))

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import jflt
-from jflt.engines.engine import ErrorColumn
 from jflt._base.compilation import Program
+from jflt.engines.engine import ErrorColumn
 from jflt.runs.experiment import resolve
 from jflt.runs.job import Job
 from jflt.runs.storage.folder import RunFolder
@@ -58,6 +58,7 @@ def sizes_trained(calls):
     return [len(arguments[3].params) for arguments in calls(step.train_steps)]
 
 
+@pytest.mark.slow
 def test_eight_points_are_one_ensemble_that_stays_on_four_devices(tmp_path, compilations):
     settings = json.dumps(GRID | {"out": str(tmp_path / "four")})
     process = start_python(
@@ -83,6 +84,7 @@ def test_eight_points_are_one_ensemble_that_stays_on_four_devices(tmp_path, comp
     assert len(last["fetched"]) == 2 + 5
 
 
+@pytest.mark.slow
 def test_an_ensemble_on_fresh_batches_takes_up_points_at_different_steps(
     tmp_path, monkeypatch, calls
 ):

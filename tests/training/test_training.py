@@ -39,6 +39,7 @@ def test_bare_attention_needs_cos_for_aa_star(train_in_full, pos, accuracy):
     assert member["best"] == [accuracy, accuracy]
 
 
+@pytest.mark.slow
 def test_a_transformer_without_positions_generalises_on_shuffle_2(train_in_full):
     settings = {"d_model": 8, "heads": 1, "seeds": "0-1", "lr": "0.01,0.005", "epochs": 40}
     members = train_in_full("shuffle-2", **settings)
@@ -67,6 +68,7 @@ def test_update_rules_equal_their_formulas(name):
     np.testing.assert_allclose(ours, expected, atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "option",
     [
@@ -86,6 +88,7 @@ def test_each_option_takes_effect_and_still_learns(train, option):
     assert changed != plain and changed[-1] < changed[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["fused", "xla"])
 @pytest.mark.parametrize("lang", ["dyck-1", "tomita-2"])
 def test_scores_equal_a_naive_count(train, engine, lang):
@@ -172,6 +175,7 @@ def test_a_long_epoch_is_split_without_changing_it(train, monkeypatch):
     assert train(optimizer="adam", schedule="cosine").result == whole
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reshuffle", [False, True])
 def test_xla_compiles_once_for_an_architecture(train, compilations, reshuffle):
     def compiled():
