@@ -208,7 +208,7 @@ class DeltaNet(Transformer):
             return silu(np.array(ys)).reshape(len(xs), -1, self.heads, size)
 
         qs, ks, vs = map(projections, ("query", "key", "value"))
-        qs, ks = (own / np.sqrt((own**2).sum(-1, keepdims=True) + 1e-6) for own in (qs, ks))
+        qs, ks = (raw / np.sqrt((raw**2).sum(-1, keepdims=True) + 1e-6) for raw in (qs, ks))
         read = []
         for h in range(self.heads):
             memory = np.zeros((size, size))
