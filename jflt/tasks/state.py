@@ -49,7 +49,10 @@ class StateTracking(Task):
 
     @functools.cached_property
     def layout(self) -> RowLayout:
-        return RowLayout(self.vocabulary.start_tokens, shares_prefixes=True)
+        # `encode` writes a state's number as one int32, where version 1 has a byte for each state.
+        target_bytes = None if self.is_version_1 else 4
+        start_tokens = self.vocabulary.start_tokens
+        return RowLayout(start_tokens, shares_prefixes=True, target_bytes=target_bytes)
 
     def sampler(self, window: Window, kind: str) -> Sampler:
         """A sampler that belongs to one language, such as flip-flop's, still draws its members."""

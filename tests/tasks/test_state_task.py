@@ -107,3 +107,8 @@ def test_exported_walks_are_all_read_back(cli, name):
     splits = experiment("s-3", data=name).splits()
     assert sum(len(split.words) for split in splits) == 60
     assert jflt.audit(name, "s-3", task="state")["wrong_labels"] == 0
+
+
+def test_the_memory_that_is_asked_for_a_target_is_what_it_takes():
+    task = experiment("s-5").task
+    assert task.layout.target_bytes == task.encode([(0, 1)]).targets[0, 0].nbytes
