@@ -1,6 +1,6 @@
 """The commands that look inside a trained network: `analyze`, `prove` and `extract`.
 
-Each calls the public function of the same name, and prints the record that it returns.
+Each command calls its Python function, such as `jflt.prove`, and prints what that returns.
 """
 
 import math

@@ -155,7 +155,10 @@ class Splits:
 
     @functools.cached_property
     def digest(self) -> str:
-        """Gives a fingerprint of the strings in their order, without the outside splits."""
+        """Gives a fingerprint of the run's own strings, in their order.
+
+        Strings that only a source run or another language trained on do not enter it.
+        """
         return _digest(self)
 
     @functools.cached_property

@@ -133,7 +133,8 @@ def test_the_average_over_lengths_equals_a_loop_over_the_answers(answer):
 
 
 @pytest.mark.slow
-def test_a_report_has_the_figures_of_its_own_models_with_their_notes(tmp_path):
+def test_a_report_has_the_figures_of_its_own_models_with_their_notes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     figure = 'lang = "parity", lengths = "2-5", percent = 50'
     (suite := tmp_path / "mine.toml").write_text(f"""
         source = "us"

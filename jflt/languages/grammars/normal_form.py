@@ -110,7 +110,11 @@ def _nullable(rules: list[_Rule], size: int) -> np.ndarray:
 
 
 def _empty_step(rules: list[_Rule], empty: np.ndarray, weighted: bool = True) -> np.ndarray:
-    """Applies each rule once to `empty` [symbols], the weights of deriving the empty string."""
+    """Takes one step towards the weight with which each symbol derives the empty string.
+
+    `empty` has the present estimate for each symbol. The new estimate is the sum, over the symbol's
+    rules, of the rule's weight times the estimates of the symbols on its right side.
+    """
     known, more = [*empty.tolist(), 1.0], np.zeros_like(empty)
     for left, right, weight in rules:
         first, second, *_ = *right, -1, -1  # A missing symbol reads the 1 at the end of `known`.

@@ -74,11 +74,12 @@ class Sampler(abc.ABC):
     def independent(self, count: int, rng: Random) -> list[Word]:
         """Draws `count` words independently, so they repeat at lengths that have few."""
 
-    @abc.abstractmethod
     def with_repeats_if_few(
         self, count: int, rng: Random, avoid: Set[Word] = frozenset()
     ) -> Sample:
-        """Draws exactly `count` words. They are as from `distinct` if the window has enough."""
+        """Draws exactly `count` words, which repeat only if the window has too few."""
+        sample = self.distinct(count, rng, avoid)
+        return sample if len(sample.words) == count else Sample(self.independent(count, rng))
 
     @abc.abstractmethod
     def distinct(self, count: int, rng: Random, avoid: Set[Word] = frozenset()) -> Sample:

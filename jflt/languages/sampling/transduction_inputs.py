@@ -126,12 +126,6 @@ class InputSampler(Sampler):
             )
         return words
 
-    def with_repeats_if_few(
-        self, count: int, rng: Random, avoid: Set[Word] = frozenset()
-    ) -> Sample:
-        sample = self.distinct(count, rng, avoid)
-        return sample if len(sample.words) == count else Sample(self.independent(count, rng))
-
     def distinct(self, count: int, rng: Random, avoid: Set[Word] = frozenset()) -> Sample:
         # These dictionaries serve as sets that keep their order.
         new: dict[Word, None] = {}

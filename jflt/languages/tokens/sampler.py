@@ -45,12 +45,6 @@ class ExampleSampler(Sampler):
         generator = np.random.default_rng(rng.getrandbits(128))
         return list(self._source.draw_among(generator, count, self._lengths, self._split))
 
-    def with_repeats_if_few(
-        self, count: int, rng: Random, avoid: Set[Word] = frozenset()
-    ) -> Sample:
-        sample = self.distinct(count, rng, avoid)
-        return sample if len(sample.words) == count else Sample(self.independent(count, rng))
-
     def distinct(self, count: int, rng: Random, avoid: Set[Word] = frozenset()) -> Sample:
         # These are dictionaries because they keep the order, and the first of two equal examples.
         new: dict[Word, None] = {}
