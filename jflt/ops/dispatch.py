@@ -1,4 +1,4 @@
-"""Chooses between the C++ kernel and the chunked form, once it is known where a program will run.
+"""Chooses between the C++ kernel and plain JAX, once it is known where a program will run.
 
 While JAX traces a function, that is not known: a host with a GPU also runs programs on its CPU. So
 the forward and the backward pass are each a JAX *primitive*, an operation that stays opaque until
@@ -24,7 +24,7 @@ from jflt.ops.naive import Inputs, State
 _log = logging.getLogger("jflt")
 
 
-def _by_platform(
+def by_platform(
     name: str, on_cpu: Callable[..., Any], elsewhere: Callable[..., Any], like: Callable[..., Any]
 ) -> Callable[..., Any]:
     """Makes one function out of two that compute the same, and of which only one will be compiled.
@@ -64,13 +64,13 @@ def _by_platform(
         results = primitive.bind(*(jax.lax.collapse(x, 0, 2) for x in stacked), **options)
         return [x.reshape(*stacked[0].shape[:2], *x.shape[1:]) for x in results], [0] * len(results)
 
-    @functools.partial(jax.jit, static_argnames=("tree", "return_state"))
-    def outside_jit(*leaves: Any, **options: Any) -> Any:
-        return primitive.bind(*leaves, **options)
+    @functools.partial(jax.jit, static_argnums=0)
+    def outside_jit(options: tuple[tuple[str, Any], ...], *leaves: Any) -> Any:
+        return primitive.bind(*leaves, **dict(options))
 
     def run_now(*leaves: Any, **options: Any) -> Any:
         with jax.disable_jit(False):
-            return outside_jit(*leaves, **options)
+            return outside_jit(tuple(options.items()), *leaves)
 
     primitive.def_impl(run_now)
     primitive.def_abstract_eval(on_leaves(like))
@@ -110,8 +110,8 @@ def _like_results(inputs: Any, state: Any, return_state: bool) -> Any:
     return inputs.v, inputs.v.update(shape=inputs.state_shape) if return_state else None
 
 
-_forward = _by_platform("linear_recurrence", kernel.forward, _chunked_forward, _like_results)
-_backward = _by_platform(
+_forward = by_platform("linear_recurrence", kernel.forward, _chunked_forward, _like_results)
+_backward = by_platform(
     "linear_recurrence_backward",
     kernel.backward,
     _chunked_backward,

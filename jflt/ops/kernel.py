@@ -1,6 +1,6 @@
-"""Calls the C++ kernel of the linear recurrence. `src/recurrence.cc` says how that works.
+"""Calls the C++ kernel, for the linear recurrence and for the layers of `layers.py`.
 
-Both functions need `LIBRARY` to be loaded, and arrays of float32 that are not empty.
+All the functions need `LIBRARY` to be loaded, and arrays of float32 that are not empty.
 """
 
 from pathlib import Path
@@ -15,8 +15,12 @@ from jflt.ops.naive import Inputs, Outputs, State
 LIBRARY = Library(
     name="recurrence",
     sources=Path(__file__).parent / "src",
-    units={"bindings.cc": BARELY_OPTIMIZED, "recurrence.cc": OPTIMIZED},
-    handlers=("jflt_recurrence_forward", "jflt_recurrence_backward"),
+    units={"bindings.cc": BARELY_OPTIMIZED, "recurrence.cc": OPTIMIZED, "layers.cc": OPTIMIZED},
+    handlers=tuple(
+        f"jflt_{name}_{direction}"
+        for name in ("recurrence", "convolution", "norm")
+        for direction in ("forward", "backward")
+    ),
 )
 
 Results = tuple[Outputs, State | None]
@@ -36,9 +40,20 @@ def backward(inputs: Inputs, state: State | None, gradient: Results) -> tuple[In
     return Inputs(*d_inputs), d_state
 
 
-def _call(handler: str, arrays: list[Any], like: list[Any]) -> list[Any]:
+def layer(name: str, x: jax.Array, *weights: jax.Array | None, **options: Any) -> jax.Array:
+    """Returns the outputs of the layer "convolution" or "norm"."""
+    return _call(f"jflt_{name}_forward", [x, *weights], [x], **options)[0]
+
+
+def layer_backward(name: str, arrays: Any, gradient: jax.Array, **options: Any) -> list[Any]:
+    """Returns the gradients in the arrays that `layer` was given, from that in its outputs."""
+    return _call(f"jflt_{name}_backward", [*arrays, gradient], arrays, **options)
+
+
+def _call(handler: str, arrays: list[Any], like: list[Any], **options: Any) -> list[Any]:
     """Calls a handler whose results are shaped as `like`. To it, None is an empty array."""
     empty = jnp.zeros((0, 0, 0, 0), jnp.float32)
     shapes = [jax.ShapeDtypeStruct((empty if x is None else x).shape, jnp.float32) for x in like]
-    results = jax.ffi.ffi_call(handler, shapes)(*(empty if x is None else x for x in arrays))
+    buffers = (empty if x is None else x for x in arrays)
+    results = jax.ffi.ffi_call(handler, shapes)(*buffers, **options)
     return [None if x is None else result for x, result in zip(like, results, strict=True)]

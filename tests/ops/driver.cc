@@ -3,12 +3,9 @@
 // The results are compared with a loop in double precision, and the gradient in each argument with
 // a central difference of that loop in a random direction. The exit status is 1 if any differs.
 #include <array>
-#include <cmath>
-#include <cstdio>
-#include <random>
-#include <vector>
 
 #include "recurrence.h"
+#include "tensors.h"
 
 namespace {
 
@@ -18,21 +15,6 @@ enum Name { kQ, kK, kV, kDecay, kA, kB, kRate, kState, kNames };
 struct Case {
   int batch, time, heads, key_heads, keys, values, decays;
   bool has_a, has_rate;
-};
-
-std::mt19937 generator;
-
-struct Tensor {
-  Tensor(int batch, int time, int heads, int features, float scale)
-      : time(time), heads(heads), features(features), data(batch * time * heads * features) {
-    for (float& x : data) x = std::uniform_real_distribution<float>(-scale, scale)(generator);
-  }
-  jflt::Array view() { return {data.empty() ? nullptr : data.data(), time, heads, features}; }
-  int index(int row, int t, int head, int i) const {
-    return ((row * time + t) * heads + head % heads) * features + i % features;
-  }
-  int time, heads, features;
-  std::vector<float> data;
 };
 
 using Tensors = std::array<Tensor, kNames>;
@@ -87,20 +69,6 @@ double loss(const Case& c, const Tensors& x, const Tensors& weights, const Tenso
     }
   }
   return total;
-}
-
-// Says whether the dot product of each pair, summed over the pairs, is close to `expected`.
-bool agrees(double expected, std::initializer_list<std::pair<const Tensor&, const Tensor&>> pairs) {
-  double sum = 0, squares = 0;
-  for (const auto& [x, y] : pairs) {
-    for (size_t i = 0; i < x.data.size(); ++i) {
-      const double term = double{x.data[i]} * y.data[i];
-      sum += term;
-      squares += term * term;
-    }
-  }
-  std::printf("%.6g against %.6g\n", sum, expected);
-  return std::abs(sum - expected) <= 1e-4 * std::sqrt(squares);
 }
 
 }  // namespace

@@ -10,7 +10,6 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -18,8 +17,7 @@ from jflt.models import caching
 from jflt.models.layers.initializers import DenseInit
 from jflt.models.modern_rnns.layers import Heads, Stream
 from jflt.ops import linear_recurrence
-
-CONVOLUTION_SIZE = 4  # Every model here that has a short convolution reads this many tokens.
+from jflt.ops.layers import TAPS, filtered, short_convolution, windows
 
 _Result = TypeVar("_Result")
 
@@ -86,7 +84,7 @@ def delayed(module: nn.Module, name: str, x: Float[Array, "batch time ..."]) -> 
 def _windows(module: nn.Module, name: str, x: Array, size: int) -> list[Array]:
     """Returns `x` delayed by `size - 1` positions, by one fewer, and so on down to `x` itself."""
     if not caching.current_step(module):
-        return _slices(x, size)
+        return windows(x, size)
     batch, _, *features = x.shape
 
     def step(before: Array) -> tuple[Array, Array]:
@@ -97,34 +95,6 @@ def _windows(module: nn.Module, name: str, x: Array, size: int) -> list[Array]:
     return jnp.split(joined, size, axis=1)
 
 
-def _slices(x: Array, size: int, ahead: bool = False) -> list[Array]:
-    """Gives the windows of whole rows. With `ahead`, they reach as far forward in time instead."""
-    padding = (0, size - 1) if ahead else (size - 1, 0)
-    padded = jnp.pad(x, [(0, 0), padding] + [(0, 0)] * (x.ndim - 2))
-    starts = range(size - 1, 0, -1) if ahead else range(size - 1)
-    return [*(padded[:, start : start + x.shape[1]] for start in starts), x]
-
-
-def _weighted_sum(kernel: Float[Array, "size features"], windows: list[Stream]) -> Stream:
-    terms = (row[None, None] * window for row, window in zip(kernel, windows, strict=True))
-    return functools.reduce(jnp.add, terms)
-
-
-@jax.custom_vjp
-def _convolve(x: Stream, kernel: Float[Array, "size features"]) -> Stream:
-    """Convolves whole rows. JAX's own backward pass would write out an array for each window."""
-    return _weighted_sum(kernel, _slices(x, len(kernel)))
-
-
-def _convolve_backward(arguments: tuple[Stream, Array], gradient: Stream) -> tuple[Stream, Array]:
-    x, kernel = arguments
-    later = _slices(gradient, len(kernel), ahead=True)
-    return _weighted_sum(kernel, later), jnp.stack([(x * window).sum((0, 1)) for window in later])
-
-
-_convolve.defvjp(lambda x, kernel: (_convolve(x, kernel), (x, kernel)), _convolve_backward)
-
-
 class ShortConvolution(nn.Module):
     """A causal convolution over four tokens, with a separate filter for each feature.
 
@@ -132,19 +102,27 @@ class ShortConvolution(nn.Module):
         initializers: How the kernel, of shape [4, features], and the bias start. The kernel's last
             row multiplies the current token.
         use_bias: Whether there is a bias.
+        silu: Whether SiLU follows. That is faster here than as an operation of its own.
     """
 
     initializers: DenseInit
     use_bias: bool = True
+    silu: bool = False
 
     @nn.compact
     def __call__(self, x: Stream) -> Stream:
-        size, features = CONVOLUTION_SIZE, x.shape[-1]
-        kernel = self.param("kernel", self.initializers.kernel, (size, features), size)
-        if caching.current_step(self):
-            y = _weighted_sum(kernel, _windows(self, "window", x, size))
-        else:
-            y = _convolve(x, kernel)
+        features, bias = x.shape[-1], None
+        kernel = self.param("kernel", self.initializers.kernel, (TAPS, features), TAPS)
         if self.use_bias:
-            y += self.param("bias", self.initializers.bias, (features,), size)[None, None]
-        return y
+            bias = self.param("bias", self.initializers.bias, (features,), TAPS)
+        if not caching.current_step(self):
+            return short_convolution(x, kernel, bias, self.silu)
+        bias = None if bias is None else bias[None, None]
+        return filtered(_windows(self, "window", x, TAPS), kernel[None], bias, self.silu)
+
+
+def convolved(x: Stream, is_on: bool, name: str, initializers: DenseInit, use_bias: bool) -> Stream:
+    """Computes silu(ShortConvolution(x)), or only silu(x) if the convolution is not on."""
+    if not is_on:
+        return nn.silu(x)
+    return ShortConvolution(initializers, use_bias, silu=True, name=name)(x)

@@ -29,7 +29,7 @@ from jflt.models.activations import current_editor, expose
 from jflt.models.layers.dense import EXACT
 from jflt.models.layers.initializers import Initializer, constant, normal
 from jflt.models.model import Model, Part, Stepper
-from jflt.models.modern_rnns.layers import Stream, linear
+from jflt.models.modern_rnns.layers import Norm, Stream, linear
 
 # Up to this many tokens, a product with one-hot rows is cheaper than a lookup, whose gradient is a
 # scatter.
@@ -102,7 +102,7 @@ class Block(nn.Module):
     @staticmethod
     def norm(name: str) -> nn.Module:
         """Makes the norm that comes before each sublayer, and before the readout."""
-        return nn.RMSNorm(1e-5, name=name)
+        return Norm(1e-5, name=name)
 
     @staticmethod
     def embedding_init(d_model: int) -> Initializer:

@@ -5,7 +5,6 @@ this folder it is a `Mixer` and not a `Block`. Negative eigenvalues follow Grazz
 several updates for each token follow DeltaProduct (Siems et al. 2025).
 """
 
-import math
 from typing import ClassVar
 
 import flax.linen as nn
@@ -16,7 +15,7 @@ from jflt.models.activations import expose
 from jflt.models.attention.base import Mixer
 from jflt.models.layers.dense import Features
 from jflt.models.layers.initializers import DenseInit, constant, fan_in_uniform
-from jflt.models.modern_rnns.across_time import ShortConvolution, recurrence
+from jflt.models.modern_rnns.across_time import convolved, recurrence
 from jflt.models.modern_rnns.layers import (
     Heads,
     Stream,
@@ -25,9 +24,11 @@ from jflt.models.modern_rnns.layers import (
     linear,
     log_of_uniform,
     merge_heads,
+    split_heads,
     step_size,
     unit_length,
 )
+from jflt.ops.layers import normalize
 
 
 class DeltaRule(Mixer):
@@ -67,8 +68,8 @@ class DeltaRule(Mixer):
 
         # Each token takes `products` steps. S decays in the first of them, and is read in the last.
         q = jnp.repeat(unit_length(self._projected(u, "query", 1)), products, axis=1)
-        k = unit_length(self._projected(u, "key", products))
-        v = self._projected(u, "value", products)
+        k = unit_length(self._projected(u, "key", products)).reshape(q.shape)
+        v = self._projected(u, "value", products).reshape(q.shape)
         largest_beta = 2 if self.negative_eigenvalues else 1
         beta = largest_beta * nn.sigmoid(self._dense(u, "beta", products * heads))
         self.sow("intermediates", "eigenvalues", 1 - jnp.moveaxis(beta, -1, 0))
@@ -79,9 +80,9 @@ class DeltaRule(Mixer):
         else:
             read = recurrence(self, q, written, v, a=k, b=-written)
 
-        # This is the RMS norm of read / sqrt(size), with an epsilon of 1e-5, in fewer operations.
-        read = unit_length(read[:, products - 1 :: products], 1e-5 * size**2)
-        read *= math.sqrt(size) * learned(self, "scale", constant(1.0), size)[None]
+        # This is the RMS norm of read / sqrt(size), with an epsilon of 1e-5.
+        gain = self.param("scale", constant(1.0), (size,), size)
+        read = normalize(read[:, products - 1 :: products], 1e-5 * size, gain)
         by_feature = expose(self, "head_outputs", jnp.moveaxis(merge_heads(read), -1, 0))
         output = self._dense(jnp.moveaxis(by_feature, 0, -1), "out", width)
         return expose(self, "attention_output", output.reshape(-1, width).T.reshape(x.shape))
@@ -90,12 +91,11 @@ class DeltaRule(Mixer):
         return linear(u, name, features, self.design.preset.query_key_value.kernel)
 
     def _projected(self, u: Stream, name: str, count: int) -> Heads:
-        """Computes `count` queries, keys or values for each token, as consecutive steps."""
-        batch, time, width = u.shape
-        y = self._dense(u, name, count * width)
-        if self.convolution:
-            y = ShortConvolution(DenseInit(fan_in_uniform()), False, name=f"{name}_filters")(y)
-        return nn.silu(y).reshape(batch, time * count, self.design.heads, -1)
+        """Computes `count` queries, keys or values for each token and head."""
+        y = self._dense(u, name, count * u.shape[-1])
+        filters = DenseInit(fan_in_uniform())
+        y = convolved(y, self.convolution, f"{name}_filters", filters, use_bias=False)
+        return split_heads(y, count * self.design.heads)
 
     def _decay(self, u: Stream) -> Float[Array, "batch steps heads 1"]:
         """Returns the share of S that each step keeps: exp(-rate * softplus(W u + bias)), or 1."""

@@ -9,7 +9,7 @@ import math
 import flax.linen as nn
 
 from jflt.models.layers.initializers import DenseInit
-from jflt.models.modern_rnns.across_time import ShortConvolution, recurrence
+from jflt.models.modern_rnns.across_time import convolved, recurrence
 from jflt.models.modern_rnns.gla import WEIGHTS, LinearAttentionBlock
 from jflt.models.modern_rnns.layers import (
     Stream,
@@ -50,10 +50,11 @@ class GatedDeltaNetBlock(LinearAttentionBlock):
         keys, values = heads * key_size, 2 * heads * key_size
         sizes = 2 * keys + values, values, heads, heads
         together, gate, beta, step_logits = linear_parts(u, "input", sizes, WEIGHTS)
-        if self.convolution:
-            together = ShortConvolution(DenseInit(WEIGHTS), False, name="convolution")(together)
-        q, k, v = (split_heads(x, heads) for x in split(nn.silu(together), (keys, keys, values)))
-        q, k = unit_length(q) / math.sqrt(key_size), unit_length(k)
+        together = convolved(
+            together, self.convolution, "convolution", DenseInit(WEIGHTS), use_bias=False
+        )
+        q, k, v = (split_heads(x, heads) for x in split(together, (keys, keys, values)))
+        q, k = unit_length(q, length=key_size**-0.5), unit_length(k)
 
         largest_beta = 2 if self.negative_eigenvalues else 1
         beta = self.show("beta", largest_beta * nn.sigmoid(beta))[..., None]

@@ -14,6 +14,7 @@ from jflt.models.modern_rnns.across_time import recurrence
 from jflt.models.modern_rnns.base import Block
 from jflt.models.modern_rnns.layers import (
     Heads,
+    Norm,
     Stream,
     gated_feed_forward,
     linear,
@@ -45,7 +46,7 @@ class LinearAttentionBlock(Block):
 
     @staticmethod
     def norm(name: str) -> nn.Module:
-        return nn.RMSNorm(1e-6, name=name)
+        return Norm(1e-6, name=name)
 
 
 class GlaBlock(LinearAttentionBlock):

@@ -16,7 +16,8 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from jflt.models.layers.dense import EXACT
-from jflt.models.layers.initializers import Initializer
+from jflt.models.layers.initializers import Initializer, constant
+from jflt.ops.layers import normalize
 
 Stream = Float[Array, "batch time features"]
 Heads = Float[Array, "batch time heads size"]
@@ -77,25 +78,10 @@ def merge_heads(x: Heads) -> Stream:
     return x.reshape(*x.shape[:2], math.prod(x.shape[2:]))
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
-def unit_length(x: Heads, epsilon: float = 1e-6) -> Heads:
-    """Scales each head's vector to length 1. `epsilon` is added to its squared length."""
-    return _unit_length_forward(x, epsilon)[0]
-
-
-def _unit_length_forward(x: Heads, epsilon: float) -> tuple[Heads, tuple[Heads, Array]]:
-    factor = jax.lax.rsqrt((x * x).sum(-1, keepdims=True) + epsilon)
-    unit = x * factor
-    return unit, (unit, factor)
-
-
-def _unit_length_backward(_: float, kept: tuple[Heads, Array], gradient: Heads) -> tuple[Heads]:
-    """Written out, the gradient takes fewer passes over the array than the one JAX derives."""
-    unit, factor = kept
-    return (factor * (gradient - unit * (gradient * unit).sum(-1, keepdims=True)),)
-
-
-unit_length.defvjp(_unit_length_forward, _unit_length_backward)
+def unit_length(x: Heads, epsilon: float = 1e-6, length: float = 1.0) -> Heads:
+    """Scales each head's vector to length 1, or to `length`. `epsilon` is added to its square."""
+    size = x.shape[-1]
+    return normalize(x, epsilon / size, jnp.asarray(length / math.sqrt(size), x.dtype))
 
 
 def learned(module: nn.Module, name: str, initializer: Initializer, *shape: int) -> Array:
@@ -129,13 +115,37 @@ def exact_gelu(x: Array) -> Array:
     return nn.gelu(x, approximate=False)
 
 
-def head_norm(x: Heads, name: str, epsilon: float = 1e-5, **options: object) -> Stream:
-    """Applies a LayerNorm within each head, with a gain for every feature, and merges the heads.
+class Norm(nn.Module):
+    """An RMS norm or a LayerNorm over the last axis. It equals Flax's, and is faster on a CPU.
 
-    `options` are further arguments of Flax's `LayerNorm`.
+    Attributes:
+        epsilon: What is added to the mean square.
+        centred: Whether the mean is subtracted first, as in a LayerNorm.
+        use_bias: Whether there is a bias, which starts at 0.
+        gain: The value at which the gains start. They are the parameter `scale`.
+        per_head: Whether each head has separate parameters. Otherwise the heads share them.
     """
-    options |= {"reduction_axes": -1, "feature_axes": (-2, -1), "use_fast_variance": False}
-    return merge_heads(nn.LayerNorm(epsilon, name=name, **options)(x))  # type: ignore[arg-type]
+
+    epsilon: float
+    centred: bool = False
+    use_bias: bool = False
+    gain: float = 1.0
+    per_head: bool = False
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "batch time *heads size"]) -> Array:
+        shape = x.shape[-2:] if self.per_head else x.shape[-1:]
+        scale = self.param("scale", constant(self.gain), shape, shape[-1])
+        bias = self.param("bias", constant(0.0), shape, shape[-1]) if self.use_bias else None
+        return normalize(x, self.epsilon, scale, bias, self.centred)
+
+
+def head_norm(
+    x: Heads, name: str, epsilon: float = 1e-5, use_bias: bool = False, gain: float = 1.0
+) -> Stream:
+    """Applies a LayerNorm within each head, with a gain for every feature, and merges the heads."""
+    norm = Norm(epsilon, centred=True, use_bias=use_bias, gain=gain, per_head=True, name=name)
+    return merge_heads(norm(x))
 
 
 def step_size(module: nn.Module, logits: Stream) -> Stream:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jflt.models.layers.initializers import PYTORCH_LINEAR, constant, fan_in_uniform
-from jflt.models.modern_rnns.across_time import ShortConvolution, recurrence
+from jflt.models.modern_rnns.across_time import convolved, recurrence
 from jflt.models.modern_rnns.base import Block
 from jflt.models.modern_rnns.layers import (
     Stream,
@@ -45,9 +45,7 @@ class MambaBlock(Block):
         inner, size = self.expansion * self.d_model, self.state_size
         rank = self.gate_rank or math.ceil(self.d_model / 16)
         x, gate = linear_parts(u, "input", (inner, inner), fan_in_uniform())
-        if self.convolution:
-            x = ShortConvolution(PYTORCH_LINEAR, name="convolution")(x)
-        x = nn.silu(x)
+        x = convolved(x, self.convolution, "convolution", PYTORCH_LINEAR, use_bias=True)
         narrow, key, query = linear_parts(x, "selection", (rank, size, size), fan_in_uniform())
         logits = linear(narrow, "step_logits", inner, fan_in_uniform())
         step = self.show("step", step_size(self, logits))

@@ -3,7 +3,7 @@
 import flax.linen as nn
 
 from jflt.models.layers.initializers import PYTORCH_LINEAR, constant, fan_in_uniform
-from jflt.models.modern_rnns.across_time import ShortConvolution, recurrence
+from jflt.models.modern_rnns.across_time import convolved, recurrence
 from jflt.models.modern_rnns.base import Block
 from jflt.models.modern_rnns.layers import (
     Stream,
@@ -44,9 +44,10 @@ class Mamba2Block(Block):
         inner, size, heads = self.expansion * self.d_model, self.state_size, self.heads
         sizes = inner, inner + 2 * size, heads
         gate, together, step_logits = linear_parts(u, "input", sizes, fan_in_uniform())
-        if self.convolution:
-            together = ShortConvolution(PYTORCH_LINEAR, name="convolution")(together)
-        x, key, query = split(nn.silu(together), (inner, size, size))
+        together = convolved(
+            together, self.convolution, "convolution", PYTORCH_LINEAR, use_bias=True
+        )
+        x, key, query = split(together, (inner, size, size))
         x, key, query = split_heads(x, heads), split_heads(key, 1), split_heads(query, 1)
         step = step_size(self, step_logits)
         log_rate = learned(self, "A_log", log_of_uniform(1, 16), heads)

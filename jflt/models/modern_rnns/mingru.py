@@ -16,7 +16,7 @@ from jflt.models.layers.initializers import (
 )
 from jflt.models.modern_rnns.across_time import ShortConvolution, recurrence
 from jflt.models.modern_rnns.base import Block
-from jflt.models.modern_rnns.layers import Stream, exact_gelu, learned, linear, linear_parts
+from jflt.models.modern_rnns.layers import Norm, Stream, exact_gelu, learned, linear, linear_parts
 
 
 class MinGruBlock(Block):
@@ -64,7 +64,7 @@ class MinGruBlock(Block):
     @staticmethod
     def norm(name: str) -> nn.Module:
         # The authors' norm has next to no epsilon. This one keeps the gradient at zero finite.
-        return nn.RMSNorm(1e-12, name=name)
+        return Norm(1e-12, name=name)
 
     @staticmethod
     def embedding_init(d_model: int) -> Initializer:

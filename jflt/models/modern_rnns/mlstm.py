@@ -17,6 +17,7 @@ from jflt.models.layers.initializers import PYTORCH_LINEAR, Initializer, constan
 from jflt.models.modern_rnns.across_time import ShortConvolution, recurrence, take_step
 from jflt.models.modern_rnns.base import Block
 from jflt.models.modern_rnns.layers import (
+    Norm,
     Stream,
     head_norm,
     learned,
@@ -44,7 +45,7 @@ class XlstmBlock(Block):
         """Computes silu(convolution(x)). Without the convolution, the authors drop the SiLU too."""
         if not self.convolution:
             return x
-        return nn.silu(ShortConvolution(PYTORCH_LINEAR, name="convolution")(x))
+        return ShortConvolution(PYTORCH_LINEAR, silu=True, name="convolution")(x)
 
     @property
     def output_init(self) -> Initializer:
@@ -60,7 +61,7 @@ class XlstmBlock(Block):
 
     @staticmethod
     def norm(name: str) -> nn.Module:
-        return nn.LayerNorm(1e-5, use_bias=False, use_fast_variance=False, name=name)
+        return Norm(1e-5, centred=True, name=name)
 
 
 class MlstmBlock(XlstmBlock):
@@ -103,7 +104,7 @@ class MlstmBlock(XlstmBlock):
         read, weight = jnp.split(recurrence(self, q, k, values, decay=decay), [v.shape[-1]], -1)
         h = read / (jnp.maximum(jnp.abs(weight), jnp.exp(-maximum)[..., None]) + 1e-6)
 
-        y = head_norm(self.show("hidden", h), "inner_norm", use_bias=False)
+        y = head_norm(self.show("hidden", h), "inner_norm")
         y += learned(self, "D", constant(1.0), inner) * c
         return linear(y * nn.silu(gate), "out", self.d_model, self.output_init)
 

@@ -18,6 +18,7 @@ from jflt.models.layers.initializers import Initializer, constant, uniform
 from jflt.models.modern_rnns.across_time import delayed, recurrence
 from jflt.models.modern_rnns.base import Block, ModernRnn
 from jflt.models.modern_rnns.layers import (
+    Norm,
     Stream,
     head_norm,
     learned,
@@ -106,8 +107,8 @@ class Rwkv7Block(Block):
         removed = removal * rate * decay if self.negative_eigenvalues else removal * rate
         read = recurrence(self, query, key, value, decay=decay, a=removal, b=-removed)
 
-        gain = nn.initializers.constant(((self.number + 1) / self.layers) ** 0.7)
-        y = head_norm(self.show("hidden", read), "inner_norm", 64e-5, scale_init=gain)
+        gain = ((self.number + 1) / self.layers) ** 0.7
+        y = head_norm(self.show("hidden", read), "inner_norm", 64e-5, use_bias=True, gain=gain)
         y += merge_heads(bonus.sum(-1, keepdims=True) * value)
         return linear(y * gate, "out", width, constant(0.0)), first_value
 
@@ -150,7 +151,7 @@ class Rwkv7Block(Block):
 
     @staticmethod
     def norm(name: str) -> nn.Module:
-        return nn.LayerNorm(1e-5, use_fast_variance=False, name=name)
+        return Norm(1e-5, centred=True, use_bias=True, name=name)
 
     @staticmethod
     def embedding_init(d_model: int) -> Initializer:

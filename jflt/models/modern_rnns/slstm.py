@@ -80,7 +80,7 @@ class SlstmBlock(XlstmBlock):
         zeros = jnp.zeros((heads, size, len(u)), u.dtype)
         hidden = unroll(self, step, _State(zeros, zeros, zeros, zeros + _NO_MAXIMUM), drives).hidden
         hidden = self.show("hidden", hidden.transpose(2, 3, 0, 1), is_state=True)
-        return head_norm(hidden, "inner_norm", use_bias=False)
+        return head_norm(hidden, "inner_norm")
 
     def feed_forward(self, u: Stream, hidden: int) -> Stream:
         up = self.input_init(self.d_model)

@@ -1,9 +1,10 @@
-// Offers the functions of recurrence.h to XLA, through its foreign function interface (FFI).
+// Offers the functions of recurrence.h and layers.h to XLA, through its foreign function interface.
 //
 // kernel.py is the other side. Every buffer has four axes, and one that is empty stands for an
-// array that was left out. `linear_recurrence` has checked that the shapes fit each other.
+// array that was left out. The Python side has checked that the shapes fit each other.
 #include <new>
 
+#include "layers.h"
 #include "recurrence.h"
 #include "xla/ffi/api/ffi.h"
 
@@ -40,7 +41,7 @@ ffi::Error guarded(Work work) {
     work();
     return ffi::Error::Success();
   } catch (const std::bad_alloc&) {
-    return ffi::Error(ffi::ErrorCode::kResourceExhausted, "linear_recurrence: out of memory");
+    return ffi::Error(ffi::ErrorCode::kResourceExhausted, "the recurrence kernel: out of memory");
   }
 }
 
@@ -62,7 +63,7 @@ ffi::Error run_backward(In q, In k, In v, In decay, In a, In b, In rate, In firs
   });
 }
 
-// Declares the eight arguments that both handlers begin with.
+// Declares the eight arguments that both of the recurrence's handlers begin with.
 auto bind_arguments() {
   return ffi::Ffi::Bind()
       .Arg<In>()
@@ -90,6 +91,41 @@ auto bind_backward() {
       .Ret<In>();
 }
 
+Layer layer(In x, In weights, In bias) { return {sequence(x), sequence(weights), sequence(bias)}; }
+
+ffi::Error run_convolution(In x, In weights, In bias, Out y, bool silu) {
+  return guarded([&] { convolve(x.dimensions()[0], layer(x, weights, bias), silu, sequence(*y)); });
+}
+
+ffi::Error run_convolution_backward(In x, In weights, In bias, In dy, Out dx, Out d_weights,
+                                    Out d_bias, bool silu) {
+  return guarded([&] {
+    convolve_backward(x.dimensions()[0], layer(x, weights, bias), silu, sequence(dy),
+                      layer(*dx, *d_weights, *d_bias));
+  });
+}
+
+ffi::Error run_norm(In x, In gain, In bias, Out y, float epsilon, bool centred) {
+  return guarded([&] {
+    normalize(x.dimensions()[0], layer(x, gain, bias), {epsilon, centred}, sequence(*y));
+  });
+}
+
+ffi::Error run_norm_backward(In x, In gain, In bias, In dy, Out dx, Out d_gain, Out d_bias,
+                             float epsilon, bool centred) {
+  return guarded([&] {
+    normalize_backward(x.dimensions()[0], layer(x, gain, bias), {epsilon, centred}, sequence(dy),
+                       layer(*dx, *d_gain, *d_bias));
+  });
+}
+
+// These two declare the buffers of either layer. Its options follow them.
+auto bind_layer() { return ffi::Ffi::Bind().Arg<In>().Arg<In>().Arg<In>().Ret<In>(); }
+
+auto bind_layer_backward() {
+  return ffi::Ffi::Bind().Arg<In>().Arg<In>().Arg<In>().Arg<In>().Ret<In>().Ret<In>().Ret<In>();
+}
+
 }  // namespace
 }  // namespace jflt
 
@@ -97,4 +133,13 @@ auto bind_backward() {
 #pragma GCC visibility push(default)
 XLA_FFI_DEFINE_HANDLER_SYMBOL(jflt_recurrence_forward, jflt::run_forward, jflt::bind_forward());
 XLA_FFI_DEFINE_HANDLER_SYMBOL(jflt_recurrence_backward, jflt::run_backward, jflt::bind_backward());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(jflt_convolution_forward, jflt::run_convolution,
+                              jflt::bind_layer().Attr<bool>("silu"));
+XLA_FFI_DEFINE_HANDLER_SYMBOL(jflt_convolution_backward, jflt::run_convolution_backward,
+                              jflt::bind_layer_backward().Attr<bool>("silu"));
+XLA_FFI_DEFINE_HANDLER_SYMBOL(jflt_norm_forward, jflt::run_norm,
+                              jflt::bind_layer().Attr<float>("epsilon").Attr<bool>("centred"));
+XLA_FFI_DEFINE_HANDLER_SYMBOL(
+    jflt_norm_backward, jflt::run_norm_backward,
+    jflt::bind_layer_backward().Attr<float>("epsilon").Attr<bool>("centred"));
 #pragma GCC visibility pop

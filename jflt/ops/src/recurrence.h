@@ -5,24 +5,15 @@
 //   S = decay[t][:, None] * S + outer(b[t], a[t] @ S) + outer(k[t], v[t]);   out[t] = q[t] @ S
 #pragma once
 
-#include <cstdint>
+#include "array.h"
 
 namespace jflt {
-
-// An array [batch, time, heads, features] that belongs to the caller. One that is left out has no
-// data. If it has one head, all heads share it. A state is such an array with one position, whose
-// features are the entries of S.
-struct Array {
-  float* data = nullptr;
-  int64_t time = 0, heads = 0, features = 0;
-
-  explicit operator bool() const { return data != nullptr; }
-};
 
 // The arguments of the recurrence, or the gradients in them. `decay` has one feature or as many as
 // `k`, `v` has all the heads, and `state` is S before the first position. If there is a `rate`,
 // which has one position and all the heads, then `decay` holds Mamba's step, and the decay is
-// exp(-step * rate).
+// exp(-step * rate). If an array has one head, all heads share it. A state has one position, whose
+// features are the entries of S.
 struct Arguments {
   Array q, k, v, decay, a, b, rate, state;
 };
