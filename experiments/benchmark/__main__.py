@@ -7,7 +7,8 @@ import multiprocessing
 import os
 from pathlib import Path
 
-from experiments.benchmark import report
+from experiments.benchmark import overview, report
+from jflt._base import drawing
 
 _ROOT = Path(__file__).parents[2]
 _FIGURES, _PAGE = _ROOT / "experiments/results/benchmark.json", _ROOT / "docs/results/benchmark.md"
@@ -49,7 +50,10 @@ def main() -> None:
         sections = {section: stored[section] for section in _SECTIONS if section in stored}
         _FIGURES.write_text(json.dumps({"format": 1} | sections, indent=1) + "\n")
         _PAGE.write_text(report.page(sections))
-        print(report.page({name: sections[name]}), flush=True)
+        with drawing.style():
+            drawn = drawing.rendered(overview.figure(sections), "png", 120)
+        (_ROOT / "docs" / overview.FIGURE).write_bytes(drawn)
+        print(report.tables_of({name: sections[name]}), flush=True)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import platform
 from pathlib import Path
 from typing import Any, TypedDict
 
+from experiments.benchmark import overview
 from jflt._base.tables import markdown
 
 
@@ -39,12 +40,21 @@ def milliseconds(seconds: float) -> str:
 
 def page(sections: dict[str, Any]) -> str:
     parts = [
-        "# Benchmark",
-        "Written by `python -m experiments.benchmark`, which needs Linux and the `benchmark` "
-        "extra. "
-        "`--only=SECTION` measures one section again. "
-        "[Performance](../reference/performance.md) explains the figures.",
+        "# Speed",
+        overview.finding(sections),
+        f"![The gain over PyTorch for models of several sizes](../{overview.FIGURE})",
+        "A model is named with its width d, its number of heads h and its number of layers l. "
+        "[Performance](../reference/performance.md) explains the two engines, and how to read "
+        "the tables.",
+        "`python -m experiments.benchmark` makes these measurements and writes this page. It needs "
+        "Linux and the `benchmark` extra. `--only=SECTION` measures one section again.",
+        tables_of(sections),
     ]
+    return "\n\n".join(parts)
+
+
+def tables_of(sections: dict[str, Any]) -> str:
+    parts = []
     for name, section in sections.items():
         parts += [f"## `{name}`", f"Measured on {section['machine']}."]
         for table in section["tables"]:

@@ -1,6 +1,6 @@
 """Runs the studies of modern recurrent models, going on from stored runs, and writes the page."""
 
-from experiments import records, training
+from experiments import pages, records, training
 from experiments.modern_rnns import design, report
 
 
@@ -26,10 +26,9 @@ def main() -> None:
     for key in () if flags.report_only else chosen[flags.part :: flags.parts]:
         runs = {key: design.config_of(key)}
         training.train(design.folder_of(root, key), runs, design.summary, flags.workers)
-    page = records.pages_for(root) / report.PAGE
-    page.parent.mkdir(exist_ok=True)
-    page.write_text(report.page(design.load(root)))
-    print(f"Wrote {page}")
+    results = design.load(root)
+    texts = {report.PAGE.name: report.page(results)}
+    pages.write(root, texts, {report.PAGE.stem: lambda: report.figure(results)})
 
 
 if __name__ == "__main__":

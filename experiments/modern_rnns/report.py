@@ -1,9 +1,13 @@
 """Writes the page of the three studies from their stored runs."""
 
+import math
 from pathlib import Path
 
+from matplotlib.figure import Figure
+
 from experiments.members import by_bin, mean_selected
-from experiments.modern_rnns.design import FLIP_FLOP, PARITY, SARROF, Key
+from experiments.modern_rnns.design import FLIP_FLOP, KEYS, PARITY, SARROF, Key
+from jflt._base import drawing
 from jflt._base.parsing import Record
 from jflt._base.tables import markdown
 
@@ -84,6 +88,28 @@ def _flip_flop_row(pos: str, record: Record | None) -> list[str]:
     seeds = zip(*(member["errors"] for member in record["members"]), strict=True)
     errors = [", ".join(f"{100 * error:.1f}" for error in in_bin) for in_bin in seeds]
     return [pos, *errors, published]
+
+
+def figure(results: Results) -> Figure:
+    """Sets each score on the longer strings beside what was published or is expected."""
+    drawn, (parity, languages) = drawing.panels(2, 2, (4.2, 4.2), sharex=True)
+    published = {
+        (parity, model): None if each.solves is None else 100 * each.solves
+        for model, each in PARITY.items()
+    } | {(languages, lang): float(row["bin1_percent"]) for lang, row in SARROF.items()}
+    keys = [key for key in KEYS if key.study != "flip-flop"]
+    for key, ((axes, name), theirs) in zip(keys, published.items(), strict=True):
+        seeds = results[key]["members"] if key in results else []
+        ours = [100 * member["selected"][1] for member in seeds]
+        theirs = math.nan if theirs is None else theirs
+        rings = axes.plot([theirs], [name], "o", color=drawing.COLOURS[1], fillstyle="none", ms=9)
+        dots = axes.plot(ours, [name] * len(ours), ".", color=drawing.COLOURS[0], alpha=0.7)
+    for axes, title in ((parity, "Each model on parity"), (languages, "Mamba on each language")):
+        axes.invert_yaxis()
+        axes.set(title=title, xlabel="longer strings that are right (%)", xlim=(-5, 105))
+    labels = "a seed in jflt", "published, or expected"
+    drawn.legend([*dots, *rings], labels, loc="outside lower center", ncols=2)
+    return drawn
 
 
 def page(results: Results) -> str:
