@@ -62,15 +62,15 @@ def texts(
 
 
 def headline(cells: list[Cell]) -> str:
-    """Gives the finding in two sentences, for the page and the README."""
+    """Gives the main finding, for the page and the README."""
     gaps = [abs(cell.gap) for cell in cells if cell.ours is not None]
     matched = sum(gap <= MATCH for gap in gaps)
     unrun = f", and {len(cells) - len(gaps)} have not been run" if len(gaps) < len(cells) else ""
     return (
         f"jflt matches {matched} of the paper's {len(cells)} scores ({matched / len(cells):.0%}) "
-        f"to within {MATCH} points{unrun}. Of its {len(CLAIMS)} claims, "
-        f"{_verdict_counts(cells, 'ours')} when models are chosen on the test strings, as in the "
-        f"paper; when they are chosen on validation, {_verdict_counts(cells, 'ours_selected')}."
+        f"to within {MATCH} points{unrun}. The paper makes {len(CLAIMS)} claims. If models are "
+        f"chosen on the test strings, as the paper chose them, {_verdict_counts(cells, 'ours')}. "
+        f"If they are chosen on validation strings, {_verdict_counts(cells, 'ours_selected')}."
     )
 
 

@@ -115,7 +115,7 @@ def _print_verdict(found: Record) -> None:
             for p in shown
         )
         print()
-        output.print_table(("length", "% of all members right", "however it rounds"), rows, left=0)
+        output.print_table(("length", "% right", "however it rounds"), rows, left=0)
     if found["certificate"]:
         print(f"Certificate: {found['certificate']}")
 
@@ -165,7 +165,8 @@ def _extract(flags: Flags) -> None:
             rows.append([difference["prefix"] or "(empty)", *outputs])
         print()
         output.print_table(("after", "the language", "the automaton", "the network"), rows, left=4)
-    if found["counterexample"]:
+    in_table = [difference["prefix"] for difference in found["differences"]]
+    if found["counterexample"] and found["counterexample"]["prefix"] not in in_table:
         _print_counterexample(found["counterexample"])
     print("\nFiles:", *found["files"])
 

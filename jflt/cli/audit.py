@@ -34,13 +34,13 @@ def _print_audit(found: Record) -> None:
         cells = ["-" if split[key] is None else split[key] for key in counts]
         rows.append([split["name"], window(split["lengths"]), *cells])
     print(found["reading"], end="\n\n")
-    output.print_table(
-        ["split", "lengths", *(key.replace("_", " ") for key in counts)], rows, left=2
-    )
+    headings = ["positive" if key == "members" else key.replace("_", " ") for key in counts]
+    output.print_table(["split", "lengths", *headings], rows, left=2)
     print()
     if not has_answers:
-        print("members: strings that are labelled as in the language.")
+        print("positive: strings that are labelled as being in the language.")
     print("repeats: rows whose string came earlier in the same split.")
+    print("also in train: distinct validation or test strings that are training strings too.")
     print("shared: distinct strings that a split higher in this table has too.")
     if has_answers:
         print("conflicts: rows whose input first had another answer.")

@@ -71,7 +71,7 @@ def _bench(flags: Flags) -> int:
         # Every occurrence counts, so each option may have a flag of its own.
         settings["model_args"] = ",".join(flags.given["model_args"])
     with contextlib.ExitStack() as bars:
-        progress = bars.enter_context(output.Progress("steps or epochs"))
+        progress = bars.enter_context(output.Progress())
 
         def searching(done: int, total: int) -> None:
             """Replaces the bar of the training by that of the search, once that begins."""

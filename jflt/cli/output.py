@@ -81,10 +81,10 @@ class Progress(contextlib.AbstractContextManager):
     further apart as the work goes on, so that the log of a long job stays short.
 
     Args:
-        unit: What is counted, such as "epochs".
+        unit: What is counted, such as "epochs". Without it, the progress is shown as a percent.
     """
 
-    def __init__(self, unit: str) -> None:
+    def __init__(self, unit: str | None = None) -> None:
         self._unit = unit
         self._started_at = self._next_line_at = time.monotonic()
         self._latest = self._printed = ""
@@ -94,7 +94,8 @@ class Progress(contextlib.AbstractContextManager):
         return self
 
     def update(self, done: int, total: int, detail: str) -> None:
-        text = f"{done}/{total} {self._unit}  {detail}".rstrip()
+        count = f"{done}/{total} {self._unit}" if self._unit else f"{100 * done // max(total, 1)}%"
+        text = f"{count}  {detail}".rstrip()
         if not sys.stderr.isatty() and self._bar is None:
             self._latest = text
             if time.monotonic() >= self._next_line_at:

@@ -18,7 +18,7 @@ from jflt.cli.output import NOT_FINITE_LEGEND
 from jflt.sweeps.aggregate import DEFAULT_BY, overlap_note, tabulate
 from jflt.sweeps.grid import AXES, expand
 from jflt.sweeps.scores import DEFAULT_SCORE, SCORES
-from jflt.sweeps.table import PROVED, as_cells, readable, readable_members
+from jflt.sweeps.table import PAPERS_RULE, PROVED, as_cells, readable, readable_members
 
 _HOSTS = ("hosts", "host_index")
 _EARLY_ENDS = ("after_fit", "patience", "early_stop")
@@ -35,7 +35,8 @@ _OTHER_SCORE_LEGEND = """\
 Scores are means over seeds, with the configuration and the epoch chosen on validation alone.
 pass: the share of those seeds that get 99% or more of the strings right."""
 _FURTHER_LEGENDS = {
-    "paper": "paper: the mean of your five best models, each at its best epoch on the test bin.",
+    PAPERS_RULE: f"{PAPERS_RULE}: the mean of your five best models, each at its best epoch on the "
+    "test bin.",
     PROVED: f"{PROVED}: the share of those seeds that `jflt prove` found right on every string "
     "up to the end of the bin.",
     "trivial": "trivial: the best rule on the length, a count, or the first and last symbols.",

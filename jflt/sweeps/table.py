@@ -19,6 +19,7 @@ from jflt.sweeps.scores import DEFAULT_SCORE
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+PAPERS_RULE = "paper's rule"  # This heading stands for the field `paper`.
 PROVED = "proved to this length"  # This heading stands for the field `proved`.
 
 
@@ -138,7 +139,7 @@ def _readable(row: Record, has_split_names: bool, all_scores: bool) -> Record:
         shown["split"] = row["split"]
     shown["lengths"] = f"{row['lengths']} (seen)" if row["shared"] else row["lengths"]
     if all_scores:
-        shown["paper"] = percent(row["paper"])
+        shown[PAPERS_RULE] = percent(row["paper"])
     interval = "-" if row["low"] is None else f"{percent(row['low'])} to {percent(row['high'])}"
     is_exact_match = row["score"] == DEFAULT_SCORE
     shown |= {

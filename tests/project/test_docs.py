@@ -49,6 +49,19 @@ def test_the_commands_in_the_docs_have_their_flags(cli):
         assert set(re.findall(r" ?--([a-z_]+)", rest)) <= flags_of(command or "train"), rest
 
 
+def test_the_figures_in_the_readme_are_those_of_the_pages_that_it_links():
+    def figures(text):
+        return set(re.findall(r"\d+(?:[.,]\d+)*", text))
+
+    measured = PAGES[0].read_text().split("## What has been measured")[1].split("\n## ")[0]
+    paragraphs = measured.strip().split("\n\n")
+    assert len(paragraphs) > 3
+    for paragraph in paragraphs:
+        page = ROOT / re.search(r"\]\((.*?)\)", paragraph)[1]
+        opening = page.read_text().split("\n## ")[0]
+        assert figures(paragraph) <= figures(opening), page.name
+
+
 def test_links_between_pages_lead_to_files_and_headings():
     def anchors(page):
         headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
