@@ -6,7 +6,8 @@ also the reference that the fused kernel is tested against.
 
 import dataclasses
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -21,6 +22,13 @@ from jflt.models.parameters import layout_of, with_state
 from jflt.models.spec import BoundModel
 from jflt.tasks.objectives import Softmax
 from jflt.tasks.task import Batch
+
+# On a CPU, a large batch is differentiated in parts. Each has at least this many rows, which fill
+# the vectors of the linear recurrence, and this many positions, which outweigh XLA's cost for each
+# operation. A narrow model needs more positions for that, and `_NARROW_PART` says how many.
+_ROWS_IN_A_PART, _POSITIONS_IN_A_PART, _NARROW_PART = 8, 1024, 2**18
+
+Piece = tuple[Batch, dict[str, jax.Array]]  # some rows, and the random streams for them
 
 
 class XlaEngine(Engine):
@@ -55,22 +63,46 @@ class XlaEngine(Engine):
     ) -> tuple[jax.Array, jax.Array]:
         streams = step_streams(seed, step, len(buckets))
         terms = self.objective.terms(self.model.columns)
-
+        count = sum(batch.weights.sum() * terms for batch in buckets)
         layout = layout_of(self.model)
         variables = layout.variables(params)
 
-        def mean_loss(tree: dict) -> tuple[jax.Array, dict]:
+        def share_of_loss(tree: dict, pieces: Sequence[Piece]) -> tuple[jax.Array, dict]:
             current = variables | {"params": tree}
             sums = []
-            for batch, rngs in zip(buckets, streams, strict=True):
+            for batch, rngs in pieces:
                 losses, current = self._losses(current, batch, rngs)
                 sums.append(losses.sum())
-            total = sum(sums)
-            count = sum(batch.weights.sum() * terms for batch in buckets)
-            return jnp.divide(total, count), current
+            return jnp.divide(sum(sums), count), current
 
-        (loss, updated), gradient = jax.value_and_grad(mean_loss, has_aux=True)(variables["params"])
-        return loss, with_state(layout.to_flat(gradient), updated)
+        def differentiate(*pieces: Piece) -> tuple[jax.Array, jax.Array]:
+            with_gradient = jax.value_and_grad(share_of_loss, has_aux=True)
+            (loss, updated), gradient = with_gradient(variables["params"], pieces)
+            return loss, with_state(layout.to_flat(gradient), updated)
+
+        pieces = list(zip(buckets, streams, strict=True))
+        counts = [self._parts(variables, *piece) for piece in pieces]
+        if max(counts) == 1:
+            return differentiate(*pieces)
+        sums = jnp.zeros(()), jnp.zeros_like(params)
+        for piece, parts in zip(pieces, counts, strict=True):
+            sums = _add_in_parts(differentiate, piece, parts, sums)
+        return sums
+
+    def _parts(self, variables: dict, batch: Batch, rngs: dict[str, jax.Array]) -> int:
+        """Says into how many equal parts to cut a bucket, so that each stays in a CPU's cache."""
+        rows, time = batch.tokens.shape
+        # The root of the number of parameters grows as the width does.
+        positions = max(_POSITIONS_IN_A_PART, _NARROW_PART / math.sqrt(self.parameters))
+        fewest = max(_ROWS_IN_A_PART, math.ceil(positions / time))
+        size = next((size for size in range(fewest, rows) if rows % size == 0), rows)
+        # A model's state changes once in each pass, and a PyTorch module may hide one.
+        has_state = STATE in variables or self.model.calls_pytorch
+        if size == rows or has_state or jax.default_backend() != "cpu":
+            return 1
+        # Parts would change random draws, and would multiply the turns of a loop over positions.
+        program = str(jax.make_jaxpr(self._losses)(variables, batch, rngs))
+        return 1 if re.search(r"= (random_bits|scan|while)\[", program) else rows // size
 
     def activation_floats(self, bound: BoundModel, rows: int, time: int, training: bool) -> int:
         per_position = floats_a_position(bound) + bound.spec.kept_floats(bound, time, training)
@@ -141,6 +173,17 @@ class XlaEngine(Engine):
             self.objective, logits, batch, written.get(FOR_LOSS), rngs["params"]
         )
         return weighted(losses, batch.weights), variables
+
+
+def _add_in_parts(function: Callable[[Piece], Any], piece: Piece, parts: int, sums: Any) -> Any:
+    """Adds to `sums` what the function gives for each of this many equal parts of the rows."""
+    batch, rngs = piece
+
+    def add_part(sums: Any, part: Batch) -> tuple[Any, None]:
+        return jax.tree.map(jnp.add, sums, function((part, rngs))), None
+
+    in_parts = jax.tree.map(lambda array: array.reshape(parts, -1, *array.shape[1:]), batch)
+    return jax.lax.scan(add_part, sums, in_parts)[0]
 
 
 def error_counts(judged: Judged, weights: jax.Array) -> jax.Array:
