@@ -6,6 +6,7 @@ functions of this file, which are also their definitions.
 """
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -57,7 +58,7 @@ def normalize(
     """Computes gain * x / sqrt(mean(x^2) + epsilon) + bias, with the mean over the last axis.
 
     Args:
-        x: The input, with or without an axis of heads.
+        x: The input. It may have further axes before the last, such as one of heads.
         epsilon: What keeps the root away from zero.
         gain: The factors, if any. They are broadcast to the shape of one position of `x`.
         bias: What is added, if anything. It is broadcast likewise.
@@ -67,9 +68,11 @@ def normalize(
         >>> normalize(jnp.array([[[1.0, 5.0]]]), epsilon=0.0, centred=True).tolist()
         [[[-1.0, 1.0]]]
     """
-    by_head = x if x.ndim == 4 else x[:, :, None]
-    shape = len(x), 1, *by_head.shape[2:]
-    arrays = by_head, _for_each_row(gain, shape), _for_each_row(bias, shape)
+    shape = len(x), 1, *x.shape[2:]
+    arrays = jax.tree.map(
+        lambda array: array.reshape(*array.shape[:2], math.prod(x.shape[2:-1]), x.shape[-1]),
+        (x, _for_each_row(gain, shape), _for_each_row(bias, shape)),
+    )
     return _fast_norm(*arrays, epsilon=np.float32(epsilon), centred=centred).reshape(x.shape)
 
 

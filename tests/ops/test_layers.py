@@ -67,7 +67,7 @@ def test_the_convolution(shape, has_bias, silu):
         (((3, 5, 37), (37,), (37,)), True),
         (((2, 3, 4, 16), (16,), None), False),
         (((2, 3, 3, 5), (3, 5), (3, 5)), True),
-        (((2, 3, 2, 1), None, None), False),
+        (((2, 3, 2, 2, 1), None, None), False),
         (((2, 1, 3, 5), (5,), (3, 5)), True),  # One position takes the plain form.
     ],
 )

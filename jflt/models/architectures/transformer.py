@@ -69,9 +69,17 @@ class Block(nn.Module):
         if self.cross:
             cross = self.cross(design=design, name="cross_attention")
             x = self._residual(lambda x: cross(x, lengths), x, "cross_norm")
-        ffn = design.d_ffn, design.preset.ffn, design.preset.activation
-        x = self._residual(lambda x: feed_forward(x, *ffn), x, "norm2")
+        x = self._residual(self._feed_forward, x, "norm2")
         return expose(self, "output", x)
+
+    @staticmethod
+    def norm(preset: Preset, name: str) -> Callable[[Features], Features]:
+        """Makes one of the layer's norms, or the one before the readout."""
+        return preset.norm(preset.norm_scale, name=name)
+
+    def _feed_forward(self, x: Features) -> Features:
+        preset = self.design.preset
+        return feed_forward(x, self.design.d_ffn, preset.ffn, preset.activation)
 
     def _residual(
         self, sublayer: Callable[[Features], Features], x: Features, name: str
@@ -81,7 +89,7 @@ class Block(nn.Module):
         drop = nn.Dropout(self.dropout, deterministic=not self.train)
         if not preset.residual:
             return drop(sublayer(x))
-        norm = preset.norm(preset.norm_scale, name=name)
+        norm = self.norm(preset, name)
         return x + drop(sublayer(norm(x))) if self.pre_norm else norm(x + drop(sublayer(x)))
 
 
@@ -132,6 +140,10 @@ class Transformer(Model):
     def has_fixed_state(self) -> bool:
         return self.mixer.module.has_fixed_state and self.scheme.module is NoPositions
 
+    @property
+    def _layer_class(self) -> Any:
+        return self.mixer.module.block or self.block
+
     @nn.compact
     def __call__(
         self, tokens: Int[Array, "batch time"], lengths: Int[Array, " batch"], *, train: bool
@@ -160,7 +172,7 @@ class Transformer(Model):
     ) -> list[Part[Block]]:
         """Describes each layer without building it, so that a subclass can still change fields."""
         in_layers = self.scheme.having(**scheme.shared_by_layers(train))
-        shared = Part(self.block).having(
+        shared = Part(self._layer_class).having(
             mixer=self.mixer, pre_norm=self.pre_norm, dropout=self.dropout, train=train, cross=cross
         )
         blocks = []
@@ -176,7 +188,7 @@ class Transformer(Model):
         return nn.Dropout(self.dropout, deterministic=not train)(x)
 
     def _final_norm(self, x: Features) -> Features:
-        return self.preset.norm(self.preset.norm_scale, name="norm")(x) if self.pre_norm else x
+        return self._layer_class.norm(self.preset, "norm")(x) if self.pre_norm else x
 
     def _read_out(self, x: Features) -> Float[Array, "batch time columns"]:
         """Computes the logits, and moves their columns to the last axis."""

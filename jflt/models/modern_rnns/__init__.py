@@ -3,8 +3,8 @@
 Read the first three files before the models, which are thin layers over them.
 
 - `base.py` has `Block`, the class to subclass, and `ModernRnn`, the model that stacks blocks.
-- `layers.py` has what blocks share within a position: dense layers, gated feed-forward networks,
-  and the step sizes and decays of the Mamba family.
+- `layers.py` has what blocks share within a position: dense layers, norms, gated feed-forward
+  networks, and the step sizes and decays of the Mamba family.
 - `across_time.py` has what they share across positions: the linear recurrence and the short
   convolution, each for whole rows and for one step of decoding.
 
@@ -14,5 +14,5 @@ Each other file is one `--model`: `mamba.py`, `mamba2.py`, `mamba3.py`, `gla.py`
 attention in a Transformer.
 
 Unlike the other built-in models, these lay activations out as [batch, time, features], because that
-is how the operator takes them. So they use Flax's norms, and not those of `models/layers/`.
+is how the operator takes them. So they use the norms of `layers.py`, not of `models/layers/`.
 """

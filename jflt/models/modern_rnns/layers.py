@@ -48,8 +48,10 @@ def _times_backward(arguments: tuple[Stream, Array], gradient: Stream) -> tuple[
     """Sums over positions with the narrower array on the left, since XLA copies that one."""
     x, weights = arguments
     over_positions = functools.partial(jnp.tensordot, axes=((0, 1), (0, 1)), precision=EXACT)
-    is_widening = x.shape[-1] <= gradient.shape[-1]
-    d_weights = over_positions(x, gradient) if is_widening else over_positions(gradient, x).T
+    if x.shape[-1] <= gradient.shape[-1]:
+        d_weights = over_positions(x, gradient)
+    else:  # The barrier stops XLA from undoing this, into a product that is several times slower.
+        d_weights = jax.lax.optimization_barrier(over_positions(gradient, x)).T
     return jnp.tensordot(gradient, weights, (2, 1), precision=EXACT), d_weights
 
 
