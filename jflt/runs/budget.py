@@ -11,10 +11,25 @@ import math
 from collections.abc import Callable
 
 from jflt._base.errors import ImpossibleConfigError, UsageError
-from jflt.models.spec import BoundModel, Shape
+from jflt.models.spec import BoundModel, Lengths, Shape
 
 _NEAR = 0.25  # A count that is off by more than this share gets a notice.
 _LONGEST_GAP = 64  # The search gives up after this many widths in a row that a model rejects.
+
+
+def in_training(shape: Shape) -> Shape:
+    """Gives the shape for which a model's parameters are counted: one without longer test strings.
+
+    A table of learned positions has a row for each position of the longest test string. If the rows
+    that training never reaches were counted, longer test strings would make the model narrower.
+    """
+    return shape._replace(lengths=Lengths(shape.lengths.training, shape.lengths.training))
+
+
+def count_parameters(model: BoundModel, shape: Shape) -> int:
+    from jflt.models.parameters import layout_of  # It loads JAX, which `--help` must not.
+
+    return layout_of(model.build(shape)).size
 
 
 def nearest_width(wanted: int, shape: Shape, model_of_width: Callable[[int], BoundModel]) -> int:
@@ -33,8 +48,6 @@ def nearest_width(wanted: int, shape: Shape, model_of_width: Callable[[int], Bou
         ImpossibleConfigError: The model has no width, or its size does not grow with it.
         UsageError: A custom model fails at every width.
     """
-    from jflt.models.parameters import layout_of  # It loads JAX, which `--help` must not.
-
     narrowest = model_of_width(1)
     spec, heads = narrowest.spec, narrowest.heads
     if "d_model" in spec.fixed:
@@ -54,7 +67,7 @@ def nearest_width(wanted: int, shape: Shape, model_of_width: Callable[[int], Bou
         except ImpossibleConfigError:
             return 0
         try:
-            return layout_of(model.build(shape)).size
+            return count_parameters(model, shape)
         except ImpossibleConfigError:
             raise
         except UsageError as error:
@@ -82,10 +95,14 @@ def nearest_width(wanted: int, shape: Shape, model_of_width: Callable[[int], Bou
         for per_head in (accepted(above - 1, -1), accepted(above))
         if per_head and (found := count(per_head))
     }
-    nearest = min(counts, key=lambda per_head: abs(counts[per_head] - wanted))
-    if abs(counts[nearest] - wanted) > _NEAR * wanted:
+    return heads * min(counts, key=lambda per_head: abs(counts[per_head] - wanted))
+
+
+def warn_if_far(wanted: int, shape: Shape, model: BoundModel) -> None:
+    """Gives a notice if even the best width is far from the number of parameters."""
+    found = count_parameters(model, shape)
+    if abs(found - wanted) > _NEAR * wanted:
         logging.getLogger("jflt").warning(
-            f"The nearest that {spec} comes to {wanted:,} parameters is {counts[nearest]:,}, "
-            f"at width {nearest * heads}."
+            f"The nearest that {model.spec} comes to {wanted:,} parameters is {found:,}, "
+            f"at width {model.d_model}."
         )
-    return nearest * heads

@@ -23,8 +23,7 @@ from jflt.engines.choice import choose_engine
 from jflt.languages.definitions import language
 from jflt.models.catalogue import find_model
 from jflt.models.spec import BoundModel, Lengths, Shape
-from jflt.runs import recipe_versions
-from jflt.runs.budget import nearest_width
+from jflt.runs import budget, recipe_versions
 from jflt.runs.config import Config, model_settings, recipe_settings, settings_in, usual_value
 from jflt.tasks.catalogue import DEFAULT_TASK, TASKS, make_task
 from jflt.tasks.heads import require_shareable, sharing_a_body
@@ -86,11 +85,8 @@ class Experiment:
         origin: For a fine-tuned run, where its first weights come from.
         settings: The same again as one value for each field of `Config`. This is the form in which
             runs are stored, compared and shown in tables.
-        with_first_recipe: Resolves the same request again with version 1 of the recipe, for a
-            folder whose run has that. It is None if the request named a version itself.
-        with_common_defaults: Resolves the same request again with the defaults that most models
-            have in place of its model's, for a folder whose run was begun with those. It is None if
-            the request left none of its model's defaults open.
+        request: The `Config` that was resolved, with its settings still open. `format_1.py`
+            resolves it again as an early release did. A stored run has none.
     """
 
     task: Task
@@ -102,12 +98,7 @@ class Experiment:
     execution: Execution
     origin: Origin | None
     settings: Mapping[str, Any] = dataclasses.field(hash=False)
-    with_first_recipe: Callable[[], "Experiment"] | None = dataclasses.field(
-        default=None, compare=False
-    )
-    with_common_defaults: Callable[[], "Experiment"] | None = dataclasses.field(
-        default=None, compare=False
-    )
+    request: Config | None = dataclasses.field(default=None, compare=False)
 
     @property
     def config(self) -> Config:
@@ -184,19 +175,14 @@ def resolve(config: Config, find_source: FindSource | None = None) -> Experiment
         config = _with_model_of(find_source(config.init_from, config.init_member), config)
     asked, config = config, _with_usual_values(config)
     experiment = _experiment(config) if config.data is None else _experiment_on_files(config)
-    left_open = [
-        name for name in experiment.model.spec.usual_settings if getattr(asked, name) is None
-    ]
-    if common := {name: usual_value(name) for name in left_open}:
-        if asked.params:
-            common.pop("d_model", None)
-        experiment = dataclasses.replace(
-            experiment, with_common_defaults=lambda: resolve(dataclasses.replace(asked, **common))
-        )
-    if config.recipe_version is not None:
-        return experiment
-    again = functools.partial(resolve, dataclasses.replace(config, recipe_version=1))
-    return dataclasses.replace(experiment, with_first_recipe=again)
+    return dataclasses.replace(experiment, request=asked)
+
+
+def width_for_budget(config: Config, task: Task, shape: Shape) -> int:
+    """Gives the width at which a model for this shape comes nearest to `config.params`."""
+    assert config.params
+    model_of_width = functools.partial(_model, _with_usual_values(config), task)
+    return budget.nearest_width(config.params, shape, model_of_width)
 
 
 def _experiment_on_files(config: Config) -> Experiment:
@@ -265,11 +251,14 @@ def _experiment(config: Config) -> Experiment:
     if config.recipe_version == 1 and recipe_versions.corrections_to(vars(config) | task.settings):
         version = 1
     data, recipe = _data(config, task, version), _recipe(config, version)
-    model_of_width, width = functools.partial(_model, config, task), config.d_model
     if config.params:
-        width = nearest_width(config.params, _shape(task, companions, data), model_of_width)
-    assert width is not None and config.lr is not None
-    model = model_of_width(width)
+        shape = budget.in_training(_shape(task, companions, data))
+        model = _model(config, task, width_for_budget(config, task, shape))
+        budget.warn_if_far(config.params, shape, model)
+    else:
+        assert config.d_model is not None
+        model = _model(config, task, config.d_model)
+    assert config.lr is not None
     filled = dataclasses.replace(
         config,
         **task.settings,

@@ -8,7 +8,8 @@ differs in four ways, and each has a section below:
    of its own because merely reading a folder needs it, whereas this one needs to open whole runs.
 2. Its fingerprints of custom code covered less, so the same code has another identity today.
 3. It did not store a custom model's state, such as PyTorch's buffers, with each member.
-4. The encoder-decoder had the same defaults as every other model.
+4. It filled in two things otherwise. The encoder-decoder had the same defaults as every other
+   model, and `--params` counted a table of positions up to the longest test string.
 """
 
 import dataclasses
@@ -24,7 +25,9 @@ from jflt.languages.definitions import without_code
 from jflt.models.custom.spec import CustomModel
 from jflt.models.model import Model
 from jflt.models.parameters import Layout, layout_of
-from jflt.runs.experiment import Experiment
+from jflt.runs.budget import count_parameters, in_training
+from jflt.runs.config import usual_value
+from jflt.runs.experiment import Experiment, resolve, width_for_budget
 from jflt.runs.identity import differences, folder_name, identity
 from jflt.runs.recipe_versions import corrections_to
 from jflt.runs.run import Run
@@ -40,7 +43,7 @@ def with_stored_recipe(asked: Experiment, folder: RunFolder) -> Experiment:
     An experiment that names a `recipe_version` itself is returned as it is.
     """
     corrections = corrections_to(asked.settings)
-    if not corrections or asked.with_first_recipe is None:
+    if not corrections or asked.request is None or asked.request.recipe_version is not None:
         return asked
     try:
         stored = folder.header().identity
@@ -48,7 +51,7 @@ def with_stored_recipe(asked: Experiment, folder: RunFolder) -> Experiment:
         return asked
     if stored.get("recipe_version") != 1:
         return asked
-    earlier = asked.with_first_recipe()
+    earlier = resolve(dataclasses.replace(asked.request, recipe_version=1))
     # If the two runs differ in anything else, an error will say so, and a notice would mislead.
     if not differences(stored, identity_for(folder, stored, earlier)):
         logging.getLogger("jflt").warning(
@@ -154,7 +157,7 @@ def _append_state(member: Member, state: np.ndarray) -> Member:
     return dataclasses.replace(member, weights=weights)
 
 
-# 4. The encoder-decoder's defaults
+# 4. Defaults
 
 
 def with_stored_defaults(asked: Experiment, path_of: Callable[[Experiment], Path]) -> Experiment:
@@ -166,10 +169,10 @@ def with_stored_defaults(asked: Experiment, path_of: Callable[[Experiment], Path
         asked: The experiment with today's defaults.
         path_of: Gives the folder in which an experiment is trained.
     """
-    if asked.model.spec.name != "encoder-decoder" or asked.with_common_defaults is None:
-        return asked
     try:
-        earlier = asked.with_common_defaults()
+        earlier = _with_earlier_width(_with_common_defaults(asked))
+        if earlier is asked:
+            return asked
         folder = RunFolder(path_of(earlier))
         header = folder.header()
     except UsageError:  # There is no such run, or opening the folder will say what is wrong.
@@ -184,9 +187,32 @@ def with_stored_defaults(asked: Experiment, path_of: Callable[[Experiment], Path
     return earlier
 
 
+def _with_common_defaults(asked: Experiment) -> Experiment:
+    request, spec = asked.request, asked.model.spec
+    if request is None or spec.name != "encoder-decoder":
+        return asked
+    left_open = [name for name in spec.usual_settings if getattr(request, name) is None]
+    common = {name: usual_value(name) for name in left_open}
+    if request.params:
+        common.pop("d_model", None)
+    return resolve(dataclasses.replace(request, **common)) if common else asked
+
+
+def _with_earlier_width(asked: Experiment) -> Experiment:
+    request, model, shape = asked.request, asked.model, asked.shape
+    if request is None or not request.params:
+        return asked
+    if count_parameters(model, shape) == count_parameters(model, in_training(shape)):
+        return asked
+    width = width_for_budget(request, asked.task, shape)
+    if width == model.d_model:
+        return asked
+    return resolve(dataclasses.replace(request, params=None, d_model=width))
+
+
 def announce_stored_defaults(path: Path) -> None:
     logging.getLogger("jflt").warning(
-        "%s was begun with the encoder-decoder's earlier defaults, and keeps them. For today's "
+        "%s was begun with jflt's earlier defaults, and keeps them. For today's "
         "defaults, train into another folder.",
         path,
     )

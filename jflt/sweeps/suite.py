@@ -28,6 +28,7 @@ from jflt.languages.definitions import language, takes_alphabet
 from jflt.models.catalogue import MODELS, find_model
 from jflt.models.options import read_pairs, split_outside_brackets
 from jflt.models.positions.catalogue import POSITIONS
+from jflt.runs.budget import count_parameters, in_training
 from jflt.runs.experiment import Experiment
 from jflt.runs.storage import files
 from jflt.sweeps.aggregate import RULES
@@ -256,9 +257,7 @@ def _digest(parts: Any) -> str:
 
 def _require_budget(experiment: Experiment, budget: Any) -> None:
     """Refuses a model whose smallest size is far beyond the suite's number of parameters."""
-    from jflt.models.parameters import layout_of  # It needs JAX, and `--help` loads this module.
-
-    count = layout_of(experiment.module()).size
+    count = count_parameters(experiment.model, in_training(experiment.shape))
     if str(budget).isdigit() and count > _OVER_BUDGET * int(budget):
         raise ImpossibleConfigError(
             f"{experiment.model.spec} has {count:,} parameters at least; the budget is {budget}."

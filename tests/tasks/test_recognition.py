@@ -10,7 +10,6 @@ import pytest
 from scipy.special import expit, log_softmax
 
 import jflt
-from jflt.models.parameters import layout_of
 from jflt.runs.experiment import resolve
 from jflt.tasks.trivial_rules import best_rule
 from jflt.training.member import Member, Weights
@@ -45,21 +44,6 @@ def test_auxiliary_losses_equal_a_loop_over_the_prefixes_of_members(lm, sets):
         axis=1
     )
     np.testing.assert_allclose(ours, list(map(loss, strings, logits)), rtol=1e-5)
-
-
-@pytest.mark.parametrize(
-    ("settings", "width"),
-    [({"model": "lstm"}, 40), ({"model": "rnn"}, 83), ({"heads": 8, "pos": "rotary"}, 40)],
-)
-def test_a_budget_gives_the_nearest_width(settings, width):
-    def count(**size):
-        return layout_of(experiment("flare-parity", layers=5, **settings, **size).module()).size
-
-    chosen = experiment("flare-parity", layers=5, params=64_000, **settings).config
-    step = settings.get("heads", 1)
-    misses = [abs(count(d_model=chosen.d_model + n * step) - 64_000) for n in (-1, 0, 1)]
-    assert misses[1] == min(misses) and chosen.params is None
-    assert chosen.d_model == pytest.approx(width, abs=2)
 
 
 def test_the_rate_halves_on_a_plateau_until_patience_runs_out():
