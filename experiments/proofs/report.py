@@ -77,7 +77,7 @@ def _count(proofs: list[Record], outcome: str) -> int:
 
 
 def _section(results: Results, study: str) -> str:
-    """Says what a study lacks, and gives its findings for each prover that it has verdicts of."""
+    """Says what a study lacks, and gives its findings."""
     proofs, paragraphs = _proofs(results, study), []
     if missing := [key for key in STUDIES[study].runs if key not in results[study]]:
         listed = ", ".join(f"`{key.model}` on `{key.lang}`" for key in missing)
@@ -85,28 +85,7 @@ def _section(results: Results, study: str) -> str:
     langs = dict.fromkeys(key.lang for key in results[study])
     if unlearned := [f"`{lang}`" for lang in langs if lang not in _by("lang", proofs)]:
         paragraphs.append(f"No network is perfect on {' or '.join(unlearned)}.")
-    # Only today's prover has had its verdicts attacked, so that field tells the two kinds apart.
-    current = [proof for proof in proofs if "contradicted" in proof]
-    earlier = [proof for proof in proofs if "contradicted" not in proof]
-    if current and earlier:
-        paragraphs.append(f"The verdicts on {_languages(current)} come from today's prover.")
-    if current:
-        paragraphs += _findings(current)
-    if earlier:
-        paragraphs.append(
-            f"The verdicts on {_languages(earlier)} do not come from today's prover. They were "
-            "reached with the steps that were written by hand for certificates of format 1, on "
-            "Intel Xeons, and have not been attacked. To reach them with today's prover, delete "
-            f"those languages' files from `experiments/results/{STUDIES[study].folder}/` and run "
-            "the study."
-        )
-        paragraphs += _findings(earlier)
-    return "\n\n".join(paragraphs)
-
-
-def _languages(proofs: list[Record]) -> str:
-    *others, last = (f"`{lang}`" for lang in _by("lang", proofs))
-    return f"{', '.join(others)} and {last}" if others else last
+    return "\n\n".join(paragraphs + (_findings(proofs) if proofs else []))
 
 
 def _findings(proofs: list[Record]) -> list[str]:
