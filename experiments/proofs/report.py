@@ -28,8 +28,8 @@ def page(results: Results) -> str:
             perfect=len(every),
             **{outcome: counts[outcome] for outcome in _COLOURS},
             **sections,
-            checked=sum("contradicted" in proof and proof["outcome"] != "open" for proof in every),
-            contradicted=sum(proof.get("contradicted", False) for proof in every),
+            checked=sum(proof["outcome"] != "open" for proof in every),
+            contradicted=sum(proof["contradicted"] for proof in every),
             attack_strings=ATTACK_STRINGS,
             attack_length=ATTACK_LENGTH,
         )
