@@ -20,7 +20,7 @@ from tests.conftest import finish, start_python
 outputs = functools.cache(kernel_cases.outputs)
 SOFTMAX = kernel_cases.FIRST_SOFTMAX
 # They have each family, each path of attention and each objective.
-SOME_SEEDS = [11, 12, 15, 21, 34, 40, 41, 42, 44, 45, 67, SOFTMAX, SOFTMAX + 8]
+SOME_SEEDS = [11, 12, 14, 15, 21, 34, 40, 41, 42, 44, 45, 67, SOFTMAX, SOFTMAX + 8]
 
 
 def assert_close(found, expected):
@@ -34,6 +34,19 @@ def assert_close(found, expected):
 @pytest.mark.parametrize("seed", kernel_cases.SEEDS)
 def test_fused_equals_xla(seed):
     assert_close(outputs("fused", seed), outputs("xla", seed))
+
+
+@pytest.mark.slow
+def test_dropout_on_an_input_that_is_a_table_of_tokens_and_positions():
+    model, loss, params, batch = kernel_cases.random_case(14)
+    assert model.max_length and model.d_model > model.vocabulary + 8  # See embedding.h.
+    model = dataclasses.replace(model, dropout=0.2)
+    everything = jax.jit(kernel_cases.everything, static_argnums=0)
+    found, expected = (
+        dict(enumerate(everything(choose_engine(name, model, loss), params, batch)[2:]))
+        for name in ("fused", "xla")
+    )
+    assert_close(found, expected)
 
 
 @pytest.mark.parametrize("seed", SOME_SEEDS)

@@ -13,7 +13,7 @@ namespace jflt {
 //
 // If the added positions repeat after one or two, and the vocabulary is small, the result takes
 // only a few values. It is then "tabulated": it stays a table with a row for each kind (see
-// input.h).
+// input.h). Other positions get rows of their own in that table, unless they are drawn.
 class Embedding {
  public:
   Embedding(ParameterReader& read, const Architecture& shape, PositionTable table)
@@ -27,6 +27,7 @@ class Embedding {
         scale_(shape.scales_embedding ? std::sqrt(static_cast<float>(shape.width)) : 1.0f),
         period_(std::max(positions_.inputs, 1)),
         drawn_(table.drawn),
+        pre_norm_(shape.pre_norm),
         tabulated_(!learned_ && !drawn_ && period_ <= 2 && vocabulary_ * period_ <= kMostKinds) {}
 
   // Gives the first block's input for this pack.
@@ -42,7 +43,8 @@ class Embedding {
     if (drawn_) return {add_drawn_positions(pack, batch, looked_up_.spread(table)), {}};
     if (!tabulated_) {
       require(!learned_ || pack.longest() <= period_, "a string is longer than the learned table");
-      return {add_positions(pack, looked_up_.spread(table)), {}};
+      if (positions_.inputs) looked_up_ = with_positions(pack, looked_up_);
+      return stays_a_table() ? looked_up_ : Input{looked_up_.spread(looked_up_.values), {}};
     }
     if (positions_.inputs) {
       for_table(kinds, width_, [&](int c, int kind, int) {
@@ -59,14 +61,9 @@ class Embedding {
         float* const d_position = &learned_.grad.at(drawn_[place], 0);
         for (int c = 0; c < width_; ++c) d_position[c] += *grad.at(c, row);
       });
-    } else if (learned_) {
-      const Features sums = Features::zeros(width_, pack.longest());
-      for_runs(pack, [=](int c, int row, int t) { *sums.at(c, t) += *grad.at(c, row); });
-      for (int t = 0; t < pack.longest(); ++t) {
-        for (int c = 0; c < width_; ++c) learned_.grad.at(t, c) += *sums.at(c, t);
-      }
     }
-    Features d_table = tabulated_ ? grad : looked_up_.gather(grad);
+    Features d_table = stays_a_table() ? grad : looked_up_.gather(grad);
+    if (looked_up_.by_position) d_table = with_positions_backward(pack, d_table);
     if (projection_) {
       add_outer(scaled_, d_table, projection_.grad);
       const Features d_projected = d_table;
@@ -87,19 +84,44 @@ class Embedding {
     return {const_cast<float*>(table.values), table.rows, shape.width, shape.width, 1};
   }
 
-  // Adds row t of the table, repeating, at each position t. It works in place and returns x.
-  Features add_positions(const Pack& pack, Features x) const {
-    if (!positions_.inputs) return x;
-    const Features added = Features::uninitialized(width_, pack.longest());
-    for (int t = 0; t < pack.longest(); ++t) {
-      const float* position = &positions_.at(t % period_, 0);
-      for (int c = 0; c < width_; ++c) *added.at(c, t) = position[c];
-    }
-    for_runs(pack, [=](int c, int row, int t) { *x.at(c, row) += *added.at(c, t); });
-    return x;
+  // Says whether the first block gets the table, rather than its rows. A table of positions is of
+  // no use under pre-norm, as a norm is not linear, or if a lookup costs more than a projection.
+  bool stays_a_table() const {
+    return tabulated_ || (looked_up_.by_position && !pre_norm_ && width_ > vocabulary_ + 8);
   }
 
-  // Does the same with the row that was drawn for each position.
+  // Extends a table of tokens by a row for each position, as input.h describes.
+  Input with_positions(const Pack& pack, const Input& tokens) const {
+    const Features table = doubled_tokens(tokens.values, vocabulary_ + pack.longest());
+    for (int t = 0; t < pack.longest(); ++t) {
+      const float* position = &positions_.at(t % period_, 0);
+      for (int c = 0; c < width_; ++c) *table.at(c, vocabulary_ + t) = 2 * position[c];
+    }
+    const Features hot = tokens.kinds;
+    hot.for_vectors([=](int c, int n) { store(hot.at(c, n), 0.5f * load(hot.at(c, n))); });
+    return {table, hot, &pack};
+  }
+
+  // Takes the gradient of that table, and returns the one of the table of tokens.
+  Features with_positions_backward(const Pack& pack, Features d_table) const {
+    for (int t = 0; learned_ && t < pack.longest(); ++t) {
+      for (int c = 0; c < width_; ++c)
+        learned_.grad.at(t, c) += 2 * *d_table.at(c, vocabulary_ + t);
+    }
+    return doubled_tokens(d_table, vocabulary_);
+  }
+
+  // Gives a table of this many rows, which begins with twice the tokens' rows of `from`.
+  Features doubled_tokens(Features from, int rows) const {
+    const Features table = Features::zeros(width_, rows);
+    for (int c = 0; c < width_; ++c) {
+      for (int token = 0; token < vocabulary_; ++token)
+        *table.at(c, token) = 2 * *from.at(c, token);
+    }
+    return table;
+  }
+
+  // Adds the row of positions that was drawn for each position. It works in place and returns x.
   Features add_drawn_positions(const Pack& pack, const Batch& batch, Features x) const {
     pack.for_positions(batch.time, [&](int row, int, size_t place) {
       require(drawn_[place] >= 0 && drawn_[place] < positions_.inputs,
@@ -119,16 +141,6 @@ class Embedding {
     }
   }
 
-  // Calls visit(c, row, t) for each feature and position, in an order that runs along memory.
-  template <class Visit>
-  void for_runs(const Pack& pack, Visit&& visit) const {
-    for (const Pack::String string : pack.strings) {
-      for (int c = 0; c < width_; ++c) {
-        for (int t = 0; t < string.length; ++t) visit(c, string.first_row + t, t);
-      }
-    }
-  }
-
   const Tensor tokens_, projection_, learned_;
   const Matrix positions_;  // [positions, width], learned or fixed; it may be empty
   const int vocabulary_, width_;
@@ -136,7 +148,7 @@ class Embedding {
   const float scale_;
   const int period_;  // the added positions repeat after this many
   const int32_t* const drawn_;
-  const bool tabulated_;
+  const bool pre_norm_, tabulated_;
   Features scaled_;  // [width, kinds], before the projection
   Input looked_up_;  // the table after it, with the kind of each row
 };

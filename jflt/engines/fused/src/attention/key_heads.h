@@ -29,6 +29,7 @@ class KeyHeads {
       const Features values = w.head(in.values, h), mixed = w.head(mixed_, h);
       const float slope = w.alibi ? w.slope(h) : 0.0f;
       for (const Block block : blocks_) {
+        prefetch_next_head(w, h, block.row, in.queries, in.keys, in.values, mixed_);
         dot_each(queries, block.row, block.keys_in(keys), block.count, exps, false);
         if (w.alibi) subtract_lags(block, slope, exps);
         const Vec normalizer = softmax(block, w.causal, exps);
@@ -56,6 +57,7 @@ class KeyHeads {
           [=](int c, int n) { store(dy.at(c, n), load(dy.at(c, n)) * load(normalizers + n)); });
       for (const Block block : blocks_) {
         const int row = block.row;
+        prefetch_next_head(w, h, row, in_.queries, in_.keys, in_.values, mixed_, d_mixed);
         dot_each(dy, row, block.keys_in(values), block.count, d_scores, false);
         Vec mean = {};
         for (int c = 0; c < dy.features; ++c) mean += load(dy.at(c, row)) * load(mixed.at(c, row));
@@ -104,6 +106,17 @@ class KeyHeads {
 
   // `add_to_keys` reads whole squares, which may begin before a block's first key.
   static Vec* take_with_margin(size_t count) { return take_vectors(kLanes + count) + kLanes; }
+
+  // Asks for the same rows of these arrays in the head after h. A wide layer's arrays have left the
+  // cache, and the processor does not foresee reads that go backward through many features.
+  template <class... Arrays>
+  static JFLT_INLINE void prefetch_next_head(const AttentionWeights& w, int h, int row,
+                                             const Arrays&... arrays) {
+    if (h + 1 == w.heads || w.heads * w.head_size < 32) return;
+    for (int c = (h + 1) * w.head_size; c < (h + 2) * w.head_size; ++c) {
+      (__builtin_prefetch(arrays.at(c, row)), ...);
+    }
+  }
 
   // Applies ALiBi: it takes `slope` times the distance from each score.
   static JFLT_INLINE void subtract_lags(Block block, float slope, Vec* scores) {

@@ -131,7 +131,7 @@ class KindAttention {
   // Says whether this shortcut applies, and is faster. The bound on the number of kinds is where
   // the two ways cost about the same for each pair of positions.
   static bool beats_pairs(const AttentionWeights& w, const Input& input) {
-    return input.kinds && w.is_plain() &&
+    return input.kinds && !input.by_position && w.is_plain() &&
            (!w.relative || input.kinds.features <= 2 * w.head_size + 2);
   }
 

@@ -119,8 +119,8 @@ class Transformer {
   static std::vector<Pack> packs_of(const Architecture& shape, const Batch& batch) {
     // Smaller packs suit the cache and several cores, but each has a cost for every weight.
     if (shape.width >= 128) return packs_end_to_end(batch, 512);
-    // Processors without AVX-512 mostly have a smaller L2 cache.
-    return packs_end_to_end(batch, kIsAvx || shape.width >= 64 ? 256 : 1024);
+    if (kIsAvx) return packs_end_to_end(batch, 400);  // Such processors mostly have less cache.
+    return packs_end_to_end(batch, shape.width >= 64 ? 256 : 1024);
   }
 
   Features forward(const Pack& pack, const Batch& batch, const Selection& selection,

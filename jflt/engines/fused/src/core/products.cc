@@ -135,18 +135,22 @@ Panels::Panels(Matrix above, Matrix below)
     : inputs(above.inputs + below.inputs),
       outputs(above.outputs),
       data(Scratch::take(static_cast<size_t>(inputs) * round_up(outputs, kPanel) + kPrefetched)) {
-  for (int first = 0; first < outputs; first += kPanel) {
-    const Matrix panel = panel_at(*this, first);
-    for (int i = 0; i < inputs; ++i) {
-      const Matrix& from = i < above.inputs ? above : below;
-      const float* const row = &from.at(i < above.inputs ? i : i - above.inputs, first);
-      float* const to = &panel.at(i, 0);
-      if (panel.outputs < kPanel) {
-        for (int o = 0; o < panel.outputs; ++o) to[o] = row[o * from.output_stride];
-      } else if (from.output_stride == 1) {
-        std::memcpy(to, row, kPanel * sizeof(float));
-      } else {
-        JFLT_UNROLL for (int o = 0; o < kPanel; ++o) to[o] = row[o * from.output_stride];
+  // Where a matrix's rows are contiguous, a few of them are read from end to end before the next.
+  const int together = above.output_stride == 1 ? 8 : inputs;
+  for (int input = 0; input < inputs; input += together) {
+    for (int first = 0; first < outputs; first += kPanel) {
+      const Matrix panel = panel_at(*this, first);
+      for (int i = input; i < std::min(input + together, inputs); ++i) {
+        const Matrix& from = i < above.inputs ? above : below;
+        const float* const row = &from.at(i < above.inputs ? i : i - above.inputs, first);
+        float* const to = &panel.at(i, 0);
+        if (panel.outputs < kPanel) {
+          for (int o = 0; o < panel.outputs; ++o) to[o] = row[o * from.output_stride];
+        } else if (from.output_stride == 1) {
+          std::memcpy(to, row, kPanel * sizeof(float));
+        } else {
+          JFLT_UNROLL for (int o = 0; o < kPanel; ++o) to[o] = row[o * from.output_stride];
+        }
       }
     }
   }

@@ -46,6 +46,7 @@ class LstmLayer {
       apply(gate.slice(2 * d, d), [](Vec z) { return tanh(z); });
       apply(gate.slice(3 * d, d), [](Vec z) { return sigmoid(z); });
       cell.for_vectors([=](int c, int n) JFLT_INLINE_LAMBDA {
+        step.prefetch(1, c, n, cell, tanh_cell, out);
         const Gates g(gate, c, n);
         const Vec value =
             g.forget * step.carried(t, n, load(last_cell.at(c, n))) + g.input * g.candidate;
@@ -69,6 +70,8 @@ class LstmLayer {
       const Features gate = step(gates_, t), d_out = step(grad, t);
       const Features tanh_cell = step(tanh_cells_, t), last_cell = step.before(cells_, t);
       d_out.for_vectors([=](int c, int n) JFLT_INLINE_LAMBDA {
+        JFLT_UNROLL for (int i = 0; i < 4; ++i) step.prefetch(-1, i * d + c, n, gate);
+        step.prefetch(-1, c, n, d_out, tanh_cell, last_cell);
         const Gates g(gate, c, n);
         const Vec dy = load(d_out.at(c, n)) + step.carried(t + 1, n, load(d_state.at(c, n)));
         const Vec bounded = load(tanh_cell.at(c, n)),

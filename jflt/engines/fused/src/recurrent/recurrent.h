@@ -35,6 +35,15 @@ class Steps {
   // The rows of the step before t, which mean something only once they are `carried`.
   Features before(Features x, int t) const { return (*this)(x, std::max(t - 1, 0)); }
 
+  // Asks for the memory that these views of one step will have at (c, n) in a later step, or with a
+  // `direction` of -1 in an earlier one. A step takes a little from each of many features, which
+  // the processor does not foresee. A prefetch never faults, so it may reach past the arrays.
+  template <class... Views>
+  JFLT_INLINE void prefetch(int direction, int c, int n, const Views&... views) const {
+    const int rows = std::max(lanes_, 16);  // A line of the cache holds 16 floats.
+    (__builtin_prefetch(views.at(c, n + direction * rows)), ...);
+  }
+
   // to = the state `x` as step t finds it.
   void carry(Features x, int t, Features to) const {
     const Features last = before(x, t);
