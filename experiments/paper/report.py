@@ -68,9 +68,9 @@ def headline(cells: list[Cell]) -> str:
     unrun = f", and {len(cells) - len(gaps)} have not been run" if len(gaps) < len(cells) else ""
     return (
         f"jflt matches {matched} of the paper's {len(cells)} scores ({matched / len(cells):.0%}) "
-        f"to within {MATCH} points{unrun}. The paper makes {len(CLAIMS)} claims. If models are "
-        f"chosen on the test strings, as the paper chose them, {_verdict_counts(cells, 'ours')}. "
-        f"If they are chosen on validation strings, {_verdict_counts(cells, 'ours_selected')}."
+        f"to within {MATCH} points{unrun}. The paper makes {len(CLAIMS)} claims. If we report "
+        f"the models with the best test scores, as it does, {_verdict_counts(cells, 'ours')}. "
+        f"If we pick the models by validation, {_verdict_counts(cells, 'ours_selected')}."
     )
 
 

@@ -10,6 +10,10 @@ from jflt.data.spec import DataSpec
 
 # If more than this share of the validation strings are training strings, no verdict says "learned".
 _MAX_SHARED = 0.5
+_STOPPED = (
+    "Extraction stopped at --max_states, which also counts any dead state. The network may need "
+    "more states, or may behave as no finite automaton does."
+)
 
 
 def verdict(found: Record, data: DataSpec) -> list[str]:
@@ -98,27 +102,35 @@ def of_proof(proof: Record) -> str:
     if not example:
         why = f" There is no proof because {proof['obstacle']}." if proof.get("obstacle") else ""
         return f"Unknown: no proof and no counterexample was found{ending(';')}{why}"
+    length = example["length"]
+    if "string" not in example:  # The mistake is at the end of a prefix.
+        after = "after 1 symbol" if length == 1 else f"after {length:,} symbols"
+        if example["shortest"]:
+            return f"Refuted: its earliest mistake comes {after}."
+        return f"Refuted: it makes a mistake {after}. An earlier one may exist{ending(', but')}"
     if example["shortest"]:
-        return f"Refuted: the shortest string that it gets wrong has length {example['length']:,}."
+        return f"Refuted: the shortest string that it gets wrong has length {length:,}."
     return (
-        f"Refuted: it gets a string of length {example['length']:,} wrong. A shorter one may "
+        f"Refuted: it gets a string of length {length:,} wrong. A shorter one may "
         f"exist{ending(', but')}"
     )
 
 
 def of_extraction(found: Record) -> str:
-    """Says what `extract` found, in two sentences."""
+    """Says what `extract` found, in a few sentences."""
     states = "1 state" if found["states"] == 1 else f"{found['states']} states"
-    if found["converged"]:
-        fit = "agrees with the network on every test"
-    else:
-        fit = "is where learning stopped; the network needs more, or is not regular"
+    fit = (
+        "agrees with the network on every test"
+        if found["converged"]
+        else "does not yet match the network"
+    )
     equivalence = {
         True: "It is equivalent to the language's.",
         False: "It differs from the language.",
         None: "No difference from the language was found, but the comparison did not end.",
     }
-    return f"The extracted automaton has {states}, and {fit}. {equivalence[found['equivalent']]}"
+    text = f"The extracted automaton has {states}, and {fit}. {equivalence[found['equivalent']]}"
+    return text if found["converged"] else f"{text} {_STOPPED}"
 
 
 def of_loss(split: Record, scores: Record) -> str:

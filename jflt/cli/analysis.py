@@ -22,6 +22,18 @@ from jflt.cli.options import (
 from jflt.sweeps.table import short_verdict
 
 _SHOWN_LENGTHS = 10  # `prove` shows its exact accuracy at this many lengths at most.
+_EXACT_LEGEND = """\
+% right counts all the complete strings of the language that have this length. So an early mistake
+  shows only at lengths where the symbols before it can be completed to such a string.
+however it rounds: the range in which that share lies, whichever way the model rounds."""
+_PROBE_LEGENDS = {
+    "correlations": "For each counter of the language, this gives the coordinate of an activation "
+    "that follows\nit best, and Pearson's r between the two.",
+    "linear": "This is how well a linear map from the activation predicts the target, as R² or, "
+    "for a state,\nas accuracy. Compare the trained weights with the untrained ones.",
+    "uniformity": "The distance is 0 if a head attends equally to all that it sees, and near 1 if "
+    "it attends to\none position of many. The untrained weights are there to compare with.",
+}
 
 
 def _analyze(flags: Flags) -> None:
@@ -74,7 +86,7 @@ def _print_findings(found: dict[str, Any]) -> None:
     for kind, records in found["probes"].items():
         if records:
             headings = [key for key in records[0] if key != "by_coordinate"]
-            print(f"\nProbes: {kind}")
+            print(f"\nProbes: {kind}", _PROBE_LEGENDS[kind], sep="\n")
             cells = [[_cell(record[key]) for key in headings] for record in records]
             output.print_table(headings, cells, left=2)
 
@@ -95,6 +107,8 @@ def _prove(flags: Flags) -> None:
     elif "members" in found:
         _print_members(found["members"])
     else:
+        if flags.get("certificate"):
+            print("The certificate is valid.")
         _print_verdict(found)
 
 
@@ -116,6 +130,7 @@ def _print_verdict(found: Record) -> None:
         )
         print()
         output.print_table(("length", "% right", "however it rounds"), rows, left=0)
+        print("", _EXACT_LEGEND, sep="\n")
     if found["certificate"]:
         print(f"Certificate: {found['certificate']}")
 
@@ -161,7 +176,7 @@ def _extract(flags: Flags) -> None:
         columns = "expected", "extracted", "predicted"
         rows = []
         for difference in found["differences"]:
-            outputs = [" ".join(difference[name]) or "-" for name in columns]
+            outputs = [" ".join(difference[name]) or "(none)" for name in columns]
             rows.append([difference["prefix"] or "(empty)", *outputs])
         print()
         output.print_table(("after", "the language", "the automaton", "the network"), rows, left=4)

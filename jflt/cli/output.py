@@ -130,8 +130,10 @@ class Progress(contextlib.AbstractContextManager):
 
 def rules_note(splits: Iterable[Record]) -> str:
     """Names the best trivial rule, such as one on the length alone, of each test bin."""
-    rules = "; ".join(f"{window(split['lengths'])}: {split['trivial_rule']}" for split in splits)
-    return f"The trivial rules, each fitted to its bin: {rules}."
+    return "\n".join(
+        f"The best trivial rule at lengths {window(split['lengths'])}: {split['trivial_rule']}."
+        for split in splits
+    )
 
 
 def split_notes(splits: Iterable[Record], is_fresh: bool) -> list[str]:

@@ -19,6 +19,7 @@ from jflt.cli.options import (
     chosen_member,
     restore,
 )
+from jflt.languages.language import END
 from jflt.tasks.rows import ScoredAt
 from jflt.tasks.task import Prediction, Task
 
@@ -119,6 +120,10 @@ def _print_prediction(record: Record, prediction: Prediction, task: Task) -> Non
         rows.append([symbol, join(predicted) or _NONE, join(expected) or _NONE, mark, *shown])
     first = "hidden" if task.layout.scored_at is ScoredAt.HIDDEN_SYMBOLS else "after"
     output.print_table((first, "predicted", "expected", "", *headings), rows, left=4)
+    if task.outputs.names == (END,):
+        print(
+            f"This model says only whether the string may end here. {_NONE} means that it may not."
+        )
     print()
 
 

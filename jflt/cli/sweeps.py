@@ -24,7 +24,7 @@ _HOSTS = ("hosts", "host_index")
 _EARLY_ENDS = ("after_fit", "patience", "early_stop")
 _FORMATS = ("text", "markdown", "csv", "latex", "json")
 _LEGEND = """\
-Percent of strings that are right. runs: how many models the row was chosen from.
+Percent of strings that are right. runs: how many trained models the row was chosen from.
 selected: the mean over the seeds, with the settings and the epoch that did best on validation.
 95% interval: the uncertainty of that mean, estimated from how much the seeds differ.
 data: fixed if all seeds had the same strings, and varied if not.
@@ -35,8 +35,8 @@ _OTHER_SCORE_LEGEND = """\
 Scores are means over seeds, with the configuration and the epoch chosen on validation alone.
 pass: the share of those seeds that get 99% or more of the strings right."""
 _FURTHER_LEGENDS = {
-    PAPERS_RULE: f"{PAPERS_RULE}: the mean of your five best models, each at its best epoch on the "
-    "test bin.",
+    PAPERS_RULE: f"{PAPERS_RULE}: the mean of up to five of your best models, each at its best "
+    "epoch on the test bin.",
     PROVED: f"{PROVED}: the share of those seeds that `jflt prove` found right on every string "
     "up to the end of the bin.",
     "trivial": "trivial: the best rule on the length, a count, or the first and last symbols.",

@@ -23,8 +23,9 @@ from jflt.cli.options import (
 from jflt.cli.output import NOT_FINITE_LEGEND, ROUNDS_LEGEND, rules_note, split_notes
 from jflt.data.splits import in_order_of_length
 from jflt.runs.config import SETTINGS, Config
-from jflt.runs.experiment import Experiment, resolve
+from jflt.runs.experiment import Experiment, resolve_stored
 from jflt.sweeps.scores import BENCHMARK_SCORES, benchmark_legends
+from jflt.tasks.rows import ScoredAt
 from jflt.training.ensemble import work_left
 from jflt.training.member import Member
 from jflt.training.selection import Selection
@@ -171,8 +172,9 @@ def _scores_of(
     if all_scores:
         rows["final"] = [shown_score(member["scores"]["final"][split["name"]]) for split in bins]
         rows["best"] = [percent(member["best"][split["number"]]) for split in bins]
-    per_token = experiment.task.layout.wording.positions
-    rows[per_token] = [percent(score["token_accuracy"]) for score in selected]
+    if experiment.task.layout.scored_at is not ScoredAt.END:  # Otherwise it is the same score.
+        per_token = experiment.task.layout.wording.positions
+        rows[per_token] = [percent(score["token_accuracy"]) for score in selected]
     for name in BENCHMARK_SCORES:
         if name in selected[0]:
             rows[name] = [percent(score[name]) for score in selected]
@@ -222,8 +224,8 @@ def _finding(experiment: Experiment, published: list[Published]) -> list[str]:
     if experiment.model.spec.name == "lstm" or not _transformers_fail(published):
         return []
     return [
-        f"The paper's finding on {experiment.task.language}: an LSTM holds on the longest strings, "
-        "and its Transformers do not."
+        f"The paper found that LSTMs generalize on {experiment.task.language}, and that "
+        "Transformers do not."
     ]
 
 
@@ -252,7 +254,7 @@ def _suits_an_lstm(experiment: Experiment) -> bool:
     """Says whether an LSTM could take this run's place. Some tasks need a model that sees ahead."""
     fresh: Record = dict.fromkeys(("init_from", "init_member", "init_weights")) | {"freeze": False}
     try:
-        resolve(Config(**{**experiment.settings, **fresh, "model": "lstm", "model_args": ()}))
+        resolve_stored({**experiment.settings, **fresh, "model": "lstm", "model_args": ()})
     except UsageError:
         return False
     return True

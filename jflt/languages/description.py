@@ -184,8 +184,8 @@ def _later_findings(facts: dict[str, Any], machine: Machine) -> str:
     if facts["finite"]:
         return "Nothing: the question does not arise."
     c_rasp = (
-        "Huang et al. (2025) find that Transformers tend to generalize on just the languages that "
-        "C-RASP, a logic of counting, defines."
+        "Huang et al. (2025) find that Transformers tend to generalize if C-RASP, a logic of "
+        "counting, defines the language, and to fail if it does not."
     )
     if isinstance(machine, BoundedDyck):
         return (

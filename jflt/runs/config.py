@@ -321,7 +321,7 @@ class Config:
         "model",
         _model,
         "The architecture. Give module:Class for your own, hf:TYPE for one of Hugging Face's, or "
-        f"one of: {', '.join(MODELS)}. These have their own defaults for some flags: "
+        f"one of: {', '.join(MODELS)}. Some other flags have different defaults for "
         f"{', '.join(name for name, spec in MODELS.items() if spec.usual_settings)}.",
         usual="transformer",
     )

@@ -124,8 +124,9 @@ def overlap_note(rows: list[Record]) -> str:
     names = ", ".join(dict.fromkeys(str(row["lang"]) for row in seen if "lang" in row))
     which = f" ({names})" if names else ""
     return (
-        f"Not disjoint{which}: the validation split, or a bin marked (seen), "
-        "repeats training strings, so a score there shows no generalization."
+        f"Not disjoint{which}: some strings of the validation split, or of a bin marked (seen), "
+        "also occur in training. A score there may be partly due to memory. Other bins are not "
+        "affected."
     )
 
 

@@ -29,6 +29,9 @@ from jflt.tasks.trivial_rules import best_rule
 
 # If this many members have no non-member, their window is taken to have none.
 _MOST_UNPAIRED = 2_000
+_LEGEND = """\
+selected: the percent of strings that get the right label, at the epoch that did best
+  on separate validation strings."""
 
 
 class Classify(Task):
@@ -53,7 +56,7 @@ class Classify(Task):
         """The auxiliary losses ask what comes next, so with them a model must be causal."""
         has_auxiliary_losses = isinstance(self.outputs.objective, WithAuxiliaryLosses)
         visibility = Visibility.CAUSAL if has_auxiliary_losses else Visibility.WHOLE_INPUT
-        wording = Wording(no_output="non-member")
+        wording = Wording(legend=_LEGEND, no_output="non-member")
         return RowLayout(self.vocabulary.start_tokens, ScoredAt.END, visibility, wording=wording)
 
     def sampler(self, window: Window, kind: str) -> Sampler:

@@ -103,12 +103,12 @@ def entries(model, letters):
 def test_a_suggestion_claims_only_what_generalizes():
     stored = entries("lstm", "gggg") + entries("delta", "ggff") + entries("partial", "gg")
     assert suggestion(entries("mine", "ggnf"), stored) == (
-        "On the 4 tasks that it ran, the results suggest that this model tracks periodic state "
+        "On the 4 tasks that it ran, the results suggest that this model counts in cycles "
         "(parity and z-5). It learns dyck-1 only at the training lengths. It did not fit a-5, "
         "which may be a matter of its size or its training as much as of its architecture. "
         "It generalizes on the same tasks as the stored baseline delta."
     )
-    assert "state in part (parity)" in (text := suggestion(entries("mine", "gfnn"), stored))
+    assert "partly counts in cycles (parity)" in (text := suggestion(entries("mine", "gfnn"), stored))
     assert text.endswith("baseline delta, except on z-5.")
     assert "No stored baseline" in suggestion(entries("mine", "nngg"), stored)
     assert "baseline" not in suggestion(entries("mine", "gg"), stored)

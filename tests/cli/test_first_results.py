@@ -39,7 +39,7 @@ def test_a_result_has_its_baselines_and_the_papers_cells(cli):
 
 def test_a_failure_that_the_paper_predicts_is_called_that(cli):
     out = cli("--lang=parity", "--pos=cos", *SMALL)[1]
-    assert "an LSTM holds on the longest strings" in out and "(this model)" not in out
+    assert "LSTMs generalize on" in out and "(this model)" not in out
 
 
 @pytest.mark.slow
@@ -110,3 +110,11 @@ def test_a_loop_over_rates_is_told_of_the_earlier_members(cli, caplog):
     assert "member 0" in notice and "member 0" not in no_notice
     assert json.loads(cli("analyze", *by_key, "--json")[1])["member"] == 3
     assert cli("predict", *by_key, "--member=0", "01")[0] == 2
+
+
+def test_a_classifier_on_a_file_says_each_thing_once(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cli("sample", "--lang=tomita-4", "--task=classify", "--count=100", "--out=strings.csv")
+    status, out, err = cli("--data=strings.csv", "--model=gru", "--epochs=1")
+    assert status == 0 and err.count("Read 100 strings") == 1
+    assert "--model=lstm" in out and "positions" not in out

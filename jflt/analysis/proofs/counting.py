@@ -131,7 +131,7 @@ class _Search:
             found.candidates.append(())
 
         all_paths: np.ndarray = np.ones(1)  # the paths to each state, right or wrong
-        for length in reported(range(1, max_length + 1), "Counting to each length"):
+        for length in reported(range(1, max_length + 1), "Checking all strings of each length"):
             self._budget -= _CALL_COST + _ARC_COST * self._machine.expand()
             arcs, accepting = self._machine.arcs, self._machine.accepting
             if not self._can_afford(nodes, length):

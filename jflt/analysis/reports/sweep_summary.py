@@ -52,8 +52,9 @@ def _count_successes(rows: list[Record]) -> str:
     in_shortest = sum(group[0]["selected"] >= PASS_ACCURACY for group in groups)
     in_every = sum(all(row["selected"] >= PASS_ACCURACY for row in group) for group in groups)
     return (
-        f"Of {len(groups)} pairs of a language and a model, {in_shortest} reach 99% in the "
-        f"shortest bin and {in_every} in every bin, when chosen on validation alone."
+        f"Counting each model on each language, {in_shortest} of {len(groups)} reach 99% in the "
+        f"shortest bin, and {in_every} of {len(groups)} in every bin. Settings were chosen on "
+        "validation alone."
     )
 
 

@@ -55,11 +55,11 @@ def legend(table: ScoreTable) -> list[str]:
 def of_outcomes(table: ScoreTable) -> str:
     """Explains the first line of a cell."""
     text = (
-        f'"2 of 3" counts the seeds that generalize: they have {FIT_ACCURACY:.0%} exact match at '
-        f"the training lengths, and {GENERALIZE_ACCURACY:.0%} on every bin up to {TIMES_LONGER} "
-        f"times the longest. The best seed {MARKS['generalizes']} generalizes, "
-        f"{MARKS['fits_only']} fits only the training lengths, or {MARKS['does_not_fit']} does not "
-        "fit even those."
+        'A count such as "2 of 3" says how many seeds generalize. Such a seed has '
+        f"{FIT_ACCURACY:.0%} exact match at the training lengths, and {GENERALIZE_ACCURACY:.0%} on "
+        f"every bin up to {TIMES_LONGER} times as long. The mark says whether the best seed "
+        f"{MARKS['generalizes']} generalizes, {MARKS['fits_only']} fits only the training lengths, "
+        f"or {MARKS['does_not_fit']} does not fit even those."
     )
     if any(entry["undecided"] for entry in table.entries):
         text += (
@@ -75,13 +75,14 @@ def of_scores(table: ScoreTable) -> str:
     else:
         where = f"on bin {table.bin_number} (counted from 0 by length)"
     text = (
-        f'"100/71" is the percent {SCORES[table.score].title} at the training lengths, and then '
-        f"{where}, as means over the seeds. Settings and epochs are chosen on validation alone."
+        f'A pair such as "100/71" is the percent {SCORES[table.score].title} at the training '
+        f"lengths, and then {where}. Both are means over the seeds. Settings and epochs are chosen "
+        "on validation alone."
     )
     if any(cells.trivial_of(table, lang) for lang in table.langs):
         text += (
-            ' "trivial" is what a constant output gets, or in classification the best rule on the '
-            "length, a count or the end symbols, where that is 1% or more."
+            ' "trivial" is the score of a rule that needs no learning, such as a constant output. '
+            "It is left out if it is below 1%."
         )
     return text
 

@@ -11,9 +11,9 @@ from jflt._base.containers import grouped_by
 from jflt._base.parsing import Record
 
 _ABILITIES = {
-    "star-free": "tracks star-free state",
-    "periodic": "tracks periodic state",
-    "non-solvable": "tracks a non-solvable group",
+    "star-free": "remembers which symbols came",
+    "periodic": "counts in cycles",
+    "non-solvable": "composes the elements of a non-solvable group",
     "counter": "counts",
     "context-free": "keeps a stack",
     "copying": "copies",
@@ -62,7 +62,7 @@ def _ability(solved: list[Record], judged: Sequence[Record]) -> str:
     if kind not in _ABILITIES:
         return f"generalizes on {_names(solved)}"
     is_whole = len(solved) == sum(entry["class"] == kind for entry in judged)
-    return f"{_ABILITIES[kind]}{'' if is_whole else ' in part'} ({_names(solved)})"
+    return f"{'' if is_whole else 'partly '}{_ABILITIES[kind]} ({_names(solved)})"
 
 
 def _nearest(judged: Sequence[Record], stored: Sequence[Record]) -> str | None:
