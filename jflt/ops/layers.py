@@ -97,9 +97,27 @@ def _convolution(x: Array, weights: Array, bias: Array | None, silu: bool) -> Ar
 def _norm(x: Array, gain: Array | None, bias: Array | None, epsilon: float, centred: bool) -> Array:
     if centred:
         x -= x.mean(-1, keepdims=True)
-    factor = jax.lax.rsqrt((x * x).mean(-1, keepdims=True) + epsilon)
-    y = x * (factor if gain is None else factor * gain)
+    y = _standardized(x, epsilon)
+    y = y if gain is None else y * gain
     return y if bias is None else y + bias
+
+
+def _inverse_rms(x: Array, epsilon: float) -> Array:
+    return jax.lax.rsqrt((x * x).mean(-1, keepdims=True) + epsilon)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+def _standardized(x: Array, epsilon: float) -> Array:
+    return x * _inverse_rms(x, epsilon)
+
+
+@_standardized.defjvp
+def _standardized_jvp(epsilon: float, primals: Any, tangents: Any) -> tuple[Array, Array]:
+    """JAX's own derivative cubes the factor, which overflows at zero if epsilon is tiny."""
+    (x,), (tangent,) = primals, tangents
+    factor = _inverse_rms(x, epsilon)
+    y = x * factor
+    return y, factor * (tangent - y * (y * tangent).mean(-1, keepdims=True))
 
 
 def _for_each_row(weights: Array | None, shape: tuple[int, ...]) -> Array | None:

@@ -103,6 +103,20 @@ def test_only_a_cpu_calls_the_kernel_and_the_plain_form_agrees(monkeypatch):
     assert_same(with_gradients(OURS), with_gradients(THEIRS), *arrays)
 
 
+@pytest.mark.parametrize("has_kernel", [True, False])
+def test_the_norms_gradient_is_right_at_zero_and_at_huge_inputs(monkeypatch, has_kernel):
+    if not has_kernel:
+        monkeypatch.setattr("jflt.ops.dispatch._has_kernel", lambda: False)
+    epsilon = 1e-26  # RWKV-7 has about this one.
+    (x,) = drawn((1, 3, 5))
+    x *= np.float32([0, 1, 1e15])[None, :, None]
+    _, (found,) = with_gradients(lambda x: normalize(x, epsilon))(x)
+    x, dy = x.astype(np.float64), np.cos(np.arange(x.size)).reshape(x.shape)
+    square = (x * x).mean(-1, keepdims=True) + epsilon
+    expected = dy * square**-0.5 - x * (x * dy).mean(-1, keepdims=True) * square**-1.5
+    np.testing.assert_allclose(found, expected, rtol=1e-4)
+
+
 def test_a_nan_reaches_only_the_positions_that_read_it():
     x, weights, bias = drawn((2, 9, 5), (4, 5), (5,))
     x[1, 2, 0] = np.nan
