@@ -27,6 +27,9 @@ from jflt.tasks.task import Batch
 # the vectors of the linear recurrence, and this many positions, which outweigh XLA's cost for each
 # operation. A narrow model needs more positions for that, and `_NARROW_PART` says how many.
 _ROWS_IN_A_PART, _POSITIONS_IN_A_PART, _NARROW_PART = 8, 1024, 2**18
+# Parts would repeat the same random draws, and would multiply the turns of a loop over positions.
+# This finds either in a program as JAX prints it.
+_DRAW_OR_LOOP = re.compile(r"= (random_bits|random_gamma|rng_bit_generator|scan|while)\[")
 
 Piece = tuple[Batch, dict[str, jax.Array]]  # some rows, and the random streams for them
 
@@ -100,9 +103,8 @@ class XlaEngine(Engine):
         has_state = STATE in variables or self.model.calls_pytorch
         if size == rows or has_state or jax.default_backend() != "cpu":
             return 1
-        # Parts would change random draws, and would multiply the turns of a loop over positions.
         program = str(jax.make_jaxpr(self._losses)(variables, batch, rngs))
-        return 1 if re.search(r"= (random_bits|scan|while)\[", program) else rows // size
+        return 1 if _DRAW_OR_LOOP.search(program) else rows // size
 
     def activation_floats(self, bound: BoundModel, rows: int, time: int, training: bool) -> int:
         per_position = floats_a_position(bound) + bound.spec.kept_floats(bound, time, training)

@@ -22,6 +22,17 @@ class CountsItsSteps(nn.Module):
         return nn.Dense(self.columns)(nn.Embed(3, 4)(tokens))
 
 
+class DrawsFromAGamma(nn.Module):
+    """Unlike most distributions, this one has an operation of its own in JAX."""
+
+    columns: int
+
+    @nn.compact
+    def __call__(self, tokens, train):
+        x = nn.Dense(self.columns)(nn.Embed(3, 4)(tokens))
+        return x * jax.random.gamma(self.make_rng("dropout"), 2.0, x.shape) if train else x
+
+
 def _engine(**settings):
     return resolve(jflt.Config("parity", engine="xla", **settings)).engine()
 
@@ -62,8 +73,13 @@ def test_parts_give_the_loss_and_the_gradient_of_the_whole(model, rows_in_a_part
 
 @pytest.mark.parametrize(
     "settings",
-    [{"model_args": "dropout=0.1"}, {"model": "lstm"}, {"model": CountsItsSteps}],
-    ids=["random draws", "a loop over positions", "a state"],
+    [
+        {"model_args": "dropout=0.1"},
+        {"model": DrawsFromAGamma},
+        {"model": "lstm"},
+        {"model": CountsItsSteps},
+    ],
+    ids=["dropout", "other random draws", "a loop over positions", "a state"],
 )
 def test_some_models_take_the_batch_whole(settings, rows_in_a_part):
     engine = _engine(**settings)
