@@ -246,6 +246,7 @@ MODELS: Registry[BuiltIn] = Registry(
             _CONVOLUTION,
         ),
         preset="jflt.models.layers.presets:DELTANET",
+        block="jflt.models.modern_rnns.deltanet:Layer",
     ),
     ModernRnnSpec(
         "mamba",

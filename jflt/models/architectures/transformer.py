@@ -140,10 +140,6 @@ class Transformer(Model):
     def has_fixed_state(self) -> bool:
         return self.mixer.module.has_fixed_state and self.scheme.module is NoPositions
 
-    @property
-    def _layer_class(self) -> Any:
-        return self.mixer.module.block or self.block
-
     @nn.compact
     def __call__(
         self, tokens: Int[Array, "batch time"], lengths: Int[Array, " batch"], *, train: bool
@@ -172,7 +168,7 @@ class Transformer(Model):
     ) -> list[Part[Block]]:
         """Describes each layer without building it, so that a subclass can still change fields."""
         in_layers = self.scheme.having(**scheme.shared_by_layers(train))
-        shared = Part(self._layer_class).having(
+        shared = Part(self.block).having(
             mixer=self.mixer, pre_norm=self.pre_norm, dropout=self.dropout, train=train, cross=cross
         )
         blocks = []
@@ -188,7 +184,7 @@ class Transformer(Model):
         return nn.Dropout(self.dropout, deterministic=not train)(x)
 
     def _final_norm(self, x: Features) -> Features:
-        return self._layer_class.norm(self.preset, "norm")(x) if self.pre_norm else x
+        return self.block.norm(self.preset, "norm")(x) if self.pre_norm else x
 
     def _read_out(self, x: Features) -> Float[Array, "batch time columns"]:
         """Computes the logits, and moves their columns to the last axis."""

@@ -69,14 +69,12 @@ class Mixer(nn.Module):
             token.
         has_fixed_state: Whether that past has one size, however wide the row is. Without positions,
             `prove` can then cover every length.
-        block: The class of the layer around it, if that is not the model's usual one.
     """
 
     design: Design
     causal: ClassVar[bool] = True
     uses_cache: ClassVar[bool] = False
     has_fixed_state: ClassVar[bool] = False
-    block: ClassVar[type[nn.Module] | None] = None
 
     def __call__(self, x: Features, lengths: Int[Array, " batch"]) -> Features:
         """Maps [d_model, batch, time] to the same shape. Each row is padding from its length on."""

@@ -87,7 +87,6 @@ class DeltaRule(Mixer):
     convolution: bool
     uses_cache: ClassVar[bool] = True
     has_fixed_state: ClassVar[bool] = True
-    block: ClassVar[type[nn.Module]] = Layer
 
     @nn.compact
     def __call__(self, x: Features, lengths: Int[Array, " batch"]) -> Features:
