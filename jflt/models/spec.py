@@ -51,6 +51,8 @@ class Shape(NamedTuple):
         first_symbol_is_neutral: Whether inserting token 0 never changes a string's state, as in
             parity. A custom model that passes over that token is then not refused.
         is_compression: Whether the model only gives a hidden vector, and a decoder the logits.
+        cuts_table: Whether a custom model's `max_length` is that of the longest row, even if its
+            default or its options give more. `--params` builds such a model only to count it.
     """
 
     vocabulary: int
@@ -62,6 +64,7 @@ class Shape(NamedTuple):
     is_softmax: bool = False
     first_symbol_is_neutral: bool = False
     is_compression: bool = False
+    cuts_table: bool = False
 
     @property
     def opening_tokens(self) -> list[int]:

@@ -5,6 +5,7 @@ the embedding and the readout count too.
 """
 
 import bisect
+import contextlib
 import functools
 import logging
 import math
@@ -22,14 +23,19 @@ def in_training(shape: Shape) -> Shape:
 
     A table of learned positions has a row for each position of the longest test string. If the rows
     that training never reaches were counted, longer test strings would make the model narrower.
+    So would the generous `max_len` that many custom models have by default.
     """
-    return shape._replace(lengths=Lengths(shape.lengths.training, shape.lengths.training))
+    lengths = Lengths(shape.lengths.training, shape.lengths.training)
+    return shape._replace(lengths=lengths, cuts_table=True)
 
 
 def count_parameters(model: BoundModel, shape: Shape) -> int:
     from jflt.models.parameters import layout_of  # It loads JAX, which `--help` must not.
 
-    return layout_of(model.build(shape)).size
+    if shape.cuts_table:
+        with contextlib.suppress(UsageError):  # A custom model may insist on a longer table.
+            return layout_of(model.build(shape)).size
+    return layout_of(model.build(shape._replace(cuts_table=False))).size
 
 
 def nearest_width(wanted: int, shape: Shape, model_of_width: Callable[[int], BoundModel]) -> int:

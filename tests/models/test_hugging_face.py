@@ -84,6 +84,15 @@ def test_a_budget_skips_the_widths_that_rotary_positions_reject():
     assert experiment("dyck-1", model="hf:llama", params=1_280, **SMALL).config.d_model == 8
 
 
+def test_a_budget_counts_a_files_table_of_positions_as_far_as_training_reaches(tmp_path):
+    path = tmp_path / "config.json"
+    path.write_text(json.dumps({"model_type": "gpt2", "n_positions": 1024}))
+    sizes = {"params": 1_000, "heads": 2, "layers": 1}
+    found = settings_of(f"hf:{path}", **sizes)
+    assert found["n_embd"] == settings_of("hf:gpt2", **sizes)["n_embd"] == 8
+    assert found["n_positions"] == 1024
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [

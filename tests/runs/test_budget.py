@@ -3,6 +3,8 @@
 import json
 import shutil
 
+import flax.linen as nn
+import jax.numpy as jnp
 import pytest
 
 import jflt
@@ -37,6 +39,32 @@ def test_the_test_lengths_do_not_change_the_width(model):
     short, long = (experiment("parity", bins=bins, **settings) for bins in ("2-20", "2-20,21-900"))
     assert short.model.d_model == long.model.d_model
     assert layout_of(short.module()).size == pytest.approx(5_000, rel=0.2)
+
+
+class WithTable(nn.Module):
+    vocab_size: int
+    num_classes: int
+    d_model: int = 32
+    max_len: int = 512
+    fewest_rows: int = 0
+
+    @nn.compact
+    def __call__(self, tokens):
+        assert self.max_len >= self.fewest_rows
+        positions = nn.Embed(self.max_len, self.d_model)(jnp.arange(tokens.shape[1]))
+        x = nn.Embed(self.vocab_size, self.d_model)(tokens) + positions[None]
+        return nn.Dense(self.num_classes)(x)
+
+
+@pytest.mark.parametrize(
+    ("options", "counted_rows"), [({}, 20), ({"max_len": 99}, 20), ({"fewest_rows": 64}, 512)]
+)
+def test_a_custom_models_table_counts_as_far_as_training_reaches(options, counted_rows):
+    settings = {"model": WithTable, "model_args": options, "train_lengths": "2-20", "bins": "2-40"}
+    # Beside the table there are two tokens, and a readout of one column with a bias.
+    found = experiment("parity", params=3 * (counted_rows + 3) + 1, **settings)
+    assert found.model.d_model == 3
+    assert found.module().max_length == options.get("max_len", 512)
 
 
 def test_a_suite_does_not_refuse_a_model_for_rows_that_only_tests_reach():

@@ -178,10 +178,13 @@ class HuggingFaceModel(ModelSpec):
                 f"{length_key} is {limit}, and the longest bin needs {longest}. Raise it, or give "
                 "shorter --bins."
             )
+        settings |= dict(bound.args)
+        if length_key and limit and shape.cuts_table:
+            settings[length_key] = limit = longest
         arguments = {
             "columns": shape.columns,
             "model_type": self.model_type,
-            "settings": json.dumps(settings | dict(bound.args), sort_keys=True),
+            "settings": json.dumps(settings, sort_keys=True),
             "vocabulary": shape.vocabulary,
         }
         return TorchAdapter(

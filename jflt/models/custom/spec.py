@@ -208,6 +208,8 @@ class CustomModel(ModelSpec):
                 f"{limit_name} is {limit}, and the longest bin needs {longest}. Raise "
                 f"{limit_name}, or give shorter --bins."
             )
+        if limit_name and limit and shape.cuts_table:
+            arguments[limit_name] = limit = longest
         return _adapter_class(self.module)(
             vocabulary=shape.vocabulary,
             columns=shape.columns,
