@@ -108,7 +108,9 @@ def test_a_suggestion_claims_only_what_generalizes():
         "which may be a matter of its size or its training as much as of its architecture. "
         "It generalizes on the same tasks as the stored baseline delta."
     )
-    assert "partly counts in cycles (parity)" in (text := suggestion(entries("mine", "gfnn"), stored))
+    assert "partly counts in cycles (parity)" in (
+        text := suggestion(entries("mine", "gfnn"), stored)
+    )
     assert text.endswith("baseline delta, except on z-5.")
     assert "No stored baseline" in suggestion(entries("mine", "nngg"), stored)
     assert "baseline" not in suggestion(entries("mine", "gg"), stored)
