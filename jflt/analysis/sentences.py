@@ -8,7 +8,7 @@ from jflt._base.parsing import Record
 from jflt._base.text import percent, window
 from jflt.data.spec import DataSpec
 
-# If more than this share of the validation strings are training strings, no verdict says "learned".
+# If more than this share of the validation strings are training strings, the verdict says so.
 _MAX_SHARED = 0.5
 _STOPPED = (
     "Extraction stopped at --max_states, which also counts any dead state. The network may need "
@@ -45,7 +45,7 @@ def _of_validation(found: Record, data: DataSpec) -> list[str]:
     elif shared > _MAX_SHARED:
         outcome = "fits its training strings of"
     else:
-        outcome = "learned"
+        outcome = "fits"
     lines = [
         f"It {outcome} {found['lang']} at lengths {window(data.validation_window)}: "
         f"{percent(accuracy)}% of the validation strings are right."
@@ -125,8 +125,8 @@ def of_extraction(found: Record) -> str:
         else "does not yet match the network"
     )
     equivalence = {
-        True: "It is equivalent to the language's.",
-        False: "It differs from the language.",
+        True: "The automaton gives the same answers as the language.",
+        False: "The automaton differs from the language.",
         None: "No difference from the language was found, but the comparison did not end.",
     }
     text = f"The extracted automaton has {states}, and {fit}. {equivalence[found['equivalent']]}"

@@ -23,9 +23,9 @@ from jflt.sweeps.table import short_verdict
 
 _SHOWN_LENGTHS = 10  # `prove` shows its exact accuracy at this many lengths at most.
 _EXACT_LEGEND = """\
-% right counts all the complete strings of the language that have this length. So an early mistake
-  shows only at lengths where the symbols before it can be completed to such a string.
-however it rounds: the range in which that share lies, whichever way the model rounds."""
+% right: the share of all the language's strings of this length, each with the same weight. A
+  mistake lowers it only at lengths that are long enough to finish the string that it occurs in.
+range: where that share lies, if outputs near the threshold are allowed to round either way."""
 _PROBE_LEGENDS = {
     "correlations": "For each counter of the language, this gives the coordinate of an activation "
     "that follows\nit best, and Pearson's r between the two.",
@@ -129,7 +129,7 @@ def _print_verdict(found: Record) -> None:
             for p in shown
         )
         print()
-        output.print_table(("length", "% right", "however it rounds"), rows, left=0)
+        output.print_table(("length", "% right", "range"), rows, left=0)
         print("", _EXACT_LEGEND, sep="\n")
     if found["certificate"]:
         print(f"Certificate: {found['certificate']}")
@@ -182,6 +182,7 @@ def _extract(flags: Flags) -> None:
         output.print_table(("after", "the language", "the automaton", "the network"), rows, left=4)
     in_table = [difference["prefix"] for difference in found["differences"]]
     if found["counterexample"] and found["counterexample"]["prefix"] not in in_table:
+        print("\nOn the way, the network was found to make this mistake.")
         _print_counterexample(found["counterexample"])
     print("\nFiles:", *found["files"])
 

@@ -33,9 +33,9 @@ _COUNT = 3  # `sample` prints this many strings by default.
 _EMPTY = "(the empty string)"
 _LEGEND = """\
 bins: the lengths of the strings in each test set. Training has the lengths of the first.
-targets of a language: what a model says by default. After each symbol it says which symbols may
-  follow (symbols), whether the string may end (end), or both (next). With classify it says only
-  whether the whole string is in the language."""
+targets of a language: what a model says after each symbol, under the default --task=next. It says
+  which symbols may follow (symbols), whether the string may end (end), or both (next). A language
+  marked classify has another default task: to say whether the whole string is in the language."""
 _ARCS_SHOWN = 60  # `describe` lists an automaton only up to this many transitions.
 # `sample` takes these flags only with `--out`.
 _FOR_FILES = ("task", "targets", "test_size", "bins")

@@ -144,7 +144,7 @@ def split_notes(splits: Iterable[Record], is_fresh: bool) -> list[str]:
         is_fresh: Whether the run draws new strings for every batch, and has no fixed training set.
     """
     notes = []
-    where = "may be in a training batch" if is_fresh else "are in an earlier split too"
+    where = "may also be drawn for training" if is_fresh else "are in an earlier split too"
     for split in splits:
         if split.get("fresh"):
             continue
@@ -158,7 +158,7 @@ def split_notes(splits: Iterable[Record], is_fresh: bool) -> list[str]:
             counted = "distinct strings" if distinct < strings else "strings"
             notes.append(
                 f"Not disjoint: {split['shared']:,} of the {distinct:,} {counted} in {name} "
-                f"{where}."
+                f"(lengths {window(split['lengths'])}) {where}."
             )
         if split["topped_up"]:
             notes.append(

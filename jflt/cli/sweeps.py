@@ -1,6 +1,7 @@
 """The commands `sweep`, which trains a grid, and `table`, which aggregates its results."""
 
 import contextlib
+import math
 from typing import Any
 
 from jflt._base import tables
@@ -24,7 +25,7 @@ _HOSTS = ("hosts", "host_index")
 _EARLY_ENDS = ("after_fit", "patience", "early_stop")
 _FORMATS = ("text", "markdown", "csv", "latex", "json")
 _LEGEND = """\
-Percent of strings that are right. runs: how many trained models the row was chosen from.
+Percent of strings that are right. members: how many trained models the row was chosen from.
 selected: the mean over the seeds, with the settings and the epoch that did best on validation.
 95% interval: the uncertainty of that mean, estimated from how much the seeds differ.
 data: fixed if all seeds had the same strings, and varied if not.
@@ -126,7 +127,7 @@ def _totals(points: list[dict[str, Any]]) -> list[str]:
 
 def _duration(seconds: float) -> str:
     if seconds < 120:
-        return f"{seconds:.0f} s"
+        return f"{math.ceil(seconds)} s"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
 
 

@@ -86,7 +86,7 @@ def _progress_of(members: list[Member], selection: Selection) -> tuple[int, int,
     leader = max(latest, key=lambda epoch: selection.merit(epoch["scores"]))
     _validation, *tests = leader["scores"].values()
     bins = " ".join(map(shown_score, tests))
-    return done, done + left, f"loss {leader['train_loss']:.4f}  test scores {bins}"
+    return done, done + left, f"loss {leader['train_loss']:.4f}  % right in each bin: {bins}"
 
 
 def _print_result(
@@ -128,12 +128,14 @@ def _print_result(
     notes.append(_CONSTANT_LEGEND)
     if published:
         notes.append(_PAPER_LEGEND)
+    if any(entry.model == "bare" for entry in published):
+        notes.append("bare: the paper's Transformer without residual connections or norms.")
     if "trivial" in bins[0]:
         notes.append(rules_note(bins))
     if "floor" in bins[0]:
         notes.append(_FLOOR_LEGEND)
     every = experiment.ensemble.eval_every
-    if every:
+    if every and any(member["steps"] > every for member in members):
         notes.append(f"An epoch here is the {every:,} steps from one evaluation to the next.")
     statuses = {member["status"] for member in members}
     notes += [note for status, note in _STATUS_NOTES.items() if status in statuses]

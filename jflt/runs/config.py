@@ -321,8 +321,8 @@ class Config:
         "model",
         _model,
         "The architecture. Give module:Class for your own, hf:TYPE for one of Hugging Face's, or "
-        f"one of: {', '.join(MODELS)}. Some other flags have different defaults for "
-        f"{', '.join(name for name, spec in MODELS.items() if spec.usual_settings)}.",
+        f"one of: {', '.join(MODELS)}. A few models have their own defaults for flags such as --pos "
+        "and --lr, which docs/reference/model-list.md gives.",
         usual="transformer",
     )
     pos: str | None = _choice(

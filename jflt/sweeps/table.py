@@ -143,7 +143,7 @@ def _readable(row: Record, has_split_names: bool, all_scores: bool) -> Record:
     interval = "-" if row["low"] is None else f"{percent(row['low'])} to {percent(row['high'])}"
     is_exact_match = row["score"] == DEFAULT_SCORE
     shown |= {
-        "runs": row["runs"],
+        "members": row["runs"],
         "selected" if is_exact_match else row["score"]: with_remarks(
             percent(row["selected"]), remarks_on(row)
         ),

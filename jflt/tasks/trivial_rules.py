@@ -50,13 +50,13 @@ def _measures(words: Sequence[Word], alphabet: Sequence[str]) -> Iterator[tuple[
     rows = np.repeat(np.arange(len(words)), lengths)  # This is the word of each symbol.
     symbols = np.array([symbol for word in words for symbol in word], int)
     begins_run = (np.diff(symbols, prepend=-1) != 0) | (np.diff(rows, prepend=-1) != 0)
-    counts = {"runs": np.bincount(rows[begins_run], minlength=len(words))}
+    counts = {"blocks of equal symbols": np.bincount(rows[begins_run], minlength=len(words))}
     for index in np.unique(symbols):
         counts[repr(alphabet[index])] = np.bincount(rows[symbols == index], minlength=len(words))
     yield "the length", lengths
     yield from ((f"the number of {name}", count) for name, count in counts.items())
     for name, count in counts.items():
-        yield f"the number of {name} over the length", count / np.maximum(lengths, 1)
+        yield f"the number of {name} divided by the length", count / np.maximum(lengths, 1)
 
 
 def _ends(words: Sequence[Word], symbols: int) -> Iterator[tuple[str, np.ndarray]]:
@@ -82,7 +82,7 @@ def _threshold(name: str, values: np.ndarray, labels: np.ndarray) -> Rule:
     right_if_low = members.cumsum() + non_members.sum() - non_members.cumsum()
     right = np.stack([right_if_low, len(labels) - right_if_low])
     is_high, cut = np.unravel_index(right.argmax(), right.shape)
-    text = f"a member if {name} is {'over' if is_high else 'at most'} {distinct[cut]:.5g}"
+    text = f"accept if {name} is {'over' if is_high else 'at most'} {distinct[cut]:.5g}"
     return Rule(float(right.max()) / len(labels), text)
 
 

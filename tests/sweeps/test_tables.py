@@ -230,6 +230,6 @@ def test_a_score_on_training_strings_is_marked_wherever_it_is_shown(cli):
         "bin1": 0,
     }
     found = jflt.analyze(run)
-    assert found["validation"] == 1 and "learned" not in found["verdict"][1]
+    assert found["validation"] == 1 and "fits its training strings" in found["verdict"][1]
     assert found["verdict"][2].startswith("All of those are training strings")
     assert sum(point["seen"] for point in found["length_curve"]) == 10

@@ -49,6 +49,7 @@ def models() -> list[str]:
             code(name),
             codes(task for task in TASKS if _takes(name, task)),
             codes(f"--{setting}" for setting in spec.fixed),
+            codes(f"--{name}={as_flag(value)}" for name, value in spec.usual_settings.items()),
             _options(spec.options),
         )
         for name, spec in MODELS.items()
@@ -63,7 +64,9 @@ def models() -> list[str]:
     ]
     return [
         *("# All models", _MODELS),
-        table(("model", "tasks", "flags that it ignores", "options"), model_rows),
+        table(
+            ("model", "tasks", "flags that it ignores", "its own defaults", "options"), model_rows
+        ),
         *("## Positional schemes", _POSITIONS),
         table(("scheme", "acts on", "options"), scheme_rows),
     ]
