@@ -13,8 +13,8 @@ from jflt._base.text import percent, shown_score, window
 from jflt.cli import output
 from jflt.cli.flags import Command, Flags, Option
 from jflt.cli.options import CUSTOM_CODE, RESTORING, restore
-from jflt.cli.output import NOT_FINITE_LEGEND, ROUNDS_LEGEND, rules_note, split_notes
-from jflt.sweeps.scores import BENCHMARK_SCORES, benchmark_legends
+from jflt.cli.output import NOT_FINITE_LEGEND, rules_note, split_notes
+from jflt.sweeps.scores import BENCHMARK_SCORES, TALLIES, further_legends
 
 if TYPE_CHECKING:
     from jflt.runs.run import Run
@@ -51,7 +51,7 @@ def _print_scores(run: "Run", records: list[Record], on_new_bins: bool) -> None:
         wording = run.experiment.task.layout.wording
         second_score = "token_accuracy"
         score_headings = (f"% {wording.rows}", f"% {wording.positions}")
-    further = _benchmark_scores(records)
+    further = _further_scores(records)
     rows = [[record["member"], *_cells(record, second_score, *further)] for record in records]
     output.print_table(("member", *_HEADINGS, *score_headings, *further), rows, left=4)
 
@@ -90,7 +90,7 @@ def _eval_and_store(flags: Flags, as_json: bool) -> None:
     if as_json:
         output.print_json(found)
         return
-    further = _benchmark_scores(found["scores"])
+    further = _further_scores(found["scores"])
     rows = [[record["point"], *_cells(record, *further)] for record in found["scores"]]
     output.print_table(("point", *_HEADINGS, "% strings", *further), rows, left=4)
     _explain(found["scores"])
@@ -99,9 +99,9 @@ def _eval_and_store(flags: Flags, as_json: bool) -> None:
     print("The scores are stored; `jflt table` and `jflt compare` show them.")
 
 
-def _benchmark_scores(records: list[Record]) -> list[str]:
-    """Names the scores that only some tasks have, as far as any of these records has them."""
-    names = *BENCHMARK_SCORES, "rounds"
+def _further_scores(records: list[Record]) -> list[str]:
+    """Names the scores that only some runs have, as far as any of these records has them."""
+    names = *BENCHMARK_SCORES, *TALLIES
     return [name for name in names if any(name in record for record in records)]
 
 
@@ -113,14 +113,12 @@ def _cells(record: Record, *further: str) -> list[Any]:
 
 
 def _shown(name: str, value: float | None) -> str:
-    return f"{value:.1f}" if name == "rounds" and value is not None else percent(value)
+    return f"{value:.1f}" if name in TALLIES and value is not None else percent(value)
 
 
 def _explain(scores: list[Record]) -> None:
-    for legend in benchmark_legends(_benchmark_scores(scores)):
+    for legend in further_legends(_further_scores(scores)):
         print(legend)
-    if any("rounds" in score for score in scores):
-        print(ROUNDS_LEGEND)
     if any(score.get("not_finite") for score in scores):
         print(NOT_FINITE_LEGEND)
 

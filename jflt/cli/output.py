@@ -22,7 +22,6 @@ from jflt._base.text import window
 _LOG_LINE_SECONDS = 5.0
 _LONGEST_PAUSE_SECONDS = 300.0
 _UNLIMITED_WIDTH = 1_000_000
-ROUNDS_LEGEND = "rounds: the mean number of rounds of edits in which an answer was written."
 NOT_FINITE_LEGEND = (
     "not finite: the percent of the strings on which an output was NaN or infinite. "
     "This is a numerical failure of the model."

@@ -20,11 +20,11 @@ from jflt.cli.options import (
     all_settings,
     with_config,
 )
-from jflt.cli.output import NOT_FINITE_LEGEND, ROUNDS_LEGEND, rules_note, split_notes
+from jflt.cli.output import NOT_FINITE_LEGEND, rules_note, split_notes
 from jflt.data.splits import in_order_of_length
 from jflt.runs.config import SETTINGS, Config
 from jflt.runs.experiment import Experiment, resolve_stored
-from jflt.sweeps.scores import BENCHMARK_SCORES, benchmark_legends
+from jflt.sweeps.scores import BENCHMARK_SCORES, TALLIES, further_legends
 from jflt.tasks.rows import ScoredAt
 from jflt.training.ensemble import work_left
 from jflt.training.member import Member
@@ -118,9 +118,7 @@ def _print_result(
 
     notes = [_MEMBER_LEGEND, experiment.task.layout.wording.legend]
     shown = {row[headings.index("score")] for row in rows}
-    notes += benchmark_legends(shown)
-    if "rounds" in shown:
-        notes.append(ROUNDS_LEGEND)
+    notes += further_legends(shown)
     if all_scores:
         notes.append(_ALL_SCORES_LEGEND)
     if any("not finite" in str(cell) for row in rows for cell in row):
@@ -180,8 +178,9 @@ def _scores_of(
     for name in BENCHMARK_SCORES:
         if name in selected[0]:
             rows[name] = [percent(score[name]) for score in selected]
-    if "rounds" in selected[0]:
-        rows["rounds"] = [f"{score['rounds']:.1f}" for score in selected]
+    for name in TALLIES:
+        if name in selected[0]:
+            rows[name] = [f"{score[name]:.1f}" for score in selected]
     for companion in experiment.companions:
         name = str(companion.language)
         rows[name] = [shown_score(_of_head(score, name)) for score in selected]

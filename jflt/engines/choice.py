@@ -45,8 +45,9 @@ def choose_engine(wanted: str, model: "Model", objective: Objective) -> "Engine"
 
     if model.calls_pytorch and wanted != "fused":
         return TorchEngine(model, objective)
-    if model.writes_in_rounds and wanted != "fused":
-        return RoundsEngine(model, objective)
+    own_engines = {"rounds": RoundsEngine}  # A model names one of these as its `own_engine`.
+    if model.own_engine and wanted != "fused":
+        return own_engines[model.own_engine](model, objective)
     is_covered = covers(model, objective)
     if wanted == "xla":
         return XlaEngine(model, objective)

@@ -90,6 +90,8 @@ class Engine(abc.ABC):
         speed: What `forward_seconds` estimates with.
         tallies: Names further numbers that `errors` gives for each row. A split's scores have their
             means under these names.
+        scoring_time_varies: Whether the time of scoring depends so much on the weights that
+            timing it with untrained ones says nothing.
         model: The Flax module.
         objective: The loss, and the rule that says which outputs are right.
     """
@@ -101,6 +103,7 @@ class Engine(abc.ABC):
     scoring_buckets: ClassVar[int]
     speed: ClassVar[Speed]
     tallies: ClassVar[tuple[str, ...]] = ()
+    scoring_time_varies: ClassVar[bool] = False
 
     model: Model
     objective: Objective
@@ -183,6 +186,10 @@ class Engine(abc.ABC):
             pairs = squares * speed.pairs_computed * self.quadratic_layers(bound)
             work += pairs * (attention.products * bound.d_model + bound.heads * speed.pair_overhead)
         return work / speed.multiply_adds_a_second
+
+    def scoring_seconds(self, bound: BoundModel, lengths: np.ndarray, scored_share: float) -> float:
+        """Estimates one core's time to score such rows, which is usually one forward pass."""
+        return self.forward_seconds(bound, lengths, scored_share)
 
     def _multiply_adds_a_position(self, scored_share: float) -> float:
         """Estimates the matrix products' work, in which each parameter is usually used once."""

@@ -9,10 +9,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jflt.engines.engine import Judged
 from jflt.engines.xla import XlaEngine, error_counts, weighted
 from jflt.models.parameters import layout_of
+from jflt.models.spec import BoundModel
 from jflt.tasks.objectives import Softmax
 from jflt.tasks.task import Batch
 
@@ -21,6 +23,7 @@ class RoundsEngine(XlaEngine):
     """Runs an `EditingModel` under XLA. Every scored position of a row has that row's loss."""
 
     tallies = ("rounds",)
+    scoring_time_varies = True  # An untrained model may stop at once, or never.
     # Each bucket compiles several passes of the decoder, so there are fewer than usual.
     training_buckets = 2
     scoring_buckets = 3
@@ -31,6 +34,26 @@ class RoundsEngine(XlaEngine):
     def errors(self, params: jax.Array, batch: Batch) -> jax.Array:
         judged, rounds = self._judged_and_rounds(params, batch)
         return jnp.column_stack([error_counts(judged, batch.weights), rounds])
+
+    def forward_seconds(
+        self, bound: BoundModel, lengths: np.ndarray, scored_share: float = 1.0
+    ) -> float:
+        """The loss runs the encoder once, and the decoder once for each head."""
+        model: Any = self.model
+        return (1 + len(model.output_heads)) * self._half_seconds(bound, lengths)
+
+    def scoring_seconds(self, bound: BoundModel, lengths: np.ndarray, scored_share: float) -> float:
+        """Scoring computes the loss, and then runs each head again in every round."""
+        model: Any = self.model
+        seconds = self.forward_seconds(bound, lengths)
+        for width in np.unique(lengths).tolist():
+            passes = len(model.output_heads) * model.expected_rounds(width)
+            seconds += passes * self._half_seconds(bound, lengths[lengths == width])
+        return seconds
+
+    def _half_seconds(self, bound: BoundModel, lengths: np.ndarray) -> float:
+        """Estimates one pass of the encoder or of the decoder."""
+        return super().forward_seconds(bound, lengths) / 2
 
     def _judged_and_rounds(self, params: jax.Array, batch: Batch) -> tuple[Judged, jax.Array]:
         model: Any = self.model

@@ -367,7 +367,7 @@ class EditingSpec(TwoHalvesSpec):
 
     passes: int = 1
 
-    writes_in_rounds = True
+    answer_style = "rounds"
 
     def kept_floats(self, bound: BoundModel, time: int, training: bool) -> int:
         if not training:

@@ -63,7 +63,8 @@ class Model(nn.Module):
         max_length: The most tokens that it can read, or 0 if there is no limit.
         is_custom: Whether it runs a class that is not part of jflt.
         calls_pytorch: Whether it is the adapter of a PyTorch module.
-        writes_in_rounds: Whether it is an `EditingModel`, which has its own loss and decoding.
+        own_engine: If its loss and scores do not follow from its logits, the name of the engine
+            that computes them; see `engines/choice.py`.
     """
 
     vocabulary: int
@@ -71,7 +72,7 @@ class Model(nn.Module):
     max_length: int
     is_custom: ClassVar[bool] = False
     calls_pytorch: ClassVar[bool] = False
-    writes_in_rounds: ClassVar[bool] = False
+    own_engine: ClassVar[str | None] = None
 
     def __call__(
         self, tokens: Int[Array, "batch time"], lengths: Int[Array, " batch"], *, train: bool
@@ -143,6 +144,21 @@ class Model(nn.Module):
 
         Returns:
             None if the model has no cache. It is then run on whole rows again for each token.
+        """
+        return None
+
+    @nn.nowrap
+    def own_decoding(self, apply: Callable[..., Any], tokens: Array, stops: Array) -> Array | None:
+        """Answers a batch of a transduction in the model's own way, if it has one.
+
+        Args:
+            apply: The model's `apply`, which already has the variables and any patch.
+            tokens: The rows, each with its input and separator: [batch, time].
+            stops: For each row, the position before which its answer must stop.
+
+        Returns:
+            The column that was chosen at each position of an answer, and -1 at all others, as
+            [batch, time]. By default it is None, and the model is decoded from left to right.
         """
         return None
 

@@ -101,7 +101,8 @@ class ModelSpec(abc.ABC):
         usual_settings: Its values for settings that are not given, where they are not those
             of most models. They may be `pos`, the sizes, `optimizer` and `lr`. A run stores a value
             for each of those, so it opens as it was trained even if a default changes.
-        writes_in_rounds: Whether it edits its answer in rounds, which needs other rows.
+        answer_style: The style in which it answers a transduction whatever `--answer` says, if it
+            has one. It is a key of `STYLES` in `tasks/answer_styles.py`.
         shares_options: Whether its options are among the common ones of the built-in models. A
             sweep offers all of those to every such model.
     """
@@ -111,7 +112,7 @@ class ModelSpec(abc.ABC):
     fixed: Mapping[str, Any]
     offers: Set[Visibility] = frozenset(Visibility) - {Visibility.ORDER}
     usual_settings: Mapping[str, Any] = types.MappingProxyType({})
-    writes_in_rounds = False
+    answer_style: str | None = None
     shares_options = False
 
     def __str__(self) -> str:

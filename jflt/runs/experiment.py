@@ -300,7 +300,7 @@ def _tasks(config: Config) -> list[Task]:
         targets=config.targets,
         answer=config.answer,
         computation_tokens=config.computation_tokens,
-        in_rounds=find_model(config.model).writes_in_rounds,
+        answer_style=find_model(config.model).answer_style,
         label_smoothing=config.label_smoothing,
         lm_weight=config.lm_weight,
         next_weight=config.next_weight,

@@ -172,6 +172,8 @@ def _scaled(work: _Work, timed: Sequence[tuple[_Work, Timing]]) -> Timing | None
         return None
     step = statistics.fmean(real.step / other.formula.step for other, real in alike)
     scoring = statistics.fmean(real.scoring / other.formula.scoring for other, real in alike)
+    if work.costs.engine.scoring_time_varies:  # The untrained weights that were timed mislead.
+        scoring = step
     compiling = statistics.fmean(real.compiling for _, real in alike)
     return Timing(step * work.formula.step, scoring * work.formula.scoring, compiling)
 

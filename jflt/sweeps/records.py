@@ -23,7 +23,7 @@ from jflt.runs.recipe_versions import CURRENT_RECIPE
 from jflt.runs.storage import evaluations, files, verdicts
 from jflt.runs.storage.results import read_result
 from jflt.sweeps import ledger
-from jflt.sweeps.scores import SCORES
+from jflt.sweeps.scores import SCORES, TALLIES
 from jflt.training.selection import validation_of
 
 _OF_A_MEMBER = ("seed", "lr", "params", "epochs", "max_epochs", "status", "selected_epoch")
@@ -149,7 +149,7 @@ def _bin_fields(split: Record, scores: Record) -> Record:
         "name": split["name"],
         "shared": share_seen(split),
         "not_finite": scores.get("not_finite", 0.0),
-        "rounds": scores.get("rounds"),
+        **{name: scores.get(name) for name in TALLIES},
     }
 
 

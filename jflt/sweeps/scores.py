@@ -41,9 +41,13 @@ SCORES = {
     **BENCHMARK_SCORES,
 }
 DEFAULT_SCORE = "accuracy"
+# Some engines also count these for each string; see `Engine.tallies`. They rank no models.
+TALLIES = {"rounds": "the mean number of rounds of edits in which an answer was written"}
 
 
-def benchmark_legends(shown: Container[object]) -> list[str]:
-    """Gives a sentence on each of `BENCHMARK_SCORES` whose name is among those shown."""
-    scores = BENCHMARK_SCORES.items()
-    return [f"{name}: the percent {score.title}." for name, score in scores if name in shown]
+def further_legends(shown: Container[object]) -> list[str]:
+    """Gives a sentence on each of `BENCHMARK_SCORES` and `TALLIES` whose name is shown."""
+    meanings = {name: f"the percent {score.title}" for name, score in BENCHMARK_SCORES.items()}
+    return [
+        f"{name}: {meaning}." for name, meaning in (meanings | TALLIES).items() if name in shown
+    ]

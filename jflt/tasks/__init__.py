@@ -15,7 +15,7 @@ Each task has one file:
     next_symbols.py     After each symbol, which symbols may follow? This is the default.
     state.py            After each symbol, which state has the minimal automaton reached?
     classify.py         Is the whole string a member? `trivial_rules.py` has its baseline.
-    transduce.py        What is the answer to this input?
+    transduce.py        What is the answer to this input? `answer_styles.py` has ways to give it.
     tokens.py           What is the target at each position that has one?
     language_model.py   GPT's pretraining.
     masked_lm.py        BERT's pretraining.

@@ -26,9 +26,6 @@ from jflt.languages.answer_lengths import AnswerLength
 from jflt.languages.machine import Word
 
 _START = "^"
-# A model that writes in rounds reads its answer between two marks. It may also write two symbols
-# too many, so that the limit never ends an answer for it.
-_SPARE_POSITIONS = 4
 
 # Takes inputs, and gives for each the columns that a model chooses when it reads back its choices.
 Decode = Callable[[Sequence[Word]], list[Word]]
@@ -149,8 +146,7 @@ class Answering:
         bos: Whether the row begins with a start symbol.
         computation_tokens: How many of them follow the input, for each of its symbols. They are
             all one token, and give the model further steps before it must answer.
-        in_rounds: Whether the model writes its answer in rounds, and in any order. The row then has
-            placeholders, and a few more of them than the longest answer needs.
+        least_spare: The fewest positions that an answer has beyond its symbols.
     """
 
     separator: int
@@ -159,7 +155,7 @@ class Answering:
     is_fed_back: bool
     bos: bool
     computation_tokens: int = 0
-    in_rounds: bool = False
+    least_spare: int = 0
 
     @property
     def computation_token(self) -> int:
@@ -169,7 +165,7 @@ class Answering:
     @property
     def spare_positions(self) -> int:
         """The positions that an answer has beyond its symbols, such as that of END."""
-        return _SPARE_POSITIONS if self.in_rounds else int(self.length.ends)
+        return max(self.least_spare, int(self.length.ends))
 
     def start(self, symbols: Any) -> Any:
         """Gives the position of the separator, at which the answer starts."""

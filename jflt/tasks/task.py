@@ -56,7 +56,8 @@ class TaskSettings:
         targets: For `next`, which columns to keep. None is the language's default.
         answer: For `transduce`, "generate" or "slots". None is "generate".
         computation_tokens: For `transduce`, how many follow the input for each of its symbols.
-        in_rounds: For `transduce`, whether the model writes its answer in rounds.
+        answer_style: For `transduce`, the model's own style of answering, if it has one. It is a
+            key of `answer_styles.STYLES`, and takes the place of `answer`.
         label_smoothing: For `transduce`, the share of each target that is spread over all columns.
         lm_weight: For `classify`, the weight of the auxiliary loss on the symbol that follows.
         next_weight: For `classify`, the weight of that on the symbols that may follow.
@@ -71,7 +72,7 @@ class TaskSettings:
     targets: str | None = None
     answer: str | None = None
     computation_tokens: int | None = None
-    in_rounds: bool = False
+    answer_style: str | None = None
     label_smoothing: float | None = None
     lm_weight: float | None = None
     next_weight: float | None = None

@@ -10,8 +10,7 @@ answer's length. Reversing `abc` looks like this under the two choices of `--ans
 Training feeds the true answer back. A test feeds back what the model chose. With
 `--computation_tokens=1` the row begins `a b c … … … →`, so the model has three more steps to think.
 
-A model that writes in rounds, such as `insertion`, keeps its unfinished answer to itself. Its row
-has placeholders whatever `--answer` says, and the model gives its finished answer there.
+`answer_styles.py` has these two styles of answering, and that of the models which write in rounds.
 
 If the transduction has a scratchpad, the model writes that first, and ends it with `⇒`. This is the
 row for the parity of `011`, where the scratchpad `EOE` leads to the answer `E`:
@@ -37,6 +36,7 @@ from jflt.languages.answer_lengths import AnswerLength
 from jflt.languages.language import END, Language
 from jflt.languages.machine import Word
 from jflt.languages.transduction import END_OF_SCRATCHPAD, NoAnswerError, Transduction
+from jflt.tasks.answer_styles import NO_COLUMN, STYLES, AnswerStyle
 from jflt.tasks.objectives import Outputs, Softmax
 from jflt.tasks.rows import Answering, Decode, RowLayout, ScoredAt, Visibility, Vocabulary, Wording
 from jflt.tasks.task import Batch, ModelCalls, Prediction, RowScore, Task, TaskSettings
@@ -44,7 +44,6 @@ from jflt.tasks.task import Batch, ModelCalls, Prediction, RowScore, Task, TaskS
 ANSWERS = {"generate": Visibility.GENERATION, "slots": Visibility.SLOTS}  # `--answer`
 _SEPARATOR = "→"
 _COMPUTATION = "…"
-_NO_COLUMN = -1  # This stands where a model chose nothing.
 _WORDING = Wording(
     rows="exact",
     positions="tokens",
@@ -106,17 +105,17 @@ class Transduce(Task):
     If there are computation tokens, theirs comes just before the separator.
 
     Attributes:
-        answer: A key of `ANSWERS`.
+        answer: The value of `--answer`, which is a key of `ANSWERS`.
+        style: How the model answers. It follows from `answer`, unless the model has its own.
         computation_tokens: How many follow the input, for each of its symbols.
-        in_rounds: Whether the model writes its answer in rounds.
     """
 
     name = "transduce"
 
     language: Transduction
     answer: str
+    style: AnswerStyle
     computation_tokens: int = 0
-    in_rounds: bool = False
 
     @classmethod
     def suits(cls, language: Language) -> bool:
@@ -132,7 +131,8 @@ class Transduce(Task):
         vocabulary = Vocabulary.of(symbols, settings.bos or language.defaults.bos)
         outputs = Outputs(columns, Softmax(settings.label_smoothing or 0.0))
         answer = settings.answer or "generate"
-        return kind(language, vocabulary, outputs, answer, computation_tokens, settings.in_rounds)
+        style = STYLES[settings.answer_style or answer]
+        return kind(language, vocabulary, outputs, answer, style, computation_tokens)
 
     @functools.cached_property
     def layout(self) -> RowLayout:
@@ -208,43 +208,29 @@ class Transduce(Task):
 
     def predict(self, words: Sequence[Word], model: ModelCalls) -> list[np.ndarray]:
         """Gives the probabilities at each position of the answer that the model gives."""
-        probabilities = model.run(self.layout.rows(words, model.decode))
-        answers = [
-            row[self._answering.start(len(word)) :]
-            for word, row in zip(words, probabilities, strict=True)
-        ]
-        if not self.in_rounds:
-            return answers
-        pairs = zip(answers, model.decode(words), strict=True)
-        return [rows[: len(written)] for rows, written in pairs]
+        return self.style.probabilities(self, words, model)
 
     def describe(self, words: Sequence[Word], model: ModelCalls) -> list[Prediction]:
         """Compares whole answers, so it names no positions."""
-        outputs = zip(words, self.predict(words, model), self.written(words, model), strict=True)
+        outputs = self.predict(words, model), self.written(words, model)
+        all_rounds = self.style.rounds(words, model)
         separator = " " if self.language.is_answer_spaced else ""
         predictions = []
-        for word, probabilities, written in outputs:
+        for word, probabilities, written, rounds in zip(words, *outputs, all_rounds, strict=True):
             predicted, expected = self.answer_symbols(written), None
             if self.language.is_known:
                 with contextlib.suppress(NoAnswerError):
                     expected = self.language.answer_symbols(self.language.answers([word])[0])
-            prediction = Prediction(None, probabilities, predicted, expected, separator)
+            named = None if rounds is None else list(map(self.names_of, rounds))
+            prediction = Prediction(
+                None, probabilities, predicted, expected, separator, rounds=named
+            )
             predictions.append(self._with_scratchpads(prediction, word, written))
-        if not self.in_rounds:
-            return predictions
-        pairs = zip(predictions, model.edit(words), strict=True)
-        return [each._replace(rounds=list(map(self.names_of, rounds))) for each, rounds in pairs]
+        return predictions
 
     def written(self, words: Sequence[Word], model: ModelCalls) -> list[Word]:
         """Gives the columns that the model chooses at the positions of each input's answer."""
-        if self._answering.is_fed_back or self.in_rounds:
-            return model.decode(words)
-        written = []
-        for probabilities in self.predict(words, model):
-            is_nan = np.isnan(probabilities).any(axis=1)
-            chosen = np.where(is_nan, _NO_COLUMN, probabilities.argmax(axis=1))
-            written.append(tuple(chosen.tolist()))
-        return written
+        return self.style.written(self, words, model)
 
     def answer_symbols(self, written: Word) -> tuple[str, ...] | None:
         """Gives the answer in the columns that a model chose, as users see it."""
@@ -252,7 +238,7 @@ class Transduce(Task):
         return None if answer is None else self.names_of(answer)
 
     def answer_in(self, written: Sequence[int]) -> Word | None:
-        """Gives the chosen columns that come before the first END or the first `_NO_COLUMN`.
+        """Gives the chosen columns that come before the first END or the first `NO_COLUMN`.
 
         Only a model that writes a scratchpad can fail to answer at all, which gives None.
         """
@@ -263,7 +249,7 @@ class Transduce(Task):
         """Flags each position of the answer, and of any END, at which another column was chosen."""
         wanted = self.ended(tuple(answer))
         # What the model wrote is cut or padded to the wanted length. Padding counts as wrong.
-        chosen = [*written, *[_NO_COLUMN] * len(wanted)][: len(wanted)]
+        chosen = [*written, *[NO_COLUMN] * len(wanted)][: len(wanted)]
         is_wrong = np.not_equal(chosen, wanted)
         if not self._length.ends and len(written) > len(wanted):  # It should have stopped.
             is_wrong[-1:] = True
@@ -331,10 +317,10 @@ class Transduce(Task):
             separator=vocabulary.size - 1 - vocabulary.start_tokens,
             tokens=tuple(map(vocabulary.tokens.index, self.outputs.names)),
             length=self._length,
-            is_fed_back=self.answer == "generate" and not self.in_rounds,
+            is_fed_back=self.style.is_fed_back,
             bos=vocabulary.bos,
             computation_tokens=self.computation_tokens,
-            in_rounds=self.in_rounds,
+            least_spare=self.style.least_spare,
         )
 
     @property
@@ -359,7 +345,7 @@ class TransduceWithScratchpad(Transduce):
     """
 
     def __post_init__(self) -> None:
-        if self.answer != "generate":
+        if not self.style.reads_itself:
             raise ImpossibleConfigError(
                 f"--answer={self.answer} cannot be used with {self.language}, which has a "
                 "scratchpad: a model in slots never reads what it writes, so its steps could not "

@@ -82,7 +82,7 @@ class Costs:
     def scoring_seconds(self, dataset: Dataset) -> float:
         """Estimates one core's time for an evaluation."""
         batch, _ = dataset.scored_rows
-        return self.engine.forward_seconds(self.model, batch.lengths, _scored_share(batch))
+        return self.engine.scoring_seconds(self.model, batch.lengths, _scored_share(batch))
 
     def _scoring_bytes(self, positions: int) -> int:
         """Gives the most that a chunk of this many positions needs, in any scored split."""

@@ -3,7 +3,7 @@
 A transduction's row holds the input, a separator and the answer. The output at the separator is
 the answer's first symbol, which is fed back as the next token, and so on. A model that has a
 `Stepper` is run one position at a time. Any other is run on whole rows, until its answers settle.
-A model that writes in rounds has its own loop, and `edit` shows what it does there.
+A model may instead supply its `own_decoding`. `edit` shows the rounds of one that writes in rounds.
 """
 
 import functools
@@ -194,17 +194,16 @@ def _decode_chunk(
         [rows, time], the column that was chosen at each position of an answer, or `_NOTHING`.
     """
     variables = layout_of(model).variables(params)
-    if model.writes_in_rounds:
-        editing: Any = model
-        written = editing.apply(variables, tokens, stops, method="write")
-        return editing.columns_in_rows(written, tokens)
+    apply = functools.partial(model.apply, variables)
+    if (chosen := model.own_decoding(apply, tokens, stops)) is not None:
+        return chosen
     positions = jnp.arange(tokens.shape[1])[None]
     is_answer = (separators[:, None] <= positions) & (positions < stops[:, None])
     stepper = model.stepper(variables, tokens) if may_step else None
     if stepper:
         return _step_by_step(stepper, answering, any_of, tokens, is_answer, stops)
-    apply = functools.partial(model.apply, variables, lengths=stops, train=False)
-    return _until_settled(apply, answering, any_of, tokens, is_answer)
+    logits_of = functools.partial(apply, lengths=stops, train=False)
+    return _until_settled(logits_of, answering, any_of, tokens, is_answer)
 
 
 def _choose(logits: jax.Array) -> jax.Array:

@@ -180,13 +180,9 @@ class Network:
         An answer stops at the END symbol, or before an output that is not finite. It is None if
         the model does not get through its scratchpad and to END. `drafts` is as for `rounds`.
         """
-        if not isinstance(self.task, Transduce):
-            raise UsageError(
-                f"--task={self.task.name} has no answer to generate. Use predict instead."
-            )
+        task = self._transduction()
         if drafts is None:
-            return list(map(self.task.answer_symbols, self.task.written(words, self.calls(words))))
-        task = self._task_in_rounds()
+            return list(map(task.answer_symbols, task.written(words, self.calls(words))))
         starts = self._encode_drafts(words, drafts)
         pairs = zip(starts, self._edit(words, starts), strict=True)
         finished = [() if rounds is None else [draft, *rounds][-1] for draft, rounds in pairs]
@@ -197,21 +193,22 @@ class Network:
 
         `drafts` has a string of the answer's symbols for each input, from which the model starts.
         """
-        task = self._task_in_rounds()
+        task = self._transduction()
+        task.style.require_rounds()
         starts = None if drafts is None else self._encode_drafts(words, drafts)
         return [list(map(task.names_of, rounds or [])) for rounds in self._edit(words, starts)]
 
-    def _task_in_rounds(self) -> Transduce:
-        if not isinstance(self.task, Transduce) or not self.task.in_rounds:
+    def _transduction(self) -> Transduce:
+        if not isinstance(self.task, Transduce):
             raise UsageError(
-                "this run's model does not write its answer in rounds, so it has none to show and "
-                "takes no drafts. Train with --model=levenshtein or --model=insertion."
+                f"--task={self.task.name} has no answer to generate. Use predict instead."
             )
         return self.task
 
     def _encode_drafts(self, words: Sequence[Word], drafts: Any) -> list[Word]:
         """Turns a user's drafts into columns, and refuses those that the model cannot read."""
-        task = self._task_in_rounds()
+        task = self._transduction()
+        task.style.require_rounds()
         is_list = isinstance(drafts, Iterable) and not isinstance(drafts, str)
         if not is_list or len(drafts := list(drafts)) != len(words):
             raise UsageError(f"drafts must be a list with one for each of the {len(words)} inputs.")

@@ -9,6 +9,7 @@ import pytest
 from flax import nnx
 
 import jflt
+from jflt.models.architectures.editing import EditingModel
 from jflt.models.catalogue import MODELS
 from jflt.models.parameters import layout_of
 from tests.building import network
@@ -41,7 +42,7 @@ def patchable(net):
 
 def outputs(net, patch=None, words=WORDS):
     patched = net.with_patch(patch or {})
-    if net.model.writes_in_rounds:  # Its answers may change in length, or be empty.
+    if isinstance(net.model, EditingModel):  # Its answers may change in length, or be empty.
         return np.concatenate([judged.losses for judged in patched.judge(words)])
     return np.concatenate(patched.predict(words))
 

@@ -27,6 +27,7 @@ from jflt.runs.run import Run
 from jflt.runs.storage import files
 from jflt.sweeps.heat_map import heat_map
 from jflt.sweeps.records import read_results
+from jflt.tasks.transduce import Transduce
 
 # Figures by the names of their files. One that does not apply to this run is None.
 _Figures = dict[str, Figure | None]
@@ -102,6 +103,10 @@ def _run_figures(run: Run, found: Record) -> _Figures:
     network, word = run.network(found["member"]), word_for_figures(run)
     task, (row,), (activations,) = network.task, network.rows([word]), network.activations([word])
     symbols = [task.vocabulary.tokens[token] for token in task.vocabulary.pad([row])[0][0]]
+    written = None
+    if isinstance(task, Transduce):
+        symbols, written = task.style.labels(task, word, network.calls([word]))
+    activations = _cut_to(len(symbols), activations)
     history = [record for record in run.history() if record["member"] == found["member"]]
     figures: _Figures = {
         "learning_curves": learning_curves(history, run.result["splits"], found["selected_epoch"]),
@@ -114,14 +119,7 @@ def _run_figures(run: Run, found: Record) -> _Figures:
         figures["errors_by_state"] = run_figures.errors_by_state(found["errors_by_state"])
     if "errors_by_edits" in found:
         figures["errors_by_edits"] = run_figures.errors_by_edits(found["errors_by_edits"])
-    if task.layout.answering:
-        written = [" ".join(task.outputs.names_on(output)) for output in network.predict([word])[0]]
-        if task.layout.answering.in_rounds:  # Its decoder reads the finished answer between marks.
-            rounds, start = network.rounds([word])[0], task.layout.answering.start(len(word))
-            written = ["^", *(rounds[-1] if rounds else ()), "$"]
-            symbols = [*symbols[: start + 1], *written[1:]]
-            activations = _cut_to(len(symbols), activations)
-            figures["attention"] = run_figures.attention_maps(activations, symbols)
+    if written is not None:
         figures["cross_attention"] = run_figures.cross_attention_maps(activations, symbols, written)
     return figures
 

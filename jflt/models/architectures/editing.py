@@ -147,7 +147,7 @@ class CanvasDecoder(Decoder):
 
 
 class EditingModel(Transducer):
-    """An encoder, and a decoder that edits a canvas. A subclass defines the first four members.
+    """An encoder, and a decoder that edits a canvas. A subclass defines the first five members.
 
     Attributes:
         heads: The number of attention heads.
@@ -166,7 +166,7 @@ class EditingModel(Transducer):
     stop_penalty: float
     encoding: Part[Encoder]
     decoding: Part[Decoder]
-    writes_in_rounds: ClassVar[bool] = True
+    own_engine: ClassVar[str | None] = "rounds"
 
     @property
     def output_heads(self) -> tuple[Head, ...]:
@@ -175,6 +175,10 @@ class EditingModel(Transducer):
 
     def usual_rounds(self, room: int) -> int:
         """Gives the limit on the rounds, for canvases with this much room."""
+        raise NotImplementedError
+
+    def perfect_rounds(self, symbols: int) -> int:
+        """Gives the rounds in which a model without mistakes writes this many symbols."""
         raise NotImplementedError
 
     def one_round(self, policy: Policy, canvas: Canvas, limits: Int[Array, " batch"]) -> Canvas:
@@ -208,6 +212,16 @@ class EditingModel(Transducer):
     def longest_canvas(self) -> int:
         positions = dict(self.decoding.fields)["max_length"]
         return positions and positions - _MARKS
+
+    @nn.nowrap
+    def expected_rounds(self, width: int) -> int:
+        """Estimates the rounds that a trained model computes for a row of this width.
+
+        They include the last one, which changes nothing.
+        """
+        symbols = self.answering.parts(width)[1] - self.answering.spare_positions
+        most = self.max_rounds or self.usual_rounds(symbols + _MARKS)
+        return min(self.perfect_rounds(max(symbols, 0)) + 1, most)
 
     def __call__(
         self, tokens: Int[Array, "batch time"], lengths: Int[Array, " batch"], *, train: bool
@@ -248,6 +262,10 @@ class EditingModel(Transducer):
         policy = self._policy(tokens, lengths, train=False)
         most_rounds = self.max_rounds or self.usual_rounds(start.room)
         return edit_until_settled(one_round, policy, start, lengths > 0, most_rounds)
+
+    @nn.nowrap
+    def own_decoding(self, apply: Callable[..., Any], tokens: Array, stops: Array) -> Array:
+        return self.columns_in_rows(apply(tokens, stops, method="write"), tokens)
 
     @nn.nowrap
     def columns_in_rows(self, written: Written, tokens: Array) -> Int[Array, "batch time"]:

@@ -60,6 +60,9 @@ class Insertion(EditingModel):
         """Each round adds a symbol, so the limit on the length is enough."""
         return room
 
+    def perfect_rounds(self, symbols: int) -> int:
+        return symbols.bit_length() if self.parallel and self.order != "left-to-right" else symbols
+
     def one_round(self, policy: Policy, canvas: Canvas, limits: Int[Array, " batch"]) -> Canvas:
         logits = policy(canvas, "insertion").at[..., -1].add(-self.stop_penalty)
         inserts = canvas.is_gap & (logits.argmax(axis=-1) < self.alphabet)

@@ -71,6 +71,9 @@ class Levenshtein(EditingModel):
     def usual_rounds(self, room: int) -> int:
         return _USUAL_ROUNDS
 
+    def perfect_rounds(self, symbols: int) -> int:
+        return -(-symbols // self.most_placeholders)
+
     def one_round(self, policy: Policy, canvas: Canvas, limits: Int[Array, " batch"]) -> Canvas:
         canvas = canvas.only(policy(canvas, "deletion").argmax(axis=-1) == 0)
         counts = policy(canvas, "placeholders").at[..., 0].add(-self.stop_penalty).argmax(axis=-1)
