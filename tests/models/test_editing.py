@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jflt.models.architectures.canvas import PLACEHOLDER, Canvas, align
+from jflt.models.architectures.canvas import PLACEHOLDER, Canvas, align, kept_by_expert
 from jflt.models.architectures.editing import DRAWS, edit_until_settled
 from tests import naive
 from tests.building import experiment, network
@@ -70,6 +70,33 @@ def test_the_expert_equals_brute_force(alphabet, longest):
     canvases = [canvas_of(side, longest + 1, alphabet) for side in zip(*pairs, strict=True)]
     for pair, *masks in zip(pairs, *jax.device_get(jax.jit(align)(*canvases)), strict=True):
         assert tuple(np.flatnonzero(mask).tolist() for mask in masks) == brute_force(*pair), pair
+
+
+def expert_keeps(word, target):
+    in_place = [i for i, (a, b) in enumerate(zip(word, target, strict=False)) if a == b]
+    return max(in_place, brute_force(word, target)[0], key=len)  # The first wins a tie.
+
+
+def test_the_expert_deletes_as_little_as_it_can_and_a_replaced_symbol_itself():
+    pairs = list(itertools.product(strings_up_to(5), repeat=2))
+    masks = jax.jit(kept_by_expert)(*(canvas_of(side, 6) for side in zip(*pairs, strict=True)))
+    for (word, target), mask in zip(pairs, np.asarray(masks), strict=True):
+        assert np.flatnonzero(mask).tolist() == expert_keeps(word, target)
+        if len(word) == len(target) and np.not_equal(word, target).sum() == 1:
+            assert mask[: len(word)].tolist() == np.equal(word, target).tolist()
+
+
+def test_levenshtein_often_trains_on_canvases_that_are_one_edit_from_the_answer():
+    """It learns to repair a draft only if they are common. Far ones must still occur."""
+    model, rng = model_of("levenshtein"), np.random.default_rng(0)
+    target = canvas_of(rng.integers(2, size=(2000, 12)).tolist(), 14)
+    draws = rng.random((DRAWS, 2000, 15), np.float32)
+    shown = np.asarray(jax.jit(model.shown_part)(target, draws)).sum(axis=1)
+    assert np.mean(shown == 11) > 0.25 and set(shown) == set(range(13))
+    damaged = jax.jit(model.damaged)(target, np.full(2000, 14), draws)
+    replaced = np.not_equal(damaged.symbols, target.symbols).sum(axis=1)
+    assert np.mean((np.asarray(damaged.lengths) == 12) & (replaced == 1)) > 0.15
+    assert {10, 11, 13, 14} <= set(damaged.lengths.tolist())
 
 
 def test_placeholders_stop_at_the_limit_and_no_symbol_is_lost():
@@ -207,8 +234,11 @@ def levenshtein_loss(model, logits_of, target, draws, smoothing):
         logits = logits_of(head, word)
         return np.mean([cross_entropy(logits[i], y, smoothing) for i, y in targets.items()] or [0])
 
-    size = int(draws[0, 1] * (len(target) + 1))
-    size = 0 if draws[0, 0] < 0.4 else len(target) if draws[0, 0] < 0.6 else size
+    def few(most, draw):
+        return min(int((most + 1) ** (draw**2)), most)
+
+    size = len(target) - few(len(target), draws[0, 1])
+    size = 0 if draws[0, 0] < 0.3 else len(target) if draws[0, 0] < 0.45 else size
     shown = random_part(target, size, draws[1])
     gaps = [gap[: model.max_placeholders] for gap in missing_by_gap(target, shown)]
     word = [target[j] for j in shown]
@@ -222,16 +252,17 @@ def levenshtein_loss(model, logits_of, target, draws, smoothing):
 
     chosen = logits_of("tokens", opened).argmax(axis=1)
     filled = [chosen[i] if i in wanted else symbol for i, symbol in enumerate(opened)]
-    rate = 0.2 * draws[2, 1] if draws[2, 0] < 0.5 else 0
-    fates = [(symbol, fate) for symbol, fate in zip(filled, draws[3], strict=False) if fate >= rate]
-    left = [None if fate < 2 * rate else symbol for symbol, fate in fates]
+    edits = few(len(filled), draws[2, 1]) if draws[2, 0] < 0.75 else 0
+    fates = {i: draws[4, i] for i in np.argsort(draws[3, : len(filled)])[:edits]}
+    filled = [1 - s if fates.get(i, 1) < 0.5 else s for i, s in enumerate(filled)]
+    left = [symbol for i, symbol in enumerate(filled) if fates.get(i, 0) < 0.75]
     damaged, free = [], ROOM - len(left)
     for gap in range(len(left) + 1):
-        if draws[4, gap] < rate and (free := free - 1) >= 0:
+        if 0.5 <= fates.get(gap, 0) < 0.75 and (free := free - 1) >= 0:
             damaged.append(None)
         damaged += left[gap : gap + 1]
     damaged = [int(draws[5, i] * ALPHABET) if s is None else s for i, s in enumerate(damaged)]
-    kept, _ = brute_force(damaged, target)
+    kept = expert_keeps(damaged, target)
     return loss + mean("deletion", damaged, {i: int(i not in kept) for i in range(len(damaged))})
 
 

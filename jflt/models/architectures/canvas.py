@@ -126,6 +126,18 @@ def align(canvas: Canvas, target: Canvas) -> tuple[Mask, Mask]:
     return matches.T >= 0, (matches[..., None] == places[None, :, :-1]).any(axis=0)
 
 
+def kept_by_expert(canvas: Canvas, target: Canvas) -> Mask:
+    """Flags the symbols of a canvas that the expert does not delete.
+
+    If it takes no more edits, the expert keeps just the symbols that are already at their place.
+    For the canvas `bbb` and the target `abb` it deletes the first `b`, which is the wrong one,
+    whereas `align` deletes the last. The outcome is the same, but the first is a simpler rule.
+    """
+    stays, _ = align(canvas, target)
+    in_place = (canvas.symbols == target.symbols) & canvas.is_symbol & target.is_symbol
+    return jnp.where((in_place.sum(axis=1) == stays.sum(axis=1))[:, None], in_place, stays)
+
+
 class Missing(NamedTuple):
     """Where the symbols of a target belong in a canvas that has only some of them.
 
@@ -173,8 +185,13 @@ def random_part(target: Canvas, sizes: Array, draws: Float[Array, "batch room"])
         sizes: The number of symbols to pick in each row.
         draws: Uniform random numbers. The symbols with the lowest are picked.
     """
-    ranks = jnp.where(target.is_symbol, draws, 2).argsort(axis=1).argsort(axis=1)
-    return align(target.only(ranks < sizes[:, None]), target)[1]
+    return align(target.only(random_places(target, sizes, draws)), target)[1]
+
+
+def random_places(canvas: Canvas, sizes: Array, draws: Float[Array, "batch room"]) -> Mask:
+    """Flags this many symbols of each row, which are those with the lowest draws."""
+    ranks = jnp.where(canvas.is_symbol, draws, 2).argsort(axis=1).argsort(axis=1)
+    return ranks < sizes[:, None]
 
 
 def up_to(most: Array, draws: Array) -> Array:

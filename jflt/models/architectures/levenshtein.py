@@ -13,7 +13,11 @@ Training imitates the expert of `canvas.py`, and adds three mean cross-entropies
 head sees a part of the true answer, and the token head sees that part with the true placeholders.
 The deletion head sees what the token head has made of those, so it learns from the model's own
 mistakes. A model soon stops making any, and would then never learn to repair a user's draft. So
-half of the deletion head's canvases are also damaged at random.
+most of the deletion head's canvases are also damaged at random.
+
+Most canvases lack only a symbol or two, or have only a mistake or two. Over a small alphabet, the
+expert's edits of a canvas that is far from the answer depend on all of its symbols, and a small
+model hardly learns them. If such canvases are the majority, it does not learn the easy ones either.
 """
 
 import jax
@@ -25,9 +29,10 @@ from jflt.models.architectures.canvas import (
     Canvas,
     Mask,
     Missing,
-    align,
     certain,
+    kept_by_expert,
     random_part,
+    random_places,
     up_to,
 )
 from jflt.models.architectures.editing import EditingModel, Head, Policy, surprises
@@ -37,9 +42,9 @@ _USUAL_ROUNDS = 10
 _MOST_PLACEHOLDERS = 255  # This is the paper's limit for one gap.
 # Decoding starts on an empty canvas and ends on the whole answer, so each gets a share of the
 # training rows. The others show a random part of the answer.
-_EMPTY_SHARE, _WHOLE_SHARE = 0.4, 0.2
-_DAMAGED_SHARE = 0.5
-_MOST_DAMAGE = 0.2  # A damaged row's chance of each random edit is uniform up to this.
+_EMPTY_SHARE, _WHOLE_SHARE = 0.3, 0.15
+_DAMAGED_SHARE = 0.75
+_REPLACED_SHARE, _DROPPED_SHARE = 0.5, 0.25  # The remaining edits insert a symbol.
 
 
 class Levenshtein(EditingModel):
@@ -95,24 +100,35 @@ class Levenshtein(EditingModel):
         loss += _mean_loss(logits, wanted.symbols, canvas.symbols == PLACEHOLDER, smoothing)
 
         canvas = self.damaged(canvas.filled(jax.lax.stop_gradient(logits)), limits, draws)
-        stays, _ = align(canvas, target)
+        stays = kept_by_expert(canvas, target)
         return loss + _mean_loss(policy(canvas, "deletion"), 1 - stays, canvas.is_symbol)
 
     def shown_part(self, target: Canvas, draws: Array) -> Mask:
         """Draws the symbols of each target that the placeholder head is shown."""
-        kind, sizes = draws[0, :, 0], up_to(target.lengths, draws[0, :, 1])
+        kind, sizes = draws[0, :, 0], target.lengths - _mostly_few(target.lengths, draws[0, :, 1])
         sizes = jnp.where(kind < _EMPTY_SHARE + _WHOLE_SHARE, target.lengths, sizes)
         return random_part(target, jnp.where(kind < _EMPTY_SHARE, 0, sizes), draws[1, :, :-1])
 
     def damaged(self, canvas: Canvas, limits: Array, draws: Array) -> Canvas:
-        """In some of the rows, drops, replaces and inserts symbols at random."""
-        rate = jnp.where(draws[2, :, :1] < _DAMAGED_SHARE, _MOST_DAMAGE * draws[2, :, 1:2], 0)
-        fate = draws[3, :, :-1]  # Below `rate` a symbol is dropped, and below twice that replaced.
-        is_replaced = canvas.is_symbol & (fate < 2 * rate)
-        canvas = canvas._replace(symbols=jnp.where(is_replaced, PLACEHOLDER, canvas.symbols))
-        canvas = canvas.only(fate >= rate).with_placeholders(draws[4] < rate, limits)
+        """In most rows, makes a few random edits, each of which replaces, drops or inserts."""
+        counts = _mostly_few(canvas.lengths, draws[2, :, 1])
+        counts = jnp.where(draws[2, :, 0] < _DAMAGED_SHARE, counts, 0)
+        is_hit, fate = random_places(canvas, counts, draws[3, :, :-1]), draws[4, :, :-1]
+        is_replaced = is_hit & (fate < _REPLACED_SHARE)
+        is_dropped = is_hit & (fate >= 1 - _DROPPED_SHARE)
+        inserts = jnp.pad(is_hit & ~is_replaced & ~is_dropped, ((0, 0), (0, 1)))
+
+        shifts = 1 + up_to(jnp.int32(self.alphabet - 2), draws[5, :, :-1])
+        others = (canvas.symbols + shifts) % self.alphabet
+        canvas = canvas._replace(symbols=jnp.where(is_replaced, others, canvas.symbols))
+        canvas = canvas.only(~is_dropped).with_placeholders(inserts, limits)
         symbols = up_to(jnp.int32(self.alphabet - 1), draws[5, :, :-1])
         return canvas.filled(certain(symbols, self.alphabet))
+
+
+def _mostly_few(most: Array, draws: Array) -> Array:
+    """Turns uniform numbers in [0, 1) into counts from 1 to `most`, of which about half are 1."""
+    return jnp.minimum(((most + 1.0) ** (draws**2)).astype(jnp.int32), most)
 
 
 def _mean_loss(logits: Array, targets: Array, is_scored: Array, smoothing: float = 0.0) -> Array:
