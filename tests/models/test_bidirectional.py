@@ -42,3 +42,15 @@ def test_it_equals_pytorchs_on_each_row_without_its_padding(needs):
 def test_it_is_refused_where_it_would_see_the_answer(lang):
     with pytest.raises(jflt.UsageError, match="sees the whole string"):
         experiment(lang, model="bilstm")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("lang", "settings"),
+    [("tomita-4", {"task": "classify"}), ("chomsky-reverse-string", {"answer": "slots"})],
+)
+def test_it_learns_to_classify_and_to_answer_in_slots(lang, settings, tmp_path):
+    sizes = {"train_lengths": "3-5", "bins": "3-5", "test_size": 30, "d_model": 16, "layers": 1}
+    recipe = {"steps": 600, "eval_every": 300, "optimizer": "adam", "lr": 0.01}
+    config = jflt.Config(lang, model="bilstm", out=tmp_path, **settings | sizes | recipe)
+    assert jflt.train(config).result["members"][0]["selected"][0] >= 0.9

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jflt.models.architectures.canvas import PLACEHOLDER, Canvas, align, kept_by_expert
+from jflt.models.architectures.canvas import PLACEHOLDER, Canvas, Missing, align, kept_by_expert
 from jflt.models.architectures.editing import DRAWS, edit_until_settled
 from tests import naive
 from tests.building import experiment, network
@@ -180,6 +180,28 @@ def test_a_policy_that_never_stops_meets_the_limits(options, limit, length, roun
 
     written = decoded(model_of("insertion", **options), always, [()], limit=limit)
     assert (written.canvas.lengths[0], written.rounds[0]) == (length, rounds)
+
+
+@pytest.mark.parametrize(("penalty", "answer"), [(4.0, (1,)), (6.0, (1, 1, 1))])
+def test_the_stop_penalty_overrules_only_a_less_certain_levenshtein_policy(penalty, answer):
+    """The policy prefers its choice by about 5, and is content with one symbol."""
+
+    def wants_one_symbol(head, word, _target):
+        if head == "placeholders":
+            return [int(not word)] * (len(word) + 1)
+        return [int(head == "tokens")] * len(word)
+
+    model = model_of("levenshtein", stop_penalty=penalty)
+    assert words_of(decoded(model, wants_one_symbol, [()], limit=3).canvas) == [answer]
+
+
+@pytest.mark.parametrize(
+    ("temperature", "expected"), [(1e-50, [0, 0.5, 0.5, 0]), (1e30, [0.25] * 4)]
+)
+def test_extreme_temperatures_give_the_centres_or_all_symbols_alike(temperature, expected):
+    model, target = model_of("insertion", temperature=temperature), canvas_of([(0, 1, 0, 1)], 4)
+    weights = jax.jit(lambda: model.weights(Missing.of(target, np.zeros((1, 4), bool))))()
+    np.testing.assert_allclose(weights[0], expected)
 
 
 def tree_levels(first, last):

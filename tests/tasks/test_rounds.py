@@ -11,6 +11,7 @@ import pytest
 
 import jflt
 from jflt.engines.engine import ErrorColumn
+from jflt.engines.xla import XlaEngine
 from jflt.sweeps.suite import read_suite
 from jflt.tasks.task import Batch
 from jflt.training import evaluate
@@ -52,7 +53,8 @@ def test_a_resumed_run_equals_one_that_never_stopped(run, tmp_path):
     jflt.train(dataclasses.replace(config, steps=100))
     resumed = jflt.train(config)
     assert resumed.history() == run.history()
-    np.testing.assert_array_equal(resumed.flat_params(1, "final"), run.flat_params(1, "final"))
+    for which in itertools.product((0, 1), ("selected", "final")):
+        assert resumed.flat_params(*which).tobytes() == run.flat_params(*which).tobytes()
 
 
 @pytest.mark.slow
@@ -199,6 +201,34 @@ def test_a_sweep_on_pairs_from_a_file_is_compared_in_one_row(tmp_path):
 def test_the_report_has_a_counterexample_and_the_cross_attention(run, tmp_path):
     found = jflt.analyze(run, out=tmp_path)
     assert found["counterexample"] and (tmp_path / "cross_attention.png").exists()
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "training", "scoring"),
+    [
+        ("insertion", {}, 2, 2 + 5),  # Twelve symbols take four rounds, and a last look.
+        ("insertion", {"parallel": False}, 2, 2 + 13),
+        ("insertion", {"order": "left-to-right", "max_rounds": 6}, 2, 2 + 6),
+        ("levenshtein", {}, 4, 4 + 3 * 2),
+        ("levenshtein", {"max_placeholders": 5}, 4, 4 + 3 * 4),
+    ],
+)
+def test_the_estimated_time_counts_the_passes_of_each_half(model, options, training, scoring):
+    settings = SMALL | {"model": model, "model_args": options, "train_lengths": "1-12"}
+    net, bound = network(REVERSAL, **settings), experiment(REVERSAL, **settings).model
+    engine, widths = net.engine(), np.full(10, net.task.layout.width(12))
+    half = XlaEngine(net.model, engine.objective).forward_seconds(bound, widths) / 2
+    assert engine.forward_seconds(bound, widths) == pytest.approx(training * half)
+    assert engine.scoring_seconds(bound, widths, 1.0) == pytest.approx(scoring * half)
+
+
+def test_a_scratchpad_is_refused_only_if_the_model_really_answers_in_slots():
+    task = experiment("scratchpad-parity", model="insertion", answer="slots").task
+    assert task.layout.width(3) == experiment(
+        "scratchpad-parity", model="insertion"
+    ).task.layout.width(3)
+    with pytest.raises(jflt.UsageError, match="never reads what it writes"):
+        experiment("scratchpad-parity", model="encoder-decoder", answer="slots")
 
 
 def test_bench_takes_a_suites_transductions_and_skips_its_other_tasks():

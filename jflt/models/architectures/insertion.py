@@ -38,6 +38,9 @@ from jflt.models.architectures.canvas import (
 )
 from jflt.models.architectures.editing import EditingModel, Head, Policy, surprises
 
+# A lower temperature gives the same weights, but may be 0 in float32, and then gives NaN.
+_COLDEST = 1e-3
+
 
 class Insertion(EditingModel):
     """Its one head has a logit for each symbol, and a last one for inserting nothing.
@@ -104,7 +107,8 @@ class Insertion(EditingModel):
             weights = jnp.ones_like(offsets)
         elif self.temperature:
             # Rounding down lowers a whole gap's distances alike, and makes its greatest weight 1.
-            weights = jnp.exp(-(jnp.abs(2 * offsets - (counts - 1)) // 2) / self.temperature)
+            distances = jnp.abs(2 * offsets - (counts - 1)) // 2
+            weights = jnp.exp(-distances / max(self.temperature, _COLDEST))
         else:
             weights = offsets == (counts - 1) // 2
         weights = jnp.where(missing.is_missing, weights, 0).astype(jnp.float32)
