@@ -1,10 +1,11 @@
 """Compares three orders of writing an answer, for docs/results/generation-order.md.
 
-It goes on from the stored runs, and then replaces the figure and the first table of that page.
+It goes on from the stored runs, and then replaces the figure and the first tables of that page.
 """
 
 import re
 import statistics
+from collections.abc import Sequence
 from random import Random
 from typing import Any, NamedTuple
 
@@ -25,22 +26,30 @@ TASKS = {
 }
 MODELS = ("encoder-decoder", "insertion", "levenshtein")
 BINS = ("1-12", "13-14", "15-16", "17-24")
-# Every model keeps its default sizes, positions, optimiser and learning rate.
+# The tasks that are run with each kind of positions. Learned ones are every model's default.
+ARMS = {"learned": tuple(TASKS), "relative": ("chomsky-bucket-sort",)}
+# Every model keeps its default sizes, optimiser and learning rate.
 _SHARED: dict[str, Any] = {"train_lengths": BINS[0], "bins": ",".join(BINS), "test_size": 200}
-_SHARED |= {"seeds": "0-2", "steps": 8_000, "eval_every": 1_000, "after_fit": 1}
+_SHARED |= {"steps": 8_000, "eval_every": 1_000}
 
 
 class Key(NamedTuple):
     lang: str
     model: str
+    pos: str
 
 
-RUNS = [Key(lang, model) for lang in TASKS for model in MODELS]
+RUNS = [Key(lang, model, pos) for pos in ARMS for lang in ARMS[pos] for model in MODELS]
+# Repairing drafts is learned after writing answers, so this run goes on after it has fitted.
+LONGER = Key("chomsky-reverse-string", "levenshtein", "learned")
+ONE_SEED = Key("chomsky-bucket-sort", "levenshtein", "relative")  # It is the costliest run.
 Results = dict[Key, Record]
 
 
 def config_of(key: Key) -> jflt.Config:
-    return jflt.Config(key.lang, model=key.model, **_SHARED)
+    settings: dict[str, Any] = {"after_fit": 3 if key == LONGER else 1}
+    settings["seeds"] = "0" if key == ONE_SEED else "0-2"
+    return jflt.Config(key.lang, model=key.model, pos=key.pos, **_SHARED, **settings)
 
 
 def summarize(run: jflt.Run, asked: list[int]) -> Record:
@@ -70,29 +79,63 @@ def _share_repaired(run: jflt.Run, member: int) -> float:
     return statistics.fmean(map(tuple.__eq__, answers, found))
 
 
-def table(results: Results) -> str:
+def tables(results: Results) -> list[str]:
+    """Gives the page's first tables, in their order there."""
+    seeds = {key: results[key]["members"] for key in RUNS if key in results}
+    extending = {key: each for key, each in seeds.items() if key.pos != "learned"}
+    learned = {key: each for key, each in seeds.items() if key.pos == "learned"}
+    return [_exact(extending), _tokens_and_rounds(extending), _exact(learned), _repairs(seeds)]
+
+
+def _exact(runs: dict[Key, list[Record]]) -> str:
     rows = []
-    for key in (key for key in RUNS if key in results):
-        seeds = results[key]["members"]
-        cells = []
-        for accuracies in zip(*(member["selected"] for member in seeds), strict=True):
-            each = ", ".join(f"{100 * accuracy:.1f}" for accuracy in accuracies)
-            cells.append(f"{100 * statistics.fmean(accuracies):.1f} ({each})")
-        steps = ", ".join(f"{member['steps'] // 1_000}" for member in seeds)
-        rounds = [member["rounds"][0] for member in seeds]
-        mean_rounds = "-" if None in rounds else f"{statistics.fmean(rounds):.2f}"
-        rows.append([TASKS[key.lang], key.model, *cells, mean_rounds, steps])
+    for key, seeds in runs.items():
+        cells = map(_percents, zip(*(member["selected"] for member in seeds), strict=True))
+        rows.append([TASKS[key.lang], key.model, *cells, _rounds(seeds, 0), _steps(seeds)])
     return markdown(["task", "model", *BINS, f"rounds at {BINS[0]}", "thousands of steps"], rows)
 
 
+def _tokens_and_rounds(runs: dict[Key, list[Record]]) -> str:
+    rows = []
+    for key, seeds in runs.items():
+        by_bin = zip(*(member["tokens"] for member in seeds), strict=True)
+        tokens = members.by_bin(100 * statistics.fmean(shares) for shares in by_bin)
+        rounds = " / ".join(_rounds(seeds, number) for number in range(len(BINS)))
+        rows.append([TASKS[key.lang], key.model, tokens, rounds])
+    return markdown(["task", "model", "symbols right (%)", "rounds"], rows)
+
+
+def _repairs(runs: dict[Key, list[Record]]) -> str:
+    rows = [
+        [TASKS[key.lang], key.pos, _percents([each["repaired"] for each in seeds]), _steps(seeds)]
+        for key, seeds in runs.items()
+        if "repaired" in seeds[0]
+    ]
+    return markdown(["task", "positions", "drafts repaired (%)", "thousands of steps"], rows)
+
+
+def _percents(shares: Sequence[float]) -> str:
+    each = ", ".join(f"{100 * share:.1f}" for share in shares)
+    return each if len(shares) == 1 else f"{100 * statistics.fmean(shares):.1f} ({each})"
+
+
+def _rounds(seeds: list[Record], bin_number: int) -> str:
+    rounds = [member["rounds"][bin_number] for member in seeds]
+    return "-" if None in rounds else f"{statistics.fmean(rounds):.2f}"
+
+
+def _steps(seeds: list[Record]) -> str:
+    return ", ".join(f"{member['steps'] // 1_000}" for member in seeds)
+
+
 def figure(results: Results) -> Figure:
-    """Has a panel for each task, with a line for each model's mean and a dot for each seed."""
-    langs = [lang for lang in TASKS if any(key.lang == lang for key in results)]
-    drawn, all_axes = drawing.panels(len(langs), len(langs), (3.4, 2.7), sharey=True)
-    for axes, lang in zip(all_axes, langs, strict=True):
+    """Has a panel for each task and kind of positions, a line for each model and a dot a seed."""
+    panels = [(lang, pos) for pos in reversed(ARMS) for lang in reversed(ARMS[pos])]
+    drawn, all_axes = drawing.panels(len(panels), 2, (3.6, 2.6), sharey=True)
+    for axes, (lang, pos) in zip(all_axes, panels, strict=True):
         axes.axvspan(-0.4, 0.5, color="0.93")
         for number, (model, marker) in enumerate(zip(MODELS, "os^", strict=True)):
-            seeds = results.get(Key(lang, model), {}).get("members", [])
+            seeds = results.get(Key(lang, model, pos), {}).get("members", [])
             places = [place + 0.06 * (number - 1) for place in range(len(BINS))]
             colour = drawing.COLOURS[number]
             for member in seeds:
@@ -102,9 +145,12 @@ def figure(results: Results) -> Figure:
                 means = members.mean_selected(seeds)
                 axes.plot(places, means, marker=marker, markersize=4, color=colour, label=model)
         axes.set_xticks(range(len(BINS)), BINS)
-        axes.set(title=TASKS[lang], xlabel="input length (grey: trained on)", xlim=(-0.4, 3.4))
-    all_axes[0].set(ylabel="exact match (%)", ylim=(-3, 103))
-    all_axes[0].legend()
+        axes.set(title=f"{TASKS[lang]}, {pos} positions", xlim=(-0.4, 3.4), ylim=(-3, 103))
+    for axes in all_axes[::2]:
+        axes.set(ylabel="exact match (%)")
+    for axes in all_axes[-2:]:
+        axes.set(xlabel="input length (grey: trained on)")
+    all_axes[-1].legend()
     return drawn
 
 
@@ -112,17 +158,20 @@ def main() -> None:
     parser = training.parser("generation_order", __doc__)
     parser.add_argument("--lang", choices=TASKS, help="train only on this task")
     parser.add_argument("--model", choices=MODELS, help="train only this model")
+    parser.add_argument("--pos", choices=ARMS, help="train only with these positions")
     flags = parser.parse_args()
     folder = (flags.results or records.RESULTS) / FOLDER
     for key in () if flags.report_only else RUNS:
-        if flags.lang in (None, key.lang) and flags.model in (None, key.model):
+        if all(getattr(flags, name) in (None, value) for name, value in key._asdict().items()):
             training.train(folder, {key: config_of(key)}, summarize, flags.workers)
     results = records.load(folder, Key)
-    rows = table(results)
-    print(rows)
+    new_tables = tables(results)
+    print(*new_tables, sep="\n\n")
     if not flags.results:
         page = records.DOCS / PAGE
-        page.write_text(re.sub(r"(?m)(^\|.*\n)+", lambda _: f"{rows}\n", page.read_text(), count=1))
+        left = iter(new_tables)
+        table = re.compile(r"(?m)(^\|.*\n)+")
+        page.write_text(table.sub(lambda _: f"{next(left)}\n", page.read_text(), len(new_tables)))
         with drawing.style():
             (records.DOCS / FIGURE).write_bytes(drawing.rendered(figure(results), "png"))
 
