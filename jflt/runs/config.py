@@ -321,8 +321,8 @@ class Config:
         "model",
         _model,
         "The architecture. Give module:Class for your own, hf:TYPE for one of Hugging Face's, or "
-        f"one of: {', '.join(MODELS)}. A few models have their own defaults for flags such as --pos "
-        "and --lr, which docs/reference/model-list.md gives.",
+        f"one of: {', '.join(MODELS)}. A few models have their own defaults for flags such as "
+        "--pos and --lr, which docs/reference/model-list.md gives.",
         usual="transformer",
     )
     pos: str | None = _choice(
