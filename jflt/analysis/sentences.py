@@ -11,8 +11,8 @@ from jflt.data.spec import DataSpec
 # If more than this share of the validation strings are training strings, the verdict says so.
 _MAX_SHARED = 0.5
 _STOPPED = (
-    "Extraction stopped at --max_states, which also counts any dead state. The network may need "
-    "more states, or may behave as no finite automaton does."
+    "Extraction stopped at --max_states, so this automaton is only a first approximation, and it "
+    "may have more states than it needs. Raise the limit to go further."
 )
 
 

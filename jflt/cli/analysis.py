@@ -23,8 +23,8 @@ from jflt.sweeps.table import short_verdict
 
 _SHOWN_LENGTHS = 10  # `prove` shows its exact accuracy at this many lengths at most.
 _EXACT_LEGEND = """\
-% right: the share of all the language's strings of this length, each with the same weight. A
-  mistake lowers it only at lengths that are long enough to finish the string that it occurs in.
+% right: the share of all the language's strings of this length, each with the same weight. Only
+  complete strings count, so a mistake on a prefix first shows at its shortest completion.
 range: where that share lies, if outputs near the threshold are allowed to round either way."""
 _PROBE_LEGENDS = {
     "correlations": "For each counter of the language, this gives the coordinate of an activation "

@@ -41,7 +41,7 @@ def _print_audit(found: Record) -> None:
         print("positive: strings that are labelled as being in the language.")
     print("repeats: rows whose string came earlier in the same split.")
     print("also in train: distinct validation or test strings that are training strings too.")
-    print("shared: distinct strings that are in any split above this one, training or not.")
+    print("shared: the same, but also counting test strings that an earlier split has.")
     if has_answers:
         print("conflicts: rows whose input first had another answer.")
     if found["wrong_labels"] is None:

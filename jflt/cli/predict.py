@@ -61,8 +61,10 @@ def _record(string: str, prediction: Prediction) -> Record:
         "probabilities": [_without_nans(row) for row in prediction.probabilities.tolist()],
         "predicted": predicted,
         "expected": expected,
-        "correct": None if expected is None else predicted == expected,
+        "correct": prediction.is_right,
     }
+    if prediction.live is not None:
+        record["live"] = prediction.live
     if prediction.scratchpad is not None:
         record["scratchpad"] = prediction.scratchpad
         record["expected_scratchpad"] = prediction.expected_scratchpad
@@ -115,11 +117,18 @@ def _print_prediction(record: Record, prediction: Prediction, task: Task) -> Non
         predicted = record["predicted"][index]
         expected = record["expected"][index] if is_known else ["?"]
         mark = "wrong" if is_known and predicted != expected else ""
+        if prediction.live is not None and index >= prediction.live:
+            mark = "not judged"
         row = prediction.probabilities[index]
         shown = [f"{p:.3f}" for p in ([row.max()] if has_many_columns else row)]
         rows.append([symbol, join(predicted) or _NONE, join(expected) or _NONE, mark, *shown])
     first = "hidden" if task.layout.scored_at is ScoredAt.HIDDEN_SYMBOLS else "after"
     output.print_table((first, "predicted", "expected", "", *headings), rows, left=4)
+    if prediction.live is not None:
+        print(
+            f"The string leaves the language at symbol {prediction.live + 1}. No training string "
+            "does that, so the model is judged only before it."
+        )
     if task.outputs.names == (END,):
         print(
             f"This model says only whether the string may end here. {_NONE} means that it may not."

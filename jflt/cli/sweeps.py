@@ -38,8 +38,8 @@ pass: the share of those seeds that get 99% or more of the strings right."""
 _FURTHER_LEGENDS = {
     PAPERS_RULE: f"{PAPERS_RULE}: the mean of up to five of your best models, each at its best "
     "epoch on the test bin.",
-    PROVED: f"{PROVED}: the share of those seeds that `jflt prove` found right on every string "
-    "up to the end of the bin.",
+    PROVED: f"{PROVED}: the percent of the seeds that `jflt prove` found right on every "
+    "string up to the end of the bin. A seed that it has not tried counts as not proved.",
     "trivial": "trivial: the best rule on the length, a count, or the first and last symbols.",
 }
 

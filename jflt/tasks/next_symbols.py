@@ -18,7 +18,7 @@ from jflt.languages.language import END, Language
 from jflt.languages.machine import Foreseeing, Machine, State, Word
 from jflt.tasks.objectives import DEFAULT_LOSS, Outputs, Sigmoids
 from jflt.tasks.rows import RowLayout, Vocabulary
-from jflt.tasks.task import Task, TaskSettings
+from jflt.tasks.task import ModelCalls, Prediction, Task, TaskSettings
 
 # The choices of `--targets`. Each keeps some of the columns: one for each symbol, and then END.
 TARGETS = {"next": slice(None), "symbols": slice(-1), "end": slice(-1, None)}
@@ -54,6 +54,17 @@ class NextSymbols(Task):
 
     def targets_of(self, words: Sequence[Word]) -> np.ndarray:
         return legal_after_each(self.language.machine, words)[:, TARGETS[self.targets]]
+
+    def describe(self, words: Sequence[Word], model: ModelCalls) -> list[Prediction]:
+        predictions = super().describe(words, model)
+        if not self.language.is_known:
+            return predictions
+        # Once a string has left the language, nothing may follow, and it may not end either.
+        is_live = (legal_after_each(self.language.machine, [word]).any(axis=1) for word in words)
+        return [
+            prediction if flags.all() else prediction._replace(live=int(flags.sum()))
+            for prediction, flags in zip(predictions, is_live, strict=True)
+        ]
 
 
 def legal_after_each(machine: Machine, words: Sequence[Word]) -> np.ndarray:

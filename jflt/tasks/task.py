@@ -113,6 +113,8 @@ class Prediction(NamedTuple):
         scratchpad: The symbols that the model wrote before its answer, if the task has such steps.
         expected_scratchpad: The steps that it was trained to write, if the language can tell.
         rounds: The symbols after each round, if the model writes in rounds.
+        live: How many positions come before the string leaves the language, if it does. A model is
+            never trained on the later ones, so it cannot be wrong there.
     """
 
     positions: Sequence[str] | None
@@ -123,6 +125,16 @@ class Prediction(NamedTuple):
     scratchpad: Sequence[str] | None = None
     expected_scratchpad: Sequence[str] | None = None
     rounds: Sequence[Sequence[str]] | None = None
+    live: int | None = None
+
+    @property
+    def is_right(self) -> bool | None:
+        """Says whether the model gives what is expected, or None if the language cannot tell."""
+        if self.expected is None:
+            return None
+        if self.predicted is None:
+            return False
+        return self.predicted[: self.live] == self.expected[: self.live]
 
 
 class RowScore(NamedTuple):

@@ -118,3 +118,14 @@ def test_a_classifier_on_a_file_says_each_thing_once(cli, tmp_path, monkeypatch)
     status, out, err = cli("--data=strings.csv", "--model=gru", "--epochs=1")
     assert status == 0 and err.count("Read 100 strings") == 1
     assert "--model=lstm" in out and "positions" not in out
+
+
+def test_predict_judges_a_string_only_while_it_is_in_the_language(cli, tmp_path):
+    sizes = "--train_size=500", "--test_size=20", "--epochs=30", "--lr=0.01"
+    cli("--lang=tomita-4", "--model=gru", *sizes, f"--out={tmp_path}")
+    strings = "1001", "1000101"
+    found = json.loads(cli("predict", f"--run={tmp_path}", "--json", *strings)[1])["predictions"]
+    assert [(each["correct"], each.get("live")) for each in found] == [(True, None), (True, 3)]
+    assert found[1]["predicted"] != found[1]["expected"]
+    out = cli("predict", f"--run={tmp_path}", strings[1])[1]
+    assert out.count("not judged") == 4 and "at symbol 4" in out and "wrong" not in out

@@ -102,9 +102,9 @@ def of_proofs(table: ScoreTable) -> str:
     if not any(entry.get("proof") for entry in table.entries):
         return ""
     text = (
-        'On a regular language, the best seed that generalizes is "proved" right at every length, '
-        '"refuted" by a string that it gets wrong, or "open" after a quick attempt; the '
-        "command prove tries harder."
+        "On a regular language, jflt tries to prove that the best seed that generalizes is right "
+        'at every length. The result is "proved", "refuted" by a string that it gets wrong, or '
+        '"open". The command `jflt prove` tries harder.'
     )
     if any(entry["stored"] for entry in table.entries):
         text += " A stored baseline keeps no weights, so it has none of these."
