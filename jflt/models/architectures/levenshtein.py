@@ -7,7 +7,8 @@ A round has three steps, each with its own head and its own pass of the decoder:
     placeholders    a _ _ d      each gap says how many symbols it lacks
     tokens          a b c d      each placeholder chooses its symbol
 
-The answer is done when a round changes nothing. A perfect model needs one round, from any draft.
+The answer is done when a round changes nothing. A perfect model needs one round from any draft,
+unless a gap lacks more symbols than it can ask for.
 
 Training imitates the expert of `canvas.py`, and adds three mean cross-entropies. The placeholder
 head sees a part of the true answer, and the token head sees that part with the true placeholders.
@@ -51,8 +52,8 @@ class Levenshtein(EditingModel):
     """Its heads are `deletion`, `placeholders` and `tokens`.
 
     Attributes:
-        max_placeholders: The most that one gap can ask for in a round. With None it is the length
-            of the longest training answer, up to 255, as no greater count is ever a target.
+        max_placeholders: The most that one gap can ask for in a round. With None it is the bound
+            on an answer at the training lengths, up to 255, as no greater count is ever a target.
         lengths: How long the run's rows are.
     """
 
