@@ -14,10 +14,10 @@ from jflt._base.tables import markdown
 PAGE = Path("results") / "modern-rnns.md"
 SOLVED = 90  # percent of the longer strings
 
-_DEPARTURES = {
-    "solves": "succeeds where it is expected to fail",
-    "fits only": "learns the training lengths, but not exactly enough for the longer ones",
-    "does not fit": "does not learn even the training lengths in so few steps",
+_DEPARTURES = {  # said of one model, and of several
+    "solves": ("succeeds unexpectedly", "succeed unexpectedly"),
+    "fits only": ("learns only the training lengths", "learn only the training lengths"),
+    "does not fit": ("does not fit in so few steps", "do not fit in so few steps"),
 }
 
 Results = dict[Key, Record]
@@ -42,7 +42,11 @@ def _parity_finding(results: Results) -> str:
     if not expected:
         return "The study of parity has no results yet."
     others = [model for model in expected if solves(runs[model]) != PARITY[model].solves]
-    exceptions = "".join(f" `{name}` {_DEPARTURES[outcome(runs[name])]}." for name in others)
+    exceptions = "".join(
+        f" {' and '.join(f'`{name}`' for name in names)} {_DEPARTURES[how][len(names) > 1]}."
+        for how in _DEPARTURES
+        if (names := [name for name in others if outcome(runs[name]) == how])
+    )
     return (
         f"On parity beyond the training length, {len(expected) - len(others)} of {len(expected)} "
         f"models succeed or fail as published.{exceptions}"
@@ -129,6 +133,6 @@ def page(results: Results) -> str:
         solved=SOLVED,
         parity=markdown(headings, parity),
         languages=markdown(["language", "class", "jflt", "Sarrof et al."], languages),
-        flip_flop=markdown(["`--pos`", "length 64", "length 256", "Yang et al."], schemes),
+        flip_flop=markdown(["positions", "length 64", "length 256", "Yang et al."], schemes),
         minutes=sum(record["cpu_seconds"] for record in results.values()) / 60,
     )

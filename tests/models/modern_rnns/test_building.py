@@ -120,3 +120,27 @@ def test_a_transduction_is_learned_and_decoded(tmp_path):
 def test_impossible_settings_are_refused(cli, flags, message):
     status, _, err = cli(*TINY_FLAGS, *flags.split())
     assert status == 2 and message in err
+
+
+def test_mamba3_keeps_parity_if_each_one_turns_its_state_by_half_a_turn():
+    sizes = {"d_model": 4, "heads": 1, "layers": 1, "bos": True}
+    model = experiment("parity", task="state", model="mamba3", **sizes).module()
+    layout = layout_of(model)
+    params = jax.tree.map(np.array, layout.to_tree(np.zeros(layout.size, np.float32)))
+    layer, (one, start, answer) = params["layer0"], (1, 2, 3)
+    gate, x, rate, share, speed = 0, 8, 49, 50, 51  # columns of the input projection
+    params["embed"][:] = np.eye(3, 4)
+    layer["norm1"]["scale"][:] = params["final_norm"]["scale"][:] = 1
+    layer["input"]["kernel"][:, [gate, rate, share]] = 5, -1e6, 20
+    layer["input"]["kernel"][start, x] = 1  # Only the start symbol writes to the state.
+    layer["input"]["kernel"][one, speed] = 20
+    layer["step_bias"][:] = np.log(np.e - 1)  # Every step is then 1.
+    layer["key_bias"][0, 0] = layer["query_bias"][0, 0] = layer["out"]["kernel"][0, answer] = 1
+    params["readout"]["kernel"][answer] = 1, -1
+
+    bits = np.random.default_rng(0).integers(2, size=(4, 2_000))
+    tokens = np.pad(bits, ((0, 0), (1, 0)), constant_values=start)
+    logits = jax.jit(model.apply, static_argnames="train")(
+        {"params": params}, tokens, np.full(4, 2_001), train=False
+    )
+    np.testing.assert_array_equal(logits.argmax(-1)[:, 1:], bits.cumsum(axis=1) % 2)
