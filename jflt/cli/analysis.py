@@ -107,9 +107,9 @@ def _prove(flags: Flags) -> None:
     elif "members" in found:
         _print_members(found["members"])
     else:
-        if flags.get("certificate"):
-            print("The certificate is valid.")
         _print_verdict(found)
+        if flags.get("certificate"):
+            print("The certificate was checked, and is valid.")
 
 
 def _print_verdict(found: Record) -> None:
