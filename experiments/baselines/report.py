@@ -18,15 +18,15 @@ def _entries(suite: Suite, labels: list[str]) -> list[Record]:
 
 
 def repeatability(suite: Suite) -> str:
-    """Says how many outcomes of the main baselines stay the same with fresh seeds."""
+    """Says how many outcomes stay the same, among the cells that were repeated with fresh seeds."""
     pairs = []
     for task in baselines.read_tasks(suite.about).values():
-        for label in baselines.MAIN:
+        for label in task.cells:
             first, again = task.entry(label), task.entry(label, fresh=True)
             if first and again and not first["skipped"]:
                 pairs.append((first, again))
     if not pairs:
-        return "The main baselines have not been repeated with fresh seeds."
+        return "No baseline has been repeated with fresh seeds."
     changes = [
         f"- {markdown_text(first['model'])} on {markdown_text(first['lang'])}: "
         f"{_outcome(first)}, and then {_outcome(again)}."
@@ -35,9 +35,10 @@ def repeatability(suite: Suite) -> str:
     ]
     same = len(pairs) - len(changes)
     seeds = ", ".join(map(str, sorted({seed for _, again in pairs for seed in again["seeds"]})))
+    models = ", ".join(dict.fromkeys(f"`{first['model']}`" for first, _ in pairs))
     text = (
-        f"With the fresh seeds {seeds}, {same} of the {len(pairs)} repeated cells of the main "
-        f"baselines keep their outcome ({same / len(pairs):.0%})."
+        f"Some baselines were trained again with the fresh seeds {seeds}: {models}. Of the "
+        f"{len(pairs)} repeated cells, {same} keep their outcome ({same / len(pairs):.0%})."
     )
     return "\n".join([f"{text} These change:\n", *changes]) if changes else text
 

@@ -121,7 +121,7 @@ def test_baselines_are_carried_as_json_and_stand_beside_a_part_of_the_suite(
     only_json = shutil.ignore_patterns("checkpoints", "*.npz", "history.json", "config.json")
     carried = shutil.copytree(tmp_path / "far", tmp_path / "near", ignore=only_json)
     assert collect.collect(suite, [carried]) == 3
-    assert "of the 1 repeated cells" in report.page(suite)
+    assert "Of the 1 repeated cells" in report.page(suite)
     assert collect.collect(suite, []) == 0 and len(list(baselines.FOLDER.iterdir())) == 2
 
     def bench(tasks):

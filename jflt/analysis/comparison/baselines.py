@@ -45,9 +45,9 @@ FOLDER = Path(__file__).parent / "stored_baselines"
 # The models that a reviewer would ask for, and few enough to tell apart in a figure.
 MAIN = (
     "transformer",
-    "transformer (relative)",
     "llama",
     "lstm",
+    "mamba",
     "mamba2",
     "gated-deltanet",
     "deltanet (negative_eigenvalues, products=2)",
