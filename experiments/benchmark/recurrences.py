@@ -57,9 +57,11 @@ def against_pytorch() -> Table:
     import transformers
 
     method = (
-        f"The same at length 40, with {_STATE_SIZE} state features, against the PyTorch paths of "
-        f"Hugging Face `transformers` {transformers.__version__}. Mamba-2 has {_HEADS['mamba2']} "
-        f"heads, and PyTorch takes the fastest of the chunk sizes {_MAMBA2_CHUNKS}."
+        "CPU milliseconds for a step, at the width, layers and batch of the table above. The "
+        f"length is 40, and the state has {_STATE_SIZE} features. jflt is compared with the plain "
+        f"PyTorch code of Hugging Face `transformers` {transformers.__version__}. Mamba-2 has "
+        f"{_HEADS['mamba2']} heads. PyTorch's Mamba-2 is timed at each of the chunk sizes "
+        f"{_MAMBA2_CHUNKS}, and the fastest counts."
     )
     rivals = {
         "mamba": {"": _pytorch("mamba")},

@@ -182,7 +182,7 @@ def _extract(flags: Flags) -> None:
         output.print_table(("after", "the language", "the automaton", "the network"), rows, left=4)
     in_table = [difference["prefix"] for difference in found["differences"]]
     if found["counterexample"] and found["counterexample"]["prefix"] not in in_table:
-        print("\nOn the way, the network was found to make this mistake.")
+        print("\nWhile it built the automaton, jflt also found this mistake of the network.")
         _print_counterexample(found["counterexample"])
     print("\nFiles:", *found["files"])
 

@@ -1,8 +1,8 @@
 """Two layers that stand around a recurrence in most blocks: the short convolution and the norm.
 
-They do little arithmetic, but on a CPU XLA makes many passes over memory for them. So there the C++
-kernel computes them, in one pass forward and one backward. Everywhere else they are the plain JAX
-functions of this file, which are also their definitions.
+These layers need little arithmetic, but the code that XLA compiles for a CPU reads their arrays
+many times. So on a CPU, jflt's C++ kernel computes them, with one pass forward and one backward.
+Other devices run the plain JAX functions of this file, which also define the two layers.
 """
 
 import functools

@@ -23,7 +23,7 @@ def in_training(shape: Shape) -> Shape:
 
     A table of learned positions has a row for each position of the longest test string. If the rows
     that training never reaches were counted, longer test strings would make the model narrower.
-    So would the generous `max_len` that many custom models have by default.
+    For the same reason, a custom model's table is cut to that length even if its `max_len` is more.
     """
     lengths = Lengths(shape.lengths.training, shape.lengths.training)
     return shape._replace(lengths=lengths, cuts_table=True)

@@ -8,7 +8,7 @@ differs in four ways, and each has a section below:
    of its own because merely reading a folder needs it, whereas this one needs to open whole runs.
 2. Its fingerprints of custom code covered less, so the same code has another identity today.
 3. It did not store a custom model's state, such as PyTorch's buffers, with each member.
-4. It filled in two things otherwise. The encoder-decoder had the same defaults as every other
+4. Two of its defaults were different. The encoder-decoder had the same defaults as every other
    model, and `--params` counted a table of positions up to the longest test string.
 """
 
