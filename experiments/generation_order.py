@@ -5,7 +5,7 @@ It goes on from the stored runs, and then replaces the figure and the first tabl
 
 import re
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from random import Random
 from typing import Any, NamedTuple
 
@@ -30,7 +30,7 @@ BINS = ("1-12", "13-14", "15-16", "17-24")
 ARMS = {"learned": tuple(TASKS), "relative": ("chomsky-bucket-sort",)}
 # Every model keeps its default sizes, optimiser and learning rate.
 _SHARED: dict[str, Any] = {"train_lengths": BINS[0], "bins": ",".join(BINS), "test_size": 200}
-_SHARED |= {"steps": 8_000, "eval_every": 1_000}
+_SHARED |= {"steps": 8_000, "eval_every": 1_000, "seeds": "0-2"}
 
 
 class Key(NamedTuple):
@@ -42,14 +42,13 @@ class Key(NamedTuple):
 RUNS = [Key(lang, model, pos) for pos in ARMS for lang in ARMS[pos] for model in MODELS]
 # Repairing drafts is learned after writing answers, so this run goes on after it has fitted.
 LONGER = Key("chomsky-reverse-string", "levenshtein", "learned")
-ONE_SEED = Key("chomsky-bucket-sort", "levenshtein", "relative")  # It is the costliest run.
 Results = dict[Key, Record]
+Answer = tuple[str, ...]
 
 
 def config_of(key: Key) -> jflt.Config:
-    settings: dict[str, Any] = {"after_fit": 3 if key == LONGER else 1}
-    settings["seeds"] = "0" if key == ONE_SEED else "0-2"
-    return jflt.Config(key.lang, model=key.model, pos=key.pos, **_SHARED, **settings)
+    after_fit = 3 if key == LONGER else 1
+    return jflt.Config(key.lang, model=key.model, pos=key.pos, after_fit=after_fit, **_SHARED)
 
 
 def summarize(run: jflt.Run, asked: list[int]) -> Record:
@@ -62,19 +61,27 @@ def summarize(run: jflt.Run, asked: list[int]) -> Record:
         kept["tokens"] = [round(scores["token_accuracy"], 5) for scores in bins]
         kept["rounds"] = [scores.get("rounds") for scores in bins]
         if run.config.model == "levenshtein":
-            kept["repaired"] = _share_repaired(run, index)
+            kept["repaired"] = _share_repaired(run, index, _replaced)
+            kept["repaired_end"] = _share_repaired(run, index, _extended)
     return record
 
 
-def _share_repaired(run: jflt.Run, member: int) -> float:
-    """Gives the exact match on the first bin, from right answers with one symbol replaced."""
+def _replaced(answer: Answer, alphabet: Sequence[str], rng: Random) -> Answer:
+    place = rng.randrange(len(answer))
+    other = rng.choice([each for each in alphabet if each != answer[place]])
+    return (*answer[:place], other, *answer[place + 1 :])
+
+
+def _extended(answer: Answer, alphabet: Sequence[str], rng: Random) -> Answer:
+    return (*answer, rng.choice(alphabet))
+
+
+def _share_repaired(run: jflt.Run, member: int, damage: Callable[..., Answer]) -> float:
+    """Gives the exact match on the first bin, when the drafts are right answers after `damage`."""
     language: Any = run.language
     rng, strings = Random(0), list(map(language.decode, run.splits.tests[0].words))
-    answers, drafts = list(map(language.answer, strings)), []
-    for answer in answers:
-        place = rng.randrange(len(answer))
-        other = rng.choice([each for each in language.output_alphabet if each != answer[place]])
-        drafts.append((*answer[:place], other, *answer[place + 1 :]))
+    answers = list(map(language.answer, strings))
+    drafts = [damage(answer, language.output_alphabet, rng) for answer in answers]
     found = run.generate(strings, member, drafts=drafts)
     return statistics.fmean(map(tuple.__eq__, answers, found))
 
@@ -106,12 +113,13 @@ def _tokens_and_rounds(runs: dict[Key, list[Record]]) -> str:
 
 
 def _repairs(runs: dict[Key, list[Record]]) -> str:
-    rows = [
-        [TASKS[key.lang], key.pos, _percents([each["repaired"] for each in seeds]), _steps(seeds)]
-        for key, seeds in runs.items()
-        if "repaired" in seeds[0]
-    ]
-    return markdown(["task", "positions", "drafts repaired (%)", "thousands of steps"], rows)
+    kinds = {"repaired": "one symbol replaced", "repaired_end": "one symbol added at the end"}
+    rows = []
+    for key, seeds in runs.items():
+        if key.model == "levenshtein":
+            cells = (_percents([member[kind] for member in seeds]) for kind in kinds)
+            rows.append([TASKS[key.lang], key.pos, *cells, _steps(seeds)])
+    return markdown(["task", "positions", *kinds.values(), "thousands of steps"], rows)
 
 
 def _percents(shares: Sequence[float]) -> str:

@@ -99,6 +99,16 @@ def test_levenshtein_often_trains_on_canvases_that_are_one_edit_from_the_answer(
     assert {10, 11, 13, 14} <= set(damaged.lengths.tolist())
 
 
+def test_levenshtein_trains_on_a_stray_symbol_in_every_gap_alike():
+    """The canvas has only zeros, so a one in a canvas that has grown shows where it grew."""
+    draws = np.random.default_rng(0).random((DRAWS, 40_000, 9), np.float32)
+    draws[2, :, :2] = 0  # Every row gets exactly one edit.
+    zeros = canvas_of([(0,) * 4] * 40_000, 8)
+    damaged = jax.jit(model_of("levenshtein").damaged)(zeros, np.full(40_000, 8), draws)
+    by_gap = np.asarray(damaged.symbols)[np.asarray(damaged.lengths) == 5, :5].sum(axis=0)
+    np.testing.assert_allclose(by_gap, 40_000 / 4 / 2 / 5, rtol=0.15)
+
+
 def test_placeholders_stop_at_the_limit_and_no_symbol_is_lost():
     counts = np.array([[2, 0, 3, 9, 9, 9, 9, 9, 9, 9]] * 3)
     grow = jax.jit(Canvas.with_placeholders)
@@ -279,9 +289,11 @@ def levenshtein_loss(model, logits_of, target, draws, smoothing):
     filled = [1 - s if fates.get(i, 1) < 0.5 else s for i, s in enumerate(filled)]
     left = [symbol for i, symbol in enumerate(filled) if fates.get(i, 0) < 0.75]
     damaged, free = [], ROOM - len(left)
+    inserted = [int(4 * (f - 0.5) * (len(left) + 1)) for f in fates.values() if 0.5 <= f < 0.75]
     for gap in range(len(left) + 1):
-        if 0.5 <= fates.get(gap, 0) < 0.75 and (free := free - 1) >= 0:
-            damaged.append(None)
+        for _ in range(inserted.count(gap)):
+            if (free := free - 1) >= 0:
+                damaged.append(None)
         damaged += left[gap : gap + 1]
     damaged = [int(draws[5, i] * ALPHABET) if s is None else s for i, s in enumerate(damaged)]
     kept = expert_keeps(damaged, target)

@@ -34,6 +34,7 @@ from jflt.models.architectures.canvas import (
     kept_by_expert,
     random_part,
     random_places,
+    sum_by_gap,
     up_to,
 )
 from jflt.models.architectures.editing import EditingModel, Head, Policy, surprises
@@ -117,12 +118,18 @@ class Levenshtein(EditingModel):
         is_hit, fate = random_places(canvas, counts, draws[3, :, :-1]), draws[4, :, :-1]
         is_replaced = is_hit & (fate < _REPLACED_SHARE)
         is_dropped = is_hit & (fate >= 1 - _DROPPED_SHARE)
-        inserts = jnp.pad(is_hit & ~is_replaced & ~is_dropped, ((0, 0), (0, 1)))
+        inserts = (is_hit & ~is_replaced & ~is_dropped).astype(jnp.int32)
 
         shifts = 1 + up_to(jnp.int32(self.alphabet - 2), draws[5, :, :-1])
         others = (canvas.symbols + shifts) % self.alphabet
         canvas = canvas._replace(symbols=jnp.where(is_replaced, others, canvas.symbols))
-        canvas = canvas.only(~is_dropped).with_placeholders(inserts, limits)
+        canvas = canvas.only(~is_dropped)
+
+        # An insertion goes into any gap alike, since a draft may have a stray symbol at either end.
+        # The fate of an insertion is uniform within its share, so it can choose the gap as well.
+        where = (fate - _REPLACED_SHARE) / (1 - _REPLACED_SHARE - _DROPPED_SHARE)
+        gaps = up_to(canvas.lengths[:, None], jnp.maximum(where, 0))
+        canvas = canvas.with_placeholders(sum_by_gap(inserts, gaps), limits)
         symbols = up_to(jnp.int32(self.alphabet - 1), draws[5, :, :-1])
         return canvas.filled(certain(symbols, self.alphabet))
 
