@@ -17,7 +17,11 @@ HEADS = 4
 
 
 def without(*heads: int) -> Callable[[np.ndarray], np.ndarray]:
-    """Makes a patch for `head_outputs`, whose features are those of the heads side by side."""
+    """Returns a function that sets the outputs of these heads to zero.
+
+    jflt applies it to the activation `head_outputs`, whose last axis holds the features of the
+    first head, then those of the second, and so on.
+    """
 
     def zero(x: np.ndarray) -> np.ndarray:  # x is [batch, time, features].
         size = x.shape[-1] // HEADS
@@ -29,7 +33,7 @@ def without(*heads: int) -> Callable[[np.ndarray], np.ndarray]:
 
 
 def main(out: str = "runs/ablation") -> dict[str, float]:
-    """Prints the accuracy under each ablation, and returns them by what was removed."""
+    """Prints the accuracy under each ablation, and returns a dictionary of those accuracies."""
     config = jflt.Config(
         "dyck-1", d_model=16, heads=HEADS, layers=1, epochs=10, bins="2-50", test_size=200, out=out
     )

@@ -1,7 +1,8 @@
-"""Writes a new gated recurrence on `jflt.ops.linear_recurrence`, and benchmarks it.
+"""Builds a new recurrent model from `jflt.ops.linear_recurrence`, and benchmarks it.
 
-The variant is gated linear attention whose gates lie in [-1, 1], and not in [0, 1]. A negative gate
-flips the sign of a row of the state, which is one way to keep a parity. Run it with
+The model is gated linear attention whose gates lie in [-1, 1], and not in [0, 1]. A negative gate
+flips the sign of a row of the state, so the model can track parity by flipping at each 1. Run it
+with
 
     python examples/gated_recurrence.py
 """
@@ -15,13 +16,19 @@ import jflt
 
 
 class SignedGates(nn.Module):
-    """Layers of S = gate * S + outer((1 - |gate|) * k, v), each with a feed-forward network."""
+    """A stack of layers, each with a gated recurrence and then a feed-forward network.
+
+    Each head keeps a matrix S as its state. At every position it computes
+
+        S = gate * S + outer((1 - |gate|) * k, v)
+        read = q @ S
+    """
 
     vocabulary: int  # jflt fills in these four fields.
-    columns: int
+    columns: int  # This is the number of outputs.
     d_model: int
     layers: int
-    head_size: int = 8  # This one is an option: model_args="head_size=4".
+    head_size: int = 8  # You can set any other field, as with model_args="head_size=4".
 
     @nn.compact
     def __call__(self, tokens: jax.Array, lengths: jax.Array, *, train: bool) -> jax.Array:

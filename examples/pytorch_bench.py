@@ -15,7 +15,8 @@ import jflt
 
 class ConvGru(torch.nn.Module):
     # jflt fills in the first two arguments for each task, and varies `d_model` until the model has
-    # the benchmark's number of parameters. `kernel` is an option: model_args="kernel=2".
+    # the benchmark's number of parameters. You can set any other argument, as with
+    # model_args="kernel=2".
     def __init__(
         self, vocab_size: int, num_classes: int, d_model: int = 16, kernel: int = 4
     ) -> None:
@@ -35,7 +36,7 @@ class ConvGru(torch.nn.Module):
 
 
 def main(tasks: str | None = "parity,tomita-4", **options: Any) -> None:
-    """Prints the model's outcomes beside the baselines'. With `tasks=None` it takes all twelve."""
+    """Prints the outcomes of the model and the baselines. `tasks=None` runs all twelve tasks."""
     comparison = jflt.bench(ConvGru, tasks=tasks, **options)
     for row in comparison["rows"]:
         seeds = f"{row['successes']} of {row['seed_count']} seeds generalize"

@@ -19,7 +19,8 @@ def weights_of(folder: Path, member: int) -> Any:
     """Returns one member's weights, from the epoch that did best on validation."""
     with ocp.CheckpointManager(folder.absolute() / "checkpoints") as manager:
         checkpoint = manager.restore(manager.latest_step())
-    # The first axis of every array counts the members. "latest" has the last epoch's weights.
+    # Each array stacks the weights of all members, one for each seed and learning rate, along its
+    # first axis. For the weights of the last epoch, read "latest" in place of "selected".
     return jax.tree.map(lambda stacked: stacked[member], checkpoint["selected"])
 
 

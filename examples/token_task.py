@@ -15,7 +15,11 @@ DELAY = 3
 
 
 def sample(rng: np.random.Generator, length: int) -> tuple[np.ndarray, list[int]]:
-    """Draws one example. The first positions have nothing to name, and -100 leaves them out."""
+    """Draws the tokens and the targets of one example.
+
+    The first three positions have no token that far back. They get the target -100, which marks a
+    position that is neither trained on nor scored.
+    """
     tokens = rng.integers(VOCABULARY, size=length)
     return tokens, [-100] * DELAY + list(tokens[:-DELAY])
 
