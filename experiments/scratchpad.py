@@ -84,7 +84,7 @@ def table(results: dict[Key, Record]) -> str:
             cells.append(f"{100 * statistics.fmean(accuracies):.1f} ({seeds})")
         options = ("yes" if is_on else "no" for is_on in (key.hints, key.scratchpad))
         rows.append([f"1-{key.bits}", *options, f"{key.steps:,}", chosen[0]["lr"], *cells])
-    headings = "Training bits", "Hints", "Scratchpad", "Steps", "Learning rate"
+    headings = "Bits in training", "Index hints", "Scratchpad", "Steps", "Learning rate"
     return markdown([*headings, "Training lengths", "Next ten lengths"], rows)
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from experiments import records
+from experiments import pages, records
 from experiments.baselines.cells import designed_models
 from jflt._base import drawing
 from jflt._base.parsing import Record
@@ -10,6 +10,8 @@ from jflt._base.tables import markdown, markdown_text
 from jflt.analysis.comparison import baselines, figure, output, overview
 from jflt.analysis.comparison.score_table import ScoreTable
 from jflt.sweeps.suite import Suite
+
+_ORIGIN_HEADINGS = "baseline", "command", "tasks", "hardware", "commit"
 
 
 def _entries(suite: Suite, labels: list[str]) -> list[Record]:
@@ -29,7 +31,7 @@ def repeatability(suite: Suite) -> str:
         return "No baseline has been repeated with fresh seeds."
     changes = [
         f"- {markdown_text(first['model'])} on {markdown_text(first['lang'])}: "
-        f"{_outcome(first)}, and then {_outcome(again)}."
+        f"{_outcome(first)} with the suite's seeds, but {_outcome(again)} with the fresh ones."
         for first, again in pairs
         if first["outcome"] != again["outcome"]
     ]
@@ -44,7 +46,10 @@ def repeatability(suite: Suite) -> str:
 
 
 def _outcome(entry: Record) -> str:
-    return f"`{entry['outcome']}` ({entry['successes']} of {entry['seed_count']} generalize)"
+    words = entry["outcome"].replace("_", " ")
+    if not entry["successes"]:
+        return words
+    return f"{words} ({entry['successes']} of {entry['seed_count']})"
 
 
 def _separation(suite: Suite, entries: list[Record]) -> str:
@@ -56,9 +61,10 @@ def _separation(suite: Suite, entries: list[Record]) -> str:
     return markdown(("task", "generalize", "fit only", "do not fit"), rows)
 
 
-def _origins(suite: Suite, labels: list[str]) -> str:
-    """Lists how each baseline was made."""
-    tasks, rows = baselines.read_tasks(suite.about).values(), []
+def _origins(suite: Suite, labels: list[str]) -> list[tuple[str, ...]]:
+    """Lists how each baseline was made, in the columns of `_ORIGIN_HEADINGS`."""
+    tasks = baselines.read_tasks(suite.about).values()
+    rows: list[tuple[str, ...]] = []
     for label in labels:
         cells = [task.cells[label] for task in tasks if label in task.cells]
         trials = [trial for cell in cells for trial in cell["trials"]]
@@ -68,7 +74,7 @@ def _origins(suite: Suite, labels: list[str]) -> str:
         )
         covered = f"{len(cells)} of {len(suite.names)}"
         rows.append((label, cells[0]["command"], covered, hardware, commits))
-    return markdown(("baseline", "command", "tasks", "hardware", "commit"), rows)
+    return rows
 
 
 def _stored_labels(suite: Suite) -> list[str]:
@@ -81,6 +87,7 @@ def page(suite: Suite) -> str:
     labels = _stored_labels(suite)
     entries, main = _entries(suite, labels), _entries(suite, list(baselines.MAIN))
     table = output.markdown(ScoreTable(main, "accuracy", None, in_suite=True)) if main else ""
+    machines = {hardware for *_, hardware, _ in _origins(suite, labels)}
     template = (Path(__file__).parent / "page.md").read_text()
     return template.format(
         count=len(labels),
@@ -88,12 +95,18 @@ def page(suite: Suite) -> str:
         table=table,
         separation=_separation(suite, entries),
         repeatability=repeatability(suite),
-        origins=_origins(suite, labels),
+        hardware=" and ".join(sorted(machines)),
     )
 
 
+def texts(suite: Suite) -> dict[str, str]:
+    """Gives the page and its data file, by their paths under docs/results/."""
+    origins = pages.csv_text(_ORIGIN_HEADINGS, _origins(suite, _stored_labels(suite)))
+    return {"baselines.md": page(suite), "data/baselines-origins.csv": origins}
+
+
 def write(suite: Suite) -> None:
-    (records.DOCS / "results" / "baselines.md").write_text(page(suite))
+    pages.write(records.RESULTS, texts(suite), {})
     figures = (
         ("baselines.png", overview.outcome_grid, _stored_labels(suite)),
         ("baseline-curves.png", figure.length_curves, list(baselines.MAIN)),

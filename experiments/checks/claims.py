@@ -124,13 +124,13 @@ CLAIMS: tuple[Claim | LossClaim, ...] = (
     ),
     Claim(
         "compressed",
-        "compressed recalls a distant first bit, and its local layers do not",
+        "compressed recalls a distant first bit, but not with local layers alone",
         _strings("first", "compressed"),
         _strings("first", "local"),
     ),
     Claim(
         "cnn",
-        "cnn recalls the first bit within its 13 tokens, and not beyond",
+        "cnn recalls the first bit only within its receptive field of 13 tokens",
         _strings("first", "cnn", 1),
         _strings("first", "cnn"),
     ),
@@ -143,21 +143,21 @@ CLAIMS: tuple[Claim | LossClaim, ...] = (
     Claim("dialogue", "dialogue fits flip-flop", _strings("flip-flop", "dialogue", 0)),
     Claim(
         "dialogue",
-        "dialogue is within 2 points of transformer on tomita-4's states",
+        "dialogue predicts the states of tomita-4 within 2 points of transformer",
         _strings("tomita-4", "dialogue, all actions", 0),
         _strings("tomita-4", "transformer, shaw", 0),
         "equal",
     ),
     Claim(
         "looped",
-        "looped does better on long parity with a loop for each symbol",
+        "looped does better on long parity with a loop per symbol than with 4 loops",
         _strings("parity", "a loop a symbol"),
         _strings("parity", "4 loops"),
         "mean",
     ),
     Claim(
         "heads",
-        "lstm with two heads generalizes on parity and its complement",
+        "one lstm with two output layers generalizes on both even and odd parity",
         Measure(Key("parity", "lstm, with flare-parity"), _worse_head),
     ),
     *(
@@ -177,19 +177,20 @@ CLAIMS: tuple[Claim | LossClaim, ...] = (
     ),
     LossClaim(
         "tensorized",
-        "tensorized cannot predict fair bits, so it does not see ahead",
+        "tensorized cannot predict random bits, so it does not see later symbols",
         (Key("fair-bits", "tensorized, lm"),),
         lambda loss, floor: loss >= floor - 0.002,
     ),
     LossClaim(
         "hidden",
-        "masked and permuted stay above the floor, so the symbols are hidden",
+        "masked and permuted do not beat the floor, so the model cannot see the hidden symbols",
         _HIDDEN,
         lambda loss, floor: loss >= floor - 0.01,
     ),
     LossClaim(
         "hidden",
-        "masked and permuted reach a loss under 0.2 on w#w, by reading the other copy",
+        "masked and permuted reach a loss under 0.2 on a string that is written twice (w#w), "
+        "by reading each hidden symbol in the other copy",
         _HIDDEN,
         lambda loss, _: loss < 0.2,
     ),

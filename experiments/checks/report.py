@@ -26,7 +26,7 @@ def texts(results: Results) -> dict[str, str]:
         Path(__file__).with_name("page.md"),
         found=sum(verdict == "yes" for *_, verdict in rows),
         count=len(rows),
-        claims=markdown(("Expectation", "Measured", "Found"), rows),
+        claims=markdown(("Expectation", "Measured", "Met"), rows),
         short_strings=_short_strings(results),
         hours=members.cpu_hours(results.values()),
     )
@@ -40,7 +40,7 @@ def texts(results: Results) -> dict[str, str]:
 def figure(results: Results) -> Figure:
     """Draws a row for each expectation about accuracy, with a mark for each seed."""
     shown = [claim for claim in CLAIMS if isinstance(claim, Claim) and _has_run(claim, results)]
-    drawn, (axes,) = drawing.panels(1, 1, (8.2, 1.2 + 0.23 * len(shown)))
+    drawn, (axes,) = drawing.panels(1, 1, (9.2, 1.2 + 0.23 * len(shown)))
     for side, marker, colour in zip(("high", "low"), "ox", drawing.COLOURS, strict=False):
         points = [
             (100 * value, row)

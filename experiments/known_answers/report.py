@@ -28,7 +28,7 @@ def agreements(results: Results) -> int:
 def page(results: Results) -> str:
     cells = [
         _row(answer.key, results)
-        | {"known": _in_words(answer.outcome), "agrees": _verdict(answer, results)}
+        | {"known outcome": _in_words(answer.outcome), "agrees": _verdict(answer, results)}
         | {"source": answer.source}
         for answer in ANSWERS
     ]

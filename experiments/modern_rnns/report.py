@@ -6,7 +6,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from experiments.members import by_bin, mean_selected
-from experiments.modern_rnns.design import FLIP_FLOP, KEYS, PARITY, SARROF, Key
+from experiments.modern_rnns.design import FLIP_FLOP, KEYS, NEGATIVE, PARITY, SARROF, Key
 from jflt._base import drawing
 from jflt._base.parsing import Record
 from jflt._base.tables import markdown
@@ -42,15 +42,22 @@ def _parity_finding(results: Results) -> str:
     if not expected:
         return "The study of parity has no results yet."
     others = [model for model in expected if solves(runs[model]) != PARITY[model].solves]
-    exceptions = "".join(
-        f" {' and '.join(f'`{name}`' for name in names)} {_DEPARTURES[how][len(names) > 1]}."
+    departures = [
+        f"{' and '.join(map(_in_words, names))} {_DEPARTURES[how][len(names) > 1]}"
         for how in _DEPARTURES
         if (names := [name for name in others if outcome(runs[name]) == how])
-    )
+    ]
+    exceptions = f", but {', and '.join(departures)}" if departures else ""
     return (
-        f"On parity beyond the training length, {len(expected) - len(others)} of {len(expected)} "
-        f"models succeed or fail as published.{exceptions}"
+        f"On parity, {len(expected) - len(others)} of {len(expected)} recurrent models succeed or "
+        f"fail on longer strings as papers lead us to expect{exceptions}."
     )
+
+
+def _in_words(model: str) -> str:
+    """Names a model for a reader who has not yet met the tables' abbreviation."""
+    name = model.removesuffix(NEGATIVE)
+    return f"`{name}`" if name == model else f"a `{name}` with negative eigenvalues"
 
 
 def _languages_finding(results: Results) -> str:
@@ -65,8 +72,8 @@ def _languages_finding(results: Results) -> str:
 
     (free, free_published), (other, other_published) = counts("star-free"), counts("not star-free")
     return (
-        f"Mamba solves {free} star-free languages, and {other} other regular ones. "
-        f"In the paper it solves {free_published} and {other_published} of them."
+        f"Mamba solves {free} star-free languages and {other} other regular ones, where "
+        f"Sarrof et al. (2024) report {free_published} and {other_published}."
     )
 
 
@@ -126,7 +133,8 @@ def page(results: Results) -> str:
         _flip_flop_row(pos, results.get(Key("flip-flop", "flip-flop-sparse", pos)))
         for pos in FLIP_FLOP
     ]
-    headings = ["model", "lengths 2 to 40", "lengths 41 to 256", "here", "expected", "source"]
+    headings = ["model", "lengths 2 to 40", "lengths 41 to 256", "outcome in jflt"]
+    headings += ["expected outcome", "published score or theorem"]
     template = Path(__file__).with_name("page.md").read_text()
     return template.format(
         findings=f"{_parity_finding(results)}\n{_languages_finding(results)}",

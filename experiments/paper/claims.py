@@ -113,7 +113,7 @@ class Claim(NamedTuple):
 CLAIMS = (
     Claim(
         "On counter languages, Transformers generalize best without positions",
-        "in the longest bin, `none` is at most one point under the better of `sin` and `relative`",
+        "in the longest bin, neither `sin` nor `relative` beats `none` by more than one point",
         COUNTER,
         _no_positions_lead,
     ),

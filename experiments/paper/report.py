@@ -99,7 +99,7 @@ def cost(cells: list[Cell], results: Results) -> str:
     """Says what the runs cost. Each that is left is taken to cost the mean of those like it."""
     spent = f"{len(results):,} runs took {cpu_hours(results.values()):.1f} CPU hours"
     if not (left := runner.still_needed(_full_grid(), "full", results)):
-        return f"Every score rests on the full grid, whose {spent}."
+        return f"Every score on this page comes from the full grid, whose {spent}."
     seconds = collections.defaultdict(list)
     for key, member in results.items():
         seconds[key.kind].append(member["cpu_seconds"])

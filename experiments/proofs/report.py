@@ -85,6 +85,9 @@ def _section(results: Results, study: str) -> str:
     langs = dict.fromkeys(key.lang for key in results[study])
     if unlearned := [f"`{lang}`" for lang in langs if lang not in _by("lang", proofs)]:
         paragraphs.append(f"No network is perfect on {' or '.join(unlearned)}.")
+    models = dict.fromkeys(key.model for key in STUDIES[study].runs if key in results[study])
+    if absent := [f"`{model}`" for model in models if model not in _by("model", proofs)]:
+        paragraphs.append(f"The table leaves out {' and '.join(absent)}, as no seed was perfect.")
     return "\n\n".join(paragraphs + (_findings(proofs) if proofs else []))
 
 
@@ -96,7 +99,7 @@ def _findings(proofs: list[Record]) -> list[str]:
         rows.append([model, len(group), *(_count(group, o) for o in _COLOURS), f"{decided:.0f}"])
     seconds = [proof["cpu_seconds"] for proof in proofs]
     paragraphs = [
-        markdown(("model", "perfect networks", *_COLOURS, "% decided"), rows),
+        markdown(("model", "perfect networks", *_COLOURS, "% proved or refuted"), rows),
         f"A verdict took {statistics.median(seconds):.0f} CPU seconds at the median, and "
         f"{max(seconds):.0f} at most.",
     ]
@@ -105,8 +108,8 @@ def _findings(proofs: list[Record]) -> list[str]:
         longer = sum(proof["wrong_at"] > proof["tested_to"] for proof in refuted)
         paragraphs[-1] += (
             f" The counterexamples have lengths from {min(lengths):,} to {max(lengths):,}, with a "
-            f"median of {statistics.median_low(lengths):,}. Of the {len(lengths)}, {longer} are "
-            "longer than any test string."
+            f"median of {statistics.median_low(lengths):,}. "
+            f"Only {longer} of the {len(lengths)} are longer than every test string."
         )
     if blocked := [p for p in proofs if p["outcome"] == "open" and p.get("obstacle")]:
         rows = [
@@ -116,5 +119,5 @@ def _findings(proofs: list[Record]) -> list[str]:
             ]
             for obstacle, group in _by("obstacle", blocked).items()
         ]
-        paragraphs.append(markdown(("there is no proof because", "open networks"), rows))
+        paragraphs.append(markdown(("a network stayed open because", "networks"), rows))
     return paragraphs

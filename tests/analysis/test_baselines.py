@@ -154,4 +154,5 @@ def test_the_stored_baselines_are_of_this_suite_and_their_page_is_current():
     assert len(tasks) == len(list(baselines.FOLDER.glob("*.json")))
     assert {label for task in tasks for label in task.cells} <= cells.designed_models().keys()
     assert set(baselines.MAIN) <= cells.designed_models().keys()
-    assert (ROOT / "docs" / "results" / "baselines.md").read_text() == report.page(suite)
+    for name, text in report.texts(suite).items():
+        assert (ROOT / "docs" / "results" / name).read_text() == text, name

@@ -21,7 +21,8 @@ def test_the_page_names_a_model_that_departs_from_its_paper():
 
     runs = {"mamba": run(0, 0.5), "slstm": run(0, 0.95), "mamba3": run(0.89, 0)}
     page = report.page({design.Key("parity", "parity", model): x for model, x in runs.items()})
-    assert "2 of 3 models succeed or fail as published. `mamba3` learns only the" in page
+    assert "2 of 3 recurrent models succeed or fail" in page
+    assert "but `mamba3` learns only the training lengths." in page
 
 
 def test_flip_flop_shows_the_errors_of_each_seed_in_each_bin():
