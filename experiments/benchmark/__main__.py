@@ -1,18 +1,16 @@
-"""Measures each section in a process of its own, and writes docs/results/benchmark.md."""
+"""Measures each part in a process of its own, and writes docs/results/benchmark.md."""
 
 import argparse
 import concurrent.futures as futures
 import json
 import multiprocessing
 import os
-from pathlib import Path
 
+from experiments import pages, records
 from experiments.benchmark import overview, report
-from jflt._base import drawing
+from experiments.benchmark.measured import Measured, machine, measure
 
-_ROOT = Path(__file__).parents[2]
-_FIGURES, _PAGE = _ROOT / "experiments/results/benchmark.json", _ROOT / "docs/results/benchmark.md"
-_SECTIONS = (
+_PARTS = (
     "speed",
     "width",
     "avx2",
@@ -34,26 +32,39 @@ _ON_ALL_CORES = ("cores", "one_member", "startup", "accelerator")
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m experiments.benchmark", description=__doc__)
-    parser.add_argument("--only", choices=_SECTIONS, action="append")
-    for name in parser.parse_args().only or _SECTIONS:
-        cores = os.sched_getaffinity(0)
-        if name != "accelerator":
-            os.environ["JAX_PLATFORMS"] = "cpu"
-        os.sched_setaffinity(0, cores if name in _ON_ALL_CORES else {min(cores)})
-        with futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            tables = process.submit(report.measure, name).result()
-        os.sched_setaffinity(0, cores)
-        os.environ.pop("JAX_PLATFORMS", None)
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("--only", choices=_PARTS, action="append", help="measure only this part")
+    choice.add_argument(
+        "--report_only", action="store_true", help="write the page from the stored results"
+    )
+    arguments = parser.parse_args()
+    if arguments.report_only:
+        _write_page(report.load())
+        return
+    for name in arguments.only or _PARTS:
+        measured, parts = _measure_in_a_process(name), report.load()
+        parts[name] = {"machine": machine(), "facts": measured.facts, "tables": measured.tables}
+        report.STORED.write_text(json.dumps({"format": 2} | parts, indent=1) + "\n")
+        for table, rows in measured.tables.items():
+            print(f"{table}\n{report.whole_table(rows)}\n", flush=True)
+        _write_page(parts)
 
-        stored = json.loads(_FIGURES.read_text()) if _FIGURES.exists() else {}
-        stored[name] = {"machine": report.machine(), "tables": tables}
-        sections = {section: stored[section] for section in _SECTIONS if section in stored}
-        _FIGURES.write_text(json.dumps({"format": 1} | sections, indent=1) + "\n")
-        _PAGE.write_text(report.page(sections))
-        with drawing.style():
-            drawn = drawing.rendered(overview.figure(sections), "png", 120)
-        (_ROOT / "docs" / overview.FIGURE).write_bytes(drawn)
-        print(report.tables_of({name: sections[name]}), flush=True)
+
+def _measure_in_a_process(name: str) -> Measured:
+    cores = os.sched_getaffinity(0)
+    if name != "accelerator":
+        os.environ["JAX_PLATFORMS"] = "cpu"
+    os.sched_setaffinity(0, cores if name in _ON_ALL_CORES else {min(cores)})
+    with futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        measured = process.submit(measure, name).result()
+    os.sched_setaffinity(0, cores)
+    os.environ.pop("JAX_PLATFORMS", None)
+    return measured
+
+
+def _write_page(parts: report.Parts) -> None:
+    figures = {"speed": lambda: overview.figure(report.tables_of(parts))}
+    pages.write(records.RESULTS, report.texts(parts), figures)
 
 
 if __name__ == "__main__":

@@ -6,26 +6,19 @@ import jax
 import torch
 
 from experiments.benchmark.baseline import Baseline
-from experiments.benchmark.report import Table, times
+from experiments.benchmark.measured import Measured, times
 from experiments.benchmark.subject import TRANSFORMERS, Subject, label
 from experiments.benchmark.timing import race
 
 _TORCH_STEPS = 100
 
 
-def measure() -> list[Table]:
+def measure() -> Measured:
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # leave room for PyTorch
     if jax.default_backend() != "gpu" or not torch.cuda.is_available():
-        return [Table(title="GPU", method="Not measured: JAX and PyTorch found no GPU.", rows=[])]
-    method = (
-        f"Member-steps a second on `shuffle-2`, on {torch.cuda.get_device_name()}, by the size of "
-        "the ensemble."
-    )
-    return [
-        Table(
-            title="GPU", method=method, rows=ensemble_rows("cuda", TRANSFORMERS, (1, 16, 64, 256))
-        )
-    ]
+        return Measured({"gpu": []})
+    rows = ensemble_rows("cuda", TRANSFORMERS, (1, 16, 64, 256))
+    return Measured({"gpu": rows}, device=torch.cuda.get_device_name())
 
 
 def ensemble_rows(

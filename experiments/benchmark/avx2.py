@@ -2,6 +2,8 @@
 
 Each of the two versions runs in a process of its own, and they take many short turns, so that a
 busy machine slows both alike. On a processor with AVX-512, both are built without it.
+The page shows only the present times. The comparison is printed and stored, for those who tune the
+kernel.
 """
 
 import contextlib
@@ -15,7 +17,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from experiments.benchmark.report import Table, machine, milliseconds, times
+from experiments.benchmark.measured import Measured, machine, milliseconds, times
 from experiments.benchmark.subject import NARROW_TO_WIDE, label
 
 _ROOT = Path(__file__).parents[2]
@@ -43,26 +45,16 @@ for line in sys.stdin:
 Worker = Callable[[dict[str, Any]], list[float]]
 
 
-def measure() -> list[Table]:
+def measure() -> Measured:
     if "AVX" not in machine():
-        return [Table(title="AVX2", method="This processor has no AVX2.", rows=[])]
+        return Measured({"avx2": [], "avx2_small": []})
     with tempfile.TemporaryDirectory() as release:
         folders = "jflt", "experiments/__init__.py", "experiments/benchmark"
         archive = subprocess.check_output(["git", "archive", _RELEASE, *folders], cwd=_ROOT)
         subprocess.run(["tar", "-x", "-C", release], input=archive, check=True)
         with _worker(Path(release)) as before, _worker(_ROOT) as now:
             five, small = (_rows(shapes, before, now) for shapes in (NARROW_TO_WIDE, _SMALL))
-    method = (
-        "CPU milliseconds for a step on 32 `shuffle-2` strings, update included; the Transformers "
-        f"have `sin`. The gain is the median ratio in {_TURNS} pairs of turns, and its target is a "
-        "geometric mean of 1.2x. The run checks that both reach the same loss. It takes release "
-        f"{_RELEASE} from the repository's history."
-    )
-    small_method = "The same at about 5,000 parameters. The Transformer has `rotary`."
-    return [
-        Table(title="The AVX2 build", method=method, rows=five),
-        Table(title="Small models", method=small_method, rows=small),
-    ]
+    return Measured({"avx2": five, "avx2_small": small})
 
 
 def _rows(shapes: list[dict[str, Any]], before: Worker, now: Worker) -> list[dict[str, Any]]:

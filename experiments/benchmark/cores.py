@@ -8,13 +8,13 @@ import tempfile
 from typing import Any
 
 import jflt
-from experiments.benchmark.report import Table
+from experiments.benchmark.measured import Measured
 from experiments.benchmark.timing import seconds
 
 _EPOCHS = {"fused": 60, "xla": 6, "torch": 2}
 
 
-def measure() -> list[Table]:
+def measure() -> Measured:
     cores = sorted(os.sched_getaffinity(0))
     rows = []
     for engine in _EPOCHS:
@@ -31,12 +31,7 @@ def measure() -> list[Table]:
                 "efficiency": f"{apart / together:.0%}",
             }
         )
-    method = (
-        f"`jflt.train` on `shuffle-2` with d = 8 and two members for each of {len(cores)} cores, "
-        "once compiled: in one process, and in one pinned process a core. Median of three. The "
-        "`torch` engine trains a GRU in PyTorch, and the others the default Transformer."
-    )
-    return [Table(title="Cores", method=method, rows=rows)]
+    return Measured({"cores": rows}, cores=len(cores))
 
 
 def _slowest(core_sets: list[list[int]], engine: str) -> float:

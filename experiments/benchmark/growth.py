@@ -3,8 +3,8 @@
 import json
 import tempfile
 
+from experiments.benchmark.measured import Measured, times
 from experiments.benchmark.processes import jflt, python
-from experiments.benchmark.report import Table, times
 
 _BASE = {
     "d_model": 8,
@@ -16,10 +16,10 @@ _BASE = {
     "sampler": "uniform",
 }
 _GROWN: dict[str, dict] = {
-    "base": {},
-    "length": {"train_lengths": "20-500", "bins": "20-500"},
-    "data": {"train_size": 6_400, "test_size": 640},
-    "ensemble": {"members": 10},
+    "none": {},
+    "strings ten times as long": {"train_lengths": "20-500", "bins": "20-500"},
+    "ten times as many strings": {"train_size": 6_400, "test_size": 640},
+    "ten members": {"members": 10},
 }
 _EPOCH = """
 import json, sys
@@ -32,22 +32,13 @@ print(race({0: lambda: [(subject.train(), subject.score()) for _ in range(calls)
 """
 
 
-def measure() -> list[Table]:
-    return [
-        Table(
-            title="Ten times the size",
-            method="One epoch of `shuffle-2` (640 uniform strings of up to 50 symbols, d = 8, "
-            "`sin`, one member) on one core, then with one thing ten times as large. Attention "
-            "makes the length quadratic. Memory is the whole process's.",
-            rows=[row for engine in ("fused", "xla") for row in _growth_rows(engine)],
-        ),
-        Table(
-            title="Strings of 10,000 symbols",
-            method="`jflt eval` on four strings of `parity` with d = 32, 4 heads and 2 layers: "
-            "the whole process.",
-            rows=[row for pos in ("sin", "relative") for row in _long_rows(pos)],
-        ),
-    ]
+def measure() -> Measured:
+    return Measured(
+        {
+            "growth": [row for engine in ("fused", "xla") for row in _growth_rows(engine)],
+            "long_strings": [row for pos in ("sin", "relative") for row in _long_rows(pos)],
+        }
+    )
 
 
 def _growth_rows(engine: str) -> list[dict[str, str]]:
@@ -58,11 +49,11 @@ def _growth_rows(engine: str) -> list[dict[str, str]]:
     return [
         {
             "engine": engine,
-            "ten times the": what.replace("base", "-"),
+            "change": what,
             "ms": f"{float(usage.output) * 1e3:,.1f}",
         }
         | {
-            "growth": times(float(usage.output) / float(runs["base"].output)),
+            "growth": times(float(usage.output) / float(runs["none"].output)),
             "peak MB": f"{usage.megabytes:,.0f}",
         }
         for what, usage in runs.items()

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import jflt
-from experiments.benchmark.report import Table
+from experiments.benchmark.measured import Measured
 from experiments.benchmark.timing import seconds
 from jflt.data.files.export import FORMATS, export
 from jflt.runs.experiment import resolve
@@ -27,23 +27,17 @@ def _refused(name: str) -> None:
         raise AssertionError(f"{name} was not refused")
 
 
-def measure() -> list[Table]:
+def measure() -> Measured:
     found: dict = {}
-    times = {"": seconds(lambda: found.update(jflt.describe(_large_automaton())))}
+    describing = seconds(lambda: found.update(jflt.describe(_large_automaton())))
     assert found["dot_depth_at_most_1"] is not None
-    times = {
-        f"describe: 64 symbols, {found['states']} states, {found['monoid']:,} elements": times[""]
-    }
-    times["refuse regex:[ab]*a[ab]{30}"] = seconds(lambda: _refused("regex:[ab]*a[ab]{30}"))
+    times = {"describe": describing}
+    times["refuse"] = seconds(lambda: _refused("regex:[ab]*a[ab]{30}"))
     with tempfile.TemporaryDirectory() as folder:
         for count in (10_000, 100_000):
             path = Path(folder) / f"{count}.csv"
             experiment = resolve(jflt.Config("majority", task="classify", train_size=count))
             export(experiment.task, experiment.data, path, FORMATS["csv"])
-            times[f"audit a CSV of {count:,} strings"] = seconds(
-                functools.partial(jflt.audit, path, "majority")
-            )
+            times[f"audit {count:,}"] = seconds(functools.partial(jflt.audit, path, "majority"))
     rows = [{"what": what, "seconds": f"{taken:.2f}"} for what, taken in times.items()]
-    return [
-        Table(title="Own languages and files", method="In one process, on one core.", rows=rows)
-    ]
+    return Measured({"languages": rows}, states=found["states"], monoid=found["monoid"])

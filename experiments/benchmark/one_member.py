@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from experiments.benchmark.report import Table, milliseconds
+from experiments.benchmark.measured import Measured, milliseconds
 from experiments.benchmark.subject import Subject, label
 from experiments.benchmark.timing import race
 
@@ -14,14 +14,10 @@ _CASES: list[tuple[dict[str, Any], int]] = [
 ]
 
 
-def measure() -> list[Table]:
+def measure() -> Measured:
     cores = len(os.sched_getaffinity(0))
-    method = (
-        f"Milliseconds for a step on `shuffle-2`, on one core and on {cores}, update included. "
-        "Median of five turns."
-    )
     rows = [_row(shape, batch_size, cores) for shape, batch_size in _CASES]
-    return [Table(title="One member on every core", method=method, rows=rows)]
+    return Measured({"one_member": rows}, cores=cores)
 
 
 def _row(shape: dict[str, Any], batch_size: int, cores: int) -> dict[str, Any]:

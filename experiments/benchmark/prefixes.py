@@ -1,11 +1,11 @@
 """What sharing prefixes saves, on one core."""
 
-from experiments.benchmark.report import Table, times
+from experiments.benchmark.measured import Measured, times
 from experiments.benchmark.subject import Subject
 from experiments.benchmark.timing import race
 
 
-def measure() -> list[Table]:
+def measure() -> Measured:
     rows = []
     for lang in ("aa-star", "aaaa-star", "abab-star", "tomita-1", "tomita-2"):
         row = {"language": lang}
@@ -22,8 +22,4 @@ def measure() -> list[Table]:
             )
             row[f"{engine}: gain"] = times(epoch[False] / epoch[True])
         rows.append(row)
-    method = (
-        "Milliseconds for an epoch of the default model with `sin`, with each string in a row of "
-        "its own and with prefixes shared."
-    )
-    return [Table(title="Shared prefixes", method=method, rows=rows)]
+    return Measured({"prefixes": rows})

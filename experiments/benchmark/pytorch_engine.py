@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from experiments.benchmark.report import Table, milliseconds, times
+from experiments.benchmark.measured import Measured, milliseconds, times
 from experiments.benchmark.subject import Subject
 from experiments.benchmark.timing import race
 from jflt.data.sources import Epochs
@@ -47,17 +47,10 @@ class Attending(nn.Module):
 _KINDS = {Recurrent: "GRU", Memorising: "LSTM", Attending: "Transformer"}
 
 
-def measure() -> list[Table]:
+def measure() -> Measured:
     torch.set_num_threads(1)
-    method = (
-        "Milliseconds of CPU time for a step of 32 strings of `shuffle-2`, on one core. Both run "
-        "the same module on the same batches, each cut to its longest string, with squared error "
-        "and RMSprop. The target for the cost is at most 1.15x."
-    )
     shapes = [(kind, *sizes) for kind in _KINDS for sizes in ((16, 1), (64, 2))]
-    return [
-        Table(title="The `torch` engine", method=method, rows=[_row(*shape) for shape in shapes])
-    ]
+    return Measured({"pytorch_engine": [_row(*shape) for shape in shapes]})
 
 
 def _row(kind: Any, d_model: int, layers: int) -> dict[str, Any]:

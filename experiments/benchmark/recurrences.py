@@ -1,4 +1,4 @@
-"""The models on `linear_recurrence` against an earlier release and against PyTorch, on one core."""
+"""The models on `linear_recurrence` against a scan and against PyTorch, on one core."""
 
 import contextlib
 import json
@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from experiments.benchmark import step_worker
-from experiments.benchmark.report import Table, milliseconds, times
+from experiments.benchmark.measured import Measured, Rows, milliseconds, times
 from experiments.benchmark.step_worker import Lap
 
 _ROOT = Path(__file__).parents[2]
@@ -28,63 +28,47 @@ _GROWTH_BATCH, _GROWTH_LENGTHS = 4, (256, 1024, 4096)
 Runner = Callable[[], Lap]
 
 
-def measure() -> list[Table]:
-    return [against_the_release(), against_pytorch(), growth()]
+def measure() -> Measured:
+    import transformers
+
+    tables = {"deltanet": against_a_scan(), "mamba": against_pytorch(), "lengths": growth()}
+    return Measured(tables, transformers=transformers.__version__)
 
 
-def against_the_release() -> Table:
-    method = (
-        f"CPU milliseconds for a step of gradient descent, at width {_WIDTH}, {_LAYERS} layers, "
-        f"{_HEADS['deltanet']} heads and batch {_BATCH}. Median of three turns. The run checks "
-        f"that both reach the same loss. It takes release {_RELEASE} from the repository's history."
-    )
+def against_a_scan() -> Rows:
     rows = []
     with tempfile.TemporaryDirectory() as release:
         archive = subprocess.check_output(["git", "archive", _RELEASE, "jflt"], cwd=_ROOT)
         subprocess.run(["tar", "-x", "-C", release], input=archive, check=True)
-        for length, steps, target in ((40, 10, 4), (256, 5, 6)):
+        for length, steps in ((40, 10), (256, 5)):
             with (
                 _jflt("deltanet", _BATCH, length, steps, Path(release)) as before,
                 _jflt("deltanet", _BATCH, length, steps) as now,
             ):
                 old, new = _race({"before": before, "now": now}).values()
             np.testing.assert_allclose(new.loss, old.loss, rtol=1e-4)
-            rows.append({"length": length} | _compared(_RELEASE, old, new, target))
-    return Table(title="DeltaNet against a scan", method=method, rows=rows)
+            rows.append({"length": length} | _compared("scan", old, new))
+    return rows
 
 
-def against_pytorch() -> Table:
-    import transformers
-
-    method = (
-        "CPU milliseconds for a step, at the width, layers and batch of the table above. The "
-        f"length is 40, and the state has {_STATE_SIZE} features. jflt is compared with the plain "
-        f"PyTorch code of Hugging Face `transformers` {transformers.__version__}. Mamba-2 has "
-        f"{_HEADS['mamba2']} heads. PyTorch's Mamba-2 is timed at each of the chunk sizes "
-        f"{_MAMBA2_CHUNKS}, and the fastest counts."
-    )
+def against_pytorch() -> Rows:
     rivals = {
         "mamba": {"": _pytorch("mamba")},
         "mamba2": {size: _pytorch("mamba2", chunk_size=size) for size in _MAMBA2_CHUNKS},
     }
     rows = []
-    for model, target in (("mamba", 10), ("mamba2", 3)):
+    for model in rivals:
         with _jflt(model, _BATCH, 40, 20) as runner:
             laps = _race({"jflt": runner, **rivals[model]})  # type: ignore[dict-item]
         ours = laps.pop("jflt")
         chunk, theirs = min(laps.items(), key=lambda item: item[1].cpu_seconds)
         sizes = f"{ours.parameters:,} and {theirs.parameters:,}"
         row = {"model": model, "parameters of jflt and PyTorch": sizes, "chunk": chunk}
-        rows.append(row | _compared("PyTorch", theirs, ours, target))
-    return Table(title="Mamba and Mamba-2 against PyTorch", method=method, rows=rows)
+        rows.append(row | _compared("PyTorch", theirs, ours))
+    return rows
 
 
-def growth() -> Table:
-    method = (
-        f"The same models at batch {_GROWTH_BATCH}. Time is linear in the length if the time a "
-        "position stays level. Memory is the peak of the whole process, and the last column is its "
-        "rise since the row above, for each position added."
-    )
+def growth() -> Rows:
     rows = []
     for model in _HEADS:
         shorter = None
@@ -104,15 +88,14 @@ def growth() -> Table:
                 row["kB a position"] = f"{added * 1e3:.0f}"
             shorter = positions, lap.peak_megabytes
             rows.append(row)
-    return Table(title="Growth with the length", method=method, rows=rows)
+    return rows
 
 
-def _compared(name: str, rival: Lap, ours: Lap, target: float) -> dict[str, Any]:
+def _compared(name: str, rival: Lap, ours: Lap) -> dict[str, Any]:
     return {
         name: milliseconds(rival.cpu_seconds),
         "jflt": milliseconds(ours.cpu_seconds),
         "gain": times(rival.cpu_seconds / ours.cpu_seconds),
-        "target": f"{target}x",
     }
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from experiments.benchmark.baseline import Baseline
-from experiments.benchmark.report import Table, milliseconds, times
+from experiments.benchmark.measured import Measured, milliseconds, times
 from experiments.benchmark.subject import LSTMS, TRANSFORMERS, Subject, label
 from experiments.benchmark.timing import Work, race
 from jflt._base.native.build import SHARED_HEADERS
@@ -20,7 +20,7 @@ _TORCH_STEPS = 60
 Seconds = dict[str, float]
 
 
-def measure() -> list[Table]:
+def measure() -> Measured:
     torch.set_num_threads(1)
     peak = fma_peak()
     steps, scoring, epochs, schemes = {}, {}, {}, []
@@ -36,33 +36,13 @@ def measure() -> list[Table]:
     )
     mean = times(statistics.geometric_mean(with_sin))
     schemes.append({"model": "geometric mean", "PyTorch / sin": mean})
-    return [
-        Table(
-            title="A training step",
-            method="Milliseconds for a batch of 32 `shuffle-2` strings, without positions, "
-            f"update included; PyTorch {torch.__version__}, in its fastest variant. Rivals take "
-            "turns in one process on one core; each figure is the median of five turns. The run "
-            "first checks that all three compute the same loss.",
-            rows=_ratio_rows(steps),
-        ),
-        Table(
-            title="Scoring",
-            method="Milliseconds for the validation split and the three bins, 8,000 strings.",
-            rows=_ratio_rows(scoring),
-        ),
-        Table(
-            title="A whole epoch",
-            method="Milliseconds for 313 steps and the scoring, from the two tables above.",
-            rows=_ratio_rows(epochs),
-        ),
-        Table(
-            title="Other models on the fused engine",
-            method="Milliseconds for a step. `sin` gains nothing from a first layer's tables, so "
-            "it does all of the model's nominal multiply-adds; the last column is their share of "
-            f"this core's measured peak, {peak / 1e9:.0f} billion a second.",
-            rows=schemes,
-        ),
-    ]
+    tables = {
+        "step": _ratio_rows(steps),
+        "scoring": _ratio_rows(scoring),
+        "epoch": _ratio_rows(epochs),
+        "schemes": schemes,
+    }
+    return Measured(tables, pytorch=str(torch.__version__), peak_billions=round(peak / 1e9))
 
 
 _RIVALS = ("torch", "xla", "fused")

@@ -7,7 +7,7 @@ import psutil
 
 import jflt
 from experiments.benchmark import processes
-from experiments.benchmark.report import Table
+from experiments.benchmark.measured import Measured
 
 _TINY = {
     "lang": "parity",
@@ -20,7 +20,7 @@ _TINY = {
 _POINTS, _PARTS = 1_000, 4
 
 
-def measure() -> list[Table]:
+def measure() -> Measured:
     rows = []
     with tempfile.TemporaryDirectory() as out:
         for part in range(1, _PARTS + 1):
@@ -36,16 +36,4 @@ def measure() -> list[Table]:
                 }
             )
         table = processes.jflt("table", f"--run={out}")
-    return [
-        Table(
-            title="Overhead of a sweep",
-            method="1,000 points of ten tiny members, with weights saved, on one core. The grid "
-            "is widened in four parts, and all of the time counts as overhead.",
-            rows=rows,
-        ),
-        Table(
-            title="Reading a sweep",
-            method="The whole process, on that sweep.",
-            rows=[{"what": "jflt table, 10,000 members", "seconds": f"{table.seconds:.2f}"}],
-        ),
-    ]
+    return Measured({"sweep": rows}, table_seconds=f"{table.seconds:.2f}")

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from experiments.benchmark.answering_baseline import AnsweringBaseline
-from experiments.benchmark.report import Table, milliseconds, times
+from experiments.benchmark.measured import Measured, Rows, milliseconds, times
 from experiments.benchmark.speed import fma_peak
 from experiments.benchmark.subject import FreshSubject
 from experiments.benchmark.timing import Work, race, seconds
@@ -43,36 +43,20 @@ _DECODED_POSITIONS = 16_384
 _race = functools.partial(race, rounds=3, clock=time.process_time)
 
 
-def measure() -> list[Table]:
+def measure() -> Measured:
     torch.set_num_threads(1)
     peak = fma_peak()
-    return [
-        Table(
-            title="A training step",
-            method=f"CPU milliseconds for a fresh batch of 32 `{_REVERSAL}` inputs of one length "
-            "from 1 to 40, update included, as the mean of 32 steps; d = 32, 4 heads "
-            f"and 2 layers. PyTorch {torch.__version__} is the faster of eager and compiled; its "
-            "encoder-decoder is `nn.Transformer`. Median of three turns, after a check that both "
-            "compute the same loss. The last column is the gain of a step that did only the "
-            "model's nominal multiply-adds, at this core's measured peak of "
-            f"{peak / 1e9:.0f} billion a second.",
-            rows=[_step_row(name, peak) for name in _MODELS],
-        ),
-        Table(
-            title="Drawing and labelling",
-            method="The share of CPU time that goes to making a block of fresh batches, of that "
-            "and training on it. Scoring, which would lower the share, is left out. The model is "
-            "the first above, and each task has its own default lengths.",
-            rows=_drawing_rows(),
-        ),
-        Table(
-            title="Decoding",
-            method=f"CPU milliseconds for {_DECODED_POSITIONS:,} positions of `{_REVERSAL}`, half "
-            "of them answers of n tokens: cached greedy decoding, which always runs on XLA, "
-            "against one teacher-forced pass.",
-            rows=[row for name in _DECODED for row in _decoding_rows(name)],
-        ),
-    ]
+    tables: dict[str, Rows] = {
+        "transduction": [_step_row(name, peak) for name in _MODELS],
+        "drawing": _drawing_rows(),
+        "decoding": [row for name in _DECODED for row in _decoding_rows(name)],
+    }
+    return Measured(
+        tables,
+        pytorch=str(torch.__version__),
+        peak_billions=round(peak / 1e9),
+        tasks=len(TRANSDUCTIONS),
+    )
 
 
 def _subject(name: str, lang: str = _REVERSAL) -> FreshSubject:
@@ -122,14 +106,14 @@ def _multiply_adds(subject: FreshSubject) -> float:
 def _drawing_rows() -> list[dict[str, str]]:
     shares = {lang: _drawing_share(_subject("transformer", lang)) for lang in TRANSDUCTIONS}
     least, *_, most = sorted(shares, key=shares.__getitem__)
-    shown = {
-        _REVERSAL: shares[_REVERSAL],
-        f"{_REVERSAL}, with the LSTM": _drawing_share(_subject("lstm")),
-        f"least of all {len(shares)}: {least}": shares[least],
-        "median": statistics.median(shares.values()),
-        f"most: {most}": shares[most],
-    }
-    return [{"task": task, "share": f"{share:.0%}"} for task, share in shown.items()]
+    shown = [
+        ("transformer", _REVERSAL, shares[_REVERSAL]),
+        ("lstm", _REVERSAL, _drawing_share(_subject("lstm"))),
+        ("least", least, shares[least]),
+        ("median", "", statistics.median(shares.values())),
+        ("most", most, shares[most]),
+    ]
+    return [{"case": case, "task": task, "share": f"{share:.0%}"} for case, task, share in shown]
 
 
 def _drawing_share(subject: FreshSubject) -> float:

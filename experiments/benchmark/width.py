@@ -1,11 +1,11 @@
-"""The kernel on the models of later papers: with positions, wide, and with random draws."""
+"""The kernel on the models of later papers: wide ones, and those that draw random numbers."""
 
 from typing import Any
 
 import torch
 
 from experiments.benchmark.baseline import Baseline
-from experiments.benchmark.report import Table, milliseconds, times
+from experiments.benchmark.measured import Measured, milliseconds, times
 from experiments.benchmark.speed import fma_peak
 from experiments.benchmark.subject import NARROW_TO_WIDE, Subject, label
 from experiments.benchmark.timing import Work, race
@@ -18,23 +18,14 @@ _DRAWS: dict[str, dict[str, Any]] = {
 _TORCH_STEPS = 20
 
 
-def measure() -> list[Table]:
+def measure() -> Measured:
     torch.set_num_threads(1)
     peak = fma_peak()
-    steps = (
-        "Milliseconds for a step on 32 `shuffle-2` strings, update included; the Transformers have "
-        f"`sin`. PyTorch {torch.__version__} is the faster of eager and compiled, and adds no "
-        "positions. Median of three turns. The last column is "
-        "the model's nominal multiply-adds as a share of this core's measured peak, "
-        f"{peak / 1e9:.0f} billion a second."
-    )
-    draws = f"Milliseconds for a step of the {label(NARROW_TO_WIDE[1])} above."
-    return [
-        Table(
-            title="Positions and width", method=steps, rows=[_row(s, peak) for s in NARROW_TO_WIDE]
-        ),
-        Table(title="Random draws", method=draws, rows=_draws_rows(NARROW_TO_WIDE[1])),
-    ]
+    tables = {
+        "width": [_row(shape, peak) for shape in NARROW_TO_WIDE],
+        "randomness": _draws_rows(NARROW_TO_WIDE[1]),
+    }
+    return Measured(tables, pytorch=str(torch.__version__), peak_billions=round(peak / 1e9))
 
 
 def _row(shape: dict[str, Any], peak: float) -> dict[str, str]:

@@ -3,14 +3,12 @@
 import csv
 import dataclasses
 import itertools
-import json
 
 import jax
 import numpy as np
 import pytest
 
 from experiments import records
-from experiments.benchmark import report as benchmark
 from experiments.paper import caps, cells, claims, design, misses, report, runner
 from experiments.paper.memories import WithMemories
 from jflt.analysis import published as paper
@@ -276,9 +274,6 @@ def test_generated_files_follow_from_the_results():
     retrials, capped = misses.load_retrials(records.RESULTS), caps.load(records.RESULTS)
     assert_are_current(report.texts(compared, results, retrials, capped))
     assert report.headline(compared) in (ROOT / "README.md").read_text()
-    figures = json.loads((records.RESULTS / "benchmark.json").read_text())
-    del figures["format"]
-    assert (ROOT / "docs/results/benchmark.md").read_text() == benchmark.page(figures)
 
 
 @pytest.mark.slow
