@@ -72,8 +72,11 @@ class ModelFacts:
         """Reads them from a member's record (see sweeps/records.py)."""
         options = dict(read_pairs("model_args", member["model_args"] or ()))
         is_covered = member["pos"] not in _CONTEXTUAL_SCHEMES
+        kinds = KINDS.get(member["model"], set()) if is_covered else set()
+        if options.get("relu") == "true":  # Its state has no bound, so it may be able to count.
+            kinds = kinds - {"squashed"}
         return cls(
-            kinds=KINDS.get(member["model"], set()) if is_covered else set(),
+            kinds=kinds,
             pos=member["pos"],
             has_start_symbol=bool(member["bos"]),
             layers=member["layers"] or 1,
