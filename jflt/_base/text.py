@@ -15,6 +15,11 @@ def percent(fraction: float | None) -> str:
     return f"{min(100 * fraction, 99.9):.1f}" if fraction < 1 else "100.0"
 
 
+def counted(count: int, noun: str) -> str:
+    """Words a number of things, as in "1 point" or "2,000 points"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def window(lengths: Sequence[int]) -> str:
     """Words a range of lengths, as in "2-50"."""
     return f"{lengths[0]}-{lengths[1]}"

@@ -62,8 +62,8 @@ def _of_length_curve(found: Record) -> str:
     longest = found["length_curve"][-1]["lengths"][1]
     if not under_99:
         return f"Accuracy stays at 99% or more up to length {longest}."
-    later = f"under 50% at {window(under_50)}" if under_50 else f"never under 50% up to {longest}"
-    return f"Accuracy is first under 99% at lengths {window(under_99)}, and {later}."
+    later = f"under 50% at {window(under_50)}" if under_50 else f"stays over 50% up to {longest}"
+    return f"Accuracy falls under 99% at lengths {window(under_99)}, and {later}."
 
 
 def of_outputs_not_finite(splits: list[Record], scores: Record) -> list[str]:
@@ -80,7 +80,7 @@ def of_proof(proof: Record) -> str:
     """Says what `prove` found, in a sentence or two."""
     example, right_to = proof["counterexample"], proof["right_to"]
     if right_to is None:
-        text = "Proved: it is right on every string, of any length."
+        text = "Proved: the model is right on every string, of any length."
         if proof.get("about") == "step":
             text += (
                 " The proof is about its `step`, which reads one token at a time. Its pass over "
@@ -106,12 +106,14 @@ def of_proof(proof: Record) -> str:
     if "string" not in example:  # The mistake is at the end of a prefix.
         after = "after 1 symbol" if length == 1 else f"after {length:,} symbols"
         if example["shortest"]:
-            return f"Refuted: its earliest mistake comes {after}."
-        return f"Refuted: it makes a mistake {after}. An earlier one may exist{ending(', but')}"
+            return f"Refuted: the model is not always right. Its earliest mistake comes {after}."
+        return (
+            f"Refuted: the model makes a mistake {after}. An earlier one may exist{ending(', but')}"
+        )
     if example["shortest"]:
-        return f"Refuted: the shortest string that it gets wrong has length {length:,}."
+        return f"Refuted: the shortest string that the model gets wrong has length {length:,}."
     return (
-        f"Refuted: it gets a string of length {length:,} wrong. A shorter one may "
+        f"Refuted: the model gets a string of length {length:,} wrong. A shorter one may "
         f"exist{ending(', but')}"
     )
 

@@ -22,17 +22,19 @@ from jflt.cli.options import (
 from jflt.sweeps.table import short_verdict
 
 _SHOWN_LENGTHS = 10  # `prove` shows its exact accuracy at this many lengths at most.
-_EXACT_LEGEND = """\
-% right: the share of all the language's strings of this length, each with the same weight. Only
-  complete strings count, so a mistake on a prefix first shows at its shortest completion.
-range: where that share lies, if outputs near the threshold are allowed to round either way."""
+_EXACT_LEGEND = (
+    "% strings right: this is exact, since it counts every string of that length in the language.",
+    "range: an output may be so close to the threshold that rounding could change the prediction. "
+    "The percent lies in this range however such outputs are rounded.",
+)
 _PROBE_LEGENDS = {
-    "correlations": "For each counter of the language, this gives the coordinate of an activation "
-    "that follows\nit best, and Pearson's r between the two.",
-    "linear": "This is how well a linear map from the activation predicts the target, as R² or, "
-    "for a state,\nas accuracy. Compare the trained weights with the untrained ones.",
-    "uniformity": "The distance is 0 if a head attends equally to all that it sees, and near 1 if "
-    "it attends to\none position of many. The untrained weights are there to compare with.",
+    "correlations": "Does one coordinate of an activation follow a counter of the language?\n"
+    "The table has the coordinate that follows it best, and Pearson's r between the two.",
+    "linear": "Can a linear map read the target from an activation?\nThe table has its score with "
+    "the trained weights, and with the untrained ones to compare with.",
+    "uniformity": "Is attention uniform?\nThe distance is 0 if a head attends equally to all that "
+    "it sees, and near 1 if it attends to one\nposition of many. The last column is the distance "
+    "before training.",
 }
 
 
@@ -60,11 +62,12 @@ def _print_findings(found: dict[str, Any]) -> None:
         _print_counterexample(found["counterexample"])
     if "tree" in found:
         print(f"Induced tree: {found['tree']['tree']}")
+    seen = ["seen in training"] if any(point["seen"] for point in found["length_curve"]) else []
     rows = [
         (
             window(point["lengths"]),
             point["strings"],
-            point["seen"],
+            *([point["seen"]] if seen else []),
             with_remarks(percent(point["accuracy"]), not_finite_remark(point.get("not_finite"))),
             f"{percent(point['low'])} to {percent(point['high'])}",
         )
@@ -72,7 +75,7 @@ def _print_findings(found: dict[str, Any]) -> None:
     ]
     if rows:
         print()
-        output.print_table(("lengths", "strings", "seen before", "% right", "95% interval"), rows)
+        output.print_table(("lengths", "strings", *seen, "% strings right", "95% interval"), rows)
     by_edits = found.get("errors_by_edits")
     if by_edits:
         print()
@@ -86,7 +89,9 @@ def _print_findings(found: dict[str, Any]) -> None:
     for kind, records in found["probes"].items():
         if records:
             headings = [key for key in records[0] if key != "by_coordinate"]
-            print(f"\nProbes: {kind}", _PROBE_LEGENDS[kind], sep="\n")
+            if "counter" in headings and not any(record["counter"] for record in records):
+                headings.remove("counter")  # Its number says nothing if there is at most one.
+            print(f"\n{_PROBE_LEGENDS[kind]}")
             cells = [[_cell(record[key]) for key in headings] for record in records]
             output.print_table(headings, cells, left=2)
 
@@ -129,8 +134,8 @@ def _print_verdict(found: Record) -> None:
             for p in shown
         )
         print()
-        output.print_table(("length", "% right", "range"), rows, left=0)
-        print("", _EXACT_LEGEND, sep="\n")
+        output.print_table(("length", "% strings right", "range"), rows, left=0)
+        output.print_notes(_EXACT_LEGEND)
     if found["certificate"]:
         print(f"Certificate: {found['certificate']}")
 
@@ -143,7 +148,7 @@ def _print_members(members: list[Record]) -> None:
         wrong_at = proof["counterexample"]["length"] if proof["counterexample"] else ""
         return proof["point"], proof["seed"], proof["lr"], short_verdict(proof), right_to, wrong_at
 
-    headings = "point", "seed", "lr", "verdict", "right to", "wrong at"
+    headings = "point", "seed", "lr", "verdict", "right up to length", "wrong at length"
     output.print_table(headings, map(row, members), left=4)
 
 
@@ -171,7 +176,7 @@ def _extract(flags: Flags) -> None:
         return
     from jflt.analysis.sentences import of_extraction
 
-    print(of_extraction(found))
+    output.print_paragraph(of_extraction(found))
     if found["differences"]:
         columns = "expected", "extracted", "predicted"
         rows = []
@@ -184,7 +189,7 @@ def _extract(flags: Flags) -> None:
     if found["counterexample"] and found["counterexample"]["prefix"] not in in_table:
         print("\nWhile it built the automaton, jflt also found this mistake of the network.")
         _print_counterexample(found["counterexample"])
-    print("\nFiles:", *found["files"])
+    print("\nFiles:", *found["files"], sep="\n  ")
 
 
 _ONE_MEMBER = {

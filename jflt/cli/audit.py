@@ -11,8 +11,16 @@ from jflt.cli.options import (
 )
 from jflt.data.files.reading import FLAGS
 
-_COUNTS = ("strings", "members", "repeats", "also_in_train", "shared", "wrong_labels")
-_COUNTS_OF_PAIRS = ("strings", "repeats", "conflicts", "also_in_train", "shared", "wrong_labels")
+# The counts of a split that are printed, each with its heading and what it means.
+_COUNTS = {
+    "strings": ("strings", ""),
+    "members": ("positive", "strings that are labelled as being in the language"),
+    "repeats": ("repeats", "rows whose string came earlier in the same split"),
+    "conflicts": ("conflicts", "rows whose input has another answer in an earlier row"),
+    "also_in_train": ("also in train", "distinct strings that the training split has too"),
+    "shared": ("also in a split above", "distinct strings that any split above this one has too"),
+    "wrong_labels": ("wrong labels", ""),
+}
 
 
 def _audit(flags: Flags) -> None:
@@ -27,25 +35,22 @@ def _audit(flags: Flags) -> None:
 
 def _print_audit(found: Record) -> None:
     """Prints the counts for each split, what they mean, and examples of the faults."""
-    has_answers = found["conflicts"] is not None
-    counts = _COUNTS_OF_PAIRS if has_answers else _COUNTS
+    splits = found["splits"]
+    keys = [key for key in _COUNTS if any(split.get(key) is not None for split in splits)]
+    if all(split["shared"] == split["also_in_train"] for split in splits):
+        keys.remove("shared")
+    if len(splits) == 1:
+        keys.remove("also_in_train")
     rows = []
-    for split in found["splits"]:
-        cells = ["-" if split[key] is None else split[key] for key in counts]
+    for split in splits:
+        cells = ["-" if split.get(key) is None else split[key] for key in keys]
         rows.append([split["name"], window(split["lengths"]), *cells])
     print(found["reading"], end="\n\n")
-    headings = ["positive" if key == "members" else key.replace("_", " ") for key in counts]
-    output.print_table(["split", "lengths", *headings], rows, left=2)
-    print()
-    if not has_answers:
-        print("positive: strings that are labelled as being in the language.")
-    print("repeats: rows whose string came earlier in the same split.")
-    print("also in train: distinct validation or test strings that are training strings too.")
-    print("shared: the same, but also counting test strings that an earlier split has.")
-    if has_answers:
-        print("conflicts: rows whose input first had another answer.")
+    columns = [_COUNTS[key] for key in keys]
+    output.print_table(["split", "lengths", *(heading for heading, _ in columns)], rows, left=2)
+    output.print_notes(f"{heading}: {meaning}." for heading, meaning in columns if meaning)
     if found["wrong_labels"] is None:
-        print("Labels were not checked; give --lang.")
+        print("To check the labels as well, give --lang.")
     else:
         print(f"Strings with a wrong label for {found['lang']}: {found['wrong_labels']:,}.")
     for example in found["examples"]:

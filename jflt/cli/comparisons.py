@@ -25,7 +25,8 @@ if TYPE_CHECKING:
     from jflt.analysis.comparison.output import Comparison
 
 # These stand in for the table's marks on a terminal that cannot show them.
-_PLAIN_MARKS = str.maketrans("●○\N{MULTIPLICATION SIGN}†─…", "#ox+-~")
+_PLAIN_MARKS = str.maketrans("●○\N{MULTIPLICATION SIGN}†─", "#ox+-")
+_SEARCHED = "results searched for a mistake or a proof"
 _BY = "model,pos,model_args,init_from"
 _VIEW = {
     "score": Option(
@@ -78,20 +79,22 @@ def _bench(flags: Flags) -> int:
             nonlocal progress
             if not done:
                 bars.close()
-                progress = bars.enter_context(output.Progress("counterexamples or proofs"))
+                progress = bars.enter_context(output.Progress(_SEARCHED))
             progress.update(done, total, "")
 
         found = bench_observed(
             Request(model, settings, dry_run=dry_run, **options),
-            lambda done, total, left: progress.update(done, total, f"points left: {left}"),
+            lambda done, total, left: progress.update(done, total, f"runs left: {left}"),
             searching,
         )
     if as_json:
         output.print_json(found)
     else:
-        print_report(found["sweep"], dry_run)
-        if isinstance(found, Comparison):
+        report = found["sweep"]
+        if not isinstance(found, Comparison) or report["failed"] or report["skipped"]:
+            print_report(report, dry_run, "run")
             print()
+        if isinstance(found, Comparison):
             _print_comparison(found)
         elif not dry_run:
             print("Once every shard has ended, the same command without --shard compares.")
@@ -102,7 +105,7 @@ def _compare(flags: Flags) -> None:
     as_json = flags.switch("json")
     from jflt.analysis.comparison.api import compare_observed
 
-    with output.Progress("counterexamples or proofs") as progress:
+    with output.Progress(_SEARCHED) as progress:
         found = compare_observed(
             flags.operands,
             flags.get("out", "comparison"),
@@ -124,7 +127,10 @@ def _print_comparison(found: "Comparison") -> None:
     if not encoding.lower().startswith("utf"):
         text = text.translate(_PLAIN_MARKS).encode(encoding, "replace").decode(encoding)
     print(text)
-    print("Wrote:", *found["files"], sep="\n  ")
+    for path in found["files"]:
+        if path.endswith(".html"):
+            print(f"Report: {path}")
+            print("Its folder also has the figures, and the table in LaTeX, Markdown and CSV.")
 
 
 _OF_THE_MODEL = setting_options(*MODEL_SETTINGS, "threads")

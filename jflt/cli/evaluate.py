@@ -13,7 +13,7 @@ from jflt._base.text import percent, shown_score, window
 from jflt.cli import output
 from jflt.cli.flags import Command, Flags, Option
 from jflt.cli.options import CUSTOM_CODE, RESTORING, restore
-from jflt.cli.output import NOT_FINITE_LEGEND, rules_note, split_notes
+from jflt.cli.output import NOT_FINITE_LEGEND, rules_notes, split_notes
 from jflt.sweeps.scores import BENCHMARK_SCORES, TALLIES, further_legends
 
 if TYPE_CHECKING:
@@ -46,11 +46,11 @@ def _print_scores(run: "Run", records: list[Record], on_new_bins: bool) -> None:
 
     has_rules = "trivial" in records[0]
     if has_rules:
-        second_score, score_headings = "trivial", ("% strings", "% by a trivial rule")
+        second_score, score_headings = "trivial", ("% strings right", "% by a trivial rule")
     else:
         wording = run.experiment.task.layout.wording
         second_score = "token_accuracy"
-        score_headings = (f"% {wording.rows}", f"% {wording.positions}")
+        score_headings = (f"% {wording.rows} right", f"% {wording.positions} right")
     further = _further_scores(records)
     rows = [[record["member"], *_cells(record, second_score, *further)] for record in records]
     output.print_table(("member", *_HEADINGS, *score_headings, *further), rows, left=4)
@@ -66,7 +66,7 @@ def _print_scores(run: "Run", records: list[Record], on_new_bins: bool) -> None:
         bins = [split for split in run.result["splits"] if split["role"] == "test"]
     _explain(records)
     if has_rules:
-        print(rules_note(bins))
+        print(*rules_notes(bins), sep="\n")
     for note in split_notes(bins, run.experiment.data.is_fresh):
         print(note)
 
@@ -92,7 +92,7 @@ def _eval_and_store(flags: Flags, as_json: bool) -> None:
         return
     further = _further_scores(found["scores"])
     rows = [[record["point"], *_cells(record, *further)] for record in found["scores"]]
-    output.print_table(("point", *_HEADINGS, "% strings", *further), rows, left=4)
+    output.print_table(("point", *_HEADINGS, "% strings right", *further), rows, left=4)
     _explain(found["scores"])
     for point, reason in found["skipped"].items():
         print(f"skipped {point}: {reason}")

@@ -31,11 +31,30 @@ from jflt.tasks.task import TaskSettings
 
 _COUNT = 3  # `sample` prints this many strings by default.
 _EMPTY = "(the empty string)"
-_LEGEND = """\
-bins: the lengths of the strings in each test set. Training has the lengths of the first.
-targets of a language: what a model says after each symbol, under the default --task=next. It says
-  which symbols may follow (symbols), whether the string may end (end), or both (next). A language
-  marked classify has another default task: to say whether the whole string is in the language."""
+_BINS_LEGEND = (
+    "bins: the lengths of the strings in each test set. Training uses those of the first."
+)
+# What a model says about a language by default, by the value of `--targets` or else of `--task`.
+_ASKED = {
+    "symbols": "which symbols may follow",
+    "end": "whether it may end",
+    "next": "what may follow, or END",
+    "classify": "whether it is a member",
+}
+# The labels of the facts from theory, in the order in which `describe` prints them.
+_FACTS = {
+    "class": "the smallest class that it is known to be in",
+    "states": "states of its minimal automaton (without a dead state)",
+    "star_free": "star-free (needs no counting modulo a number)",
+    "dot_depth_at_most_1": "dot-depth at most 1 (the simplest star-free languages)",
+    "c_rasp": "in C-RASP (a logic of counting that models Transformers)",
+    "monoid": "size of its syntactic monoid",
+    "solvable": "solvable (that monoid has no group such as A5)",
+}
+_PRINTED_APART = (
+    *("lang", "description", "class_at_most", "regular"),
+    *("automaton", "graphviz", "prediction", "since"),
+)
 _ARCS_SHOWN = 60  # `describe` lists an automaton only up to this many transitions.
 # `sample` takes these flags only with `--out`.
 _FOR_FILES = ("task", "targets", "test_size", "bins")
@@ -61,12 +80,13 @@ def _languages(flags: Flags) -> None:
             record["name"],
             record["description"],
             _shortened(record["alphabet"]),
-            record["targets"] or record["task"],
+            _ASKED[record["targets"] or record["task"]],
             " ".join(map(window, record["bins"])),
         )
         for record in records
     ]
-    output.print_table(("language", "its strings", "alphabet", "targets", "bins"), rows, left=5)
+    headings = ("language", "its strings", "alphabet", "a model says", "bins")
+    output.print_table(headings, rows, left=5)
     print()
     output.print_table(
         ("transduction", "answer", "alphabet", "output alphabet", "bins"),
@@ -74,11 +94,12 @@ def _languages(flags: Flags) -> None:
         left=5,
     )
     print()
-    headings = ("token task", "targets", "bins", "--lang_args, with their defaults")
-    output.print_table(headings, map(_token_task_row, token_tasks), left=4)
+    of_token_tasks = ("token task", "targets", "bins", "--lang_args, with their defaults")
+    output.print_table(of_token_tasks, map(_token_task_row, token_tasks), left=4)
     # Each family is shown with a letter for every number in its name, as in dyck-k-n.
     families = (stem + "-k" * (numbers - 1) + "-n" for stem, numbers in FAMILIES)
-    print(f"\n{_LEGEND}\nPut numbers for k and n to get more languages: {', '.join(families)}.")
+    more = f"Put numbers for k and n to get more languages: {', '.join(families)}."
+    output.print_notes([_BINS_LEGEND, more])
 
 
 def _transduction_record(lang: Transduction) -> dict[str, Any]:
@@ -231,37 +252,44 @@ def _describe(flags: Flags) -> None:
             raise UsageError(f"{found['lang']} is not given as a finite automaton.")
         print(found["graphviz"])
     else:
+        print(f"{found['lang']}: {found['description']}\n")
         _print_facts(found)
+        if found["prediction"]:
+            print("\nTwo papers predict which models generalize. They do not always agree.", end="")
+            output.print_notes(f"- {found[key]}" for key in ("prediction", "since"))
         automaton = found["automaton"]
-        if automaton and len(automaton["arcs"]) <= _ARCS_SHOWN:
+        if automaton and 0 < len(automaton["arcs"]) <= _ARCS_SHOWN:
             _print_automaton(automaton)
 
 
 def _print_facts(found: dict[str, Any]) -> None:
-    words = {True: "yes", False: "no", None: "not computed"}
-    facts = {key: value for key, value in found.items() if key not in ("automaton", "graphviz")}
-    facts["alphabet"] = " ".join(found["alphabet"])
-    if "output_alphabet" in facts:
-        facts["output_alphabet"] = " ".join(found["output_alphabet"])
+    """Prints the facts that are known and that apply."""
+    facts = {key: value for key, value in found.items() if key not in _PRINTED_APART}
     if "vocabulary" in facts:  # A token task's alphabet is only the numbers below that.
         facts["alphabet"] = None
     if "parameters" in facts:
         facts["parameters"] = as_flag(found["parameters"]) or None
-    if facts.keys() & {"output_alphabet", "parameters"}:  # Here None means "does not apply".
-        facts = {key: value for key, value in facts.items() if value is not None}
-    if "scratchpad_alphabet" in facts:
-        facts["scratchpad_alphabet"] = " ".join(found["scratchpad_alphabet"])
-    for key, value in facts.items():
-        shown = words[value] if value is None or isinstance(value, bool) else value
-        label = "later findings" if key == "since" else key.replace("_", " ")
-        print(f"{label:<20} {shown}")
+    facts["class"] = found["class_at_most"]
+    facts |= {key: facts[key] or None for key in ("empty", "finite")}  # Only a yes is news.
+    if found["regular"]:  # These apply to it, but its automaton may be too large for them.
+        facts |= {key: "not computed" for key in _FACTS if facts[key] is None}
+    shown = {}
+    for key in [*(key for key in facts if key not in _FACTS), *_FACTS]:
+        value = facts[key]
+        if isinstance(value, bool):
+            value = "yes" if value else "no"
+        if value is not None:
+            label = _FACTS.get(key, key.replace("_", " "))
+            shown[label] = " ".join(value) if isinstance(value, list | tuple) else value
+    width = max(map(len, shown))
+    print(*(f"{label:<{width}}   {value}" for label, value in shown.items()), sep="\n")
 
 
 def _print_automaton(automaton: dict[str, Any]) -> None:
-    accepting = [f"q{state}" for state in automaton["accepting"]]
-    print("\nMinimal automaton from q0; accepting:", *accepting)
-    arcs = [f"  q{source} {symbol} q{target}" for source, symbol, target in automaton["arcs"]]
-    print(*arcs, sep="\n")
+    accepting = ", ".join(f"q{state}" for state in automaton["accepting"])
+    print(f"\nThe minimal automaton starts in q0, and accepts in {accepting}.")
+    rows = [(f"q{source}", symbol, f"q{target}") for source, symbol, target in automaton["arcs"]]
+    output.print_table(("from", "reading", "to"), rows, left=3)
 
 
 DESCRIBE = Command(

@@ -8,6 +8,7 @@ import contextlib
 import json
 import logging
 import sys
+import textwrap
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -22,6 +23,9 @@ from jflt._base.text import window
 _LOG_LINE_SECONDS = 5.0
 _LONGEST_PAUSE_SECONDS = 300.0
 _UNLIMITED_WIDTH = 1_000_000
+_WRAPPER = textwrap.TextWrapper(
+    100, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False
+)
 NOT_FINITE_LEGEND = (
     "not finite: the percent of the strings on which an output was NaN or infinite. "
     "This is a numerical failure of the model."
@@ -71,6 +75,18 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]], left: in
     with console.capture() as captured:
         console.print(table)
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def print_paragraph(text: str) -> None:
+    """Wraps text at its spaces, and indents the further lines to show where the next one starts."""
+    print(_WRAPPER.fill(text))
+
+
+def print_notes(notes: Iterable[str]) -> None:
+    """Prints a blank line, and then each note as a paragraph."""
+    print()
+    for note in notes:
+        print_paragraph(note)
 
 
 class Progress(contextlib.AbstractContextManager):
@@ -127,12 +143,12 @@ class Progress(contextlib.AbstractContextManager):
         self._next_line_at = now + pause
 
 
-def rules_note(splits: Iterable[Record]) -> str:
+def rules_notes(splits: Iterable[Record]) -> list[str]:
     """Names the best trivial rule, such as one on the length alone, of each test bin."""
-    return "\n".join(
+    return [
         f"The best trivial rule at lengths {window(split['lengths'])}: {split['trivial_rule']}."
         for split in splits
-    )
+    ]
 
 
 def split_notes(splits: Iterable[Record], is_fresh: bool) -> list[str]:
@@ -161,7 +177,7 @@ def split_notes(splits: Iterable[Record], is_fresh: bool) -> list[str]:
             )
         if split["topped_up"]:
             notes.append(
-                f"The paper's sampler ran dry: {split['topped_up']:,} strings in {name} are "
-                "uniform draws."
+                f"The paper's sampler found too few distinct strings for {name}, so "
+                f"{split['topped_up']:,} more were drawn uniformly."
             )
     return notes

@@ -2,10 +2,12 @@
 
 import contextlib
 import math
+import shlex
 from typing import Any
 
 from jflt._base import tables
 from jflt._base.errors import choose
+from jflt._base.text import counted
 from jflt.cli import output
 from jflt.cli.flags import Command, Flags, Option
 from jflt.cli.options import (
@@ -15,33 +17,14 @@ from jflt.cli.options import (
     all_settings,
     with_config,
 )
-from jflt.cli.output import NOT_FINITE_LEGEND
 from jflt.sweeps.aggregate import DEFAULT_BY, overlap_note, tabulate
 from jflt.sweeps.grid import AXES, expand
 from jflt.sweeps.scores import DEFAULT_SCORE, SCORES
-from jflt.sweeps.table import PAPERS_RULE, PROVED, as_cells, readable, readable_members
+from jflt.sweeps.table import as_cells, legend_of, readable, readable_members
 
 _HOSTS = ("hosts", "host_index")
 _EARLY_ENDS = ("after_fit", "patience", "early_stop")
 _FORMATS = ("text", "markdown", "csv", "latex", "json")
-_LEGEND = """\
-Percent of strings that are right. members: how many trained models the row was chosen from.
-selected: the mean over the seeds, with the settings and the epoch that did best on validation.
-95% interval: the uncertainty of that mean, estimated from how much the seeds differ.
-data: fixed if all seeds had the same strings, and varied if not.
-pass: the percent of the seeds that score 99% or more.
-constant: the score of the best output that never changes.
-chosen: the settings that did best on validation."""
-_OTHER_SCORE_LEGEND = """\
-Scores are means over seeds, with the configuration and the epoch chosen on validation alone.
-pass: the share of those seeds that get 99% or more of the strings right."""
-_FURTHER_LEGENDS = {
-    PAPERS_RULE: f"{PAPERS_RULE}: the mean of up to five of your best models, each at its best "
-    "epoch on the test bin.",
-    PROVED: f"{PROVED}: the percent of the seeds that `jflt prove` found right on every "
-    "string up to the end of the bin. A seed that it has not tried counts as not proved.",
-    "trivial": "trivial: the best rule on the length, a count, or the first and last symbols.",
-}
 
 
 def _sweep(flags: Flags) -> int:
@@ -76,8 +59,8 @@ def _sweep(flags: Flags) -> int:
     return 1 if report["failed"] else 0
 
 
-def print_report(report: dict[str, Any], dry_run: bool) -> None:
-    """Prints what `jflt.sweep` returns. The command `bench` prints it too."""
+def print_report(report: dict[str, Any], dry_run: bool, noun: str = "point") -> None:
+    """Prints what `jflt.sweep` returns. The command `bench` does too, and calls a point a run."""
     points = report["points"]
     working = [point for point in points if point["status"] != "failed"]
     if dry_run:
@@ -92,19 +75,19 @@ def print_report(report: dict[str, Any], dry_run: bool) -> None:
             )
             for point in working
         ]
-        output.print_table(("point", "status", "engine", "members", "time", "disk"), rows, left=3)
+        output.print_table((noun, "status", "engine", "members", "time", "disk"), rows, left=3)
         print("", *_totals(working), sep="\n")
-    print(
-        f"Points: {len(working)} {'listed' if dry_run else 'finished'}, {report['failed']} failed, "
-        f"{report['skipped']} skipped as impossible, {report['duplicates']} the same as another."
-    )
+    print(f"{counted(len(working), noun)} {'listed' if dry_run else 'finished'}.")
+    if report["duplicates"]:
+        same = counted(report["duplicates"], f"further {noun}")
+        print(f"{same} left out, since each is the same run as one of those.")
     for reason, count in report["skipped_because"].items():
-        print(f"  skipped {count}: {reason}")
+        print(f"{counted(count, noun)} skipped as impossible: {reason}")
     for point in points:
         if point["status"] == "failed":
-            print(f"  failed {point['name']}: {point['error']}")
+            print(f"The {noun} {point['name']} failed: {point['error']}")
     if not dry_run:
-        print(f"Sweep folder: {report['out']} (see `jflt table`)")
+        print(f"To see the results: {shlex.join(['jflt', 'table', '--run=' + report['out']])}")
 
 
 def _totals(points: list[dict[str, Any]]) -> list[str]:
@@ -159,11 +142,11 @@ def _table(flags: Flags) -> None:
     if results.missing:
         notes.append(f"Points missing or unfinished: {len(results.missing)}.")
     if not by_member and any(row["not_finite"] for row in records):
-        notes.append(NOT_FINITE_LEGEND)
+        notes.append(output.NOT_FINITE_LEGEND)
     if not by_member and score != DEFAULT_SCORE:
         notes.append(
-            f"{score}: the percent {SCORES[score].title}, in place of `selected`. A dash marks a "
-            "run whose task has no such score, or that was stored without it."
+            f"{score} is the percent {SCORES[score].title}. A dash marks a run whose task has no "
+            "such score, or that was stored without it."
         )
     worded = readable_members(records, all_scores) if by_member else readable(records, all_scores)
     headings, rows = as_cells(worded)
@@ -174,10 +157,7 @@ def _table(flags: Flags) -> None:
         print(tables.markdown(headings, rows), *map(tables.markdown_text, notes), sep="\n\n")
     else:
         output.print_table(headings, rows, left=len(headings))
-        further = [text for name, text in _FURTHER_LEGENDS.items() if name in headings]
-        legend = _LEGEND if score == DEFAULT_SCORE else _OTHER_SCORE_LEGEND
-        legends = [] if by_member else [legend, *further]
-        print("", *legends, *notes, sep="\n")
+        output.print_notes([*([] if by_member else legend_of(headings)), *notes])
 
 
 SWEEP = Command(

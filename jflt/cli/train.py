@@ -20,7 +20,7 @@ from jflt.cli.options import (
     all_settings,
     with_config,
 )
-from jflt.cli.output import NOT_FINITE_LEGEND, rules_note, split_notes
+from jflt.cli.output import NOT_FINITE_LEGEND, rules_notes, split_notes
 from jflt.data.splits import in_order_of_length
 from jflt.runs.config import SETTINGS, Config
 from jflt.runs.experiment import Experiment, resolve_stored
@@ -31,24 +31,28 @@ from jflt.training.member import Member
 from jflt.training.selection import Selection
 
 _MEMBER_LEGEND = "member: one trained model. A run has one for each seed and learning rate (lr)."
-_ALL_SCORES_LEGEND = """\
-final: the score after the last epoch.
-best: the score at each bin's own best epoch. That is the paper's score, and it flatters the model,
-  because it is chosen on the test bins."""
-_CONSTANT_LEGEND = (
-    "the best output that never changes: the score of saying the same thing at every position."
+_SELECTED_LEGEND = "The scores are from the epoch that did best on separate validation strings."
+_ALL_SCORES_LEGEND = (
+    "final: the first score again, but after the last epoch.",
+    "best: the first score again, but at each bin's own best epoch. That is the paper's score. It "
+    "flatters the model, because it is chosen on the test bins.",
 )
-_PAPER_LEGEND = """\
-paper: as published by Bhattamishra et al. (2020). They average the five best runs of a whole grid,
-  each at its best epoch on the test bin, so one run's selected score often falls short of it."""
+_CONSTANT_LEGEND = (
+    "the best output that never changes: the score of saying the same thing everywhere."
+)
+_PAPER_LEGEND = (
+    "paper: the percent of strings right in Bhattamishra et al. (2020). They tried many settings "
+    "and report the best runs, so a single run often scores lower."
+)
 _STATUS_NOTES = {
-    "stopped": "stopped: the early stop, which looks at the test bins, ended this member.",
+    "stopped": "stopped: --early_stop, which looks at the test bins, ended this member.",
     "fitted": "fitted: --after_fit ended this member, which had long been right on validation.",
-    "stalled": "stalled: this member's validation score made no new best within --patience.",
+    "stalled": "stalled: this member's validation score did not improve within --patience.",
     "diverged": "diverged: this member's loss was no longer finite; try a lower --lr, or --clip.",
 }
 _FLOOR_LEGEND = (
-    "floor: the least loss without a leak, up to sampling noise. It is known for --sampler=uniform."
+    "the floor of the loss: no model can do better, apart from sampling noise, unless it sees its "
+    "targets. It is known only for --sampler=uniform."
 )
 _HOLDS = 0.9  # A model holds on a bin from this accuracy on.
 
@@ -116,11 +120,11 @@ def _print_result(
     print()
     output.print_table(("to compare with", *bin_headings), _baselines(bins, experiment, published))
 
-    notes = [_MEMBER_LEGEND, experiment.task.layout.wording.legend]
+    notes = [_MEMBER_LEGEND, *experiment.task.layout.wording.legend]
     shown = {row[headings.index("score")] for row in rows}
-    notes += further_legends(shown)
+    notes += [*further_legends(shown), _SELECTED_LEGEND]
     if all_scores:
-        notes.append(_ALL_SCORES_LEGEND)
+        notes += _ALL_SCORES_LEGEND
     if any("not finite" in str(cell) for row in rows for cell in row):
         notes.append(NOT_FINITE_LEGEND)
     notes.append(_CONSTANT_LEGEND)
@@ -129,7 +133,7 @@ def _print_result(
     if any(entry.model == "bare" for entry in published):
         notes.append("bare: the paper's Transformer without residual connections or norms.")
     if "trivial" in bins[0]:
-        notes.append(rules_note(bins))
+        notes += rules_notes(bins)
     if "floor" in bins[0]:
         notes.append(_FLOOR_LEGEND)
     every = experiment.ensemble.eval_every
@@ -137,7 +141,7 @@ def _print_result(
         notes.append(f"An epoch here is the {every:,} steps from one evaluation to the next.")
     statuses = {member["status"] for member in members}
     notes += [note for status, note in _STATUS_NOTES.items() if status in statuses]
-    print("", *notes, *split_notes(result["splits"], experiment.data.is_fresh), sep="\n")
+    output.print_notes([*notes, *split_notes(result["splits"], experiment.data.is_fresh)])
     print("", *_finding(experiment, published), *_next_steps(experiment, lang_flag), sep="\n")
 
 
@@ -165,15 +169,16 @@ def _scores_of(
     member: Record, bins: list[Record], experiment: Experiment, all_scores: bool
 ) -> dict[str, list[str]]:
     """Returns one member's rows of the table by their names. A row has a cell for each bin."""
+    wording = experiment.task.layout.wording
     if not member["scores"].get("selected"):
-        return {"selected": []}
+        return {f"% {wording.rows} right": []}
     selected = [member["scores"]["selected"][split["name"]] for split in bins]
-    rows = {"selected": [shown_score(score) for score in selected]}
+    rows = {f"% {wording.rows} right": [shown_score(score) for score in selected]}
     if all_scores:
         rows["final"] = [shown_score(member["scores"]["final"][split["name"]]) for split in bins]
         rows["best"] = [percent(member["best"][split["number"]]) for split in bins]
     if experiment.task.layout.scored_at is not ScoredAt.END:  # Otherwise it is the same score.
-        per_token = experiment.task.layout.wording.positions
+        per_token = f"% {wording.positions} right"
         rows[per_token] = [percent(score["token_accuracy"]) for score in selected]
     for name in BENCHMARK_SCORES:
         if name in selected[0]:
@@ -238,15 +243,15 @@ def _next_steps(experiment: Experiment, lang_flag: str | None) -> list[str]:
     custom_model = [f"--model={model.spec}"] if model.spec.is_code else []
     run = [f"--run={folder}", *custom_lang, *custom_model]
     if task.language.is_known:
-        steps = [(["analyze", *run], "where it breaks")]
+        steps = [(["analyze", *run], "find where it fails")]
     else:
-        steps = [(["eval", *run], "more scores")]
+        steps = [(["eval", *run], "show more scores")]
     if model.spec.name != "lstm" and _suits_an_lstm(experiment):
         lstm = [f"--config={folder}", *custom_lang, "--model=lstm"]
         if model.args:
             lstm.append("--model_args=")  # An LSTM would refuse this model's options.
         how = "from fresh weights" if experiment.origin else "on the same strings"
-        steps.append((lstm, f"an LSTM {how}"))
+        steps.append((lstm, f"train an LSTM {how}"))
     commands = [f"  {shlex.join(['jflt', *words])}  # {why}" for words, why in steps]
     return [f"Run folder: {folder}", "To try next:", *commands]
 

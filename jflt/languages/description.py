@@ -161,45 +161,49 @@ def _prediction(facts: dict[str, Any]) -> str:
     """Says which models the paper expects to generalize on a language with these facts."""
     only_lstms = f"{_PAPER} expect LSTMs to generalize, but not their Transformers"
     if facts["finite"]:
-        return "None: a finite language has no longer strings to generalize to."
+        return f"{_PAPER} predict nothing, since a finite language has no longer strings."
     if facts["star_free"] is False:
-        return f"{only_lstms}: the language is not star-free."
+        return f"{only_lstms}, because the language is not star-free."
     if facts["dot_depth_at_most_1"]:
-        return f"{_PAPER} expect LSTMs and Transformers to generalize: the dot-depth is at most 1."
+        return (
+            f"{_PAPER} expect LSTMs and Transformers to generalize, because the dot-depth is at "
+            "most 1."
+        )
     if facts["dot_depth_at_most_1"] is False:
-        return f"{only_lstms}: the dot-depth is more than 1."
+        return f"{only_lstms}, because the dot-depth is more than 1."
     if facts["regular"]:
         return (
-            f"{_PAPER} expect LSTMs to generalize. For Transformers it depends on what was not "
-            "computed."
+            f"{_PAPER} expect LSTMs to generalize. For Transformers they go by the dot-depth, "
+            "which was not computed."
         )
     return (
-        f"None from algebra. Of the rest, {_PAPER} expect Transformers to learn counters that "
-        "only add."
+        f"{_PAPER} have a general rule only for regular languages. Beyond those, they find that "
+        "Transformers generalize on counter languages such as dyck-1 and anbn."
     )
 
 
 def _later_findings(facts: dict[str, Any], machine: Machine) -> str:
     """Says what has been found since the paper, for the field "since"."""
+    paper = "Huang et al. (2025)"
     if facts["finite"]:
-        return "Nothing: the question does not arise."
-    c_rasp = (
-        "Huang et al. (2025) find that Transformers tend to generalize if C-RASP, a logic of "
-        "counting, defines the language, and to fail if it does not."
-    )
+        return f"{paper} predict nothing, for the same reason."
+    expected = f"{paper} expect Transformers without positional encodings to generalize"
     if isinstance(machine, BoundedDyck):
         return (
-            f"{c_rasp} It defines this one, and their models, which read a start symbol, "
-            "generalize on d-2, d-3, d-4 and d-12. With --bos, jflt's often do too; see "
+            f"{expected}, because the language is in C-RASP. Their models, which read a start "
+            "symbol, do so on d-2, d-3, d-4 and d-12. With --bos, jflt's often do too; see "
             "docs/results/recipe.md."
         )
     if facts["c_rasp"] is None:
-        return f"{c_rasp} Whether it defines this one was not decided."
+        return (
+            f"{expected} if the language is in C-RASP, a logic of counting. jflt has not decided "
+            "whether this one is."
+        )
     if facts["c_rasp"]:
-        return f"{c_rasp} It defines this one, so a Transformer without positions may generalize."
+        return f"{expected}, because the language is in C-RASP."
     return (
-        f"{c_rasp} It does not define this one, so a Transformer without positions is not expected "
-        "to generalize."
+        f"{paper} do not expect Transformers without positional encodings to generalize, because "
+        "the language is not in C-RASP."
     )
 
 

@@ -124,9 +124,8 @@ def overlap_note(rows: list[Record]) -> str:
     names = ", ".join(dict.fromkeys(str(row["lang"]) for row in seen if "lang" in row))
     which = f" ({names})" if names else ""
     return (
-        f"Not disjoint{which}: some strings of the validation split, or of a bin marked (seen), "
-        "also occur in training. A score there may be partly due to memory. Other bins are not "
-        "affected."
+        f"Not disjoint{which}: some training strings also occur in validation, or in a test bin "
+        "that is marked (seen). The model may simply have memorised those."
     )
 
 

@@ -12,15 +12,32 @@ from jflt._base import tables
 from jflt._base.errors import UsageError
 from jflt._base.parsing import Record
 from jflt._base.text import not_finite_remark, percent, window, with_remarks
+from jflt.models.catalogue import has_setting
 from jflt.sweeps.aggregate import DEFAULT_BY, labels_of, tabulate
 from jflt.sweeps.records import failed_bin
-from jflt.sweeps.scores import DEFAULT_SCORE
+from jflt.sweeps.scores import DEFAULT_SCORE, SCORES
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-PAPERS_RULE = "paper's rule"  # This heading stands for the field `paper`.
-PROVED = "proved to this length"  # This heading stands for the field `proved`.
+_EXACT_MATCH, _PAPERS_RULE = "% strings right", "% by paper's rule"
+_PASSED, _PROVED = "seeds at 99%", "seeds proved"
+_OF_SEEDS = "a mean over the seeds, with the settings and the epoch that did best on validation."
+# What each column of `readable` means, unless it only names the row.
+_MEANINGS = {
+    _EXACT_MATCH: _OF_SEEDS,
+    **dict.fromkeys(SCORES, _OF_SEEDS),
+    "95% interval": "the uncertainty of that mean, estimated from how much the seeds differ.",
+    _PASSED: "how many seeds get at least 99% of the strings right.",
+    _PROVED: "how many seeds `jflt prove` has proved right on every string up to these lengths.",
+    "data": "fixed if all seeds had the same strings, and varied if not.",
+    "constant": "the percent of strings right with the best output that never changes.",
+    "trivial": "the same for the best rule that looks only at a string's length, at a count, or at "
+    "its first and last symbols.",
+    "chosen": "the settings that did best on validation, among those that the row covers.",
+    _PAPERS_RULE: "the mean of the row's five best models, each at its best epoch on this bin.",
+    "models": "how many trained models the row covers, which counts all its settings and seeds.",
+}
 
 
 class Table(list[Record]):
@@ -87,7 +104,13 @@ def as_cells(records: Sequence[Record]) -> tuple[list[str], list[list[object]]]:
 def readable(rows: Sequence[Record], all_scores: bool = False) -> list[Record]:
     """Words aggregated rows for people. The paper's score is there only with `all_scores`."""
     has_split_names = any(row["split"] != f"bin{row['bin']}" for row in rows)
-    return [_readable(row, has_split_names, all_scores) for row in rows]
+    has_varied_data = any(row["data_varied"] for row in rows)
+    return [_readable(row, has_split_names, has_varied_data, all_scores) for row in rows]
+
+
+def legend_of(headings: Sequence[str]) -> list[str]:
+    """Returns a sentence for each of these headings of `readable` that needs one."""
+    return [f"{heading}: {_MEANINGS[heading]}" for heading in headings if heading in _MEANINGS]
 
 
 def readable_members(members: Sequence[Record], all_scores: bool = False) -> list[Record]:
@@ -132,31 +155,38 @@ def remarks_on(row: Record) -> list[str]:
     return remarks + not_finite_remark(row["not_finite"])
 
 
-def _readable(row: Record, has_split_names: bool, all_scores: bool) -> Record:
+def _readable(
+    row: Record, has_split_names: bool, has_varied_data: bool, all_scores: bool
+) -> Record:
     """Gives one row of the table as it is shown, with percentages and plain headings."""
+
+    def of_seeds(share: float) -> str:
+        return f"{round(share * row['seeds'])} of {row['seeds']}"
+
     shown = labels_of(row)
+    if shown.get("pos") == "none" and "model" in shown and not has_setting(shown["model"], "pos"):
+        shown["pos"] = "-"
     if has_split_names:
         shown["split"] = row["split"]
     shown["lengths"] = f"{row['lengths']} (seen)" if row["shared"] else row["lengths"]
-    if all_scores:
-        shown[PAPERS_RULE] = percent(row["paper"])
-    interval = "-" if row["low"] is None else f"{percent(row['low'])} to {percent(row['high'])}"
     is_exact_match = row["score"] == DEFAULT_SCORE
-    shown |= {
-        "members": row["runs"],
-        "selected" if is_exact_match else row["score"]: with_remarks(
-            percent(row["selected"]), remarks_on(row)
-        ),
-        "95% interval": interval,
-        "seeds": row["seeds"],
-        "data": "varied" if row["data_varied"] else "fixed",
-        "pass": percent(row["passed"]),
-    }
+    heading = _EXACT_MATCH if is_exact_match else row["score"]
+    shown[heading] = with_remarks(percent(row["selected"]), remarks_on(row))
+    has_interval = row["low"] is not None
+    shown["95% interval"] = (
+        f"{percent(row['low'])} to {percent(row['high'])}" if has_interval else "-"
+    )
+    shown[_PASSED] = of_seeds(row["passed"])
     if row["proved"] is not None:
-        shown[PROVED] = percent(row["proved"])
+        shown[_PROVED] = of_seeds(row["proved"])
+    if has_varied_data:
+        shown["data"] = "varied" if row["data_varied"] else "fixed"
     if is_exact_match:  # The baselines are known only as exact match.
         shown["constant"] = percent(row["constant"])
     if is_exact_match and row["trivial"] is not None:
         shown["trivial"] = percent(row["trivial"])
-    shown["chosen"] = row["chosen"]
+    if row["chosen"]:
+        shown["chosen"] = row["chosen"]
+    if all_scores:
+        shown |= {_PAPERS_RULE: percent(row["paper"]), "models": row["runs"]}
     return shown

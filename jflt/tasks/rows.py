@@ -214,18 +214,17 @@ class Wording:
     """What tables and reports call the things that a task scores.
 
     Attributes:
-        rows: The heading of the share of rows in which every scored position is right.
-        positions: The heading of the share of scored positions that are right.
-        legend: Explains both scores under the table of `train`.
+        rows: What the rows are called, of which a share is right at every scored position.
+        positions: What the scored positions are called.
+        legend: The lines that explain both scores under the table of `train`.
         no_output: Stands for an output in which no column is on.
     """
 
     rows: str = "strings"
     positions: str = "positions"
-    legend: str = (
-        "selected: the percent of strings with every position right, at the epoch that did best\n"
-        "  on separate validation strings.\n"
-        "positions: the percent of single positions that are right, at that epoch."
+    legend: tuple[str, ...] = (
+        "% strings right: a string counts only if the model is right at every position of it.",
+        "% positions right: here each position counts by itself.",
     )
     no_output: str = "nothing"
 

@@ -45,17 +45,16 @@ ANSWERS = {"generate": Visibility.GENERATION, "slots": Visibility.SLOTS}  # `--a
 _SEPARATOR = "→"
 _COMPUTATION = "…"
 _WORDING = Wording(
-    rows="exact",
+    rows="answers",
     positions="tokens",
-    legend="""\
-selected: the percent of answers that match exactly, at the epoch that did best on separate
-  validation strings. The lengths are those of the inputs.
-tokens: the percent of the answers' tokens that are right, at that epoch.
-The model never sees any of the true answer.""",
+    legend=(
+        "% answers right: an answer counts only if all of it is right. The model writes it without "
+        "seeing any of the true answer. The lengths are those of the inputs.",
+        "% tokens right: here each token of an answer counts by itself.",
+    ),
 )
 _SCRATCHPAD_WORDING = dataclasses.replace(
-    _WORDING,
-    legend=f"{_WORDING.legend} The model writes its own scratchpad, which is not scored.",
+    _WORDING, legend=(*_WORDING.legend, "The model writes its own scratchpad, which is not scored.")
 )
 
 

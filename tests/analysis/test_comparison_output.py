@@ -78,10 +78,13 @@ def test_a_cell_on_a_regular_language_has_its_proof_and_a_baseline_has_none(smal
     for short, refuted in ((False, "refuted at 31,000"), (True, "refuted")):
         lines = [cells.cell_of(table, "parity", name, short).lines[2:] for name in table.models]
         assert lines == [["proved"], [refuted], ["open"], []]
-    for write in (terminal.text_of, output.markdown, latex.tables_of):
+    for write in (output.markdown, latex.tables_of):
         text = " ".join(write(table).split())
         assert text.count("proved") == 2 and "A stored baseline keeps no weights" in text
         assert "proved" not in write(small)
+    a, proved, b, refuted, c, still_open, d, blank = terminal.text_of(table).splitlines()[3:11]
+    assert [row[0] for row in (a, b, c, d)] == list("abcd") and not blank
+    assert "is proved" in proved and "length 31,000" in refuted and "is open" in still_open
 
 
 def test_a_cell_has_the_count_the_two_accuracies_and_theory(small):
@@ -94,7 +97,8 @@ def test_a_cell_has_the_count_the_two_accuracies_and_theory(small):
         ["n/a"],
     ]
     text = " ".join(terminal.text_of(small).split())
-    assert "100.0/70.0" in text and "trivial 100.0/100.0" in text
+    assert "at 2-40 longer theory" in text and "a ● generalizes 2 of 3 100.0 70.0 cannot!" in text
+    assert "d n/a the best trivial rule 100.0 100.0" in text
     assert "a trivial rule gets 100.0%: a member if most symbols are 1." in text
     assert "against theory: a on majority." in text and not re.search(r"\[\d+, \d+\]", text)
     assert captions.outcomes_of(small, "b") == ["b fits only the training lengths of majority."]
@@ -140,47 +144,26 @@ def test_a_model_is_ahead_only_of_all_and_by_a_margin():
     assert captions.standing(table, summary) == [
         "x is ahead of all the others on a (95.0 against 55.0 for y).",
         "It is behind the best of them on b (55.0 against 80.0 for z, but the seeds overlap).",
-        "It is within 5 points of the best on c.",
+        "It is level with the best of them (within 5 points) on c.",
     ]
     assert captions.brief_standing(table, summary) == [
-        "By its mean score, x is ahead of all the others on a; within 5 points of the best on c; "
-        "behind the best on b."
+        "On a, its mean score is ahead of all the other models.",
+        "On c, its mean score is level with the best other model (within 5 points).",
+        "On b, its mean score is behind the best other model.",
     ]
 
 
-@pytest.mark.parametrize(("count", "tables"), [(1, 1), (4, 1), (7, 1), (9, 1), (30, 4)])
-def test_the_terminal_needs_only_100_columns(count, tables):
+@pytest.mark.parametrize("count", [1, 4, 9, 30])
+def test_the_terminal_needs_only_100_columns(count):
     models = [*MODELS, *(f"package.models:{'Long' * 25}{n}" for n in range(21))][:count]
     text = terminal.text_of(full_table(models))
     assert max(map(len, text.splitlines())) <= 100
-    assert text.count("\ntask ") == tables and text.count("● 3 of 3") == 14 * count
+    assert text.count("Task: ") == 14 and text.count(" 3 of 3 ") == 14 * count
 
 
-def test_a_custom_models_heading_is_broken_at_its_colon():
-    table = terminal.text_of(full_table(["my_module:MyModel"])).partition("\ntask ")[2]
-    assert table.split()[:2] == ["my_module:", "MyModel"]
-
-
-def headings_of(models):
-    """Returns the lines above the rule of the terminal's table."""
-    table = terminal.text_of(full_table(models)).partition("\ntask ")[2]
-    return [line.split() for line in table.partition("─")[0].splitlines()]
-
-
-def test_a_heading_is_not_broken_within_a_word():
-    assert headings_of(["lstm", "ssm (negative_eigenvalues)"]) == [
-        ["lstm", "ssm", "(negative_"],
-        ["eigenvalues)†"],
-    ]
-
-
-def test_narrow_headings_tell_the_variants_of_a_model_apart():
-    models = ["my_module:MyGRU", "gated-deltanet"]
-    models += [f"transformer ({pos})" for pos in ("sin", "rotary", "relative")]
-    models += [f"deltanet (products={count})" for count in (2, 3)]
-    numbers, names, details = headings_of(models)
-    assert numbers[:2] == ["[1]", "[2]†"] and names[:2] == ["MyGRU", "gated-"]
-    assert details == ["deltanet", "sin", "rotary", "relative", "produ…=2", "produ…=3"]
+def test_the_terminal_cuts_no_word_of_a_models_name():
+    words = terminal.text_of(full_table(MODELS)).replace("†", "").split()
+    assert all(words.count(word) >= 14 for model in MODELS for word in model.split())
 
 
 def test_rows_and_sentences_leave_out_parameters_that_tell_no_rows_apart():
@@ -204,7 +187,7 @@ def test_a_terminal_without_unicode_gets_plain_marks(small, monkeypatch):
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
     found = {"rows": small.entries, "score": "accuracy", "bin": None, "suite": None, "files": []}
     _print_comparison(output.Comparison(found, summary=[small.summary("a")]))
-    assert re.search(rb"# 2 of 3 +o 0 of 3 +x 0 of 3", sys.stdout.buffer.getvalue())
+    assert re.search(rb"(?s)a +# generalizes.*b +o fits.*c +x does", sys.stdout.buffer.getvalue())
 
 
 def test_the_best_of_a_row_is_bold_even_across_several_tables():

@@ -37,6 +37,9 @@ def verdict(model, lang, task="next", **settings):
         ("lstm", "shuffle-2", "next", {}, "can"),
         ("lstm", "dyck-2", "next", {}, "cannot"),
         ("gru", "dyck-1", "next", {}, "cannot"),
+        ("rnn", "anbn", "next", {}, "cannot"),
+        ("rnn", "anbn", "next", {"model_args": "relu=true"}, None),  # Its state has no bound.
+        ("rnn", "parity", "next", {"model_args": "relu=true"}, "can"),
         ("gru", "dyck-2-3", "next", {}, "can"),
         ("gru", "dyck-8-9", "next", {}, None),  # It is regular, but too large for a table.
         ("gru", "majority", "next", {"targets": "symbols"}, None),  # Any symbol may always follow.
@@ -103,9 +106,8 @@ def entries(model, letters):
 def test_a_suggestion_claims_only_what_generalizes():
     stored = entries("lstm", "gggg") + entries("delta", "ggff") + entries("partial", "gg")
     assert suggestion(entries("mine", "ggnf"), stored) == (
-        "On the 4 tasks that it ran, the results suggest that this model counts in cycles "
-        "(parity and z-5). It learns dyck-1 only at the training lengths. It did not fit a-5, "
-        "which may be a matter of its size or its training as much as of its architecture. "
+        "The results suggest that this model counts in cycles (parity and z-5). "
+        "To fit a-5, it may only need to be larger or train longer. "
         "It generalizes on the same tasks as the stored baseline delta."
     )
     assert "partly counts in cycles (parity)" in (

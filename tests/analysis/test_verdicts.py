@@ -26,7 +26,7 @@ def run(cli):
 @pytest.mark.slow
 def test_a_stored_certificate_still_proves_its_network(cli, run):
     status, out, _ = cli("prove", f"--run={run}", f"--certificate={next(run.glob('proofs/*.npz'))}")
-    assert status == 0 and out.startswith("Proved: it is right on every string, of any length.")
+    assert status == 0 and out.startswith("Proved: the model is right on every string, of any")
     assert "is valid" in out
     assert [row["proved"] for row in jflt.table("sweep")] == [1]
     assert jflt.analyze(run)["verdict"][0].startswith("Proved")

@@ -29,7 +29,7 @@ def test_train_prints_a_table_and_then_the_same_again(cli):
     status, out, err = cli(*TINY_FLAGS, "--pos=COS")
     (folder,) = Path("runs").iterdir()
     assert status == 0 and "3/3 epochs" in err and "\x1b" not in err
-    assert all(text in out for text in ("2-20", "21-30", "selected", "fused", str(folder)))
+    assert all(text in out for text in ("2-20", "21-30", "% strings right", "fused", str(folder)))
     assert cli("train", *TINY_FLAGS, "--pos", "cos") == (0, out, "")
 
 

@@ -194,7 +194,12 @@ def test_training_reads_once_and_says_what_audit_says(cli, monkeypatch):
     monkeypatch.setattr(reader, "read_all_lines", lambda p: opened.append(p) or read_all_lines(p))
     status, out, err = cli("--data=a.txt", "--d_model=4", "--epochs=1", "--json")
     assert status == 0 and json.loads(out)["config"]["task"] == "classify" and len(opened) == 1
-    said = "Read 8 strings from a.txt: format text, columns string,label, tokens spaces."
+    said = (
+        "Read 8 strings from a.txt.\n"
+        "  The format is text.\n"
+        "  Column 1 has the string, and column 2 has the label.\n"
+        "  The symbols are the tokens between spaces.\n"
+    )
     assert said in err and said in cli("audit", "--data=a.txt")[1]
     as_tokens = cli("audit", "--data=a.txt", "--columns=string", "--json")[1]
     assert json.loads(as_tokens)["splits"][0]["lengths"] == [4, 4]

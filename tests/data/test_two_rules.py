@@ -282,7 +282,7 @@ def test_a_language_rules_out_a_header_as_an_example(tmp_path):
     path = file(tmp_path, "a.csv", lines("before,after", "011,110", "10,01"))
     assert "may be a header" in refusal(path)
     found = jflt.audit(path, "chomsky-reverse-string")
-    assert found["splits"][0]["strings"] == 2 and "line 1 is a header" in found["reading"]
+    assert found["splits"][0]["strings"] == 2 and "Line 1 is a header" in found["reading"]
     assert jflt.audit(file(tmp_path, "b.csv", "0,1\n(),1\n(,0"), "dyck-1")["wrong_labels"] == 0
     with pytest.raises(jflt.UsageError, match="may be a header"):
         jflt.audit(file(tmp_path, "c.csv", "0,1\n11,1\n1,0"), "parity")
@@ -291,9 +291,10 @@ def test_a_language_rules_out_a_header_as_an_example(tmp_path):
 def test_the_account_names_what_is_not_an_example(tmp_path):
     path = file(tmp_path, "a.csv", lines("Title", "form,fine", "ab,1", "b,0", "form,fine", "a,1"))
     told = jflt.audit(path, columns="string=form")["reading"]
-    assert "line 1 is a title; lines 2, 5 are headers; ignored: 'fine'" in told
+    assert "title.\n  Lines 2, 5 are headers.\n  These are ignored: column 'fine'." in told
+    assert "Column 'form' has the string" in told and "Line 1 is a title" in told
     path = file(tmp_path, "b.csv", lines("en,de", "ab,ba", "b,b"))
-    assert "line 1 is an example" in jflt.audit(path, columns="input,answer")["reading"]
+    assert "Line 1 is an example" in jflt.audit(path, columns="input,answer")["reading"]
 
 
 # Patterns

@@ -71,14 +71,14 @@ class LiveResults:
 
 
 def _result(entry: Record) -> str:
-    """Words an entry, as in `fits only (0 of 3 seeds generalize); 2-40: 100.0%, 41-80: 3.5%`."""
+    """Words an entry's outcome, and its exact match on each bin."""
     parts = []
     if entry["outcome"]:
         counted = f"{entry['successes']} of {entry['seed_count']} seeds generalize"
         parts.append(f"{entry['outcome'].replace('_', ' ')} ({counted})")
     scores = [
-        "{}-{}: {:.1%}".format(*record["lengths"], record["accuracy"]["mean"])
+        "{:.1%} at {}-{}".format(record["accuracy"]["mean"], *record["lengths"])
         for record in entry["bins"]
         if record["accuracy"]["mean"] is not None
     ]
-    return "; ".join([*parts, f"mean exact match at lengths {', '.join(scores)}"])
+    return "; ".join([*parts, f"strings right by length: {', '.join(scores)}"])

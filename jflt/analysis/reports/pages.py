@@ -7,10 +7,9 @@ import jinja2
 from matplotlib.figure import Figure
 
 from jflt._base.parsing import Record
-from jflt._base.text import percent, window, with_remarks
+from jflt._base.text import percent, window
 from jflt.analysis.sentences import of_extraction
-from jflt.sweeps.aggregate import labels_of
-from jflt.sweeps.table import remarks_on
+from jflt.sweeps.table import as_cells, legend_of, readable
 
 _PIXELS_PER_INCH = 110
 
@@ -30,6 +29,6 @@ def rendered(template: str, /, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters.update(percent=percent, window=window, labels=labels_of, extraction=of_extraction)
-    pages.filters.update(remarks=remarks_on, with_remarks=with_remarks)
+    pages.filters.update(percent=percent, window=window, extraction=of_extraction)
+    pages.filters.update(readable=readable, as_cells=as_cells, legend_of=legend_of)
     return pages.get_template(template).render(values)

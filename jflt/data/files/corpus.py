@@ -83,7 +83,7 @@ class Corpus:
     Attributes:
         format: The layout: "plain", "mlregtest", "flare" or "authors".
         splits: The splits, in the order training, validation, tests.
-        account: One line that tells the user how the files were read.
+        account: A few lines that tell the user how the files were read.
     """
 
     format: str

@@ -12,6 +12,7 @@ from pathlib import Path
 from jflt._base import parsing
 from jflt._base.errors import UsageError
 from jflt._base.files import parse_json_line, read_all_lines, read_lines
+from jflt._base.text import counted
 from jflt.data.files.corpus import Corpus, FileSplit, NextSet, first_to_look_ahead, label, tokens
 from jflt.data.files.names import TRAINING, Source, in_natural_order, split_files
 from jflt.data.files.plain.reader import read_plain
@@ -106,17 +107,17 @@ def _read(
             if getattr(reading, flag):
                 raise UsageError(f"{path} has {_ACCOUNTS[format]}; leave out --{flag}.")
         read = _read_authors if format == "authors" else _read_flare
-        splits, how = [read(source.paths[0], name) for name, source in files], _ACCOUNTS[format]
+        splits = [read(source.paths[0], name) for name, source in files]
+        how = [f"The files have {_ACCOUNTS[format]}."]
     else:
         splits, how = read_plain(dict(files), reading)
-        how += ". --read_as, --columns, --pattern and --tokens overrule this"
+        how.append("If any of this is wrong, use --read_as, --columns, --pattern or --tokens.")
     if len({split.name for split in splits}) < len(splits):
         raise UsageError(f"two files beside {splits[0].path} name the same split.")
     count = sum(len(split.strings) for split in splits)
     paths = [file for _, source in files for file in source.paths]
     place = f"{len(paths)} files at {path}" if len(paths) > 1 else paths[0]
-    noun = "string" if count == 1 else "strings"
-    account = f"Read {count:,} {noun} from {place}: {how}."
+    account = "\n  ".join([f"Read {counted(count, 'string')} from {place}.", *how])
     return Corpus(format, _with_roles(splits), account)
 
 

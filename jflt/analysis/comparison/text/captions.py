@@ -15,7 +15,7 @@ from jflt.analysis.comparison.score_table import (
     name_of,
 )
 from jflt.analysis.comparison.text import cells
-from jflt.analysis.comparison.text.cells import MARKS
+from jflt.analysis.comparison.text.cells import MARKS, WORDS
 from jflt.sweeps.scores import SCORES
 
 # Which ability the tasks of each class test.
@@ -52,20 +52,27 @@ def legend(table: ScoreTable) -> list[str]:
     return [text for part in parts if (text := part(table))]
 
 
+def outcomes_defined(table: ScoreTable) -> list[str]:
+    """Returns a sentence for each outcome that a seed can have, with its mark."""
+    fit = f"{FIT_ACCURACY:.0%}"
+    meanings: dict[str | None, str] = {
+        "does_not_fit": f"gets under {fit} of the strings right at the training lengths",
+        "fits_only": f"gets at least {fit} right there, but falls short on longer strings",
+        "generalizes": f"also gets {GENERALIZE_ACCURACY:.0%} right in each test bin up to "
+        f"{TIMES_LONGER} times the training length",
+    }
+    if any(entry["undecided"] for entry in table.entries):
+        meanings[None] = "lacks the test bins that would decide, so the seeds that fit are counted"
+    return [f"{MARKS[kind]} {WORDS[kind]}: the seed {text}." for kind, text in meanings.items()]
+
+
 def of_outcomes(table: ScoreTable) -> str:
     """Explains the first line of a cell."""
-    text = (
-        'A count such as "2 of 3" says how many seeds generalize. Such a seed has '
-        f"{FIT_ACCURACY:.0%} exact match at the training lengths, and {GENERALIZE_ACCURACY:.0%} on "
-        f"every bin up to {TIMES_LONGER} times as long. The mark says whether the best seed "
-        f"{MARKS['generalizes']} generalizes, {MARKS['fits_only']} fits only the training lengths, "
-        f"or {MARKS['does_not_fit']} does not fit even those."
+    opening = (
+        'A cell starts with the outcome of its best seed. A count such as "2 of 3" then says how '
+        "many seeds generalize."
     )
-    if any(entry["undecided"] for entry in table.entries):
-        text += (
-            f" {MARKS[None]} means that the test bins cannot tell; the seeds that fit are counted."
-        )
-    return text
+    return " ".join([opening, *outcomes_defined(table)])
 
 
 def of_scores(table: ScoreTable) -> str:
@@ -93,7 +100,7 @@ def of_theory(table: ScoreTable) -> str:
         return ""
     return (
         '"can" and "cannot" say whether, in theory, this kind of model can do the task at every '
-        'length. "!" marks a result that goes against it. The report has the sources.'
+        "length. The report cites the papers."
     )
 
 
@@ -111,14 +118,14 @@ def of_proofs(table: ScoreTable) -> str:
     return text
 
 
-def of_marks(table: ScoreTable) -> str:
-    """Explains the remaining marks."""
+def of_marks(table: ScoreTable, has_empty_cells: bool = True) -> str:
+    """Explains the remaining marks. A layout that leaves out missing runs has no empty cells."""
     marks = []
     if any(entry["stored"] for entry in table.entries):
-        marks.append(f"{STORED}: a stored baseline.")
+        marks.append(f"{STORED} marks a baseline, whose results come with jflt.")
     if any(entry["skipped"] for entry in table.entries):
         marks.append("n/a: the model cannot take the task.")
-    if any(len(table.row(lang)) < len(table.models) for lang in table.langs):
+    if has_empty_cells and any(len(table.row(lang)) < len(table.models) for lang in table.langs):
         marks.append("An empty cell (-) has no run.")
     trained = [entry for entry in table.entries if entry["bins"]]
     if not all(table.at_training_lengths(e) and table.on_longer_bins(e) for e in trained):
@@ -136,8 +143,9 @@ def notes(table: ScoreTable) -> list[str]:
     against = filter(contradicts_theory, table.entries)
     if cases := "; ".join(f"{name_of(e)} on {_names(table, [e])}" for e in against):
         found.append(
-            f"! These generalize against theory: {cases}. Theory speaks of every length, so such a "
-            "model may still fail on longer strings, or lie outside the theorem's assumptions."
+            f'"cannot!" marks a model that generalizes against theory: {cases}. '
+            "Theory is about every length, so the model may still fail on longer strings. It may "
+            "also lie outside the theorem's assumptions."
         )
     for lang in table.langs:
         trivial = table.trivial(lang)
@@ -185,7 +193,7 @@ def outcomes_of(table: ScoreTable, model: str) -> list[str]:
     entries = [entry for entry in table.column(model) if not entry["skipped"]]
     phrases = {
         "generalizes": "generalizes on",
-        "fits_only": "fits only the training lengths of",
+        "fits_only": "fits only the training lengths on",
         "does_not_fit": "does not fit",
         None: "has no outcome, for lack of test bins, on",
     }
@@ -206,16 +214,15 @@ def findings(table: ScoreTable, summary: Record) -> list[str]:
 def brief_standing(table: ScoreTable, summary: Record) -> list[str]:
     """Names the tasks on which a model is ahead, behind or level, unless it has no rival."""
     phrases = {
-        "ahead": "ahead of all the others",
-        "level": f"within {100 * MARGIN:.0f} points of the best",
-        "behind": "behind the best",
+        "ahead": "is ahead of all the other models",
+        "level": f"is level with the best other model (within {100 * MARGIN:.0f} points)",
+        "behind": "is behind the best other model",
     }
-    parts = [
-        f"{phrase} on {_names(table, summary[key])}"
+    return [
+        f"On {_names(table, summary[key])}, its mean score {phrase}."
         for key, phrase in phrases.items()
         if summary[key]
     ]
-    return [f"By its mean score, {summary['model']} is {'; '.join(parts)}."] if parts else []
 
 
 def standing(table: ScoreTable, summary: Record) -> list[str]:
@@ -232,7 +239,9 @@ def standing(table: ScoreTable, summary: Record) -> list[str]:
         f"It is behind the best of them on {behind or 'no task'}.",
     ]
     if level := _names(table, summary["level"]):
-        lines.append(f"It is within {100 * MARGIN:.0f} points of the best on {level}.")
+        lines.append(
+            f"It is level with the best of them (within {100 * MARGIN:.0f} points) on {level}."
+        )
     return lines
 
 

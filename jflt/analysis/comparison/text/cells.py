@@ -1,4 +1,4 @@
-"""Words the cells of a comparison's table, for the terminal, Markdown, LaTeX and the report.
+"""Words the cells of a comparison's table, for Markdown, LaTeX and the report.
 
 A cell has up to four lines: the outcome, the scores, what theory says, and what a proof says.
 
@@ -7,7 +7,7 @@ A cell has up to four lines: the outcome, the scores, what theory says, and what
     can           theory says that this kind of model can do the task
     proved        a seed that generalizes is right at every length
 
-`captions.py` has the sentences that explain them.
+`captions.py` has the sentences that explain them. `terminal.py` spreads them over columns.
 """
 
 import math

@@ -27,8 +27,8 @@ _SYMBOLS = {
 }
 _THEORY = {"": "", "can": "$^{+}$", "cannot": "$^{-}$", "cannot!": "$^{-!}$"}
 _OF_THEORY = (
-    "In theory, this kind of model can ($^{+}$) or cannot ($^{-}$) do the task at every length; "
-    "! marks a result that goes against it."
+    "In theory, this kind of model can ($^{+}$) or cannot ($^{-}$) do the task at every length. "
+    "A ! marks a result that goes against theory."
 )
 
 # It gives a cell's LaTeX, for a language and a model.

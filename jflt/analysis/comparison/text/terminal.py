@@ -1,47 +1,37 @@
 """Lays a comparison out as plain text that is at most 100 characters wide.
 
-A few models get columns under their names. If those do not fit, the columns are numbered, a list
-above the table gives the names, and the scores lose their decimal. Nine models then fit side by
-side, and more make several tables.
+A terminal has no room for a column for each model. So each task gets a small table with a row for
+each model, in which every number stands under a heading of its own. The totals come last, where
+they are still on the screen when the command ends.
 """
 
 import itertools
-import re
 import textwrap
 from collections.abc import Sequence
 
-from jflt.analysis.comparison.score_table import STORED, ScoreTable
+from jflt._base.parsing import Record
+from jflt._base.text import percent, window
+from jflt.analysis.comparison.score_table import ScoreTable
 from jflt.analysis.comparison.text import captions, cells
+from jflt.sweeps.scores import SCORES
 
 WIDTH = 100
-_HEADING_WIDTH, _NARROW_WIDTH = 15, 8
-_MOST_DETAILS = 3  # lines under a model's name, in the heading of a narrow column
-_NAME_WIDTHS = (17, 36)  # A language's name is wrapped to the room that is left, within these.
+_GAP = "  "
 
-Row = Sequence[Sequence[str]]  # It has the lines of each cell.
+Row = Sequence[str]  # A row with only one cell spans all the columns.
 
 
 def text_of(table: ScoreTable) -> str:
-    """Returns the models' totals, the table, its legend and its notes."""
-    named = {model: _heading(model) for model in table.models}
-    is_short = _width_of(table, named, short=False) > WIDTH - _NAME_WIDTHS[0]
-    headings = named
-    if is_short:
-        headings = {
-            model: _numbered_heading(number, model)
-            for number, model in enumerate(table.models, start=1)
-        }
-
-    def fits(group: Sequence[str]) -> bool:
-        columns = {model: headings[model] for model in group}
-        return _width_of(table, columns, is_short) <= WIDTH - _NAME_WIDTHS[0]
-
-    tables = [
-        _table(table, {model: headings[model] for model in group}, is_short)
-        for group in cells.in_groups(table.models, fits)
-    ]
-    explanations = (paragraphs(captions.legend(table)), paragraphs(captions.notes(table)))
-    return "\n\n".join(filter(None, [_totals(table, is_short), *tables, *explanations]))
+    """Returns a table for each task, their legend and notes, and the models' totals."""
+    by_task = [_rows_of(table, lang) for lang in table.langs]
+    widths = _widths([row for rows in by_task for row in rows])
+    parts = [_laid_out(rows, widths, left=2) for rows in by_task]
+    parts += [paragraphs(_legend(table)), paragraphs(captions.notes(table))]
+    if len(table.langs) > 1:
+        headings, totals = cells.totals(table)
+        rows: list[Row] = [["The number of tasks with each outcome"], headings, *totals]
+        parts.append(_laid_out(rows, _widths(rows), left=1))
+    return "\n\n".join(filter(None, parts))
 
 
 def paragraphs(texts: Sequence[str]) -> str:
@@ -51,101 +41,91 @@ def paragraphs(texts: Sequence[str]) -> str:
     )
 
 
-def _totals(table: ScoreTable, numbered: bool) -> str:
-    """Lays out each model's size and its count of outcomes. It is also the key to the numbers."""
-    headings, rows = cells.totals(table)
-    lines = [[_wrapped(heading, _HEADING_WIDTH) for heading in headings]]
-    lines += [[[cell] for cell in row] for row in rows]
-    room = WIDTH - sum(width + 2 for width in _widths(lines)[1:])
-    for number, (line, row) in enumerate(zip(lines[1:], rows, strict=True), start=1):
-        line[0] = _wrapped(f"[{number}] {row[0]}" if numbered else row[0], room, indent="    ")
-    return _laid_out(lines, gap=2)
-
-
-def _table(table: ScoreTable, headings: dict[str, list[str]], short: bool) -> str:
-    """Lays out the columns of the models that have `headings`."""
-    room = min(WIDTH - _width_of(table, headings, short), _NAME_WIDTHS[1])
-    rows: list[Row] = [[["task"], *headings.values()]]
-    for kind, langs in table.classes.items():
-        rows.append([_wrapped(f"{kind}:", WIDTH)])
-        for lang in langs:
-            name = _wrapped(cells.row_name(table, lang), room - 1)
-            name += _wrapped(cells.trivial_of(table, lang, short), room - 1)
-            of_models = (cells.cell_of(table, lang, model, short).lines for model in headings)
-            rows.append([[f" {line}" for line in name], *of_models])
-    return _laid_out(rows, _gap(short))
-
-
-def _gap(short: bool) -> int:
-    return 1 if short else 3
-
-
-def _width_of(table: ScoreTable, headings: dict[str, list[str]], short: bool) -> int:
-    """Returns the room that the columns of these models take."""
-    rows = [
-        [cells.cell_of(table, lang, model, short).lines for model in headings]
-        for lang in table.langs
+def _headings_of(table: ScoreTable, lang: str) -> list[Row]:
+    """Returns the two rows above a task's models, of which the first also names the task."""
+    kind = next(kind for kind, langs in table.classes.items() if lang in langs)
+    title = f"Task: {cells.row_name(table, lang)} ({kind})"
+    score, lengths = "% right" if table.score == "accuracy" else "score", table.train_lengths(lang)
+    trained = f"at {window(lengths)}" if lengths else "trained"
+    theory = "theory" if any(entry.get("theory") for entry in table.row(lang).values()) else ""
+    return [
+        [title, "outcome of", "seeds that", score, score],
+        ["model", "the best seed", "generalize", trained, _second_score(table), theory],
     ]
-    return sum(width + _gap(short) for width in _widths([[*headings.values()], *rows]))
+
+
+def _rows_of(table: ScoreTable, lang: str) -> list[Row]:
+    """Returns the headings of a task's table, its models, and any trivial rule."""
+    rows = _headings_of(table, lang)
+    for model, entry in table.row(lang).items():
+        if entry["skipped"]:
+            rows.append([model, "n/a"])
+            continue
+        outcome = f"{cells.MARKS[entry['outcome']]} {cells.WORDS[entry['outcome']]}"
+        means = (table.at_training_lengths(entry), table.on_longer_bins(entry))
+        scores = (percent(mean.mean if mean else None) for mean in means)
+        theory = cells.cell_of(table, lang, model).theory
+        rows.append([model, outcome, cells.count_of(entry), *scores, theory])
+        if entry.get("proof"):
+            rows.append([f"  {_of_proof(entry)}"])
+    if cells.trivial_of(table, lang) and (trivial := table.trivial(lang)):
+        rule = "the best trivial rule" if trivial.rule else "the best output that never changes"
+        rows.append([rule, "", "", percent(trivial.trained), percent(trivial.longer)])
+    return rows
+
+
+def _second_score(table: ScoreTable) -> str:
+    return "longer" if table.bin_number is None else f"bin {table.bin_number}"
+
+
+def _of_proof(entry: Record) -> str:
+    """Says what became of the attempt to prove an entry's best seed right at every length."""
+    if entry["proof"] == "proved":
+        return "Its best seed is proved right on every string, of any length."
+    if entry["proof"] == "open":
+        return "Whether its best seed is always right is open. `jflt prove` tries harder to decide."
+    if example := entry["evidence"]["counterexample"]:
+        length = f"{example['length']:,}"
+        return f"Its best seed is not always right: it makes a mistake at length {length}."
+    return "Its best seed is not always right: it gets some test strings wrong."
+
+
+def _legend(table: ScoreTable) -> list[str]:
+    """Explains the columns of the tasks' tables."""
+    score = "percent of strings right" if table.score == "accuracy" else SCORES[table.score].title
+    second = "its average over the test bins with longer strings"
+    if table.bin_number is not None:
+        second = f"the same on test bin {table.bin_number}, counted from 0"
+    texts = [
+        *captions.outcomes_defined(table),
+        f"The first score is the {score} at the training lengths. The second is {second}. Both are "
+        "means over the seeds.",
+    ]
+    if any(entry.get("theory") for entry in table.entries):
+        texts.append(
+            'The column "theory" says whether this kind of model can do the task at every length, '
+            "where that is known. The report cites the papers."
+        )
+    return [*texts, *filter(None, [captions.of_marks(table, has_empty_cells=False)])]
 
 
 def _widths(rows: Sequence[Row]) -> list[int]:
-    columns = zip(*rows, strict=True)
-    return [max((len(line) for cell in column for line in cell), default=0) for column in columns]
+    """Returns the width of each column. The first gets at most the room that the others leave."""
+    columns = itertools.zip_longest(*(row for row in rows if len(row) > 1), fillvalue="")
+    first, *others = (max(map(len, column)) for column in columns)
+    return [min(first, WIDTH - sum(width + len(_GAP) for width in others)), *others]
 
 
-def _laid_out(rows: Sequence[Row], gap: int) -> str:
-    """Joins rows, of which the first has the headings. A row of one cell spans all the columns."""
-    widths = _widths([row for row in rows if len(row) > 1])
+def _laid_out(rows: Sequence[Row], widths: Sequence[int], left: int) -> str:
+    """Joins rows, of which the first two are headings. The first `left` columns align left."""
     lines = []
-    for number, row in enumerate(rows):
-        for name, *others in itertools.zip_longest(*row, fillvalue=""):
-            padded = (
-                text.rjust(width + gap) for text, width in zip(others, widths[1:], strict=False)
-            )
-            lines.append((name.ljust(widths[0]) + "".join(padded)).rstrip())
-        if number == 0:
-            lines.append("─" * (sum(widths) + gap * (len(widths) - 1)))
+    for number, (name, *others) in enumerate(rows):
+        if number == 2:
+            lines.append("─" * (sum(widths) + len(_GAP) * (len(widths) - 1)))
+        first, *rest = textwrap.wrap(name, widths[0] if others else WIDTH, subsequent_indent="  ")
+        padded = (
+            text.ljust(width) if column < left else text.rjust(width)
+            for column, (text, width) in enumerate(zip([first, *others], widths, strict=False))
+        )
+        lines += [_GAP.join(padded).rstrip(), *rest]
     return "\n".join(lines)
-
-
-def _wrapped(text: str, width: int, indent: str = "") -> list[str]:
-    return textwrap.wrap(text, width, subsequent_indent=indent)
-
-
-def _heading(model: str) -> list[str]:
-    """Wraps a model's name at its spaces. A long word is broken after a mark such as `_`."""
-    lines = [""]
-    for word in model.split():
-        space = " "
-        for part in _parts(word, _HEADING_WIDTH):
-            if len(lines[-1] + space + part) > _HEADING_WIDTH + (not lines[-1]):
-                lines.append("")
-            lines[-1], space = (lines[-1] + space + part).lstrip(), ""
-    return [piece for line in lines for piece in _wrapped(line, _HEADING_WIDTH)]
-
-
-def _numbered_heading(number: int, model: str) -> list[str]:
-    """Heads a narrow column. The details get lines of their own, since they tell variants apart."""
-    name, _, details = model.removesuffix(STORED).partition(" ")
-    words = [name.rpartition(":")[2], *re.findall(r"[^\s(),]+", details)]
-    first, *others = (_cut(part) for word in words for part in _parts(word, _NARROW_WIDTH, "-_"))
-    mark = STORED if model.endswith(STORED) else ""
-    return [f"[{number}]{mark}", first, *others[-_MOST_DETAILS:]]
-
-
-def _parts(word: str, width: int, marks: str = ":._=-") -> list[str]:
-    """Cuts a word that is longer than `width` after its colon, or else after any of the `marks`."""
-    for ends in (":", marks):
-        if len(word) > width and len(parts := re.findall(f".+?(?:[{ends}]|$)", word)) > 1:
-            return [piece for part in parts for piece in _parts(part, width, marks)]
-    return [word]
-
-
-def _cut(word: str) -> str:
-    """Shortens a word to a narrow column. Of `products=2` it keeps the value."""
-    word = word.rstrip("_") or word
-    if len(word) <= _NARROW_WIDTH:
-        return word
-    value = word[word.index("=") :][-5:] if "=" in word else ""
-    return f"{word[: _NARROW_WIDTH - 1 - len(value)]}…{value}"

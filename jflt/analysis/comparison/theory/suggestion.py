@@ -34,24 +34,22 @@ def suggestion(entries: Sequence[Record], stored: Sequence[Record]) -> str | Non
     judged = [entry for entry in entries if entry["outcome"]]
     if not judged:
         return None
-    solved, fitted, unfitted = (
+    solved, unfitted = (
         [entry for entry in judged if entry["outcome"] == outcome]
-        for outcome in ("generalizes", "fits_only", "does_not_fit")
+        for outcome in ("generalizes", "does_not_fit")
     )
-    scope = "the one task" if len(judged) == 1 else f"the {len(judged)} tasks"
+    sentences = []
     if solved:
         claims = _listed(
             _ability(same, judged) for same in grouped_by(solved, lambda entry: entry["class"])
         )
-        sentences = [f"On {scope} that it ran, the results suggest that this model {claims}."]
+        sentences.append(f"The results suggest that this model {claims}.")
     else:
-        sentences = [f"This model does not generalize on {scope} that it ran."]
-    if fitted:
-        sentences.append(f"It learns {_names(fitted)} only at the training lengths.")
+        scope = "the one task" if len(judged) == 1 else f"any of the {len(judged)} tasks"
+        sentences.append(f"This model does not generalize on {scope} that it ran.")
     if unfitted:
         sentences.append(
-            f"It did not fit {_names(unfitted)}, which may be a matter of its size or its "
-            "training as much as of its architecture."
+            f"To fit {_names(unfitted)}, it may only need to be larger or train longer."
         )
     return " ".join(filter(None, [*sentences, _nearest(judged, stored)]))
 

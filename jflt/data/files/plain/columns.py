@@ -38,10 +38,15 @@ class Columns(NamedTuple):
     split: Column | None
     places: _Places
 
+    def roles(self, second_role: str) -> _Places:
+        """Returns each role as a user calls it, with its place, given the second column's role."""
+        roles = [role if role in ("string", "split") else second_role for role, _ in self.places]
+        places = (at for _, at in self.places)
+        return list(zip(refusals.in_words(roles), places, strict=True))
+
     def flag(self, second_role: str) -> str:
         """Returns the value of `--columns` that reads the file so, with this second role."""
-        places = [(r if r in ("string", "split") else second_role, at) for r, at in self.places]
-        return _spelled(self.table, places)
+        return _spelled(self.table, self.roles(second_role))
 
 
 def find_columns(table: Table, reading: Reading) -> Columns:

@@ -23,11 +23,12 @@ from jflt.data.files.plain.table import Column, Table
 from jflt.data.files.reading import Reading
 
 _SUFFIXES = {".csv": "csv", ".json": "json", ".jsonl": "json", ".ndjson": "json"}
+_FORMATS = {"pattern": "given by --pattern", "parallel": "one file for each column"}
 _BETWEEN_COLUMNS = "|"  # Without this symbol, 1 and 23 would join to the same input as 12 and 3.
 
 
-def read_plain(sources: dict[str, Source], reading: Reading) -> tuple[list[FileSplit], str]:
-    """Returns the splits, without their roles, and says how they were read.
+def read_plain(sources: dict[str, Source], reading: Reading) -> tuple[list[FileSplit], list[str]]:
+    """Returns the splits, without their roles, and lines that say how they were read.
 
     A file is one split, or those that its `split` column names.
     """
@@ -62,8 +63,11 @@ def read_plain(sources: dict[str, Source], reading: Reading) -> tuple[list[FileS
         splits += _splits(whole, file.split)
         accounts[_account(file, kinds[index], second)].append(table.path.name)
     if len(accounts) == 1:
-        return splits, next(iter(accounts))
-    return splits, " and ".join(f"{how} ({', '.join(names)})" for how, names in accounts.items())
+        return splits, list(next(iter(accounts)))
+    told = []
+    for sentences, names in accounts.items():
+        told += [f"In {', '.join(names)}:", *(f"  {sentence}" for sentence in sentences)]
+    return splits, told
 
 
 def _table(source: Source, reading: Reading) -> Table:
@@ -108,7 +112,7 @@ def _format(path: Path, filled: list[tuple[int, str]], reading: Reading) -> str:
 
 
 def _strings(files: Sequence[Columns], reading: Reading) -> tuple[list[list[Tokens]], list[str]]:
-    """Cuts each file's strings into symbols, and says of which kind those are.
+    """Cuts each file's strings into symbols, and says in words what those are.
 
     Several columns are each cut on their own terms, and then joined.
     """
@@ -119,8 +123,11 @@ def _strings(files: Sequence[Columns], reading: Reading) -> tuple[list[list[Toke
     for columns in zip(*(file.strings for file in files), strict=True):
         found = symbols.kinds_of(columns, reading.tokens, reading.alphabet)
         cut = list(map(symbols.cut, columns, found))
+        found = [symbols.IN_WORDS[kind] for kind in found]
         if strings:
-            found = [f"{so_far} and {kind}" for so_far, kind in zip(kinds, found, strict=True)]
+            found = [
+                f"{so_far}, and then {kind}" for so_far, kind in zip(kinds, found, strict=True)
+            ]
             cut = [
                 [start + between + end for start, end in zip(starts, ends, strict=True)]
                 for starts, ends in zip(strings, cut, strict=True)
@@ -154,19 +161,27 @@ def _splits(whole: FileSplit, column: Column | None) -> list[FileSplit]:
     return [whole.subset(rows, name=name) for name, rows in indices.items()]
 
 
-def _account(file: Columns, kind: str, second: Second | None) -> str:
-    """Says how a file was read, in the words of the flags, so that a user can change them."""
+def _account(file: Columns, kind: str, second: Second | None) -> tuple[str, ...]:
+    """Says in sentences how a file was read, so that a user can see whether that was right."""
     table, used = file.table, {at for _, at in file.places}
-    columns = file.flag(second.role if second else "")
-    if table.format not in ("text", "csv", "json"):  # Then only the roles tell the user anything.
-        columns = ",".join(x.partition("=")[0] for x in columns.split(",") if x != "-")
-    notes = list(file.strings[0].table.notes)
+
+    def column(at: int) -> str:
+        name = table.header[at] if at < len(table.header) else ""
+        return f"column {refusals.shown(name) if name else at + 1}"
+
+    roles = file.roles(second.role if second else "")
+    if table.format in ("text", "csv", "json") and (table.width > 1 or table.header):
+        where = ", and ".join(f"{column(at)} has the {role}" for role, at in roles)
+    else:
+        where = f"each example has {' and '.join(f'the {role}' for role, _ in roles)}"
+    sentences = [f"the format is {_FORMATS.get(table.format, table.format)}", where]
+    sentences += [f"the symbols are {kind}", *([second.account] if second else [])]
+    sentences += file.strings[0].table.notes
     ignored = [
-        refusals.shown(name) if name else f"column {at + 1}"
+        column(at)
         for at, name in enumerate(table.header)
         if at not in used and (name or (at < table.width and any(table.texts(at))))
     ]
     if ignored:
-        notes.append(f"ignored: {', '.join(ignored[:10])}")
-    how = f"format {table.format}, columns {columns}, tokens {kind}"
-    return "; ".join([how + (second.account if second else ""), *notes])
+        sentences.append(f"these are ignored: {', '.join(ignored[:10])}")
+    return tuple(f"{text[0].upper()}{text[1:]}." for text in sentences if text)

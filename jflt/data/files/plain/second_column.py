@@ -156,7 +156,7 @@ def _targets(columns: list[Column], strings: list[list[Tokens]]) -> Second:
                 "symbols; expected one for each. If they are answers, give --task=transduce."
             )
         values.append(rows)
-    account = ", a target for each symbol (answers with --task=transduce)"
+    account = "there is a target for each symbol. To read them as answers, give --task=transduce"
     return Second("targets", "targets", values, account)
 
 
@@ -205,7 +205,7 @@ def _answers(columns: list[Column], inputs: list[Tokens], reading: Reading) -> S
     used = set().union(*inputs)
     if texts and _are_classes(columns[0], texts, inputs, reading):
         values = _classes(columns, checks_spelling=not reading.output_alphabet)
-        return Second("label", "answers", values, ", answers as classes")
+        return Second("label", "answers", values, "each answer is one class")
     kinds = symbols.kinds_of(columns, said, reading.output_alphabet)
     if not (said or reading.output_alphabet) and any(len(symbol) > 1 for symbol in used):
         # Beside inputs of long tokens, an answer without spaces may be one token as well.
@@ -213,7 +213,9 @@ def _answers(columns: list[Column], inputs: list[Tokens], reading: Reading) -> S
         if distinct <= used or len(distinct) <= min(len(texts) // 2, MAX_CLASSES):
             kinds = [kind.replace("characters", "spaces") for kind in kinds]
     values = list(map(symbols.cut, columns, kinds))
-    return Second("answer", "answers", values, f", answers as {kinds[0]}")
+    return Second(
+        "answer", "answers", values, f"the answers' symbols are {symbols.IN_WORDS[kinds[0]]}"
+    )
 
 
 def _class_name(text: str) -> str:

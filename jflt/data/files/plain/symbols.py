@@ -13,6 +13,12 @@ from jflt.data.files.corpus import Tokens, tokens
 from jflt.data.files.plain import refusals
 from jflt.data.files.plain.table import Cell, Column, places_in
 
+# How a user is told of each kind of symbols.
+IN_WORDS = {
+    "characters": "single characters",
+    "spaces": "the tokens between spaces",
+    "lists": "the items of a list",
+}
 _END = "END"
 _ITEM = r"""'(?:[^'\\]|\\[\\'"])+'|"(?:[^"\\]|\\[\\'"])+"|-?[0-9]+"""
 # A list as Python or NumPy prints it.
