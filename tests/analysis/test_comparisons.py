@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 import statistics
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 
 import jflt
+from jflt._base.text import percent
 from jflt.sweeps.suite import NAMES, SIZES, read_suite
 
 SUITE = """
@@ -90,8 +92,10 @@ def test_the_command_resumes_and_prints_what_it_writes(benched, cli, compilation
     assert json.loads(cli("bench", *flags, "--json")[1])["rows"] == found["rows"]
     status, text, _ = cli("bench", *flags, "--bin=0")
     lines = list(csv.DictReader(Path(found["files"][1]).read_text().splitlines()))
-    shown = text.partition("\n parity")[2].partition("my own:")[0]
-    assert status == 0 and f"/{100 * float(lines[0]['accuracy_mean']):.1f}" in shown
+    row = text.partition("Task: parity")[2].partition("\nlstm ")[2].splitlines()[0]
+    assert status == 0 and re.findall(r"\d+\.\d", row)[1] == percent(
+        float(lines[0]["accuracy_mean"])
+    )
     assert "n/a" in text and "train_steps" not in compilations
     assert jflt.bench("gru", suite=suite, dry_run=True)["sweep"]["points"][0]["seconds"] > 0
     assert not Path("sweeps").exists()

@@ -79,7 +79,8 @@ def test_scores_chosen_on_the_test_bins_come_only_on_request(cli):
 def test_the_cells_of_a_row_cover_the_same_bins(cli, runs):
     def cells(*flags):
         text = cli("compare", runs, "--noevidence", *flags)[1]
-        return re.findall(r"\d+\.\d/\S+", text.partition("tomita-4")[2])[-2:]
+        lstm, rnn = re.findall(r"(?m)^(?:lstm|rnn) .*?(\d+\.\d) +(\S+)", text)
+        return lstm, rnn
 
     before = cells()
     jflt.evaluate(runs / "lstm", "22-23,90-100")
@@ -97,7 +98,7 @@ def test_the_cells_of_a_row_cover_the_same_bins(cli, runs):
         False,
     ]
     assert "22-23 of tomita-4, 90-100 of tomita-4" in captions.notes(found.score_table)[-1]
-    assert cells("--bin=2") == before and cells("--bin=1")[-1].endswith("/-")
+    assert cells("--bin=2") == before and cells("--bin=1")[-1][1] == "-"
 
     jflt.evaluate(runs / "rnn", "90-100", sampler="uniform")  # These are other strings.
     assert not jflt.compare(runs, evidence=False)["rows"][1]["bins"][-1]["in_table"]

@@ -91,7 +91,7 @@ def test_a_sweeps_page_sorts_its_tables(cli, browse):
     )
     assert {effect["setting"] for effect in found["effects"]} == {"model", "lr"}
     script = """
-        const heading = [...document.querySelectorAll("th")].find(h => h.textContent == "paper");
+        const heading = [...document.querySelectorAll("th")].find(h => /paper/.test(h.textContent));
         const rows = heading.closest("table").tBodies[0].rows;
         const column = () => [...rows].map(row => +row.cells[heading.cellIndex].textContent);
         const clicked = () => (heading.click(), column());

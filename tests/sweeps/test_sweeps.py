@@ -129,7 +129,7 @@ def test_without_weights_scores_stay_and_the_grid_can_grow(tmp_path):
 
 def test_one_failing_point_is_recorded_and_the_rest_go_on(cli):
     status, out, _ = cli("sweep", *TINY_FLAGS[1:], "--lang=anbn,parity", "--bins=31-31", "--out=s")
-    assert status == 1 and "3 finished, 1 failed" in out
+    assert status == 1 and "3 points finished." in out and out.count(" failed: ") == 1
     _, out, err = cli("table", "--run=s", "--json")
     (reason,) = json.loads(out)["missing"].values()
     assert "anbn has no member" in reason and "missing" in err

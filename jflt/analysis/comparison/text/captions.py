@@ -193,7 +193,7 @@ def outcomes_of(table: ScoreTable, model: str) -> list[str]:
     entries = [entry for entry in table.column(model) if not entry["skipped"]]
     phrases = {
         "generalizes": "generalizes on",
-        "fits_only": "fits only the training lengths on",
+        "fits_only": "fits only the training lengths of",
         "does_not_fit": "does not fit",
         None: "has no outcome, for lack of test bins, on",
     }
