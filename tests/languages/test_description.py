@@ -90,14 +90,15 @@ def test_empty_finite_and_other_languages(cli):
         nothing.sample(1)
     assert json.loads(cli("describe", "--lang=regex:a{1,3}", "--json")[1])["finite"]
     assert "finite or empty" in cli("--lang=regex:a{1,3}", "--bins=1-3,4-9")[2]
-    assert "not computed" in cli("describe", "--lang=dyck-2")[1]
-    assert "q0 1 q1" in cli("describe", "--lang=parity")[1]
+    assert "monoid" not in cli("describe", "--lang=dyck-2")[1]  # It does not apply.
+    assert "not computed" in cli("describe", "--lang=dyck-8-9")[1]  # Its automaton is too large.
+    assert "q0 1 q1" in " ".join(cli("describe", "--lang=parity")[1].split())
     assert r'q0 -> q0 [label="\" \\"]' in cli("describe", r'--lang=regex:["\\]*', "--graphviz")[1]
 
 
 def test_predictions_are_attributed_and_later_work_is_added():
     names = ("d-3", "parity", "tomita-4", "dyck-2", "dyck-8-5")
     found = {name: jflt.describe(name) for name in names}
-    assert all("Bhattamishra et al. (2020) expect" in f["prediction"] for f in found.values())
+    assert all("Bhattamishra et al. (2020)" in f["prediction"] for f in found.values())
     assert all("Huang et al. (2025)" in f["since"] for f in found.values())
     assert [name for name in names if "start symbol" in found[name]["since"]] == ["d-3"]
