@@ -89,3 +89,21 @@ def test_a_configured_classifier_gets_its_mask_and_its_mode():
         total = weights["Embed_0"]["embedding"][tokens[:length]].sum(axis=0)
         wanted = total @ weights["Dense_0"]["kernel"] + weights["Dense_0"]["bias"]
         np.testing.assert_allclose(found[length - 1], wanted, atol=1e-5)
+
+
+class Dense(nn.Module):
+    """It has the name of one of its layers, as a user's `Conv` or `RNN` would."""
+
+    vocab_size: int
+    num_classes: int
+
+    @nn.compact
+    def __call__(self, tokens):
+        return nn.Dense(self.num_classes)(nn.Embed(self.vocab_size, 4)(tokens))
+
+
+def test_a_class_may_have_the_name_of_one_of_its_layers():
+    logits, weights = logits_and_weights(Dense, "dyck-1")
+    dense = weights["Dense_0"]
+    wanted = weights["Embed_0"]["embedding"][TOKENS[1]] @ dense["kernel"] + dense["bias"]
+    np.testing.assert_allclose(logits[1], wanted, atol=1e-5)

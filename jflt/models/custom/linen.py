@@ -32,7 +32,8 @@ class LinenAdapter(Adapter):
         x, form = self._input_for(tokens), self.form()
         if self._state_kinds() or self._complex_parameters() or form.input_axes == "tf":
             return self._logits_from(self._run_apart(x, lengths, train), tokens)
-        inner = construct(self.module, dict(self.arguments), train)
+        # Flax would name a class `Conv` "Conv_0", and that is also the name of its first `nn.Conv`.
+        inner = construct(self.module, dict(self.arguments), train, name="jflt_module")
         nn.share_scope(self, inner)  # This keeps the module's name out of its parameters' names.
         positional, keywords = self.call_arguments(form, x, lengths, train)
         return self._logits_from(inner(*positional, **keywords), tokens)
