@@ -70,6 +70,14 @@ def test_a_named_task_keeps_its_meaning(tmp_path):
     assert "-100" in resolve(jflt.Config(data=path, task="next")).task.outputs.names
 
 
+@pytest.mark.parametrize("flag", [{"columns": "input,answer"}, {"pattern": "{input},{answer}"}])
+def test_an_answer_that_a_flag_names_may_be_minus_100(tmp_path, flag):
+    path = tmp_path / "differences.csv"
+    path.write_text("0-100,-100\n7-2,5\n3-1,2\n")
+    task = resolve(jflt.Config(data=path, **flag)).task
+    assert task.name == "transduce" and "5" in task.language.output_alphabet
+
+
 def test_other_negative_numbers_are_answers(tmp_path):
     rows = [(tokens, [-1000, -10, -1001, tokens[0]]) for tokens, _ in ROWS]
     assert read_corpus(written(tmp_path, "a.jsonl", "inputs,labels", rows)).has_answers

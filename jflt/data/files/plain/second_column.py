@@ -47,9 +47,10 @@ def read_second(files: Sequence[Columns], strings: list[list[Tokens]], reading: 
     columns = [file.second for file in files if file.second]
     roles, cells = {column.role for column in columns}, [x for c in columns for x in c.cells]
     inputs = [string for of_file in strings for string in of_file]
-    if reading.wants_answers:
+    named_roles = roles if reading.columns or reading.pattern else set()
+    if reading.wants_answers or "answer" in named_roles:
         return _answers(columns, inputs, reading)
-    if has_ignored_mark(cells) or ("targets" in roles and (reading.columns or reading.pattern)):
+    if has_ignored_mark(cells) or "targets" in named_roles:
         return _targets(columns, strings)
     if "answer" in roles:
         return _answers(columns, inputs, reading)
