@@ -81,14 +81,17 @@ def _is_in_a_corner(cell: Cell) -> bool:
 
 
 def _verdict_counts(cells: list[Cell], column: str) -> str:
-    """Counts the claims by their verdict, as in "6 hold, 1 holds in part and 1 fails"."""
+    """Counts the claims by their verdict, as in "6 of the claims hold and 2 fail"."""
     counts = collections.Counter(claim.verdict(Scores(cells, column)) for claim in CLAIMS)
+    if counts["holds"] == len(CLAIMS):
+        return "all of the claims hold"
     *others, last = (
         f"{counts[verdict]} {said[counts[verdict] > 1]}"
         for verdict, said in _SAID_OF.items()
         if counts[verdict]
     )
-    return f"{', '.join(others)} and {last}" if others else last
+    counted = f"{', '.join(others)} and {last}" if others else last
+    return counted.replace(" ", " of the claims ", 1)
 
 
 def _full_grid() -> dict[Key, Config]:

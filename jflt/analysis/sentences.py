@@ -5,15 +5,12 @@ docs/reference/proofs.md, and returns sentences for the terminal and for the rep
 """
 
 from jflt._base.parsing import Record
-from jflt._base.text import percent, window
+from jflt._base.text import counted, percent, window
+from jflt.analysis.comparison.outcomes import FIT_ACCURACY
 from jflt.data.spec import DataSpec
 
 # If more than this share of the validation strings are training strings, the verdict says so.
 _MAX_SHARED = 0.5
-_STOPPED = (
-    "Extraction stopped at --max_states, so this automaton is only a first approximation, and it "
-    "may have more states than it needs. Raise the limit to go further."
-)
 
 
 def verdict(found: Record, data: DataSpec) -> list[str]:
@@ -40,8 +37,8 @@ def verdict(found: Record, data: DataSpec) -> list[str]:
 def _of_validation(found: Record, data: DataSpec) -> list[str]:
     """Says whether it learned. Being right on its training strings may only be memorisation."""
     accuracy, shared = found["validation"], found["validation_shared"]
-    if accuracy < 0.99:
-        outcome = "did not learn"
+    if accuracy < FIT_ACCURACY:
+        outcome = "does not fit"
     elif shared > _MAX_SHARED:
         outcome = "fits its training strings of"
     else:
@@ -120,19 +117,22 @@ def of_proof(proof: Record) -> str:
 
 def of_extraction(found: Record) -> str:
     """Says what `extract` found, in a few sentences."""
-    states = "1 state" if found["states"] == 1 else f"{found['states']} states"
-    fit = (
-        "agrees with the network on every test"
-        if found["converged"]
-        else "does not yet match the network"
-    )
+    states = counted(found["states"], "state")
+    if found["converged"]:
+        opening = f"The extracted automaton has {states}. It matches the network on every test."
+    else:
+        opening = (
+            "Extraction stopped at --max_states, before it had matched the network. So this "
+            f"automaton of {states} is only a first approximation. Raise the limit to go further."
+        )
     equivalence = {
         True: "The automaton gives the same answers as the language.",
         False: "The automaton differs from the language.",
         None: "No difference from the language was found, but the comparison did not end.",
     }
-    text = f"The extracted automaton has {states}, and {fit}. {equivalence[found['equivalent']]}"
-    return text if found["converged"] else f"{text} {_STOPPED}"
+    if found["equivalent"] and not found["converged"]:
+        return f"{opening} So far it gives the right answers, and lacks the network's mistakes."
+    return f"{opening} {equivalence[found['equivalent']]}"
 
 
 def of_loss(split: Record, scores: Record) -> str:

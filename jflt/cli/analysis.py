@@ -23,7 +23,7 @@ from jflt.sweeps.table import short_verdict
 
 _SHOWN_LENGTHS = 10  # `prove` shows its exact accuracy at this many lengths at most.
 _EXACT_LEGEND = (
-    "% strings right: this is exact, since it counts every string of that length in the language.",
+    "strings right (%): this is exact, as it counts every string of that length in the language.",
     "range: an output may be so close to the threshold that rounding could change the prediction. "
     "The percent lies in this range however such outputs are rounded.",
 )
@@ -75,7 +75,7 @@ def _print_findings(found: dict[str, Any]) -> None:
     ]
     if rows:
         print()
-        output.print_table(("lengths", "strings", *seen, "% strings right", "95% interval"), rows)
+        output.print_table(("lengths", "strings", *seen, "strings right (%)", "95% interval"), rows)
     by_edits = found.get("errors_by_edits")
     if by_edits:
         print()
@@ -134,7 +134,7 @@ def _print_verdict(found: Record) -> None:
             for p in shown
         )
         print()
-        output.print_table(("length", "% strings right", "range"), rows, left=0)
+        output.print_table(("length", "strings right (%)", "range"), rows, left=0)
         output.print_notes(_EXACT_LEGEND)
     if found["certificate"]:
         print(f"Certificate: {found['certificate']}")

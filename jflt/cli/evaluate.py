@@ -46,11 +46,11 @@ def _print_scores(run: "Run", records: list[Record], on_new_bins: bool) -> None:
 
     has_rules = "trivial" in records[0]
     if has_rules:
-        second_score, score_headings = "trivial", ("% strings right", "% by a trivial rule")
+        second_score, score_headings = "trivial", ("strings right (%)", "by a trivial rule (%)")
     else:
         wording = run.experiment.task.layout.wording
         second_score = "token_accuracy"
-        score_headings = (f"% {wording.rows} right", f"% {wording.positions} right")
+        score_headings = (f"{wording.rows} right (%)", f"{wording.positions} right (%)")
     further = _further_scores(records)
     rows = [[record["member"], *_cells(record, second_score, *further)] for record in records]
     output.print_table(("member", *_HEADINGS, *score_headings, *further), rows, left=4)
@@ -92,7 +92,7 @@ def _eval_and_store(flags: Flags, as_json: bool) -> None:
         return
     further = _further_scores(found["scores"])
     rows = [[record["point"], *_cells(record, *further)] for record in found["scores"]]
-    output.print_table(("point", *_HEADINGS, "% strings right", *further), rows, left=4)
+    output.print_table(("point", *_HEADINGS, "strings right (%)", *further), rows, left=4)
     _explain(found["scores"])
     for point, reason in found["skipped"].items():
         print(f"skipped {point}: {reason}")

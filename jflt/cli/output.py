@@ -7,6 +7,7 @@ standard output is one document.
 import contextlib
 import json
 import logging
+import re
 import sys
 import textwrap
 import time
@@ -151,6 +152,14 @@ def rules_notes(splits: Iterable[Record]) -> list[str]:
     ]
 
 
+def _name_of(split: Record) -> str:
+    """Names a split in a sentence. A bin's stored name, such as bin0, appears in no table."""
+    lengths = window(split["lengths"])
+    if re.fullmatch(r"bin\d+", split["name"]):
+        return f"the test bin {lengths}"
+    return f"the {split['name']} split (lengths {lengths})"
+
+
 def split_notes(splits: Iterable[Record], is_fresh: bool) -> list[str]:
     """Warns of splits that repeat strings, overlap with others, or had to be filled up.
 
@@ -159,21 +168,25 @@ def split_notes(splits: Iterable[Record], is_fresh: bool) -> list[str]:
         is_fresh: Whether the run draws new strings for every batch, and has no fixed training set.
     """
     notes = []
-    where = "may also be drawn for training" if is_fresh else "are in an earlier split too"
+    where = (
+        "may also be drawn for training"
+        if is_fresh
+        else "also occur in training or in another split"
+    )
     for split in splits:
         if split.get("fresh"):
             continue
-        name, strings = split["name"], split["strings"]
+        name, strings = _name_of(split), split["strings"]
         distinct = split.get("distinct", strings)
         if distinct < strings:
             notes.append(
-                f"Repeats: the {strings:,} {name} strings are draws of {distinct:,} distinct ones."
+                f"Repeats: {name} has {strings:,} strings, but only {distinct:,} distinct ones."
             )
         if split["shared"]:
             counted = "distinct strings" if distinct < strings else "strings"
             notes.append(
-                f"Not disjoint: {split['shared']:,} of the {distinct:,} {counted} in {name} "
-                f"(lengths {window(split['lengths'])}) {where}."
+                f"Not disjoint: {split['shared']:,} of the {distinct:,} {counted} of {name} "
+                f"{where}. A model could get those right from memory."
             )
         if split["topped_up"]:
             notes.append(

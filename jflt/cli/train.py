@@ -89,8 +89,9 @@ def _progress_of(members: list[Member], selection: Selection) -> tuple[int, int,
         return done, done + left, ""
     leader = max(latest, key=lambda epoch: selection.merit(epoch["scores"]))
     _validation, *tests = leader["scores"].values()
-    bins = " ".join(map(shown_score, tests))
-    return done, done + left, f"loss {leader['train_loss']:.4f}  % right in each bin: {bins}"
+    bins, whose = " ".join(map(shown_score, tests)), "best member: " if len(members) > 1 else ""
+    detail = f"{whose}loss {leader['train_loss']:.4f}, % right in each test bin: {bins}"
+    return done, done + left, detail
 
 
 def _print_result(
@@ -171,14 +172,14 @@ def _scores_of(
     """Returns one member's rows of the table by their names. A row has a cell for each bin."""
     wording = experiment.task.layout.wording
     if not member["scores"].get("selected"):
-        return {f"% {wording.rows} right": []}
+        return {f"{wording.rows} right (%)": []}
     selected = [member["scores"]["selected"][split["name"]] for split in bins]
-    rows = {f"% {wording.rows} right": [shown_score(score) for score in selected]}
+    rows = {f"{wording.rows} right (%)": [shown_score(score) for score in selected]}
     if all_scores:
         rows["final"] = [shown_score(member["scores"]["final"][split["name"]]) for split in bins]
         rows["best"] = [percent(member["best"][split["number"]]) for split in bins]
     if experiment.task.layout.scored_at is not ScoredAt.END:  # Otherwise it is the same score.
-        per_token = f"% {wording.positions} right"
+        per_token = f"{wording.positions} right (%)"
         rows[per_token] = [percent(score["token_accuracy"]) for score in selected]
     for name in BENCHMARK_SCORES:
         if name in selected[0]:

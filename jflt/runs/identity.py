@@ -67,7 +67,8 @@ def differences(stored: dict[str, Any], asked: dict[str, Any]) -> list[str]:
 
     return [
         f"{name} is {shown(stored, name)} there and {shown(asked, name)} here"
-        for name in stored | asked
+        # Another model changes the other settings too, so it is named first.
+        for name in sorted(stored | asked, key=lambda name: name != "model")
         if stored.get(name) != asked.get(name)
     ]
 

@@ -40,7 +40,7 @@ _NEVER_POOLED = [name for name in names_in("data") if name != "data_seed"]
 _NAMING_FILES = ("lang", "data", *reading.FLAGS)
 # Members that agree in all of these are seeds of one run.
 CONFIGURATION = [*names_in("model", "recipe"), "lr", "max_epochs", "max_steps"]
-_GROUPABLE = [*names_in("data", "origin"), *CONFIGURATION, "seed", "strings"]
+_GROUPABLE = [*names_in("data", "origin"), *CONFIGURATION, "params", "seed", "strings"]
 # `--by` also takes the names of the flags for these fields of a record.
 _ALIASES = {"seeds": "seed", "epochs": "max_epochs", "steps": "max_steps"}
 

@@ -20,7 +20,7 @@ from jflt.sweeps.scores import DEFAULT_SCORE, SCORES
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_EXACT_MATCH, _PAPERS_RULE = "% strings right", "% by paper's rule"
+_EXACT_MATCH, _PAPERS_RULE = "strings right (%)", "by paper's rule (%)"
 _PASSED, _PROVED = "seeds at 99%", "seeds proved"
 _OF_SEEDS = "a mean over the seeds, with the settings and the epoch that did best on validation."
 # What each column of `readable` means, unless it only names the row.
@@ -35,7 +35,8 @@ _MEANINGS = {
     "trivial": "the same for the best rule that looks only at a string's length, at a count, or at "
     "its first and last symbols.",
     "chosen": "the settings that did best on validation, among those that the row covers.",
-    _PAPERS_RULE: "the mean of the row's five best models, each at its best epoch on this bin.",
+    _PAPERS_RULE: "the mean of the row's five best models (or of all, if it has fewer), each at "
+    "its best epoch on this bin.",
     "models": "how many trained models the row covers, which counts all its settings and seeds.",
 }
 

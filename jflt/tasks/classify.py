@@ -29,7 +29,7 @@ from jflt.tasks.trivial_rules import best_rule
 
 # If this many members have no non-member, their window is taken to have none.
 _MOST_UNPAIRED = 2_000
-_LEGEND = ("% strings right: the percent of strings that get the right label.",)
+_LEGEND = ("strings right (%): the percent of strings that get the right label.",)
 
 
 class Classify(Task):

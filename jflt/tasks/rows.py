@@ -223,8 +223,8 @@ class Wording:
     rows: str = "strings"
     positions: str = "positions"
     legend: tuple[str, ...] = (
-        "% strings right: a string counts only if the model is right at every position of it.",
-        "% positions right: here each position counts by itself.",
+        "strings right (%): a string counts only if the model is right at every position of it.",
+        "positions right (%): here each position counts by itself.",
     )
     no_output: str = "nothing"
 

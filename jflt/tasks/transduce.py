@@ -48,9 +48,9 @@ _WORDING = Wording(
     rows="answers",
     positions="tokens",
     legend=(
-        "% answers right: an answer counts only if all of it is right. The model writes it without "
-        "seeing any of the true answer. The lengths are those of the inputs.",
-        "% tokens right: here each token of an answer counts by itself.",
+        "answers right (%): an answer counts only if all of it is right. The model writes it "
+        "without seeing any of the true answer. The lengths are those of the inputs.",
+        "tokens right (%): here each token of an answer counts by itself.",
     ),
 )
 _SCRATCHPAD_WORDING = dataclasses.replace(

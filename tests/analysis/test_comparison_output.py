@@ -84,7 +84,7 @@ def test_a_cell_on_a_regular_language_has_its_proof_and_a_baseline_has_none(smal
         assert "proved" not in write(small)
     a, proved, b, refuted, c, still_open, d, blank = terminal.text_of(table).splitlines()[3:11]
     assert [row[0] for row in (a, b, c, d)] == list("abcd") and not blank
-    assert "is proved" in proved and "length 31,000" in refuted and "is open" in still_open
+    assert "is proved" in proved and "length 31,000" in refuted and "neither" in still_open
 
 
 def test_a_cell_has_the_count_the_two_accuracies_and_theory(small):
@@ -117,7 +117,7 @@ def test_an_undecided_cell_says_what_is_lacking():
         made_entry("x", "a", GOOD, BAD, bins=["2-40"]), made_entry("y", "a", GOOD, bins=["41-80"])
     )
     assert cells.cell_of(table, "x", "a").lines == ["? 1 of 2 fit", "97.3/-"]
-    assert cells.cell_of(table, "y", "a").lines == ["? of 1", "-/100.0"]
+    assert cells.cell_of(table, "y", "a").lines == ["? 1 seed", "-/100.0"]
     short, outside = captions.notes(table)
     assert "end at length 40, and would have to reach 120" in short and "lengths 2-40" in outside
     shorter = table_of(made_entry("z", "a", GOOD, bins=["1-40"]))
@@ -143,8 +143,8 @@ def test_a_model_is_ahead_only_of_all_and_by_a_margin():
     summary = table.summary("x")
     assert captions.standing(table, summary) == [
         "x is ahead of all the others on a (95.0 against 55.0 for y).",
-        "It is behind the best of them on b (55.0 against 80.0 for z, but the seeds overlap).",
-        "It is level with the best of them (within 5 points) on c.",
+        "It is behind the best other model on b (55.0 against 80.0 for z, but the seeds overlap).",
+        "It is level with the best other model (within 5 points) on c.",
     ]
     assert captions.brief_standing(table, summary) == [
         "On a, its mean score is ahead of all the other models.",

@@ -44,7 +44,7 @@ def test_the_command(cli, tmp_path):
     status, out, _ = cli("analyze", "--run=run", "--member=1", "--out=there")
     found = json.loads(Path("there/analysis.json").read_text())
     assert status == 0 and "Its earliest mistake" in out and "there/report.html" in out
-    assert out.splitlines()[1].startswith("It did not learn parity")
+    assert out.splitlines()[1].startswith("It does not fit parity")
     assert (
         found["member"] == 1 and found["counterexample"]["shortest"] and found["searched_to"] == 80
     )

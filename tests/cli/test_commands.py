@@ -29,7 +29,7 @@ def test_train_prints_a_table_and_then_the_same_again(cli):
     status, out, err = cli(*TINY_FLAGS, "--pos=COS")
     (folder,) = Path("runs").iterdir()
     assert status == 0 and "3/3 epochs" in err and "\x1b" not in err
-    assert all(text in out for text in ("2-20", "21-30", "% strings right", "fused", str(folder)))
+    assert all(text in out for text in ("2-20", "21-30", "strings right (%)", "fused", str(folder)))
     assert cli("train", *TINY_FLAGS, "--pos", "cos") == (0, out, "")
 
 
@@ -52,7 +52,7 @@ def test_json_is_the_stored_result(cli):
 
 def test_overlapping_splits_are_reported(cli):
     _, out, _ = cli(*TINY_FLAGS, "--lang=anbn")
-    assert "Not disjoint: 10 of the 10 strings in bin0" in out and "draws of 10 distinct" in out
+    assert "Not disjoint: 10 of the 10 strings of the test bin" in out and "only 10 distinct" in out
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

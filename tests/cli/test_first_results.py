@@ -25,7 +25,7 @@ def test_a_result_has_its_baselines_and_the_papers_cells(cli):
     out = cli("--lang=tomita-4", "--pos=sin", *SMALL, "--out=run")[1]
     result = json.loads(Path("run/result.json").read_text())
     scores = result["members"][0]["scores"]["selected"]
-    assert figures(out, "% positions right") == [
+    assert figures(out, "positions right (%)") == [
         percent(scores[f"bin{n}"]["token_accuracy"]) for n in (0, 1)
     ]
     assert figures(out, "never changes") == [percent(s["constant"]) for s in result["splits"][2:]]
@@ -35,8 +35,8 @@ def test_a_result_has_its_baselines_and_the_papers_cells(cli):
     assert "Trained with --task=next on 64 strings of lengths 2-50." in out
     for label in (
         "member",
-        "% strings right",
-        "% positions right",
+        "strings right (%)",
+        "positions right (%)",
         "the best output that never changes",
     ):
         assert f"\n{label}: " in out  # The legend explains each label of the table.

@@ -75,9 +75,9 @@ def test_eval_and_table_show_a_benchmarks_scores(cli):
     distance = percent(member["scores"]["selected"]["bin0"]["total_variation"])
     assert any(row.endswith(distance) for row in rows)
     assert "total_variation" in cli("eval", "--run=run", "--store", "--bins=4-9")[1]
-    assert "% strings right" in cli("table", "--run=run")[1]
+    assert "strings right (%)" in cli("table", "--run=run")[1]
     out = cli("table", "--run=run", "--score=macro_accuracy")[1]
-    assert "% strings right" not in out and "task has no such score" in " ".join(out.split())
+    assert "strings right (%)" not in out and "task has no such score" in " ".join(out.split())
 
 
 def test_a_sample_function_needs_token_task_and_a_name_that_is_text():

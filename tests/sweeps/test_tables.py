@@ -93,6 +93,10 @@ def test_grouping_by_any_flag(folder):
     assert rows[1]["low"] is None
 
 
+def test_rows_can_be_grouped_by_the_number_of_parameters(folder):
+    assert [(row["params"], row["runs"]) for row in jflt.table(folder, by="params")] == [(1, 7)]
+
+
 def test_data_seeds_are_the_samples_and_other_data_is_never_pooled(tmp_path):
     write_point(tmp_path / "a", [(0.1, 1, 0.50, 1), (0.1, 1, 0.50, 1)], data_seed=0)
     write_point(tmp_path / "b", [(0.1, 1, 0.52, 1), (0.1, 1, 0.52, 1)], data_seed=1)

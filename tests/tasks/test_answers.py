@@ -162,7 +162,7 @@ def test_the_commands_take_a_transduction(runs, cli):
         "expected",
         "got",
     ]
-    assert "% answers right" in cli("eval", f"--run={run.folder}")[1]
+    assert "answers right (%)" in cli("eval", f"--run={run.folder}")[1]
     rows = jflt.table(run.folder.parent, by="steps")
     assert {(r["max_steps"], r["answer"], r["seeds"]) for r in rows} == {
         (300, "generate", 2),

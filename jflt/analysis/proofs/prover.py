@@ -35,6 +35,7 @@ from jflt.training.network import Network
 
 COUNTED_TO = 1_000  # By default, counting goes at least this far.
 
+_NO_METHOD = "jflt has no method of proof for this kind of model on this task"
 _LONGEST_SHRUNK = 2_000  # A longer mistake is reported as it was found.
 
 # The work that is allowed at an effort of 1.
@@ -91,7 +92,7 @@ class Prover:
         layer = OneLayer.of(self.network)
         if layer and (spec := specification_of(self.network.task)):
             return Decision(self._by_counting(layer, spec))
-        return Decision(self._by_search())
+        return Decision(_with_obstacle(self._by_search(), _NO_METHOD))
 
     @functools.cached_property
     def _examiner(self) -> Examiner:

@@ -55,7 +55,11 @@ def errors_by_state(records: list[Record]) -> Figure:
     else:
         axes.bar(keys, rates)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    name = "automaton state" if kind == "state" else "depth: the sum of the counters"
+    name = (
+        "automaton state"
+        if kind == "state"
+        else "the count (absolute values, summed over the counters)"
+    )
     axes.set(xlabel=name, ylabel="positions wrong, %", ylim=(0, None))
     return figure
 

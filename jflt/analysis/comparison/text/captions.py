@@ -21,8 +21,8 @@ from jflt.sweeps.scores import SCORES
 # Which ability the tasks of each class test.
 ABILITIES = {
     "regular": "These tasks test whether a model can keep track of finitely many states.",
-    "star-free": "These tasks test whether a model can remember which symbols came, and in what "
-    "order, however long ago. They need no counting in cycles.",
+    "star-free": "These tasks test whether a model can follow which symbols came, and in what "
+    "order. Some need only the last few symbols, and others need one from long ago.",
     "periodic": "These tasks test whether a model can count in cycles, as for parity, where any "
     "one symbol can change every later answer.",
     "non-solvable": "These tasks test whether a model can compose permutations that no cascade of "
@@ -62,7 +62,7 @@ def outcomes_defined(table: ScoreTable) -> list[str]:
         f"{TIMES_LONGER} times the training length",
     }
     if any(entry["undecided"] for entry in table.entries):
-        meanings[None] = "lacks the test bins that would decide, so the seeds that fit are counted"
+        meanings[None] = "lacks the test bins that would decide its outcome"
     return [f"{MARKS[kind]} {WORDS[kind]}: the seed {text}." for kind, text in meanings.items()]
 
 
@@ -111,7 +111,7 @@ def of_proofs(table: ScoreTable) -> str:
     text = (
         "On a regular language, jflt tries to prove that the best seed that generalizes is right "
         'at every length. The result is "proved", "refuted" by a string that it gets wrong, or '
-        '"open". The command `jflt prove` tries harder.'
+        '"open" if neither was found. `jflt prove` tries harder.'
     )
     if any(entry["stored"] for entry in table.entries):
         text += " A stored baseline keeps no weights, so it has none of these."
@@ -234,14 +234,16 @@ def standing(table: ScoreTable, summary: Record) -> list[str]:
         "; ".join(_against_rival(table, record) for record in summary[key])
         for key in ("ahead", "behind")
     )
-    lines = [
-        f"{model} is ahead of all the others on {ahead or 'no task'}.",
-        f"It is behind the best of them on {behind or 'no task'}.",
-    ]
-    if level := _names(table, summary["level"]):
-        lines.append(
-            f"It is level with the best of them (within {100 * MARGIN:.0f} points) on {level}."
-        )
+    level = _names(table, summary["level"])
+    parts = {
+        "ahead of all the others": ahead,
+        "behind the best other model": behind,
+        f"level with the best other model (within {100 * MARGIN:.0f} points)": level,
+    }
+    lines: list[str] = []
+    for phrase, tasks in parts.items():
+        if tasks:
+            lines.append(f"{'It' if lines else model} is {phrase} on {tasks}.")
     return lines
 
 

@@ -15,7 +15,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from jflt._base.parsing import Record
-from jflt._base.text import percent, window
+from jflt._base.text import counted, percent, window
 from jflt.analysis.comparison.outcomes import OUTCOMES
 from jflt.analysis.comparison.score_table import ScoreTable, contradicts_theory
 
@@ -76,7 +76,7 @@ def count_of(entry: Record, short: bool = False) -> str:
     if entry["successes"] is not None:
         return f"{entry['successes']} of {entry['seed_count']}"
     if entry["fitted"] is None:
-        return f"of {entry['seed_count']}"
+        return counted(entry["seed_count"], "seed")
     return f"{entry['fitted']} fit" if short else f"{entry['fitted']} of {entry['seed_count']} fit"
 
 

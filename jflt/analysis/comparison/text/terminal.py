@@ -83,7 +83,9 @@ def _of_proof(entry: Record) -> str:
     if entry["proof"] == "proved":
         return "Its best seed is proved right on every string, of any length."
     if entry["proof"] == "open":
-        return "Whether its best seed is always right is open. `jflt prove` tries harder to decide."
+        return (
+            "jflt found neither a proof for its best seed nor a mistake. `jflt prove` tries harder."
+        )
     if example := entry["evidence"]["counterexample"]:
         length = f"{example['length']:,}"
         return f"Its best seed is not always right: it makes a mistake at length {length}."

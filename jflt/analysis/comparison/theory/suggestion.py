@@ -11,7 +11,7 @@ from jflt._base.containers import grouped_by
 from jflt._base.parsing import Record
 
 _ABILITIES = {
-    "star-free": "remembers which symbols came",
+    "star-free": "follows star-free patterns",
     "periodic": "counts in cycles",
     "non-solvable": "composes the elements of a non-solvable group",
     "counter": "counts",
