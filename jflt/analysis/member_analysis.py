@@ -84,9 +84,15 @@ def _validation_fields(run: Run, index: int, network: Network) -> Record:
     member = run.result["members"][index]
     (split,) = (split for split in run.result["splits"] if split["role"] == "validation")
     baselines = Dataset(network.task, Splits([run.splits.validation])).baselines[split["name"]]
+    step = None
+    if run.experiment.data.is_fresh:
+        epoch = (index, member["selected_epoch"])
+        steps = (each["step"] for each in run.history() if (each["member"], each["epoch"]) == epoch)
+        step = next(steps, None)
     return {
         "member": index,
         **{key: member[key] for key in ("seed", "lr", "selected_epoch")},
+        "selected_step": step,
         "validation": validation_of(member["scores"]["selected"])["accuracy"],
         "validation_shared": share_seen(split),
         **baselines,

@@ -34,6 +34,13 @@ def verdict(found: Record, data: DataSpec) -> list[str]:
     return lines
 
 
+def when_selected(found: Record) -> str:
+    """Says when in training the analysed weights were kept, in the unit that the user gave."""
+    if found["selected_step"] is None:
+        return f"at epoch {found['selected_epoch']}"
+    return f"after {counted(found['selected_step'], 'step')}"
+
+
 def _of_validation(found: Record, data: DataSpec) -> list[str]:
     """Says whether it learned. Being right on its training strings may only be memorisation."""
     accuracy, shared = found["validation"], found["validation_shared"]
@@ -50,7 +57,7 @@ def _of_validation(found: Record, data: DataSpec) -> list[str]:
     if shared:
         how_many = "All" if shared == 1 else f"{percent(shared)}%"
         are = "may be" if data.is_fresh else "are"
-        lines.append(f"{how_many} of those {are} training strings too, so they test nothing new.")
+        lines.append(f"{how_many} of the validation strings {are} training strings too.")
     return lines
 
 
@@ -122,7 +129,7 @@ def of_extraction(found: Record) -> str:
         opening = f"The extracted automaton has {states}. It matches the network on every test."
     else:
         opening = (
-            "Extraction stopped at --max_states, before it had matched the network. So this "
+            "Extraction reached --max_states before it had matched the network. So this "
             f"automaton of {states} is only a first approximation. Raise the limit to go further."
         )
     equivalence = {

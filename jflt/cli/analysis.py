@@ -19,6 +19,7 @@ from jflt.cli.options import (
     run_and_member,
     setting_options,
 )
+from jflt.languages.language import END
 from jflt.sweeps.table import short_verdict
 
 _SHOWN_LENGTHS = 10  # `prove` shows its exact accuracy at this many lengths at most.
@@ -54,15 +55,15 @@ def _analyze(flags: Flags) -> None:
 
 def _print_findings(found: dict[str, Any]) -> None:
     """Prints what `analyze` found about one member, after its verdict."""
-    print(
-        f"\nMember {found['member']} (seed {found['seed']}, lr {found['lr']}) at epoch "
-        f"{found['selected_epoch']}."
-    )
+    from jflt.analysis.sentences import when_selected
+
+    member = f"Member {found['member']} (seed {found['seed']}, lr {found['lr']})"
+    print(f"\n{member} {when_selected(found)}.")
     if found["counterexample"]:
         _print_counterexample(found["counterexample"])
     if "tree" in found:
         print(f"Induced tree: {found['tree']['tree']}")
-    seen = ["seen in training"] if any(point["seen"] for point in found["length_curve"]) else []
+    seen = ["possibly trained on"] if any(point["seen"] for point in found["length_curve"]) else []
     rows = [
         (
             window(point["lengths"]),
@@ -156,8 +157,12 @@ def _print_counterexample(example: Record) -> None:
     """Prints a whole string or a prefix, with the outputs that should be on and those that are."""
     kind = "string" if "string" in example else "after"
     print(f"\n{kind:<10} {example['prefix'] or '(empty)'}")
-    is_classifier = ["member"] in (example["expected"], example["predicted"])
-    no_output = "non-member" if is_classifier else "nothing"
+    sides = example["expected"], example["predicted"]
+    no_output = "nothing"
+    if ["member"] in sides:
+        no_output = "non-member"
+    elif [END] in sides and kind == "after":  # The dispute is only whether the string may end.
+        no_output = f"not {END}"
     for key in ("expected", "predicted"):
         symbols = ["(unfinished)"] if example[key] is None else example[key]
         print(f"{key:<10} {' '.join(symbols) or no_output}")

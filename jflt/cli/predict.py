@@ -11,6 +11,7 @@ import numpy as np
 from jflt._base.errors import UsageError
 from jflt._base.files import decode_lines, numbered
 from jflt._base.parsing import Record
+from jflt._base.text import counted
 from jflt.cli import output
 from jflt.cli.flags import Command, Flags, Option
 from jflt.cli.options import (
@@ -108,6 +109,8 @@ def _print_answers(records: list[Record], separator: str) -> None:
 def _print_prediction(record: Record, prediction: Prediction, task: Task) -> None:
     """Prints a table for one string, with a row for each scored position."""
     verdict = _VERDICTS[record["correct"]]
+    if verdict and prediction.live is not None:
+        verdict += f" on its first {counted(prediction.live, 'symbol')}"
     print(f"{record['string']}: {verdict}" if verdict else record["string"])
     is_known = record["expected"] is not None
     has_many_columns = len(task.outputs.names) > _MOST_COLUMNS_SHOWN

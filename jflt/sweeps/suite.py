@@ -479,4 +479,4 @@ def mark(folder: Path, suite: Suite) -> None:
 
 def title_of(about: Mapping[str, Any]) -> str:
     size = f", {about['size']}" if about["size"] else ""
-    return f"suite {about['name']} (version {about['version']}{size})"
+    return f'suite "{about["name"]}" (version {about["version"]}{size})'

@@ -291,7 +291,7 @@ def test_twenty_models_with_long_names_fit_the_page_and_stay_text(crowded, brows
             kind: all(".standings .class")[0].textContent, task: all(".task")[0].textContent,
             examples: all("dd code:first-child").map(c => c.textContent)}""",
     )
-    assert found["title"] == "Comparison on the suite mine (version 1)"
+    assert found["title"] == 'Comparison on the suite "mine" (version 1)'
     assert (found["images"], found["overflow"], found["models"]) == ([True, True], False, 20)
     assert found["first"].startswith(f"{HOSTILE} generalizes on 2 of 2 tasks")
     assert captions.ABILITIES["counter"] in found["kind"]

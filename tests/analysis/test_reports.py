@@ -138,3 +138,15 @@ def test_long_labels_neither_overprint_nor_leave_the_figure():
                 assert not any(a.overlaps(b) for a, b in itertools.pairwise(boxes))
             drawn = figure.get_tightbbox()
             assert min(drawn.p0) >= 0 and (drawn.p1 <= figure.get_size_inches()).all()
+
+
+@pytest.mark.slow
+def test_a_grammars_report_counts_steps_and_draws_no_depth(cli):
+    Path("g.cfg").write_text("S -> 'a' S 'b' | 'c' S 'd' | 'x'")
+    sizes = {"train_lengths": "1-9", "bins": "1-9", "test_size": 8, "d_model": 4}
+    jflt.train(jflt.Config("g.cfg", model="lstm", steps=6, eval_every=3, out="run", **sizes))
+    out = cli("analyze", "--run=run")[1]
+    found = json.loads(Path("run/analysis/analysis.json").read_text())
+    assert found["selected_step"] == 3 * found["selected_epoch"] and not found["errors_by_state"]
+    assert f"after {found['selected_step']} steps" in out
+    assert "ran no linear probe" in Path("run/analysis/report.html").read_text()

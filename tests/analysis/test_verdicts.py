@@ -11,7 +11,7 @@ import pytest
 import jflt
 from jflt.analysis.counterexamples import narrow_margins
 from jflt.analysis.counterexamples.examiners import examiner_of
-from jflt.analysis.proofs.prover import Prover
+from jflt.analysis.proofs.prover import Prover, _why_no_method
 from tests.building import network
 from tests.conftest import ROOT, TINY
 
@@ -117,3 +117,15 @@ def test_a_comparison_gives_the_proof_only_of_a_model_that_generalizes(run):
     (row,) = jflt.compare(run)["rows"]
     assert (row["outcome"], row["proof"]) == ("generalizes", "proved")
     assert "<br>proved" in Path("comparison/table.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("lang", "settings", "reason"),
+    [
+        ("chomsky-reverse-string", {"model": "gru"}, "only the tasks"),
+        ("dyck-1", {"model": "gru"}, "regular language"),
+        ("parity", {"layers": 2}, "one-layer Transformers"),
+    ],
+)
+def test_a_model_that_no_method_covers_is_told_why(lang, settings, reason):
+    assert reason in _why_no_method(network(lang, **settings))

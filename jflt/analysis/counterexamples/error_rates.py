@@ -151,12 +151,17 @@ def _errors_by_state(
     """Returns the share of wrong positions in each state of a finite automaton.
 
     The states of other machines are too many and too large to keep. Their positions are grouped by
-    *depth*, the sum of the sizes of the machine's counters.
+    *depth*, the sum of the sizes of the machine's counters. A machine without counters, such as a
+    grammar's, gets no records.
     """
     is_automaton = isinstance(machine, Dfa)
+    if not is_automaton and not machine.counters(machine.start):
+        return []
     positions: collections.Counter[Any] = collections.Counter()
     errors: collections.Counter[Any] = collections.Counter()
-    for word, flags in zip(reported(words, "Tracing strings"), wrong, strict=True):
+    for word, flags in zip(
+        reported(words, "Grouping the mistakes of test strings"), wrong, strict=True
+    ):
         groups = machine.trace(word)
         if not is_automaton:
             groups = [sum(map(abs, machine.counters(state))) for state in groups]

@@ -85,7 +85,7 @@ def learn(
         label: Answers a *membership query*: what is the label of this word?
         disagreement: Answers an *equivalence query*: it returns a word that this hypothesis labels
             wrongly, or None.
-        max_states: The most states that the result may have.
+        max_states: Learning stops here. A last round that meets new outputs may add a few more.
     """
     from aalpy import run_KV
 

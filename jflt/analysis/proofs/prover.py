@@ -35,7 +35,6 @@ from jflt.training.network import Network
 
 COUNTED_TO = 1_000  # By default, counting goes at least this far.
 
-_NO_METHOD = "jflt has no method of proof for this kind of model on this task"
 _LONGEST_SHRUNK = 2_000  # A longer mistake is reported as it was found.
 
 # The work that is allowed at an effort of 1.
@@ -92,7 +91,7 @@ class Prover:
         layer = OneLayer.of(self.network)
         if layer and (spec := specification_of(self.network.task)):
             return Decision(self._by_counting(layer, spec))
-        return Decision(_with_obstacle(self._by_search(), _NO_METHOD))
+        return Decision(_with_obstacle(self._by_search(), _why_no_method(self.network)))
 
     @functools.cached_property
     def _examiner(self) -> Examiner:
@@ -240,6 +239,18 @@ def as_recurrence(network: Network) -> tuple[Recurrence, Automaton] | None:
             f"proofs cover only arrays of {', '.join(TYPES)}."
         )
     return Recurrence(network), automaton
+
+
+def _why_no_method(network: Network) -> str:
+    """Says why neither an invariant nor counting applies, as the end of a sentence."""
+    spec = specification_of(network.task)
+    if not spec:
+        return "proofs cover only the tasks next, state and classify"
+    if network.model.has_fixed_state:
+        return "a recurrent model can be proved right only on a regular language that is not huge"
+    if network.model.is_custom:
+        return "a model of your own must be in Flax, and have the methods initial_state and step"
+    return "proofs cover only recurrent models, and one-layer Transformers with --pos=none or cos"
 
 
 def _with_obstacle(record: Record, obstacle: str | None) -> Record:

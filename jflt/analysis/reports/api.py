@@ -19,6 +19,7 @@ from jflt.analysis.member_analysis import analyze_member
 from jflt.analysis.probes.api import word_for_figures
 from jflt.analysis.reports import pages, run_figures
 from jflt.analysis.reports.sweep_summary import effects_figure, summarize_sweep
+from jflt.analysis.sentences import when_selected
 from jflt.analysis.specification import specification_of
 from jflt.languages.language import Language
 from jflt.runs.config import parse_setting
@@ -86,7 +87,8 @@ def _report_run(run: Run, member: int | None, folder: Path) -> Record:
     figures = _run_figures(run, found)
     if extraction and (spec := specification_of(experiment.task)):
         figures["automata"] = beside_the_language(extraction.machine, spec)
-    return _write(folder, "run.html", found, figures, model=experiment.model, task=experiment.task)
+    about = {"model": experiment.model, "task": experiment.task, "when": when_selected(found)}
+    return _write(folder, "run.html", found, figures, **about)
 
 
 def _report_sweep(source: Path, folder: Path, all_scores: bool) -> Record:

@@ -45,11 +45,11 @@ def _headings_of(table: ScoreTable, lang: str) -> list[Row]:
     """Returns the two rows above a task's models, of which the first also names the task."""
     kind = next(kind for kind, langs in table.classes.items() if lang in langs)
     title = f"Task: {cells.row_name(table, lang)} ({kind})"
-    score, lengths = "% right" if table.score == "accuracy" else "score", table.train_lengths(lang)
+    lengths = table.train_lengths(lang)
     trained = f"at {window(lengths)}" if lengths else "trained"
     theory = "theory" if any(entry.get("theory") for entry in table.row(lang).values()) else ""
     return [
-        [title, "outcome of", "seeds that", score, score],
+        [title, "outcome of", "seeds that", "mean %", "mean %"],
         ["model", "the best seed", "generalize", trained, _second_score(table), theory],
     ]
 
@@ -106,7 +106,7 @@ def _legend(table: ScoreTable) -> list[str]:
     if any(entry.get("theory") for entry in table.entries):
         texts.append(
             'The column "theory" says whether this kind of model can do the task at every length, '
-            "where that is known. The report cites the papers."
+            "where that is known. The HTML report cites the papers."
         )
     return [*texts, *filter(None, [captions.of_marks(table, has_empty_cells=False)])]
 
