@@ -15,6 +15,7 @@ from jflt.cli.options import (
     JSON,
     setting_options,
 )
+from jflt.data.drawing import draw_splits
 from jflt.data.files.export import FORMATS, export, format_for
 from jflt.languages.catalogue import CATALOGUE, FAMILIES, TOKEN_TASKS, TRANSDUCTIONS
 from jflt.languages.definitions import language
@@ -24,9 +25,11 @@ from jflt.languages.tokens.examples import IGNORED
 from jflt.languages.tokens.token_task import TokenTask
 from jflt.languages.transduction import END_OF_SCRATCHPAD, Transduction
 from jflt.runs.config import Config
-from jflt.runs.experiment import resolve
+from jflt.runs.experiment import Experiment, resolve
 from jflt.sweeps.records import as_flag
+from jflt.tasks.classify import Classify
 from jflt.tasks.next_symbols import NextSymbols
+from jflt.tasks.state import StateTracking
 from jflt.tasks.task import TaskSettings
 
 _COUNT = 3  # `sample` prints this many strings by default.
@@ -57,7 +60,7 @@ _PRINTED_APART = (
 )
 _ARCS_SHOWN = 60  # `describe` lists an automaton only up to this many transitions.
 # `sample` takes these flags only with `--out`.
-_FOR_FILES = ("task", "targets", "test_size", "bins")
+_FOR_FILES = ("targets", "test_size", "bins")
 
 
 def _languages(flags: Flags) -> None:
@@ -145,16 +148,21 @@ def _language(flags: Flags) -> Language:
     return Config(**flags.among("lang", "alphabet", "lang_args")).language
 
 
-def _export(flags: Flags, lang: Language) -> None:
-    """Writes the strings that a run with these settings would be trained and tested on."""
+def _experiment(flags: Flags, lang: Language, **defaults: Any) -> Experiment:
+    """Resolves the run whose training strings the flags describe."""
     renamed = {"train_size": "count", "train_lengths": "lengths", "data_seed": "seed"}
     settings = {name: flags.get(flag) for name, flag in renamed.items() if flag in flags.given}
+    return resolve(
+        Config(lang, **defaults | settings | flags.among("sampler", "task", *_FOR_FILES))
+    )
+
+
+def _export(flags: Flags, lang: Language) -> None:
+    """Writes the strings that a run with these settings would be trained and tested on."""
     out = flags.get("out")
     file_format = format_for(out, flags.get("format"))
-    if file_format.default_task.suits(lang):
-        settings["task"] = file_format.default_task.name
-    settings |= flags.among("sampler", *_FOR_FILES)
-    experiment = resolve(Config(lang, **settings))
+    usual = {"task": file_format.default_task.name} if file_format.default_task.suits(lang) else {}
+    experiment = _experiment(flags, lang, **usual)
     paths = list(map(str, export(experiment.task, experiment.data, out, file_format)))
     if flags.switch("json"):
         output.print_json({"files": paths})
@@ -169,7 +177,14 @@ def _sample(flags: Flags) -> None:
         return
     stray = flags.among("format", *_FOR_FILES)
     if stray:
-        raise UsageError(f"--{min(stray)} applies to files; give --out.")
+        raise UsageError(f"--{min(stray)} applies only when sample writes a file, so give --out.")
+    if "task" in flags.given:
+        experiment = _experiment(flags, lang, train_size=_COUNT)
+        if isinstance(experiment.task, StateTracking | Classify):
+            _print_labels(flags, experiment)
+            return
+        if lang.has_machine and not isinstance(experiment.task, NextSymbols):
+            raise UsageError(f"sample cannot print the targets of --task={experiment.task.name}.")
     if isinstance(lang, TokenTask):
         _print_examples(flags, lang)
         return
@@ -187,6 +202,27 @@ def _sample(flags: Flags) -> None:
         _print_answers(flags, lang, strings)
     else:
         _print_next_symbols(flags, lang, strings)
+
+
+def _print_labels(flags: Flags, experiment: Experiment) -> None:
+    """Prints training strings with the state after each symbol, or else with their membership."""
+    task, lang = experiment.task, experiment.task.language
+    samples = []
+    for word in draw_splits(task, experiment.data, train_only=True).train.words:
+        sample: dict[str, Any] = {"string": lang.decode(word)}
+        lines = [lang.text(word) or _EMPTY]
+        if isinstance(task, StateTracking):
+            sample["states"] = task.states(word)
+            steps = zip(lang.symbols(word), sample["states"], strict=True)
+            lines += [f"  {symbol}  ->  {state}" for symbol, state in steps]
+        else:
+            sample["member"] = lang.machine.is_member(word)
+            lines[0] += "  ->  member" if sample["member"] else "  ->  non-member"
+        samples.append(sample)
+        if not flags.switch("json"):
+            print(*lines, sep="\n")
+    if flags.switch("json"):
+        output.print_json({"lang": lang.name, "samples": samples})
 
 
 def _print_examples(flags: Flags, task: TokenTask) -> None:
@@ -319,9 +355,11 @@ SAMPLE = Command(
     name="sample",
     summary="Print examples of a language or task, or write them to files.",
     description="Each string comes with what a model should say about it: the symbols that may "
-    "follow each of its symbols, or its answer, or its targets.",
+    "follow each of its symbols, or its answer, or its targets. With --task=state it comes with "
+    "its states, and with --task=classify with its label.",
     examples="""\
 jflt sample --lang=dyck-2 --lengths=4-8
+jflt sample --lang=z-5 --task=state --lengths=4-8
 jflt sample --lang=parity --task=classify --count=1000 --out=parity.csv""",
     options={
         **setting_options("lang", "alphabet", "lang_args", "sampler"),
@@ -334,12 +372,12 @@ jflt sample --lang=parity --task=classify --count=1000 --out=parity.csv""",
         "seed": Option("The seed that fixes the strings.", 0),
         "out": Option("Write the strings to this file, or all the splits to this folder."),
         "format": Option(f"The format that --out writes. One of: {', '.join(FORMATS)}."),
-        **setting_options(*_FOR_FILES),
+        **setting_options("task", *_FOR_FILES),
         **JSON,
     },
     run=_sample,
     main_flags={
-        "Which strings": ("lang", "lang_args", "lengths", "count", "seed"),
-        "Writing a dataset": ("out", "format", "task"),
+        "Which strings": ("lang", "lang_args", "task", "lengths", "count", "seed"),
+        "Writing a dataset": ("out", "format"),
     },
 )

@@ -73,6 +73,10 @@ class StateTracking(Task):
             return super().encode(words, given)
         return self._batch(words, self._visited(words)[:, None])
 
+    def states(self, live_word: Word) -> list[str]:
+        """Names the state after each symbol, as the outputs do."""
+        return [self.outputs.names[number] for number in self._visited([live_word])]
+
     def _visited(self, words: Sequence[Word]) -> np.ndarray:
         """Gives the number of the state after each symbol, for all the words end to end."""
         minimal = self.language.minimal

@@ -3,7 +3,9 @@
 import collections
 import itertools
 import json
+import re
 import shutil
+from pathlib import Path
 from random import Random
 
 import numpy as np
@@ -112,3 +114,31 @@ def test_exported_walks_are_all_read_back(cli, name):
 def test_the_memory_that_is_asked_for_a_target_is_what_it_takes():
     task = experiment("s-5").task
     assert task.layout.target_bytes == task.encode([(0, 1)]).targets[0, 0].nbytes
+
+
+def parity_states(bits):
+    return [f"q{bits[: end + 1].count('1') % 2}" for end in range(len(bits))]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.jsonl"])
+def test_exported_states_are_right_and_read_back_as_states(cli, name):
+    flags = ["--lang=parity", "--task=state", "--count=40", "--lengths=1-9"]
+    assert cli("sample", *flags, f"--out={name}")[0] == 0
+    lines = Path(name).read_text().splitlines()[-40:]
+    for line in lines:
+        assert re.findall(r"q\d", line) == parity_states(re.search(r"[01]+", line)[0])
+    assert jflt.audit(name, "parity")["wrong_labels"] == 0
+    assert resolve(jflt.Config("parity", data=name)).task.name == "state"
+    assert "cannot hold states" in cli("sample", *flags, "--format=flare", "--out=folder")[2]
+
+
+def test_sample_prints_the_targets_of_the_task_that_it_is_given(cli):
+    def samples(task):
+        return json.loads(cli("sample", "--lang=parity", task, "--count=8", "--json")[1])["samples"]
+
+    assert all(each["states"] == parity_states(each["string"]) for each in samples("--task=state"))
+    labels = [
+        (each["string"].count("1") % 2, each["member"]) for each in samples("--task=classify")
+    ]
+    assert set(labels) == {(0, True), (1, False)}
+    assert "cannot print" in cli("sample", "--lang=parity", "--task=lm")[2]

@@ -28,6 +28,7 @@ from jflt.languages.tokens.token_task import TokenTask
 from jflt.languages.transduction import Transduction
 from jflt.tasks.classify import Classify
 from jflt.tasks.next_symbols import NextSymbols
+from jflt.tasks.state import StateTracking
 from jflt.tasks.task import Task
 
 _Files = dict[str, Iterable[str]]  # Lines go by their path under the output; "" is the output.
@@ -106,6 +107,8 @@ def _files(task: Task, data: DataSpec, format: Format) -> _Files:
         words = draw_splits(task, data, train_only=True).train.words
         records = ({"tokens": word, "targets": _scored_targets(word)} for word in words)
         return {"": list(map(json.dumps, records))}
+    if isinstance(task, StateTracking):
+        return {"": _states(task, data, format)}
     if not isinstance(lang, Transduction):
         return format.lines(task, draw_splits(task, data, train_only=format.is_one_file))
     if format.pairs is None:
@@ -114,6 +117,23 @@ def _files(task: Task, data: DataSpec, format: Format) -> _Files:
         )
     words = draw_splits(task, data, train_only=True).train.words
     return {"": format.pairs(lang, list(zip(words, lang.answers(words), strict=True)))}
+
+
+def _states(task: StateTracking, data: DataSpec, format: Format) -> list[str]:
+    """Gives the lines of a table that has each string, and the state after each of its symbols."""
+    if not format.is_one_file:
+        raise UsageError(
+            f"the format {format.name} cannot hold states; end --out in .tsv, .csv or .jsonl."
+        )
+    lang, headings = task.language, ("string", "targets")
+    words = draw_splits(task, data, train_only=True).train.words
+    if format.name == "jsonl":
+        records = ({"string": lang.decode(word), "targets": task.states(word)} for word in words)
+        return [json.dumps(record, ensure_ascii=False) for record in records]
+    rows = [(lang.text(word), " ".join(task.states(word))) for word in words]
+    if format.name == "csv":
+        return _csv_lines(lang, headings, rows)
+    return list(map("\t".join, [headings, *rows]))
 
 
 def _scored_targets(example: Word) -> list[int]:
