@@ -1,6 +1,6 @@
 """Words scores and ranges of lengths, so that every table, report and figure shows them alike."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from jflt._base import parsing
 
@@ -18,6 +18,12 @@ def percent(fraction: float | None) -> str:
 def counted(count: int, noun: str) -> str:
     """Words a number of things, as in "1 point" or "2,000 points"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(words: Iterable[str]) -> str:
+    """Joins words as in "a, b and c". Without any, it gives the empty string."""
+    *first, last = list(words) or [""]
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def window(lengths: Sequence[int]) -> str:

@@ -57,7 +57,7 @@ def _of_validation(found: Record, data: DataSpec) -> list[str]:
     if shared:
         how_many = "All" if shared == 1 else f"{percent(shared)}%"
         are = "may be" if data.is_fresh else "are"
-        lines.append(f"{how_many} of the validation strings {are} training strings too.")
+        lines.append(f"{how_many} of the validation strings {are} in the training data too.")
     return lines
 
 
@@ -91,7 +91,7 @@ def of_proof(proof: Record) -> str:
                 "whole rows, which may round differently, has only been tested."
             )
         return text
-    right_so_far = f"it is right on every string of up to {right_to:,} symbols"
+    right_so_far = f"the model is right on every string of up to {right_to:,} symbols"
 
     def ending(joint: str) -> str:
         return f"{joint} {right_so_far}." if right_to > 0 else "."
@@ -129,8 +129,9 @@ def of_extraction(found: Record) -> str:
         opening = f"The extracted automaton has {states}. It matches the network on every test."
     else:
         opening = (
-            "Extraction reached --max_states before it had matched the network. So this "
-            f"automaton of {states} is only a first approximation. Raise the limit to go further."
+            "Extraction reached its limit on the states before it had matched the network. So the "
+            f"automaton of {states} is only a first approximation. "
+            "To go further, give `jflt extract` a higher --max_states."
         )
     equivalence = {
         True: "The automaton gives the same answers as the language.",
@@ -138,7 +139,7 @@ def of_extraction(found: Record) -> str:
         None: "No difference from the language was found, but the comparison did not end.",
     }
     if found["equivalent"] and not found["converged"]:
-        return f"{opening} So far it gives the right answers, and lacks the network's mistakes."
+        return f"{opening} It gives the language's answers, so it misses the network's mistakes."
     return f"{opening} {equivalence[found['equivalent']]}"
 
 

@@ -28,6 +28,10 @@ _EXACT_LEGEND = (
     "range: an output may be so close to the threshold that rounding could change the prediction. "
     "The percent lies in this range however such outputs are rounded.",
 )
+_SEEN_LEGEND = (
+    "possibly trained on: the strings that are not known to be new to the model. With --steps, "
+    "that is all of them at the training lengths, since they are drawn after training."
+)
 _PROBE_LEGENDS = {
     "correlations": "Does one coordinate of an activation follow a counter of the language?\n"
     "The table has the coordinate that follows it best, and Pearson's r between the two.",
@@ -77,6 +81,8 @@ def _print_findings(found: dict[str, Any]) -> None:
     if rows:
         print()
         output.print_table(("lengths", "strings", *seen, "strings right (%)", "95% interval"), rows)
+    if seen:
+        output.print_notes([_SEEN_LEGEND])
     by_edits = found.get("errors_by_edits")
     if by_edits:
         print()
@@ -255,7 +261,7 @@ EXTRACT = Command(
     options={
         "run": Option("The run's folder."),
         **_ONE_MEMBER,
-        "max_states": Option("Stop once the automaton has this many states.", 50),
+        "max_states": Option("Stop once the automaton has about this many states.", 50),
         "max_length": Option(
             "The longest string to test. By default it is ten times the training length."
         ),

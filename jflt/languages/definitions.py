@@ -188,8 +188,8 @@ def from_stored(stored: Mapping[str, Any]) -> Language:
         )
     elif kind == "code":
         why = (
-            f"the language {name} is code, which a run does not store; name it with "
-            "--lang=module:name, or jflt.restore(lang=...)."
+            f"the language {name} is written in Python, and a run stores no code. Name "
+            "it again with --lang=module:name, or jflt.restore(lang=...)."
         )
         machine = UnknownMachine(alphabet, why)
     else:

@@ -260,8 +260,8 @@ class Transduction(Language):
         if (self.definition or {}).get("kind") == "pairs":
             raise UsageError(f"{self} was answered by its files, so other inputs have no answer.")
         raise UsageError(
-            f"the transduction {self} is code, which a run does not store; name it with "
-            "--lang=module:name, or jflt.restore(lang=...)."
+            f"the transduction {self} is written in Python, and a run stores no code. Name "
+            "it again with --lang=module:name, or jflt.restore(lang=...)."
         )
 
 

@@ -110,7 +110,8 @@ class BuiltIn(ModelSpec):
         schemes = [scheme.name for scheme in POSITIONS.values() if option in scheme.options]
         hint = f"; it belongs to pos {', '.join(schemes)}" if schemes else ""
         return ImpossibleConfigError(
-            f"{self.name}{with_pos} has no option {option.name}{hint}. Remove it from --model_args."
+            f"{self.name}{with_pos} has no option {option.name}{hint}. Remove it from "
+            "--model_args. If it comes from --config, an empty --model_args= clears it."
         )
 
     def check_sizes(self, pos: str, d_model: int, heads: int) -> None:

@@ -218,8 +218,8 @@ def _with_model_of(source: SourceRun, config: Config) -> Config:
     if config.model is None:
         if source_model.spec.is_code:
             raise UsageError(
-                f"the model of {config.init_from} is code, and a folder never imports code; "
-                f"give --model={source_model.spec}."
+                f"{config.init_from} has a model of your own, and opening a run never imports "
+                f"code. Name the model again with --model={source_model.spec}."
             )
         model["model"] = source_model.spec
     if model["model"].name == source_model.spec.name:

@@ -107,10 +107,10 @@ def test_a_suggestion_claims_only_what_generalizes():
     stored = entries("lstm", "gggg") + entries("delta", "ggff") + entries("partial", "gg")
     assert suggestion(entries("mine", "ggnf"), stored) == (
         "The results suggest that this model counts in cycles (parity and z-5). "
-        "To fit a-5, it may only need to be larger or train longer. "
+        "A larger model or longer training might fit a-5. "
         "It generalizes on the same tasks as the stored baseline delta."
     )
-    assert "partly counts in cycles (parity)" in (
+    assert "counts in cycles (parity, but not z-5)" in (
         text := suggestion(entries("mine", "gfnn"), stored)
     )
     assert text.endswith("baseline delta, except on z-5.")

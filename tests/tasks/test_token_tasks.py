@@ -140,7 +140,7 @@ def test_it_learns_and_a_resumed_run_equals_a_whole_one(tmp_path):
     parts = jflt.train(dataclasses.replace(config, out=tmp_path / "parts"))
     assert (whole.flat_params(0, "final") == parts.flat_params(0, "final")).all()
     assert whole.evaluate("13-14")[0]["strings"] == 40
-    with pytest.raises(jflt.UsageError, match="is code, which a run does not store"):
+    with pytest.raises(jflt.UsageError, match="a run stores no code"):
         jflt.restore(whole.folder).evaluate("13-14")
     with pytest.raises(jflt.UsageError, match="another language"):
         jflt.restore(whole.folder, lang=NOISE)

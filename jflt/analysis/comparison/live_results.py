@@ -75,10 +75,10 @@ def _result(entry: Record) -> str:
     parts = []
     if entry["outcome"]:
         counted = f"{entry['successes']} of {entry['seed_count']} seeds generalize"
-        parts.append(f"{entry['outcome'].replace('_', ' ')} ({counted})")
+        parts.append(f"the best seed {entry['outcome'].replace('_', ' ')} ({counted})")
     scores = [
         "{:.1%} at {}-{}".format(record["accuracy"]["mean"], *record["lengths"])
         for record in entry["bins"]
         if record["accuracy"]["mean"] is not None
     ]
-    return "; ".join([*parts, f"strings right by length: {', '.join(scores)}"])
+    return "; ".join([*parts, f"mean of strings right: {', '.join(scores)}"])

@@ -41,7 +41,7 @@ def beside_the_language(machine: Moore, spec: Specification) -> Figure:
 
 def _side_by_side(machines: Mapping[str, Moore], task: Task) -> Figure:
     most_states = max(min(len(machine.live), _MAX_DRAWN_STATES) for machine in machines.values())
-    side = max(3.0, 0.42 * most_states)
+    side = max(3.0, 0.5 * most_states)
     figure, axes = drawing.panels(len(machines), 2, (side, side))
     for axis, (name, machine) in zip(axes, machines.items(), strict=True):
         count = len(machine.live)

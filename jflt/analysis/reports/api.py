@@ -117,7 +117,7 @@ def _run_figures(run: Run, found: Record) -> _Figures:
     }
     if curve := found["length_curve"]:
         figures["length_curve"] = run_figures.length_curve(curve, run.splits.train.window)
-    if found["errors_by_state"]:
+    if any(record["error_rate"] for record in found["errors_by_state"]):
         figures["errors_by_state"] = run_figures.errors_by_state(found["errors_by_state"])
     if "errors_by_edits" in found:
         figures["errors_by_edits"] = run_figures.errors_by_edits(found["errors_by_edits"])

@@ -56,7 +56,7 @@ def errors_by_state(records: list[Record]) -> Figure:
         axes.bar(keys, rates)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     name = (
-        "automaton state"
+        "state, as the language's definition names it"
         if kind == "state"
         else "the count (absolute values, summed over the counters)"
     )

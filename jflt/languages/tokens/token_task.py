@@ -143,8 +143,8 @@ class TokenTask(Language):
         if (self.definition or {}).get("kind") == FILES:
             raise UsageError(f"{self} has its targets from files, so it cannot draw other strings.")
         raise UsageError(
-            f"the token task {self} is code, which a run does not store; name it with "
-            "--lang=module:name, or jflt.restore(lang=...)."
+            f"the token task {self} is written in Python, and a run stores no code. Name "
+            "it again with --lang=module:name, or jflt.restore(lang=...)."
         )
 
     def proposal_of(self, sampler: str) -> None:

@@ -194,8 +194,9 @@ class CustomModel(ModelSpec):
         """
         if self.module is None:
             raise UsageError(
-                f"the model {self.name} is code, which a run folder never runs; name it with "
-                f"--model={self.name}, or jflt.restore(model=...)."
+                f"this run used your own model {self.name}. For safety, opening a run never "
+                f"imports code, so name the model again with --model={self.name}, or with "
+                "jflt.restore(model=...)."
             )
         longest, options = shape.lengths.longest, dict(bound.args)
         roles = roles_of(self.module, options)

@@ -5,7 +5,7 @@ Each function explains only what occurs in the table, so that a small comparison
 
 from jflt._base.containers import grouped_by
 from jflt._base.parsing import Record
-from jflt._base.text import percent, window, with_remarks
+from jflt._base.text import listed, percent, window, with_remarks
 from jflt.analysis.comparison.outcomes import FIT_ACCURACY, GENERALIZE_ACCURACY, TIMES_LONGER
 from jflt.analysis.comparison.score_table import (
     MARGIN,
@@ -78,13 +78,13 @@ def of_outcomes(table: ScoreTable) -> str:
 def of_scores(table: ScoreTable) -> str:
     """Explains the second line of a cell."""
     if table.bin_number is None:
-        where = "averaged over all longer bins"
+        where = "its average over the test bins with longer strings"
     else:
-        where = f"on bin {table.bin_number} (counted from 0 by length)"
+        where = f"the same on bin {table.bin_number}, where 0 is the shortest"
     text = (
-        f'A pair such as "100/71" is the percent {SCORES[table.score].title} at the training '
-        f"lengths, and then {where}. Both are means over the seeds. Settings and epochs are chosen "
-        "on validation alone."
+        f'In a pair such as "100/71", the first number is the percent {SCORES[table.score].title} '
+        f"at the training lengths. The second is {where}. Both are means over the seeds. Settings "
+        "and epochs are chosen on validation alone."
     )
     if any(cells.trivial_of(table, lang) for lang in table.langs):
         text += (
@@ -100,7 +100,7 @@ def of_theory(table: ScoreTable) -> str:
         return ""
     return (
         '"can" and "cannot" say whether, in theory, this kind of model can do the task at every '
-        "length. The sources are in report.html, under each task."
+        "length."
     )
 
 
@@ -259,4 +259,4 @@ def _against_rival(table: ScoreTable, record: Record) -> str:
 
 def _names(table: ScoreTable, records: list[Record]) -> str:
     """Lists the tasks of some entries or other records, each once and as its row is named."""
-    return ", ".join(dict.fromkeys(table.short_name(record["lang"]) for record in records))
+    return listed(dict.fromkeys(table.short_name(record["lang"]) for record in records))

@@ -103,6 +103,11 @@ def _legend(table: ScoreTable) -> list[str]:
         f"The first score is the {score} at the training lengths. The second is {second}. Both are "
         "means over the seeds.",
     ]
+    if table.score != "accuracy":
+        texts.append(
+            "The outcomes go by the percent of strings right all the same. "
+            "docs/reference/scores.md defines the scores."
+        )
     if any(entry.get("theory") for entry in table.entries):
         texts.append(
             'The column "theory" says whether this kind of model can do the task at every length, '

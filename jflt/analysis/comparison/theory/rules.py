@@ -234,7 +234,7 @@ RULES = (
         "householder",
         "cannot",
         lambda model, task: model.layers == model.products == 1 and _has_odd_factor(task),
-        "One layer with one update a token has real eigenvalues, and so at finite precision it "
+        "One layer with one update per token has real eigenvalues, and so at finite precision it "
         f"counts only modulo powers of two. {_GRAZZI}, Theorem 2.",
     ),
     Rule(
@@ -245,7 +245,7 @@ RULES = (
             and task.cyclic_order
             and (task.cyclic_order == 2 or max(model.products, model.layers) >= 2)
         ),
-        "With eigenvalues in [-1, 1], one reflection keeps a parity, and two updates a token or "
+        "With eigenvalues in [-1, 1], one reflection keeps a parity, and two updates per token or "
         f"two layers add modulo any number. {_GRAZZI}, Theorem 3 and Appendix D.",
     ),
     Rule(
@@ -257,7 +257,7 @@ RULES = (
             and task.name in _REFLECTIONS
             and model.products >= _REFLECTIONS[task.name]
         ),
-        "With eigenvalues in [-1, 1], k - 1 updates a token make any permutation of k things. "
+        "With eigenvalues in [-1, 1], k - 1 updates per token make any permutation of k things. "
         f"{_GRAZZI}, Theorem 3.",
     ),
     Rule(
@@ -269,8 +269,8 @@ RULES = (
             and task.name in _ROTATIONS_OF_SPACE
             and model.products >= 2
         ),
-        "This group consists of rotations of space, and with eigenvalues in [-1, 1] two updates a "
-        "token make a rotation. Siems et al. (2025), arXiv 2502.10297.",
+        "This group consists of rotations of space, and with eigenvalues in [-1, 1] two updates "
+        "per token make a rotation. Siems et al. (2025), arXiv 2502.10297.",
     ),
     Rule(
         "fixed state",

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 
 from jflt._base.containers import grouped_by
 from jflt._base.parsing import Record
+from jflt._base.text import listed
 
 _ABILITIES = {
     "star-free": "follows star-free patterns",
@@ -40,7 +41,7 @@ def suggestion(entries: Sequence[Record], stored: Sequence[Record]) -> str | Non
     )
     sentences = []
     if solved:
-        claims = _listed(
+        claims = listed(
             _ability(same, judged) for same in grouped_by(solved, lambda entry: entry["class"])
         )
         sentences.append(f"The results suggest that this model {claims}.")
@@ -48,9 +49,7 @@ def suggestion(entries: Sequence[Record], stored: Sequence[Record]) -> str | Non
         scope = "the one task" if len(judged) == 1 else f"any of the {len(judged)} tasks"
         sentences.append(f"This model does not generalize on {scope} that it ran.")
     if unfitted:
-        sentences.append(
-            f"To fit {_names(unfitted)}, it may only need to be larger or train longer."
-        )
+        sentences.append(f"A larger model or longer training might fit {_names(unfitted)}.")
     return " ".join(filter(None, [*sentences, _nearest(judged, stored)]))
 
 
@@ -59,8 +58,9 @@ def _ability(solved: list[Record], judged: Sequence[Record]) -> str:
     kind = solved[0]["class"]
     if kind not in _ABILITIES:
         return f"generalizes on {_names(solved)}"
-    is_whole = len(solved) == sum(entry["class"] == kind for entry in judged)
-    return f"{'' if is_whole else 'partly '}{_ABILITIES[kind]} ({_names(solved)})"
+    others = [entry for entry in judged if entry["class"] == kind and entry not in solved]
+    but = f", but not {_names(others)}" if others else ""
+    return f"{_ABILITIES[kind]} ({_names(solved)}{but})"
 
 
 def _nearest(judged: Sequence[Record], stored: Sequence[Record]) -> str | None:
@@ -83,15 +83,10 @@ def _nearest(judged: Sequence[Record], stored: Sequence[Record]) -> str | None:
         return "No stored baseline generalizes on nearly the same tasks."
     alike = [name for name in differences if differences[name] == fewest]
     more = [f"{len(alike) - _MOST_NAMED} more"] if len(alike) > _MOST_NAMED else []
-    apart = f", except on {_listed(fewest)}" if fewest else ""
-    whom = f"baseline{'s' if len(alike) > 1 else ''} {_listed([*alike[:_MOST_NAMED], *more])}"
+    apart = f", except on {listed(fewest)}" if fewest else ""
+    whom = f"baseline{'s' if len(alike) > 1 else ''} {listed([*alike[:_MOST_NAMED], *more])}"
     return f"It generalizes on the same tasks as the stored {whom}{apart}."
 
 
 def _names(entries: Iterable[Record]) -> str:
-    return _listed(entry["lang"] for entry in entries)
-
-
-def _listed(words: Iterable[str]) -> str:
-    *first, last = words
-    return f"{', '.join(first)} and {last}" if first else last
+    return listed(entry["lang"] for entry in entries)
