@@ -24,7 +24,8 @@ from jflt.sweeps.table import short_verdict
 
 _SHOWN_LENGTHS = 10  # `prove` shows its exact accuracy at this many lengths at most.
 _EXACT_LEGEND = (
-    "strings right (%): this is exact, as it counts every string of that length in the language.",
+    "strings right (%): this is exact, as it counts every string of that length in the language. "
+    "A mistake on a prefix first lowers it at the length of the prefix's shortest completion.",
     "range: an output may be so close to the threshold that rounding could change the prediction. "
     "The percent lies in this range however such outputs are rounded.",
 )
@@ -100,7 +101,8 @@ def _print_findings(found: dict[str, Any]) -> None:
                 headings.remove("counter")  # Its number says nothing if there is at most one.
             print(f"\n{_PROBE_LEGENDS[kind]}")
             cells = [[_cell(record[key]) for key in headings] for record in records]
-            output.print_table(headings, cells, left=2)
+            shown = ["which counter" if key == "counter" else key for key in headings]
+            output.print_table(shown, cells, left=2)
 
 
 def _cell(value: Any) -> str:

@@ -116,6 +116,8 @@ def _print_prediction(record: Record, prediction: Prediction, task: Task) -> Non
     has_many_columns = len(task.outputs.names) > _MOST_COLUMNS_SHOWN
     headings = ("probability",) if has_many_columns else task.outputs.names
     join, rows = prediction.separator.join, []
+    is_classifier = task.outputs.names == ("member",)
+    none = task.layout.wording.no_output if is_classifier else _NONE
     for index, symbol in enumerate(prediction.positions or ()):
         predicted = record["predicted"][index]
         expected = record["expected"][index] if is_known else ["?"]
@@ -124,7 +126,7 @@ def _print_prediction(record: Record, prediction: Prediction, task: Task) -> Non
             mark = "not judged"
         row = prediction.probabilities[index]
         shown = [f"{p:.3f}" for p in ([row.max()] if has_many_columns else row)]
-        rows.append([symbol, join(predicted) or _NONE, join(expected) or _NONE, mark, *shown])
+        rows.append([symbol, join(predicted) or none, join(expected) or none, mark, *shown])
     first = "hidden" if task.layout.scored_at is ScoredAt.HIDDEN_SYMBOLS else "after"
     output.print_table((first, "predicted", "expected", "", *headings), rows, left=4)
     if prediction.live is not None:
@@ -132,6 +134,8 @@ def _print_prediction(record: Record, prediction: Prediction, task: Task) -> Non
             f"The string leaves the language at symbol {prediction.live + 1}. No training string "
             "does that, so the model is judged only before it."
         )
+    if is_classifier:
+        print("The number is the model's probability that the string is a member of the language.")
     if task.outputs.names == (END,):
         print(
             f"This model says only whether the string may end here. {_NONE} means that it may not."

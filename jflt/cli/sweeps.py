@@ -98,6 +98,7 @@ def _totals(points: list[dict[str, Any]]) -> list[str]:
     on_cpu = all(point["device"] == "cpu" for point in points)
     where = "one CPU core" if on_cpu else "the accelerator"
     lines = [f"Still to do: about {_duration(seconds)} on {where}, and {_size(size)} of disk."]
+    lines.append("Starting, compiling and saving take some time on top of that.")
     if seconds < 0.99 * most:
         lines.append(
             "That is if seeds stop as early as those of the stored baselines did. If every seed "

@@ -41,8 +41,8 @@ _CONSTANT_LEGEND = (
     "the best output that never changes: the score of saying the same thing everywhere."
 )
 _PAPER_LEGEND = (
-    "paper: the percent of strings right in Bhattamishra et al. (2020). They tried many settings "
-    "and report the best runs, so a single run often scores lower."
+    "paper: the percent of strings right in Bhattamishra et al. (2020). They tried many widths, "
+    "depths and learning rates, and report the best runs. So your model may well score lower."
 )
 _STATUS_NOTES = {
     "stopped": "stopped: --early_stop, which looks at the test bins, ended this member.",
@@ -89,8 +89,8 @@ def _progress_of(members: list[Member], selection: Selection) -> tuple[int, int,
         return done, done + left, ""
     leader = max(latest, key=lambda epoch: selection.merit(epoch["scores"]))
     _validation, *tests = leader["scores"].values()
-    bins, whose = " ".join(map(shown_score, tests)), "best member: " if len(members) > 1 else ""
-    detail = f"{whose}loss {leader['train_loss']:.4f}, % right in each test bin: {bins}"
+    bins, whose = " ".join(map(shown_score, tests)), " of the best member" if members[1:] else ""
+    detail = f"latest{whose}: loss {leader['train_loss']:.4f}, % right by bin: {bins}"
     return done, done + left, detail
 
 
@@ -205,7 +205,7 @@ def _baselines(
     if "floor" in bins[0]:
         rows.append(["the floor of the loss", *(_loss(split["floor"]) for split in bins)])
     for entry in published:
-        mark = " (this model)" if entry.covers(experiment) else ""
+        mark = " (like yours)" if entry.covers(experiment) else ""
         cells = [percent(entry.accuracies[split["number"]]) for split in bins]
         rows.append([f"paper: {entry.label}{mark}", *cells])
     return rows

@@ -193,6 +193,9 @@ def from_stored(stored: Mapping[str, Any]) -> Language:
         )
         machine = UnknownMachine(alphabet, why)
     else:
-        why = f"{name} was labelled by its files, so there is no machine to label other strings."
+        why = (
+            f"the dataset {name!r} has only the labels in its files, so nothing says what is right "
+            "for other strings. If it follows a known language, train with --lang as well."
+        )
         machine = UnknownMachine(alphabet, why, stored["columns"])
     return Language(name, kind, machine, Defaults(), definition=definition)

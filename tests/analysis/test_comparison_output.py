@@ -72,7 +72,7 @@ def test_a_cell_on_a_regular_language_has_its_proof_and_a_baseline_has_none(smal
     table = table_of(
         made_entry("parity", "a", GOOD, proof="proved"),
         made_entry("parity", "b", GOOD, proof="refuted", evidence=evidence),
-        made_entry("parity", "c", GOOD, proof="open"),
+        made_entry("parity", "c", GOOD, proof="open", evidence={"obstacle": None}),
         made_entry("parity", "d", GOOD, stored=True),
     )
     for short, refuted in ((False, "refuted at 31,000"), (True, "refuted")):

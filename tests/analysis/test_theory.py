@@ -106,11 +106,11 @@ def entries(model, letters):
 def test_a_suggestion_claims_only_what_generalizes():
     stored = entries("lstm", "gggg") + entries("delta", "ggff") + entries("partial", "gg")
     assert suggestion(entries("mine", "ggnf"), stored) == (
-        "The results suggest that this model counts in cycles (parity and z-5). "
+        "The results suggest that this model can count in cycles (parity and z-5). "
         "A larger model or longer training might fit a-5. "
         "It generalizes on the same tasks as the stored baseline delta."
     )
-    assert "counts in cycles (parity, but not z-5)" in (
+    assert "count in cycles (parity, but not z-5)" in (
         text := suggestion(entries("mine", "gfnn"), stored)
     )
     assert text.endswith("baseline delta, except on z-5.")

@@ -29,8 +29,10 @@ def test_a_result_has_its_baselines_and_the_papers_cells(cli):
         percent(scores[f"bin{n}"]["token_accuracy"]) for n in (0, 1)
     ]
     assert figures(out, "never changes") == [percent(s["constant"]) for s in result["splits"][2:]]
-    assert figures(out, "pos sin or relative (this model)") == ["100.0", "92.4"]
-    assert figures(out, "pos none") == ["24.1", "0.2"] and "report the best runs" in out
+    assert figures(out, "pos sin or relative (like yours)") == ["100.0", "92.4"]
+    assert figures(out, "pos none") == ["24.1", "0.2"] and "report the best runs" in " ".join(
+        out.split()
+    )
     assert "paper's finding" not in out
     assert "Trained with --task=next on 64 strings of lengths 2-50." in out
     for label in (
@@ -44,7 +46,7 @@ def test_a_result_has_its_baselines_and_the_papers_cells(cli):
 
 def test_a_failure_that_the_paper_predicts_is_called_that(cli):
     out = cli("--lang=parity", "--pos=cos", *SMALL)[1]
-    assert "LSTMs generalize on" in out and "(this model)" not in out
+    assert "LSTMs generalize on" in out and "(like yours)" not in out
 
 
 @pytest.mark.slow

@@ -81,7 +81,7 @@ def _draw_language(axes: Axes, table: ScoreTable, lang: str, styles: dict[str, R
     every_bin = (record for entry in table.entries for record in entry["bins"])
     lowest = min([0.0, *(sample for record in every_bin for sample in table.samples(record))])
     axes.set(xscale="log", ylim=(100 * lowest - 5, 105))
-    axes.set_xlabel("length", size=8, labelpad=1)
+    axes.set_xlabel("length (log scale)", size=8, labelpad=1)
     axes.tick_params(labelsize=7.5)
     _shade_training_lengths(axes, entries[models[0]]["train_lengths"], ticks)
 

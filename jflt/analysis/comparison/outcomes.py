@@ -61,7 +61,7 @@ def with_outcomes(entry: Record) -> Record:
     undecided = None
     if not fit:
         lengths = window(entry["train_lengths"])
-        undecided = f"no test bin of exact match lies within the training lengths {lengths}"
+        undecided = f"no test bin lies within the training lengths {lengths}"
     elif None in outcomes:
         undecided = f"the test bins end at length {reached}, and would have to reach {needed}"
     return entry | {

@@ -48,8 +48,10 @@ class Comparison(dict[str, Any]):
             return overview.outcome_grid(self.score_table)
 
     def verdict(self) -> list[str]:
-        """Returns the sentences that say how the first model did."""
-        table, summary = self.score_table, self["summary"][0]
+        """Returns the sentences that say how the models did, apart from stored baselines."""
+        table, (summary, *others) = self.score_table, self["summary"]
+        if others:
+            return [line for each in self["summary"] for line in captions.findings(table, each)]
         return [*captions.findings(table, summary), *captions.brief_standing(table, summary)]
 
     def _repr_html_(self) -> str:

@@ -249,7 +249,10 @@ def _why_no_method(network: Network) -> str:
     if network.model.has_fixed_state:
         return "a recurrent model can be proved right only on a regular language that is not huge"
     if network.model.is_custom:
-        return "a model of your own must be in Flax, and have the methods initial_state and step"
+        return (
+            "proofs cover your own model only if it is recurrent, is written in Flax, and has the "
+            "methods initial_state and step"
+        )
     return "proofs cover only recurrent models, and one-layer Transformers with --pos=none or cos"
 
 

@@ -55,11 +55,7 @@ def errors_by_state(records: list[Record]) -> Figure:
     else:
         axes.bar(keys, rates)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    name = (
-        "state, as the language's definition names it"
-        if kind == "state"
-        else "the count (absolute values, summed over the counters)"
-    )
+    name = "state, as the language's definition names it" if kind == "state" else "depth"
     axes.set(xlabel=name, ylabel="positions wrong, %", ylim=(0, None))
     return figure
 
@@ -162,7 +158,7 @@ def _draw_counters(
             design @ np.linalg.lstsq(design, values)[0],
             ":",
             color=colour,
-            label=f"{record['target']} {record['counter']}, scaled",
+            label=f"{record['target']} (counter {record['counter']}), scaled",
         )
     axes.set(xlabel="position", ylabel=found[0]["activation"])
     if len(symbols) <= _MAX_LABELLED_SYMBOLS:

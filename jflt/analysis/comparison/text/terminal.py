@@ -83,6 +83,8 @@ def _of_proof(entry: Record) -> str:
     if entry["proof"] == "proved":
         return "Its best seed is proved right on every string, of any length."
     if entry["proof"] == "open":
+        if obstacle := entry["evidence"]["obstacle"]:
+            return f"jflt found no mistake of its best seed. There is no proof, because {obstacle}."
         return (
             "jflt found neither a proof for its best seed nor a mistake. `jflt prove` tries harder."
         )

@@ -134,8 +134,8 @@ RULES = (
         "transformer",
         "cannot",
         lambda model, task: model.pos == "none" and task.is_outside_c_rasp,
-        "The targets depend on states that C-RASP cannot tell apart, so a Transformer without "
-        f"positions is predicted not to generalize. {_C_RASP}.",
+        "The targets cannot be computed in C-RASP, a logic of counting that models Transformers. "
+        f"So a Transformer without positions is predicted not to generalize. {_C_RASP}.",
     ),
     Rule(
         "transformer",
@@ -143,8 +143,8 @@ RULES = (
         lambda model, task: (
             model.counts_from_start and (task.is_in_c_rasp or isinstance(task.machine, Majority))
         ),
-        "C-RASP defines the language, so a Transformer with a start symbol, no positions and "
-        f"enough layers can follow it. {_C_RASP}.",
+        "The language is in C-RASP, a logic of counting, so a Transformer with a start symbol, no "
+        f"positions and enough layers can follow it. {_C_RASP}.",
     ),
     Rule(
         "transformer",

@@ -12,13 +12,13 @@ from jflt._base.parsing import Record
 from jflt._base.text import listed
 
 _ABILITIES = {
-    "star-free": "follows star-free patterns",
-    "periodic": "counts in cycles",
-    "non-solvable": "composes the elements of a non-solvable group",
-    "counter": "counts",
-    "context-free": "keeps a stack",
-    "copying": "copies",
-    "recall": "recalls from its context",
+    "star-free": "learn star-free languages",
+    "periodic": "count in cycles",
+    "non-solvable": "compose the elements of a non-solvable group",
+    "counter": "count",
+    "context-free": "keep a stack",
+    "copying": "copy",
+    "recall": "recall from its context",
 }
 _LEAST_SHARED_TASKS = 4  # On fewer tasks, too many baselines would look alike.
 _LEAST_AGREEMENT = 0.75
@@ -44,7 +44,7 @@ def suggestion(entries: Sequence[Record], stored: Sequence[Record]) -> str | Non
         claims = listed(
             _ability(same, judged) for same in grouped_by(solved, lambda entry: entry["class"])
         )
-        sentences.append(f"The results suggest that this model {claims}.")
+        sentences.append(f"The results suggest that this model can {claims}.")
     else:
         scope = "the one task" if len(judged) == 1 else f"any of the {len(judged)} tasks"
         sentences.append(f"This model does not generalize on {scope} that it ran.")
@@ -54,10 +54,10 @@ def suggestion(entries: Sequence[Record], stored: Sequence[Record]) -> str | Non
 
 
 def _ability(solved: list[Record], judged: Sequence[Record]) -> str:
-    """Words the tasks of one class that the model solves, as in "counts (shuffle-2)"."""
+    """Words the tasks of one class that the model solves, as in "count (shuffle-2)"."""
     kind = solved[0]["class"]
     if kind not in _ABILITIES:
-        return f"generalizes on {_names(solved)}"
+        return f"generalize on {_names(solved)}"
     others = [entry for entry in judged if entry["class"] == kind and entry not in solved]
     but = f", but not {_names(others)}" if others else ""
     return f"{_ABILITIES[kind]} ({_names(solved)}{but})"
