@@ -67,7 +67,8 @@ def test_the_command_confirms_what_it_lists(cli):
     run = jflt.train(jflt.Config(**TINY, model="gru", out="run"))
     status, out, _ = cli("extract", "--run=run", "--max_states=6", "--max_length=20")
     found = json.loads(Path("run/extraction/extraction.json").read_text())
-    assert status == 0 and "differs from the language." in out and found["differences"]
+    assert status == 0 and found["differences"]
+    assert "The automaton differs from the language." in " ".join(out.split())
     for difference in filter(lambda difference: difference["prefix"], found["differences"]):
         on = run.predict([difference["prefix"]])[0][-1] >= 0.5
         assert difference["predicted"] == [

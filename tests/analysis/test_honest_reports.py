@@ -49,7 +49,7 @@ def test_repeated_rows_do_not_shrink_the_overlap(cli):
         Path(f"data/{name}.csv").write_text("string,label\n" + "ab,1\nabab,1\nba,0\n" * copies)
     trained = cli("--data=data", "--model=lstm", "--d_model=4", "--epochs=1", "--out=run")[1]
     for out in (trained, cli("eval", "--run=run")[1]):
-        assert "3 of the 3 distinct strings in test" in out
+        assert "3 of the 3 distinct strings of the test split" in out
     assert "2 of the 2 distinct strings" in cli("eval", "--run=run", "--bins=2-2")[1]
     jflt.evaluate("run", "2-2")
     assert [(r["shared"], r["validation_shared"]) for r in jflt.table("run")] == [(1, 1), (1, 1)]

@@ -61,7 +61,7 @@ def test_a_runs_page_stands_alone_and_keeps_symbols_as_text(analysed, browse, tm
             [{"state": HOSTILE, "error_rate": 1}]
         )
         parts = {name: getattr(run.experiment, name) for name in ("model", "task")}
-        page = api._write(tmp_path / "out", "run.html", found, figures, **parts)["report"]
+        page = api._write(tmp_path / "out", "run.html", found, figures, when="", **parts)["report"]
     script = """return [
         [...document.querySelectorAll("h2")].map(h => h.textContent), document.title,
         document.querySelector("h1 + *").id, document.querySelector("#prefix").textContent,

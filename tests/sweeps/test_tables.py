@@ -235,5 +235,5 @@ def test_a_score_on_training_strings_is_marked_wherever_it_is_shown(cli):
     }
     found = jflt.analyze(run)
     assert found["validation"] == 1 and "fits its training strings" in found["verdict"][1]
-    assert found["verdict"][2].startswith("All of those are training strings")
+    assert found["verdict"][2].startswith("All of the validation strings are in the training")
     assert sum(point["seen"] for point in found["length_curve"]) == 10
