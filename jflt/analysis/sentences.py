@@ -67,6 +67,8 @@ def _of_length_curve(found: Record) -> str:
     if not under_99:
         return f"Accuracy stays at 99% or more up to length {longest}."
     later = f"under 50% at {window(under_50)}" if under_50 else f"stays over 50% up to {longest}"
+    if under_99 == found["length_curve"][0]["lengths"]:
+        return f"Accuracy is below 99% even at lengths {window(under_99)}, and {later}."
     return f"Accuracy falls under 99% at lengths {window(under_99)}, and {later}."
 
 
@@ -87,8 +89,8 @@ def of_proof(proof: Record) -> str:
         text = "Proved: the model is right on every string, of any length."
         if proof.get("about") == "step":
             text += (
-                " The proof is about its `step`, which reads one token at a time. Its pass over "
-                "whole rows, which may round differently, has only been tested."
+                " The proof is about the model's method step, which reads one token at a time. Its "
+                "method __call__ may round differently, and has only been tested."
             )
         return text
     right_so_far = f"the model is right on every string of up to {right_to:,} symbols"
@@ -131,7 +133,7 @@ def of_extraction(found: Record) -> str:
         opening = (
             "Extraction reached its limit on the states before it had matched the network. So the "
             f"automaton of {states} is only a first approximation. "
-            "To go further, give `jflt extract` a higher --max_states."
+            "To go further, run the command extract with a higher --max_states."
         )
     equivalence = {
         True: "The automaton gives the same answers as the language.",

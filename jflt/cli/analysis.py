@@ -23,9 +23,10 @@ from jflt.languages.language import END
 from jflt.sweeps.table import short_verdict
 
 _SHOWN_LENGTHS = 10  # `prove` shows its exact accuracy at this many lengths at most.
+_SHOWN_END = 100  # Of a very long counterexample, this many characters are shown at each end.
 _EXACT_LEGEND = (
     "strings right (%): this is exact, as it counts every string of that length in the language. "
-    "A mistake on a prefix first lowers it at the length of the prefix's shortest completion.",
+    "Only complete strings count, so a mistake after 10 symbols may first show at length 20.",
     "range: an output may be so close to the threshold that rounding could change the prediction. "
     "The percent lies in this range however such outputs are rounded.",
 )
@@ -157,14 +158,17 @@ def _print_members(members: list[Record]) -> None:
         wrong_at = proof["counterexample"]["length"] if proof["counterexample"] else ""
         return proof["point"], proof["seed"], proof["lr"], short_verdict(proof), right_to, wrong_at
 
-    headings = "point", "seed", "lr", "verdict", "right up to length", "wrong at length"
+    headings = "point", "seed", "lr", "verdict", "checked up to length", "mistake found at length"
     output.print_table(headings, map(row, members), left=4)
 
 
 def _print_counterexample(example: Record) -> None:
     """Prints a whole string or a prefix, with the outputs that should be on and those that are."""
     kind = "string" if "string" in example else "after"
-    print(f"\n{kind:<10} {example['prefix'] or '(empty)'}")
+    text = example["prefix"] or "(empty)"
+    if len(text) > 4 * _SHOWN_END:
+        text = f"{text[:_SHOWN_END]} ... {text[-_SHOWN_END:]}  (--json prints all of it)"
+    print(f"\n{kind:<10} {text}")
     sides = example["expected"], example["predicted"]
     no_output = "nothing"
     if ["member"] in sides:
@@ -194,9 +198,9 @@ def _extract(flags: Flags) -> None:
         columns = "expected", "extracted", "predicted"
         rows = []
         for difference in found["differences"]:
-            outputs = [" ".join(difference[name]) or "(none)" for name in columns]
+            outputs = [" ".join(difference[name]) or "(nothing)" for name in columns]
             rows.append([difference["prefix"] or "(empty)", *outputs])
-        print()
+        print("\nThis is what each of them predicts where they differ.")
         output.print_table(("after", "the language", "the automaton", "the network"), rows, left=4)
     in_table = [difference["prefix"] for difference in found["differences"]]
     if found["counterexample"] and found["counterexample"]["prefix"] not in in_table:

@@ -98,15 +98,14 @@ def _totals(points: list[dict[str, Any]]) -> list[str]:
     on_cpu = all(point["device"] == "cpu" for point in points)
     where = "one CPU core" if on_cpu else "the accelerator"
     lines = [f"Still to do: about {_duration(seconds)} on {where}, and {_size(size)} of disk."]
-    lines.append("Starting, compiling and saving take some time on top of that.")
     if seconds < 0.99 * most:
         lines.append(
-            "That is if seeds stop as early as those of the stored baselines did. If every seed "
-            f"trains to its last step, it is {_duration(most)}."
+            "This assumes that training stops as early as it did for the stored baselines. At "
+            f"most, it takes {_duration(most)}."
         )
     elif any(point["config"].get(name) for point in points for name in _EARLY_ENDS):
-        lines.append("That is if every seed trains to its last step. Some may stop far earlier.")
-    return lines
+        lines.append("This assumes that no seed stops early, but some may.")
+    return [*lines, "Starting, compiling and saving add some time."]
 
 
 def _duration(seconds: float) -> str:

@@ -89,6 +89,30 @@ def test_the_length_curve_and_errors_by_state():
     assert (even["state"], even["error_rate"]) == ("even", 0) and odd["error_rate"] > 0.2
 
 
+def test_states_without_names_are_called_as_describe_calls_them():
+    lang = jflt.language("flip-flop")
+
+    def wrong_after_a_read(strings):
+        columns = [*lang.alphabet, jflt.END]
+        return [
+            np.array(
+                [
+                    [
+                        (column in lang.next_symbols(s[: t + 1])) != (s[t] == "r")
+                        for column in columns
+                    ]
+                    for t in range(len(s))
+                ]
+            )
+            for s in strings
+        ]
+
+    found = jflt.score(wrong_after_a_read, lang, targets="next", max_length=12)
+    arcs = jflt.describe(lang)["automaton"]["arcs"]
+    failing = {record["state"] for record in found["errors_by_state"] if record["error_rate"]}
+    assert failing == {f"q{target}" for _, symbol, target in arcs if symbol == "r"}
+
+
 def test_errors_by_depth():
     found = jflt.score(
         flawed("dyck-1", lambda p: p.count("(") - p.count(")") == 3), "dyck-1", max_length=20

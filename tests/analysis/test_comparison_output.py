@@ -77,7 +77,7 @@ def test_a_cell_on_a_regular_language_has_its_proof_and_a_baseline_has_none(smal
     )
     for short, refuted in ((False, "refuted at 31,000"), (True, "refuted")):
         lines = [cells.cell_of(table, "parity", name, short).lines[2:] for name in table.models]
-        assert lines == [["proved"], [refuted], ["open"], []]
+        assert lines == [["proved"], [refuted], ["proof open"], []]
     for write in (output.markdown, latex.tables_of):
         text = " ".join(write(table).split())
         assert text.count("proved") == 2 and "A stored baseline keeps no weights" in text

@@ -20,7 +20,8 @@ from jflt._base.parsing import Record, Window
 from jflt._base.progress import reported
 from jflt.analysis.counterexamples.examiners import Examiner
 from jflt.analysis.counterexamples.search import find_counterexample
-from jflt.languages.machine import Dfa, Machine, Word
+from jflt.languages.language import Language
+from jflt.languages.machine import Dfa, Word
 from jflt.languages.sampling.census import TooManyStatesError
 from jflt.languages.sampling.samplers import EmptyWindowError
 
@@ -64,7 +65,7 @@ def find_failures(
 
     by_state = []
     if examiner.checks_prefixes:
-        by_state = _errors_by_state(lang.machine, all_words, all_wrong)
+        by_state = _errors_by_state(lang, all_words, all_wrong)
     candidates = sorted(examiner.mistakes_in(all_words, all_wrong), key=len)[:1]
     return {
         "lang": lang.name,
@@ -146,7 +147,7 @@ def _first_window_under(curve: list[Record], accuracy: float) -> list[int] | Non
 
 
 def _errors_by_state(
-    machine: Machine, words: Sequence[Word], wrong: Sequence[np.ndarray]
+    lang: Language, words: Sequence[Word], wrong: Sequence[np.ndarray]
 ) -> list[Record]:
     """Returns the share of wrong positions in each state of a finite automaton.
 
@@ -154,7 +155,12 @@ def _errors_by_state(
     *depth*, the sum of the sizes of the machine's counters. A machine without counters, such as a
     grammar's, gets no records.
     """
+    machine, names = lang.machine, {}
     is_automaton = isinstance(machine, Dfa)
+    if isinstance(machine, Dfa) and all(isinstance(state, int) for state in machine.states):
+        # Mere numbers would be taken for those that `describe` shows, so those are used instead.
+        machine = lang.minimal
+        names = {state: f"q{number}" for number, state in enumerate(machine.states)}
     if not is_automaton and not machine.counters(machine.start):
         return []
     positions: collections.Counter[Any] = collections.Counter()
@@ -169,7 +175,7 @@ def _errors_by_state(
         errors.update(itertools.compress(groups, flags.tolist()))
     field = "state" if is_automaton else "depth"
     return [
-        {field: group, "positions": count, "error_rate": errors[group] / count}
+        {field: names.get(group, group), "positions": count, "error_rate": errors[group] / count}
         for group, count in sorted(positions.items())
     ]
 

@@ -61,7 +61,7 @@ _LARGEST_ARRAY = 30_000_000  # numbers, in a step from a single box
 _FIRST_WALKS = (64, 20), (256, 20), (256, 100), (128, 600), (64, 3_000), (512, 30), (512, 8)
 _LATER_WALKS = (512, 30), (1_024, 6), (256, 100), (1_024, 12), (64, 1_000)
 
-_GROWING = "jflt found no region of hidden states that it stays in, and in which it is always right"
+_GROWING = "jflt found no region of hidden states in which the model stays and is always right"
 _LOOSE = (
     "its hidden states stay in a known region, but the bounds on its outputs there are too loose"
 )

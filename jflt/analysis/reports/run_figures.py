@@ -55,7 +55,7 @@ def errors_by_state(records: list[Record]) -> Figure:
     else:
         axes.bar(keys, rates)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    name = "state, as the language's definition names it" if kind == "state" else "depth"
+    name = "state" if kind == "state" else "depth"
     axes.set(xlabel=name, ylabel="positions wrong, %", ylim=(0, None))
     return figure
 

@@ -111,7 +111,7 @@ def of_proofs(table: ScoreTable) -> str:
     text = (
         "On a regular language, jflt tries to prove that the best seed that generalizes is right "
         'at every length. The result is "proved", "refuted" by a string that it gets wrong, or '
-        '"open" if neither was found. The command "jflt prove" tries harder.'
+        '"proof open" if neither was found. The command "jflt prove" tries harder.'
     )
     if any(entry["stored"] for entry in table.entries):
         text += " A stored baseline keeps no weights, so it has none of these."

@@ -68,7 +68,7 @@ def _proof_of(entry: Record, short: bool) -> str:
     status = entry.get("proof") or ""
     if status == "refuted" and not short and (example := entry["evidence"]["counterexample"]):
         return f"refuted at {example['length']:,}"
-    return status
+    return "proof open" if status == "open" else status
 
 
 def count_of(entry: Record, short: bool = False) -> str:

@@ -44,7 +44,7 @@ def paragraphs(texts: Sequence[str]) -> str:
 def _headings_of(table: ScoreTable, lang: str) -> list[Row]:
     """Returns the two rows above a task's models, of which the first also names the task."""
     kind = next(kind for kind, langs in table.classes.items() if lang in langs)
-    title = f"Task: {cells.row_name(table, lang)} ({kind})"
+    title = f"Task: {cells.row_name(table, lang)}" + ("" if kind == "other" else f" ({kind})")
     lengths = table.train_lengths(lang)
     trained = f"at {window(lengths)}" if lengths else "trained"
     theory = "theory" if any(entry.get("theory") for entry in table.row(lang).values()) else ""
@@ -81,17 +81,15 @@ def _second_score(table: ScoreTable) -> str:
 def _of_proof(entry: Record) -> str:
     """Says what became of the attempt to prove an entry's best seed right at every length."""
     if entry["proof"] == "proved":
-        return "Its best seed is proved right on every string, of any length."
+        return "The best seed is proved right on every string, of any length."
     if entry["proof"] == "open":
         if obstacle := entry["evidence"]["obstacle"]:
-            return f"jflt found no mistake of its best seed. There is no proof, because {obstacle}."
-        return (
-            "jflt found neither a proof for its best seed nor a mistake. `jflt prove` tries harder."
-        )
+            return f"No mistake of the best seed was found. There is no proof, because {obstacle}."
+        return "The best seed has neither a known mistake nor a proof. `jflt prove` tries harder."
     if example := entry["evidence"]["counterexample"]:
         length = f"{example['length']:,}"
-        return f"Its best seed is not always right: it makes a mistake at length {length}."
-    return "Its best seed is not always right: it gets some test strings wrong."
+        return f"The best seed is not always right: it makes a mistake at length {length}."
+    return "The best seed is not always right: it gets some test strings wrong."
 
 
 def _legend(table: ScoreTable) -> list[str]:
@@ -107,8 +105,8 @@ def _legend(table: ScoreTable) -> list[str]:
     ]
     if table.score != "accuracy":
         texts.append(
-            "The outcomes go by the percent of strings right all the same. "
-            "docs/reference/scores.md defines the scores."
+            "The outcomes do not use that score, but the percent of strings right. Both are "
+            "defined in docs/reference/scores.md."
         )
     if any(entry.get("theory") for entry in table.entries):
         texts.append(
@@ -131,7 +129,11 @@ def _laid_out(rows: Sequence[Row], widths: Sequence[int], left: int) -> str:
     for number, (name, *others) in enumerate(rows):
         if number == 2:
             lines.append("─" * (sum(widths) + len(_GAP) * (len(widths) - 1)))
-        first, *rest = textwrap.wrap(name, widths[0] if others else WIDTH, subsequent_indent="  ")
+        if number == 0 and others and len(name) > widths[0]:  # A long title gets its own line.
+            lines += textwrap.wrap(name, WIDTH)
+            name = ""
+        room = widths[0] if others else WIDTH
+        first, *rest = textwrap.wrap(name, room, subsequent_indent="  ") or [""]
         padded = (
             text.ljust(width) if column < left else text.rjust(width)
             for column, (text, width) in enumerate(zip([first, *others], widths, strict=False))
