@@ -49,7 +49,7 @@ def brute_force(net, longest):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("settings", "longest"), HALF_TRAINED, ids=str)
-def test_counting_gives_what_brute_force_does(settings, longest, tmp_path):
+def test_counting_gives_what_brute_force_does(settings, longest, tmp_path, monkeypatch):
     small = {"train_size": 60, "test_size": 10, "train_lengths": "2-12", "bins": "2-12"}
     small |= {"d_model": 4, "epochs": 15, "lr": 0.02, "repeats": True}
     config = jflt.Config(**small | settings, out=tmp_path)
@@ -63,6 +63,12 @@ def test_counting_gives_what_brute_force_does(settings, longest, tmp_path):
         found = {point["length"]: point[bound] for point in record["exact_accuracy"]}
         assert found == pytest.approx(shares)
     assert max(shares.values()) > 0
+
+    # At great lengths, only this cap keeps a few wrong strings from being rounded away.
+    monkeypatch.setattr(counting, "_ALMOST_ALL", -1)
+    counted = counting.count(OneLayer.of(net), specification_of(net.task), longest, 1e9)
+    capped = {point["length"] for point in counted.accuracy if point["accuracy"] == -1}
+    assert capped == {length for length, share in shares.items() if share < 1}
 
 
 def test_an_output_within_rounding_of_the_threshold_is_undecided():

@@ -24,6 +24,7 @@ from jflt.tasks.rows import ScoredAt
 _FINE_EDGE_COST = 60  # of an edge that needs the fine bounds
 _ARC_COST = 30  # of following one arc of the language's machine
 _CALL_COST = 3_000  # the fixed cost of one length, and of one call for fine bounds
+_ALMOST_ALL = 1 - 1e-12  # No accuracy is given as more than this, unless every string is right.
 _MAX_NODES = 2_000_000  # at one length
 # Right paths are counted three times, once with each of these as the worst grade that is allowed.
 # The counts give the lower bound on the accuracy, its best estimate, and its upper bound.
@@ -131,17 +132,25 @@ class _Search:
             found.candidates.append(())
 
         all_paths: np.ndarray = np.ones(1)  # the paths to each state, right or wrong
+        # For each of the three counts, this flags the states that some wrong string leads to.
+        spoiled = np.zeros((3, 1), bool)
         for length in reported(range(1, max_length + 1), "Checking all strings of each length"):
             self._budget -= _CALL_COST + _ARC_COST * self._machine.expand()
             arcs, accepting = self._machine.arcs, self._machine.accepting
             if not self._can_afford(nodes, length):
                 break
-            nodes, right = self._advance(nodes, length)
+            nodes, right, newly_spoiled = self._advance(nodes, length)
             sources, symbols = np.nonzero(arcs != UNASKED)
+            if task.layout.scored_at is ScoredAt.EVERY_SYMBOL:
+                counts, edges = np.nonzero(spoiled[:, sources])
+                newly_spoiled[counts, arcs[sources[edges], symbols[edges]]] = True
+            spoiled = newly_spoiled
             all_paths = np.bincount(arcs[sources, symbols], all_paths[sources], len(accepting))
             found.reached = length
             if members := all_paths[accepting].sum():
-                low, accuracy, high = np.minimum(right / members, 1).round(12).tolist()
+                # One wrong string among very many is lost in the rounding, but must still show.
+                most = np.where(spoiled[:, accepting].any(axis=1), _ALMOST_ALL, 1)
+                low, accuracy, high = np.minimum((right / members).round(12), most).tolist()
                 point = {"length": length, "accuracy": accuracy, "low": low, "high": high}
                 found.accuracy.append(point)
             scale = 2.0 ** -np.frexp(all_paths.max())[1]  # A power of two loses no digit.
@@ -158,8 +167,13 @@ class _Search:
         is_small = len(nodes.states) <= _MAX_NODES and (keys < 2**63 or not len(nodes.states))
         return bool(self._budget > 0 and is_small)
 
-    def _advance(self, nodes: _Level, length: int) -> tuple[_Level, np.ndarray]:
-        """Returns the nodes at this length, and the three counts of the members that are right."""
+    def _advance(self, nodes: _Level, length: int) -> tuple[_Level, np.ndarray, np.ndarray]:
+        """Judges the edges of this length.
+
+        Returns:
+            The new nodes, the three counts of the members that are right, and for each of those
+            counts a flag for each state that a wrong edge leads to.
+        """
         found, arcs = self._found, self._machine.arcs[nodes.states].T
         origins = np.flatnonzero(arcs != UNASKED)  # Each is a symbol and a node, in one number.
         symbols, sources = np.divmod(origins, max(1, len(nodes.states)))
@@ -179,6 +193,9 @@ class _Search:
 
         right = np.where(grades >= _MIN_GRADES, edges.paths, 0.0)
         members = right @ self._machine.accepting[edges.states]
+        spoiled = np.zeros((3, len(self._machine.accepting)), bool)
+        which, wrong = np.nonzero(grades < _MIN_GRADES)
+        spoiled[which, edges.states[wrong]] = True
         kept = np.arange(len(grades))
         if self._task.layout.scored_at is ScoredAt.EVERY_SYMBOL:
             # One wrong position spoils every string that goes on from it.
@@ -186,7 +203,7 @@ class _Search:
         nodes, firsts = self._merge(edges, kept, length)
         if self._origins is not None:
             self._origins.append(origins[firsts].astype(np.int32))
-        return nodes, members
+        return nodes, members, spoiled
 
     def _grade(self, edges: _Level, last: np.ndarray) -> np.ndarray:
         """Grades all edges with the coarse bounds, and the undecided ones again with the fine."""
