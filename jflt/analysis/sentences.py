@@ -67,6 +67,8 @@ def _of_length_curve(found: Record) -> str:
     if not under_99:
         return f"Accuracy stays at 99% or more up to length {longest}."
     later = f"under 50% at {window(under_50)}" if under_50 else f"stays over 50% up to {longest}"
+    if under_99 == under_50:
+        return f"Accuracy first drops at lengths {window(under_50)}, where it is under 50%."
     if under_99 == found["length_curve"][0]["lengths"]:
         return f"Accuracy is below 99% even at lengths {window(under_99)}, and {later}."
     return f"Accuracy falls under 99% at lengths {window(under_99)}, and {later}."
@@ -127,22 +129,20 @@ def of_proof(proof: Record) -> str:
 def of_extraction(found: Record) -> str:
     """Says what `extract` found, in a few sentences."""
     states = counted(found["states"], "state")
-    if found["converged"]:
-        opening = f"The extracted automaton has {states}. It matches the network on every test."
-    else:
-        opening = (
-            "Extraction reached its limit on the states before it had matched the network. So the "
-            f"automaton of {states} is only a first approximation. "
-            "To go further, run the command extract with a higher --max_states."
-        )
     equivalence = {
         True: "The automaton gives the same answers as the language.",
         False: "The automaton differs from the language.",
         None: "No difference from the language was found, but the comparison did not end.",
-    }
-    if found["equivalent"] and not found["converged"]:
-        return f"{opening} It gives the language's answers, so it misses the network's mistakes."
-    return f"{opening} {equivalence[found['equivalent']]}"
+    }[found["equivalent"]]
+    if found["converged"]:
+        fit = "It matches the network on every test."
+        return f"The extracted automaton has {states}. {fit} {equivalence}"
+    if found["equivalent"]:
+        equivalence = "So far the automaton has none of the network's mistakes."
+    return (
+        f"Extraction stopped at {states}, before the automaton matched the network. {equivalence} "
+        "To go further, run the command extract with a higher --max_states."
+    )
 
 
 def of_loss(split: Record, scores: Record) -> str:

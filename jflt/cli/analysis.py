@@ -26,7 +26,7 @@ _SHOWN_LENGTHS = 10  # `prove` shows its exact accuracy at this many lengths at 
 _SHOWN_END = 100  # Of a very long counterexample, this many characters are shown at each end.
 _EXACT_LEGEND = (
     "strings right (%): this is exact, as it counts every string of that length in the language. "
-    "Only complete strings count, so a mistake after 10 symbols may first show at length 20.",
+    "A mistake early in a string may show only at a greater length, where that string ends.",
     "range: an output may be so close to the threshold that rounding could change the prediction. "
     "The percent lies in this range however such outputs are rounded.",
 )
@@ -140,7 +140,7 @@ def _print_verdict(found: Record) -> None:
         stride = math.ceil(len(points) / _SHOWN_LENGTHS)
         shown = points[(len(points) - 1) % stride :: stride]  # These end with the longest.
         rows = (
-            (p["length"], percent(p["accuracy"]), f"{percent(p['low'])} to {percent(p['high'])}")
+            (p["length"], _exact(p["accuracy"]), f"{_exact(p['low'])} to {_exact(p['high'])}")
             for p in shown
         )
         print()
@@ -148,6 +148,11 @@ def _print_verdict(found: Record) -> None:
         output.print_notes(_EXACT_LEGEND)
     if found["certificate"]:
         print(f"Certificate: {found['certificate']}")
+
+
+def _exact(share: float) -> str:
+    """Words a share that is known exactly, which may differ from 100% only in a late digit."""
+    return ">99.9" if 0.999 < share < 1 else percent(share)
 
 
 def _print_members(members: list[Record]) -> None:

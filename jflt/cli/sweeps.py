@@ -109,6 +109,8 @@ def _totals(points: list[dict[str, Any]]) -> list[str]:
 
 
 def _duration(seconds: float) -> str:
+    if 0 < seconds < 1:
+        return f"{max(seconds, 0.1):.1f} s"
     if seconds < 120:
         return f"{math.ceil(seconds)} s"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"

@@ -95,13 +95,13 @@ def _of_proof(entry: Record) -> str:
 def _legend(table: ScoreTable) -> list[str]:
     """Explains the columns of the tasks' tables."""
     score = "percent of strings right" if table.score == "accuracy" else SCORES[table.score].title
-    second = "its average over the test bins with longer strings"
+    second = "on the test bins with longer strings"
     if table.bin_number is not None:
-        second = f"the same on test bin {table.bin_number}, counted from 0"
+        second = f"on test bin {table.bin_number}, counted from 0"
     texts = [
         *captions.outcomes_defined(table),
-        f"The first score is the {score} at the training lengths. The second is {second}. Both are "
-        "means over the seeds.",
+        f'The two columns "mean %" have the {score}, first at the training lengths and then '
+        f"{second}. They are means over all seeds, so the best seed may do better.",
     ]
     if table.score != "accuracy":
         texts.append(
@@ -111,7 +111,7 @@ def _legend(table: ScoreTable) -> list[str]:
     if any(entry.get("theory") for entry in table.entries):
         texts.append(
             'The column "theory" says whether this kind of model can do the task at every length, '
-            "where that is known. The HTML report cites the papers."
+            "where that is known. The HTML report gives the reasons, which may depend on settings."
         )
     return [*texts, *filter(None, [captions.of_marks(table, has_empty_cells=False)])]
 
