@@ -40,7 +40,7 @@ def test_a_model_that_tracks_parity_is_proved_about_its_step(model):
     net = on_parity(model)
     record, certificate = decide(net)
     assert (record["verdict"], record["right_to"], record["about"]) == ("proved", None, "step")
-    assert "about its `step`" in of_proof(record)
+    assert "about the model's method step" in of_proof(record)
     # With this gain the unit of the first model fades, and with this bias both are wrong at once.
     recurrence, automaton = as_recurrence(
         on_parity(model, 0.9, 0.1 if model is models.Flipping else 6)

@@ -85,7 +85,7 @@ def test_the_report_says_what_the_results_of_a_custom_model_suggest(tmp_path):
         jflt.score(exact, "parity", **sizes, out=tmp_path / name, name=name)
     found = jflt.compare([tmp_path / "mine", tmp_path / "lstm"], out=tmp_path / "out")
     mine, built_in = (summary["suggestion"] for summary in found["summary"])
-    assert "counts in cycles (parity)" in mine and built_in is None
+    assert "can count in cycles (parity)" in mine and built_in is None
     assert mine in found.verdict() and mine in (tmp_path / "out" / "report.html").read_text()
 
 

@@ -97,5 +97,5 @@ def test_it_enters_a_comparison_with_its_counterexamples(module, tmp_path, cli):
 
     name = f"{module.__module__}:Mean"
     assert cli("eval", "--run=sweep", "--bins=15-20", f"--model={name}")[0] == 0
-    with pytest.raises(jflt.UsageError, match=f"give --model={name}"):
+    with pytest.raises(jflt.UsageError, match=f"again with --model={name}"):
         jflt.train(jflt.Config("parity", task="state", init_from=folder, **SMALL))

@@ -27,10 +27,9 @@ def text_of(table: ScoreTable) -> str:
     widths = _widths([row for rows in by_task for row in rows])
     parts = [_laid_out(rows, widths, left=2) for rows in by_task]
     parts += [paragraphs(_legend(table)), paragraphs(captions.notes(table))]
-    if len(table.langs) > 1:
-        headings, totals = cells.totals(table)
-        rows: list[Row] = [["The number of tasks with each outcome"], headings, *totals]
-        parts.append(_laid_out(rows, _widths(rows), left=1))
+    headings, totals = cells.totals(table)
+    rows: list[Row] = [["The number of tasks with each outcome"], headings, *totals]
+    parts.append(_laid_out(rows, _widths(rows), left=1))
     return "\n\n".join(filter(None, parts))
 
 
@@ -85,7 +84,7 @@ def _of_proof(entry: Record) -> str:
     if entry["proof"] == "open":
         if obstacle := entry["evidence"]["obstacle"]:
             return f"No mistake of the best seed was found. There is no proof, because {obstacle}."
-        return "The best seed has neither a known mistake nor a proof. `jflt prove` tries harder."
+        return "jflt found neither a mistake of the best seed nor a proof for every length."
     if example := entry["evidence"]["counterexample"]:
         length = f"{example['length']:,}"
         return f"The best seed is not always right: it makes a mistake at length {length}."
