@@ -66,12 +66,13 @@ def _of_length_curve(found: Record) -> str:
     longest = found["length_curve"][-1]["lengths"][1]
     if not under_99:
         return f"Accuracy stays at 99% or more up to length {longest}."
-    later = f"under 50% at {window(under_50)}" if under_50 else f"stays over 50% up to {longest}"
-    if under_99 == under_50:
-        return f"Accuracy first drops at lengths {window(under_50)}, where it is under 50%."
-    if under_99 == found["length_curve"][0]["lengths"]:
-        return f"Accuracy is below 99% even at lengths {window(under_99)}, and {later}."
-    return f"Accuracy falls under 99% at lengths {window(under_99)}, and {later}."
+    is_first = under_99 == found["length_curve"][0]["lengths"]
+    level = "50%" if under_99 == under_50 else "99%"
+    drop = f"is under {level} even" if is_first else f"falls under {level}"
+    text = f"Accuracy {drop} at lengths {window(under_99)}"
+    if not under_50:
+        return f"{text}. Up to length {longest}, it is never under 50%."
+    return f"{text}." if under_99 == under_50 else f"{text}, and under 50% at {window(under_50)}."
 
 
 def of_outputs_not_finite(splits: list[Record], scores: Record) -> list[str]:

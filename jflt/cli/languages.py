@@ -7,7 +7,7 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-from jflt._base.errors import UsageError
+from jflt._base.errors import UsageError, choose
 from jflt._base.text import window
 from jflt.cli import output
 from jflt.cli.flags import Command, Flags, Option
@@ -27,6 +27,7 @@ from jflt.languages.transduction import END_OF_SCRATCHPAD, Transduction
 from jflt.runs.config import Config
 from jflt.runs.experiment import Experiment, resolve
 from jflt.sweeps.records import as_flag
+from jflt.tasks.catalogue import TASKS
 from jflt.tasks.classify import Classify
 from jflt.tasks.next_symbols import NextSymbols
 from jflt.tasks.state import StateTracking
@@ -179,12 +180,12 @@ def _sample(flags: Flags) -> None:
     if stray:
         raise UsageError(f"--{min(stray)} applies only when sample writes a file, so give --out.")
     if "task" in flags.given:
-        experiment = _experiment(flags, lang, train_size=_COUNT)
-        if isinstance(experiment.task, StateTracking | Classify):
-            _print_labels(flags, experiment)
+        task = choose("task", flags.get("task"), TASKS)
+        if task in (StateTracking.name, Classify.name):
+            _print_labels(flags, _experiment(flags, lang, train_size=_COUNT))
             return
-        if lang.has_machine and not isinstance(experiment.task, NextSymbols):
-            raise UsageError(f"sample cannot print the targets of --task={experiment.task.name}.")
+        if task != (NextSymbols.name if lang.has_machine else resolve(Config(lang)).task.name):
+            raise UsageError(f"sample cannot print the targets of --task={task} for {lang}.")
     if isinstance(lang, TokenTask):
         _print_examples(flags, lang)
         return

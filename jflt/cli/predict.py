@@ -111,7 +111,8 @@ def _print_prediction(record: Record, prediction: Prediction, task: Task) -> Non
     verdict = _VERDICTS[record["correct"]]
     if verdict and prediction.live is not None:
         verdict += f" on its first {counted(prediction.live, 'symbol')}"
-    print(f"{record['string']}: {verdict}" if verdict else record["string"])
+    string = record["string"] or "(empty)"
+    print(f"{string}: {verdict}" if verdict else string)
     is_known = record["expected"] is not None
     has_many_columns = len(task.outputs.names) > _MOST_COLUMNS_SHOWN
     headings = ("probability",) if has_many_columns else task.outputs.names

@@ -78,6 +78,13 @@ def test_an_answer_that_a_flag_names_may_be_minus_100(tmp_path, flag):
     assert task.name == "transduce" and "5" in task.language.output_alphabet
 
 
+def test_the_task_tokens_outranks_a_column_that_is_called_the_answer(tmp_path):
+    path = written(tmp_path, "a.tsv", "")
+    assert (
+        resolve(jflt.Config(data=path, columns="input,target", task="tokens")).task.name == "tokens"
+    )
+
+
 def test_other_negative_numbers_are_answers(tmp_path):
     rows = [(tokens, [-1000, -10, -1001, tokens[0]]) for tokens, _ in ROWS]
     assert read_corpus(written(tmp_path, "a.jsonl", "inputs,labels", rows)).has_answers

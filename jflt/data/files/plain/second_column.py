@@ -48,7 +48,7 @@ def read_second(files: Sequence[Columns], strings: list[list[Tokens]], reading: 
     roles, cells = {column.role for column in columns}, [x for c in columns for x in c.cells]
     inputs = [string for of_file in strings for string in of_file]
     named_roles = roles if reading.columns or reading.pattern else set()
-    if reading.wants_answers or "answer" in named_roles:
+    if reading.wants_answers or ("answer" in named_roles and not reading.allows_targets):
         return _answers(columns, inputs, reading)
     if has_ignored_mark(cells) or "targets" in named_roles:
         return _targets(columns, strings)
