@@ -13,6 +13,7 @@ from experiments.paper.claims import CLAIMS, LEARNS, Claim, Scores, exceptions
 from experiments.paper.design import HERE, TABLES, Key, Results, runs_of
 from jflt import Config
 from jflt._base.tables import markdown
+from jflt._base.text import listed
 
 _SAID_OF = {  # one claim, and several
     "holds": ("holds", "hold"),
@@ -85,13 +86,12 @@ def _verdict_counts(cells: list[Cell], column: str) -> str:
     counts = collections.Counter(claim.verdict(Scores(cells, column)) for claim in CLAIMS)
     if counts["holds"] == len(CLAIMS):
         return "all of the claims hold"
-    *others, last = (
-        f"{counts[verdict]} {said[counts[verdict] > 1]}"
-        for verdict, said in _SAID_OF.items()
-        if counts[verdict]
+    found = [verdict for verdict in _SAID_OF if counts[verdict]]
+    return listed(
+        f"{counts[verdict]}{' of the claims' if verdict == found[0] else ''} "
+        f"{_SAID_OF[verdict][counts[verdict] > 1]}"
+        for verdict in found
     )
-    counted = f"{', '.join(others)} and {last}" if others else last
-    return counted.replace(" ", " of the claims ", 1)
 
 
 def _full_grid() -> dict[Key, Config]:

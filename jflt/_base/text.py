@@ -1,8 +1,11 @@
 """Words scores and ranges of lengths, so that every table, report and figure shows them alike."""
 
+import textwrap
 from collections.abc import Iterable, Sequence
 
 from jflt._base import parsing
+
+TERMINAL_WIDTH = 100
 
 
 def percent(fraction: float | None) -> str:
@@ -24,6 +27,12 @@ def listed(words: Iterable[str]) -> str:
     """Joins words as in "a, b and c". Without any, it gives the empty string."""
     *first, last = list(words) or [""]
     return f"{', '.join(first)} and {last}" if first else last
+
+
+def paragraphs(texts: Iterable[str]) -> str:
+    """Wraps each text for the terminal, and indents its further lines to show where it ends."""
+    wrapper = textwrap.TextWrapper(TERMINAL_WIDTH, subsequent_indent="  ", break_on_hyphens=False)
+    return "\n".join(map(wrapper.fill, texts))
 
 
 def window(lengths: Sequence[int]) -> str:

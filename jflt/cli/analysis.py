@@ -8,7 +8,7 @@ from typing import Any
 
 import jflt
 from jflt._base.parsing import Record
-from jflt._base.text import not_finite_remark, percent, window, with_remarks
+from jflt._base.text import not_finite_remark, paragraphs, percent, window, with_remarks
 from jflt.cli import output
 from jflt.cli.flags import Command, Flags, Option
 from jflt.cli.options import (
@@ -198,7 +198,7 @@ def _extract(flags: Flags) -> None:
         return
     from jflt.analysis.sentences import of_extraction
 
-    output.print_paragraph(of_extraction(found))
+    print(paragraphs([of_extraction(found)]))
     if found["differences"]:
         columns = "expected", "extracted", "predicted"
         rows = []

@@ -9,6 +9,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from jflt._base.parsing import Record
+from jflt._base.text import paragraphs
 from jflt.cli import output
 from jflt.cli.flags import Command, Flags, Option
 from jflt.cli.options import (
@@ -122,7 +123,7 @@ def _compare(flags: Flags) -> None:
 def _print_comparison(found: "Comparison") -> None:
     from jflt.analysis.comparison.text import terminal
 
-    text = f"{terminal.text_of(found.score_table)}\n\n{terminal.paragraphs(found.verdict())}\n"
+    text = f"{terminal.text_of(found.score_table)}\n\n{paragraphs(found.verdict())}\n"
     encoding = sys.stdout.encoding or "utf-8"
     if not encoding.lower().startswith("utf"):
         text = text.translate(_PLAIN_MARKS).encode(encoding, "replace").decode(encoding)

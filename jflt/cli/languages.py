@@ -307,7 +307,8 @@ def _print_facts(found: dict[str, Any]) -> None:
     if "parameters" in facts:
         facts["parameters"] = as_flag(found["parameters"]) or None
     facts["class"] = found["class_at_most"]
-    facts |= {key: facts[key] or None for key in ("empty", "finite")}  # Only a yes is news.
+    # Most languages are neither empty nor finite, so these two are printed only if they hold.
+    facts |= {key: facts[key] or None for key in ("empty", "finite")}
     if found["regular"]:  # These apply to it, but its automaton may be too large for them.
         facts |= {key: "not computed" for key in _FACTS if facts[key] is None}
     shown = {}

@@ -9,7 +9,6 @@ import json
 import logging
 import re
 import sys
-import textwrap
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -19,14 +18,11 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from jflt._base.parsing import Record
-from jflt._base.text import window
+from jflt._base.text import paragraphs, window
 
 _LOG_LINE_SECONDS = 5.0
 _LONGEST_PAUSE_SECONDS = 300.0
 _UNLIMITED_WIDTH = 1_000_000
-_WRAPPER = textwrap.TextWrapper(
-    100, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False
-)
 NOT_FINITE_LEGEND = (
     "not finite: the percent of the strings on which an output was NaN or infinite. "
     "This is a numerical failure of the model."
@@ -78,16 +74,9 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]], left: in
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
-def print_paragraph(text: str) -> None:
-    """Wraps text at its spaces, and indents the further lines to show where the next one starts."""
-    print(_WRAPPER.fill(text))
-
-
 def print_notes(notes: Iterable[str]) -> None:
     """Prints a blank line, and then each note as a paragraph."""
-    print()
-    for note in notes:
-        print_paragraph(note)
+    print(f"\n{paragraphs(notes)}")
 
 
 class Progress(contextlib.AbstractContextManager):

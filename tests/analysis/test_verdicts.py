@@ -123,7 +123,7 @@ def test_a_comparison_gives_the_proof_only_of_a_model_that_generalizes(run):
     ("lang", "settings", "reason"),
     [
         ("chomsky-reverse-string", {"model": "gru"}, "only the tasks"),
-        ("dyck-1", {"model": "gru"}, "regular language"),
+        ("dyck-1", {"model": "gru"}, "not known to be regular"),
         ("parity", {"layers": 2}, "one-layer Transformers"),
     ],
 )

@@ -80,6 +80,8 @@ def test_an_answer_that_a_flag_names_may_be_minus_100(tmp_path, flag):
 
 def test_the_task_tokens_outranks_a_column_that_is_called_the_answer(tmp_path):
     path = written(tmp_path, "a.tsv", "")
+    with pytest.raises(UsageError, match=r"--task=tokens.*--task=transduce"):
+        resolve(jflt.Config(data=path, columns="input,target"))
     assert (
         resolve(jflt.Config(data=path, columns="input,target", task="tokens")).task.name == "tokens"
     )

@@ -158,7 +158,8 @@ def _errors_by_state(
     machine, names = lang.machine, {}
     is_automaton = isinstance(machine, Dfa)
     if isinstance(machine, Dfa) and all(isinstance(state, int) for state in machine.states):
-        # Mere numbers would be taken for those that `describe` shows, so those are used instead.
+        # A reader would mistake these numbers for those of the minimal automaton, which `describe`
+        # shows. So the positions are grouped by that automaton's states instead.
         machine = lang.minimal
         names = {state: f"q{number}" for number, state in enumerate(machine.states)}
     if not is_automaton and not machine.counters(machine.start):

@@ -247,7 +247,7 @@ def _why_no_method(network: Network) -> str:
     if not spec:
         return "proofs cover only the tasks next, state and classify"
     if network.model.has_fixed_state:
-        return "a recurrent model can be proved right only on a regular language that is not huge"
+        return "the language is not known to be regular, or its automaton is too large"
     if network.model.is_custom:
         return (
             "proofs cover your own model only if it is recurrent, is written in Flax, and has the "

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from jflt._base.errors import UsageError, suggestion
+from jflt._base.text import listed
 from jflt.languages.automata.nfa import notice_letters_like_epsilon
 from jflt.languages.grammars.grammar import Grammar, Rule, Symbol, components, reached_by
 from jflt.languages.machine import checked_alphabet
@@ -242,4 +243,4 @@ def _listed(names: Iterable[str]) -> str:
     shown = [name[:40] for name in names]
     if len(shown) > 8:
         shown[7:] = [f"{len(shown) - 7:,} more"]
-    return " and ".join(filter(None, (", ".join(shown[:-1]), shown[-1])))
+    return listed(shown)

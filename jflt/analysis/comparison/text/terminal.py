@@ -10,12 +10,11 @@ import textwrap
 from collections.abc import Sequence
 
 from jflt._base.parsing import Record
-from jflt._base.text import percent, window
+from jflt._base.text import TERMINAL_WIDTH, paragraphs, percent, window
 from jflt.analysis.comparison.score_table import ScoreTable
 from jflt.analysis.comparison.text import captions, cells
 from jflt.sweeps.scores import SCORES
 
-WIDTH = 100
 _GAP = "  "
 
 Row = Sequence[str]  # A row with only one cell spans all the columns.
@@ -31,13 +30,6 @@ def text_of(table: ScoreTable) -> str:
     rows: list[Row] = [["The number of tasks with each outcome"], headings, *totals]
     parts.append(_laid_out(rows, _widths(rows), left=1))
     return "\n\n".join(filter(None, parts))
-
-
-def paragraphs(texts: Sequence[str]) -> str:
-    """Wraps each text, and indents its further lines to show where the next one starts."""
-    return "\n".join(
-        textwrap.fill(text, WIDTH, subsequent_indent="  ", break_on_hyphens=False) for text in texts
-    )
 
 
 def _headings_of(table: ScoreTable, lang: str) -> list[Row]:
@@ -119,7 +111,7 @@ def _widths(rows: Sequence[Row]) -> list[int]:
     """Returns the width of each column. The first gets at most the room that the others leave."""
     columns = itertools.zip_longest(*(row for row in rows if len(row) > 1), fillvalue="")
     first, *others = (max(map(len, column)) for column in columns)
-    return [min(first, WIDTH - sum(width + len(_GAP) for width in others)), *others]
+    return [min(first, TERMINAL_WIDTH - sum(width + len(_GAP) for width in others)), *others]
 
 
 def _laid_out(rows: Sequence[Row], widths: Sequence[int], left: int) -> str:
@@ -129,9 +121,9 @@ def _laid_out(rows: Sequence[Row], widths: Sequence[int], left: int) -> str:
         if number == 2:
             lines.append("─" * (sum(widths) + len(_GAP) * (len(widths) - 1)))
         if number == 0 and others and len(name) > widths[0]:  # A long title gets its own line.
-            lines += textwrap.wrap(name, WIDTH)
+            lines += textwrap.wrap(name, TERMINAL_WIDTH)
             name = ""
-        room = widths[0] if others else WIDTH
+        room = widths[0] if others else TERMINAL_WIDTH
         first, *rest = textwrap.wrap(name, room, subsequent_indent="  ") or [""]
         padded = (
             text.ljust(width) if column < left else text.rjust(width)

@@ -48,7 +48,10 @@ def read_second(files: Sequence[Columns], strings: list[list[Tokens]], reading: 
     roles, cells = {column.role for column in columns}, [x for c in columns for x in c.cells]
     inputs = [string for of_file in strings for string in of_file]
     named_roles = roles if reading.columns or reading.pattern else set()
-    if reading.wants_answers or ("answer" in named_roles and not reading.allows_targets):
+    if reading.wants_answers:
+        return _answers(columns, inputs, reading)
+    if "answer" in named_roles and not reading.allows_targets:
+        _refuse_answers_like_targets(columns[0], cells, inputs)
         return _answers(columns, inputs, reading)
     if has_ignored_mark(cells) or "targets" in named_roles:
         return _targets(columns, strings)
@@ -142,6 +145,17 @@ def _has_one_for_each_symbol(
     are_no_words = len(set(fitting)) > 2 or any(" " in text for text in fitting)
     stray = len(long) - len(fitting)
     return are_no_words and (not stray or refusals.are_few(stray, len(long)))
+
+
+def _refuse_answers_like_targets(first: Column, cells: list[Any], inputs: list[Tokens]) -> None:
+    """Refuses answers that have a -100 and one value for each symbol, as targets would."""
+    lengths = zip(cells, map(len, inputs), strict=True)
+    if has_ignored_mark(cells) and all(len(_targets_in(cell, n)) == n for cell, n in lengths):
+        raise UsageError(
+            f"{first.table.path}: the answers have one value for each symbol, and some are -100. "
+            "If -100 marks a position that is not scored, give --task=tokens. If it is part of an "
+            "answer, give --task=transduce."
+        )
 
 
 def _targets(columns: list[Column], strings: list[list[Tokens]]) -> Second:
